@@ -1,0 +1,44 @@
+"""Keeps every test, and each process that it starts, on this machine and out of the real home."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+# Ray, MLflow and W&B read these on import, so they are set before any test module loads.
+_home = Path(tempfile.mkdtemp(prefix="tune-rl-home-"))
+atexit.register(shutil.rmtree, _home, ignore_errors=True)
+# Without this file, Ray asks cloud metadata addresses which provider it runs on.
+(_home / "ray_bootstrap_config.yaml").write_text("{}")
+for _name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "WANDB_API_KEY", "XDG_CACHE_HOME"):
+    os.environ.pop(_name, None)
+os.environ.setdefault("NUMBA_CACHE_DIR", str(ROOT / ".cache" / "numba"))
+os.environ.update(
+    HOME=str(_home),
+    PYTHONPATH=str(ROOT),  # lets Ray's workers import the tests' environments
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_USAGE_STATS_REPORT_URL="file:///dev/null",
+    MLFLOW_DISABLE_TELEMETRY="true",
+    WANDB_MODE="offline",
+    WANDB_ERROR_REPORTING="false",
+    WANDB_X_DISABLE_STATS="true",
+    WANDB_X_DISABLE_META="true",
+    SDL_VIDEODRIVER="dummy",
+    SDL_AUDIODRIVER="dummy",
+    MPLBACKEND="agg",
+)
+
+
+@pytest.fixture
+def local_ray():
+    """A two-CPU Ray. It stays up for later tests, since a start takes seconds."""
+    import ray
+
+    if not ray.is_initialized():
+        ray.init(address="local", num_cpus=2, include_dashboard=False, object_store_memory=2**29)

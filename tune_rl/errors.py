@@ -1,0 +1,33 @@
+"""The errors and the warning that users meet, and the hint that goes with a misspelt name."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ConfigError(ValueError):
+    """A config, environment or sweep file that cannot run as given."""
+
+
+class CheckpointError(RuntimeError):
+    """A checkpoint that is missing, damaged or made for something else."""
+
+
+class DivergenceError(FloatingPointError):
+    """An observation, reward, loss or weight stopped being finite."""
+
+
+class ConfigWarning(UserWarning):
+    """A setting that is valid but will not do what its author expects."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest of `known`, to append to an error; or nothing."""
+    nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def missing_extra(feature: str, extra: str) -> ConfigError:
+    """The error for a feature whose optional packages are not installed."""
+    return ConfigError(
+        f'{feature} needs the {extra!r} extra. In the tune_rl folder, run: pip install ".[{extra}]"'
+    )
