@@ -1,0 +1,168 @@
+"""The configs of A2C, PPO and IMPALA."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import Field
+
+from tune_rl.config.base import AlgorithmConfig
+from tune_rl.config.fields import Count, Fraction, NonNegative, Positive, Schedule, Size
+from tune_rl.config.sections import SampleQueueConfig
+from tune_rl.errors import ConfigError
+
+
+class ActorCriticConfig(AlgorithmConfig):
+    adam_epsilon: Positive = 1e-5
+    grad_clip: Positive | None = 0.5
+    num_envs_per_worker: Size = 8
+
+    lambda_: Fraction = Field(default=1.0, alias="lambda")
+    """The trace parameter of GAE or V-trace."""
+    vf_loss_coeff: NonNegative = 0.5
+    """The weight of the squared value error."""
+    entropy_coeff: NonNegative = 0.0
+    """The weight of the entropy bonus."""
+    entropy_coeff_schedule: Schedule | None = None
+    """A schedule for `entropy_coeff`, in either form of `lr_schedule`."""
+
+    def ineffective_keys(self) -> dict[str, str]:
+        keys = super().ineffective_keys()
+        if isinstance(self.entropy_coeff_schedule, list):
+            keys["entropy_coeff"] = "a list entropy_coeff_schedule gives the values themselves"
+        return keys
+
+
+class A2CConfig(ActorCriticConfig):
+    algorithm = "a2c"
+
+    lr: NonNegative = 1e-3
+    train_batch_size: Size = 128
+    timesteps_per_iteration: Count = 5120
+
+    use_gae: bool = True
+    """Off: the advantage is the discounted return less the value."""
+    standardize_fields: list[str] = Field(default=[])
+    """Columns of the train batch to bring to mean 0 and deviation 1."""
+    postprocess_batch: Callable[..., Any] | None = None
+    """`fn(batches, policies)` returns the train batches to learn on, by policy id."""
+    num_learners: Size = 1
+    """Above 1, that many CPU actors split each minibatch and average their gradients."""
+    straggler_mitigation: bool = False
+    """Fill the train batch from whichever workers finish first."""
+
+    @property
+    def fragment_length(self) -> int:
+        if self.straggler_mitigation and self.num_workers > 1 and not self.rollout_fragment_length:
+            # Fast workers can only stand in for a slow one if a batch takes many fragments.
+            return -(-super().fragment_length // 4)
+        return super().fragment_length
+
+    @property
+    def num_learner_actors(self) -> int:
+        learners = max(self.num_learners, int(self.num_gpus))
+        return learners if learners > 1 else 0
+
+    @property
+    def minibatch_size(self) -> int | None:
+        """Rows in one update; `None` is the whole batch."""
+        return None
+
+    @property
+    def epochs(self) -> int:
+        return 1
+
+    def check(self) -> None:
+        if self.num_gpus > 1 and self.num_gpus % 1:
+            raise ConfigError(f"num_gpus: above 1 it must be whole, got {self.num_gpus}.")
+        if self.num_gpus and self.num_learners not in (1, self.num_gpus):
+            raise ConfigError("num_learners: with GPUs there is one learner on each; leave it out.")
+        rows = self.minibatch_size or self.train_batch_size
+        if rows < self.num_learner_actors:
+            raise ConfigError(
+                f"num_learners: {self.num_learner_actors} learners cannot split {rows} rows."
+            )
+
+    def ineffective_keys(self) -> dict[str, str]:
+        keys = super().ineffective_keys()
+        if not self.use_gae:
+            keys["lambda"] = "use_gae is off"
+        if self.num_workers < 2:
+            keys["straggler_mitigation"] = "it needs two workers or more"
+        if not self.num_workers:
+            keys["compress_observations"] = "with no workers and no replay, nothing is sent or kept"
+        return keys
+
+
+class PPOConfig(A2CConfig):
+    algorithm = "ppo"
+
+    lr: NonNegative = 3e-4
+    train_batch_size: Size = 2048
+    timesteps_per_iteration: Count = 0
+    lambda_: Fraction = Field(default=0.95, alias="lambda")
+    standardize_fields: list[str] = Field(default=["advantages"])
+
+    sgd_minibatch_size: Size = 64
+    """Rows in one update. Rows left over at the end of an epoch sit that epoch out."""
+    num_sgd_iter: Size = 10
+    """Epochs over each train batch."""
+    clip_param: NonNegative = 0.2
+    """How far the probability ratio may move from 1."""
+    clip_param_schedule: Schedule | None = None
+    """A schedule for `clip_param`, in either form of `lr_schedule`."""
+    vf_clip_param: Positive | None = None
+    """How far a value may move from its prediction at sampling time."""
+    kl_coeff: NonNegative = 0.2
+    """The weight of the KL penalty, before its adaptive multiplier."""
+    kl_target: Positive = 0.01
+    """The KL divergence that the multiplier steers towards."""
+    shuffle_sequences: bool = True
+    """Permute rows (with an LSTM, whole sequences) in each epoch."""
+
+    @property
+    def minibatch_size(self) -> int:
+        return self.sgd_minibatch_size
+
+    @property
+    def epochs(self) -> int:
+        return self.num_sgd_iter
+
+    def check(self) -> None:
+        super().check()
+        if self.sgd_minibatch_size > self.train_batch_size:
+            raise ConfigError(
+                f"sgd_minibatch_size: {self.sgd_minibatch_size} is above train_batch_size, "
+                f"{self.train_batch_size}."
+            )
+
+    def ineffective_keys(self) -> dict[str, str]:
+        keys = super().ineffective_keys()
+        if isinstance(self.clip_param_schedule, list):
+            keys["clip_param"] = "a list clip_param_schedule gives the values themselves"
+        if self.kl_coeff == 0:
+            keys["kl_target"] = "kl_coeff is 0"
+        return keys
+
+
+class ImpalaConfig(ActorCriticConfig):
+    algorithm = "impala"
+
+    lr: NonNegative = 1e-3
+    num_workers: Count = 2
+    rollout_fragment_length: Size | None = 32
+    train_batch_size: Size = 256
+    timesteps_per_iteration: Count = 10_240
+    entropy_coeff: NonNegative = 0.01
+
+    vtrace_clip_rho_threshold: Positive = 1.0
+    """The cap on importance ratios in value targets."""
+    vtrace_clip_pg_rho_threshold: Positive = 1.0
+    """The cap on importance ratios in the policy gradient."""
+    optimizer: SampleQueueConfig = SampleQueueConfig.model_construct(learner_queue_size=2)
+
+    def ineffective_keys(self) -> dict[str, str]:
+        keys = super().ineffective_keys()
+        if not self.num_workers:
+            unused = [f"optimizer.{name}" for name in SampleQueueConfig.model_fields]
+            keys |= dict.fromkeys([*unused, "compress_observations"], "num_workers is 0")
+        return keys

@@ -1,0 +1,240 @@
+"""The keys that every algorithm has, and how a dict becomes a checked config."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, Field, ValidationError
+
+from tune_rl.config.dicts import DefaultConfig, covers, flatten, merge
+from tune_rl.config.fields import (
+    Count,
+    Fraction,
+    NonNegative,
+    Positive,
+    Schedule,
+    Section,
+    Size,
+    UnknownKeyError,
+    in_step_order,
+)
+from tune_rl.config.keys import PER_POLICY, is_mutable, resolve_aliases
+from tune_rl.config.sections import EvaluationConfig, ModelConfig, MultiAgentConfig
+from tune_rl.errors import ConfigError, ConfigWarning
+
+FilterName = Literal["NoFilter", "MeanStdFilter"]
+
+
+class AlgorithmConfig(Section):
+    algorithm: ClassVar[str]
+
+    env: Any = None
+    """A Gymnasium id, a registered name, `module:attribute`, a class or a function."""
+    env_config: dict[Any, Any] = Field(default={})
+    """Passed to the environment."""
+    seed: Count | None = None
+    """Run i of a trial uses `seed + i`. Default: a random one."""
+    num_seeds: Size = 1
+    """Runs trained in step, whose interquartile mean is reported."""
+    gamma: Fraction = 0.99
+    """Discount."""
+    lr: NonNegative = 3e-4
+    """Adam's learning rate, or the peak of a dict `lr_schedule`."""
+    lr_schedule: Schedule | None = None
+    """`[[step, rate], ...]`, or a dict that scales `lr`."""
+    config_schedule: Annotated[
+        list[tuple[Count, dict[str, Any]]], AfterValidator(in_step_order)
+    ] = Field(default=[])
+    """`[[from_step, {mutable keys}], ...]`, applied between iterations."""
+    adam_epsilon: Positive = 1e-8
+    """Added to Adam's denominator."""
+    grad_clip: Positive | None = None
+    """Largest norm of the whole gradient."""
+    train_batch_size: Size = 64
+    """Rows in a replayed batch, or steps sampled for an on-policy update."""
+    backend: Literal["auto", "compiled", "torch"] = "auto"
+    """`auto` compiles where it can; `info.backend` says which ran."""
+    model: ModelConfig = ModelConfig.model_construct()
+    multiagent: MultiAgentConfig = MultiAgentConfig.model_construct()
+    in_evaluation: bool = False
+    """Only restore and act: no replay is allocated, and `train()` is refused."""
+
+    num_workers: Count = 0
+    """Sampling actors. With 0, one thread samples and learns in turn, without Ray."""
+    num_envs_per_worker: Size = 1
+    """Environments that each worker steps together."""
+    rollout_fragment_length: Size | None = None
+    """Steps of each environment in one sample. `None`: enough to fill one train batch."""
+    batch_mode: Literal["truncate_episodes", "complete_episodes"] = "truncate_episodes"
+    """Whether a fragment may end in the middle of an episode."""
+    horizon: Size | None = None
+    """Truncate episodes after this many steps."""
+    observation_filter: FilterName = "NoFilter"
+    """Standardise observations by their running mean and deviation."""
+    reward_filter: FilterName = "NoFilter"
+    """Divide rewards by the running deviation of the discounted return, and clip at 5."""
+    clip_rewards: bool | None = None
+    """Learn from the sign of each reward. Default: only on Atari."""
+    compress_observations: bool = False
+    """LZ4-compress observations between processes and in replay."""
+    callbacks: type | None = None
+    """An `EpisodeCallbacks` subclass."""
+
+    timesteps_per_iteration: Count = 0
+    """Steps in one `train()`, rounded up to whole fragments or train batches."""
+    min_iter_time_s: NonNegative = 0.0
+    """An iteration also goes on until this much time has passed."""
+    evaluation_interval: Size | None = 1
+    """Iterations between evaluations. With `None`, `score` is the training return."""
+    evaluation_duration: Size = 10
+    """Episodes in an evaluation."""
+    evaluation_config: EvaluationConfig = EvaluationConfig.model_construct()
+
+    num_gpus: NonNegative = 0
+    """GPUs for learning. Above 1 (PPO, A2C), there is a learner on each."""
+    num_cpus_for_driver: Size = 1
+    """Cores that the trial's own process reserves and uses."""
+    num_cpus_per_worker: NonNegative | None = None
+    """Cores for each worker, shard and learner. Default: 1, or less if that does not fit."""
+    worker_timeout_s: Positive = 600.0
+    """An actor that is silent for this long while it has work is replaced."""
+    max_worker_restarts: Count = 100
+    """Replacements of workers, and of shards, after which training fails."""
+    profile_dir: str | None = None
+    """Write a `torch.profiler` trace of one update to this folder."""
+
+    @classmethod
+    def defaults(cls) -> DefaultConfig:
+        return DefaultConfig(cls.model_construct().to_dict())
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any], warn: bool = True) -> Self:
+        """The checked config, with defaults filled in. Raises `ConfigError`."""
+        if not isinstance(given, Mapping):
+            raise ConfigError(f"A config is a dict, got {given!r}.")
+        defaults = cls.model_construct().to_dict()
+        config = cls._validate(merge(defaults, resolve_aliases(given, defaults, warn)))
+        config._check_overrides()
+        for message in config.warnings() if warn else ():
+            warnings.warn(message, ConfigWarning, stacklevel=2)
+        return config
+
+    @classmethod
+    def _validate(cls, values: dict[str, Any]) -> Self:
+        try:
+            config = cls.model_validate(values)
+        except ValidationError as error:
+            raise ConfigError(_describe(error)) from None
+        config.check()
+        return config
+
+    def updated(self, changes: Mapping[str, Any]) -> Self:
+        return self._validate(merge(self.to_dict(), resolve_aliases(changes, {}, warn=False)))
+
+    def for_policy(self, policy_id: str) -> Self:
+        overrides = self.multiagent.specs[policy_id].config
+        return self.updated(overrides) if overrides else self
+
+    def at_step(self, step: int) -> Self:
+        """This config with the entries of `config_schedule` up to `step` applied."""
+        due = [changes for start, changes in self.config_schedule if start <= step]
+        values = self.to_dict()
+        for changes in due:
+            values = merge(values, resolve_aliases(changes, {}, warn=False))
+        return self._validate(values) if due else self
+
+    def _check_overrides(self) -> None:
+        for start, changes in self.config_schedule:
+            for key in flatten(resolve_aliases(changes, {}, warn=False)):
+                if not is_mutable(key):
+                    raise ConfigError(f"config_schedule: {key} cannot change during a run.")
+            try:
+                self.at_step(start)
+            except ConfigError as error:
+                raise ConfigError(f"config_schedule, at step {start}: {error}") from None
+        for policy_id, spec in self.multiagent.policies.items():
+            try:
+                self.for_policy(policy_id)
+                for key in resolve_aliases(spec.config, {}, warn=False):
+                    if key not in PER_POLICY:
+                        raise ConfigError(f"{key}: all policies share it; set it at the top.")
+            except ConfigError as error:
+                raise ConfigError(f"multiagent.policies.{policy_id}.config.{error}") from None
+
+    @property
+    def num_sampling_envs(self) -> int:
+        return max(self.num_workers, 1) * self.num_envs_per_worker
+
+    @property
+    def fragment_length(self) -> int:
+        return self.rollout_fragment_length or -(-self.train_batch_size // self.num_sampling_envs)
+
+    @property
+    def num_shard_actors(self) -> int:
+        return 0
+
+    @property
+    def num_learner_actors(self) -> int:
+        return 0
+
+    def check(self) -> None:
+        """Raise `ConfigError` for values that are valid alone but not together."""
+        if self.num_gpus > 1 and not self.num_learner_actors:
+            raise ConfigError(f"num_gpus: {self.algorithm} learns on one GPU, got {self.num_gpus}.")
+
+    def ineffective_keys(self) -> dict[str, str]:
+        """The dotted keys that change nothing in this config, each with the reason."""
+        keys: dict[str, str] = {}
+        if isinstance(self.lr_schedule, list):
+            keys["lr"] = "a list lr_schedule gives the rates themselves"
+        if not (self.num_workers or self.num_learner_actors):
+            unused = ("num_cpus_per_worker", "worker_timeout_s", "max_worker_restarts")
+            keys |= dict.fromkeys(unused, "num_workers is 0")
+        models = [self.for_policy(policy_id).model for policy_id in self.multiagent.specs]
+        if not any(model.use_lstm for model in models):
+            unused_lstm = ("model.lstm_cell_size", "model.max_seq_len")
+            keys |= dict.fromkeys(unused_lstm, "model.use_lstm is off")
+        if not any(model.custom_model for model in models):
+            keys["model.custom_model_config"] = "there is no model.custom_model"
+        if all(model.custom_model for model in models):
+            keys["model.conv_filters"] = "model.custom_model replaces the convolutions"
+        return keys
+
+    def warnings(self) -> list[str]:
+        """What the user should hear about this config. A key at its default counts as not set."""
+        defaults = flatten(type(self).model_construct().to_dict())
+        changed = [
+            key
+            for key, value in flatten(self.to_dict()).items()
+            if not covers("env_config", key) and not _equal(value, defaults.get(key))
+        ]
+        return [
+            f"{key} has no effect: {reason}."
+            for key, reason in self.ineffective_keys().items()
+            if any(covers(key, other) for other in changed)
+        ]
+
+
+def _equal(value: Any, default: Any) -> bool:
+    return isinstance(value, str | int | float | list | dict | None) and value == default
+
+
+def _describe(error: ValidationError) -> str:
+    """One line a key. A union reports each of its members, of which the first is enough."""
+    problems: dict[str, str] = {}
+    for problem in error.errors():
+        path = [str(part) for part in problem["loc"]]
+        path = [part for part in path if part != "str" and not set(part) & set("<[")]
+        cause = problem.get("ctx", {}).get("error")
+        if isinstance(cause, UnknownKeyError):
+            path.append(cause.key)
+        if cause:
+            message = str(cause)
+        elif problem["type"] == "missing":
+            message = "is required"
+        elif type(problem["input"]).__module__.startswith("ray.tune.search"):
+            message = "is a search space, which only tune.run and tune.Tuner resolve"
+        else:
+            message = f"{problem['msg'].removeprefix('Input ')}, got {problem['input']!r:.80}"
+        problems.setdefault(".".join(path), message if message[-1] in ".?" else f"{message}.")
+    return "\n".join(f"{key}: {message}" for key, message in problems.items())

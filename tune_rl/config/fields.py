@@ -1,0 +1,122 @@
+"""Field types that read numbers as people and searchers write them, and the base of a section."""
+
+import copy
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    model_validator,
+)
+
+from tune_rl.errors import did_you_mean
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, got {value}")
+    if isinstance(value, str):
+        try:
+            return int(value) if value.isdigit() else float(value)
+        except ValueError:
+            hint = " (write decimals with a point)" if "," in value else ""
+            raise ValueError(f"expected a number, got {value!r}{hint}") from None
+    return value
+
+
+Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_number)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_number)]
+Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
+Size = Annotated[int, Field(ge=1), BeforeValidator(_number)]
+
+
+class UnknownKeyError(ValueError):
+    def __init__(self, key: str, known: list[str]) -> None:
+        super().__init__(f"unknown key.{did_you_mean(key, known)}")
+        self.key = key
+
+
+class Section(BaseModel):
+    """A group of keys. A field's docstring is its entry in the config reference."""
+
+    model_config = ConfigDict(
+        frozen=True, arbitrary_types_allowed=True, use_attribute_docstrings=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in given:
+                if key not in known:
+                    raise UnknownKeyError(str(key), known)
+        return given
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every key as plain nested data, which parses back to an equal section."""
+        fields = type(self).model_fields
+        return {field.alias or name: _plain(getattr(self, name)) for name, field in fields.items()}
+
+    def __getitem__(self, key: str) -> Any:
+        return self.to_dict()[key]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Section):
+        return value.to_dict()
+    if type(value) is list:
+        return [_plain(item) for item in value]
+    if type(value) is dict:
+        return {key: _plain(item) for key, item in value.items()}
+    return copy.copy(value) if isinstance(value, set) else value
+
+
+class ScheduleShape(Section):
+    """The searchable form of a schedule: a scale on a base value, over environment steps."""
+
+    steps: Size
+    """The step at which the scale reaches `final_scale`, and stays."""
+    shape: Literal["constant", "linear", "cosine", "exponential", "step"] = "linear"
+    """How the scale falls from 1 after the warm-up."""
+    warmup_fraction: Annotated[Fraction, Field(lt=1)] = 0.0
+    """The part of `steps` over which the scale rises from 0 to 1."""
+    final_scale: NonNegative = 0.0
+    """The scale at `steps`."""
+
+    @model_validator(mode="after")
+    def _ratios_need_a_positive_end(self) -> Self:
+        if self.shape in ("exponential", "step") and self.final_scale == 0:
+            raise ValueError(f"shape {self.shape!r} needs a final_scale above 0")
+        return self
+
+
+def in_step_order(pairs: list[tuple[int, Any]]) -> list[list[Any]]:
+    for (earlier, _), (later, _) in pairwise(pairs):
+        if later <= earlier:
+            raise ValueError(f"steps must increase, but {later} follows {earlier}")
+    return [list(pair) for pair in pairs]
+
+
+# The brackets mark a tag, which is left out of the key that an error names.
+Schedule = Annotated[
+    Annotated[ScheduleShape, Tag("<shape>")]
+    | Annotated[
+        list[tuple[Count, NonNegative]],
+        Field(min_length=1),
+        AfterValidator(in_step_order),
+        Tag("<points>"),
+    ],
+    Discriminator(lambda value: "<shape>" if isinstance(value, dict | Section) else "<points>"),
+]

@@ -1,0 +1,154 @@
+"""The nested sections of a config."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from tune_rl.config.fields import Count, Fraction, NonNegative, Schedule, Section, Size
+from tune_rl.errors import did_you_mean
+
+DEFAULT_POLICY_ID = "default_policy"
+
+
+class ModelConfig(Section):
+    fcnet_hiddens: list[Size] = Field(default=[64, 64])
+    """Widths of the dense layers. The last is also a custom model's `num_outputs`."""
+    fcnet_activation: Literal["tanh", "relu", "linear", "elu", "swish"] = "tanh"
+    """What follows each dense layer. `elu` and `swish` need the torch back end."""
+    conv_filters: list[tuple[Size, Size | tuple[Size, Size], Size]] | None = None
+    """`[channels, kernel, stride]` for each convolution. Default: chosen by the image's size."""
+    use_lstm: bool = False
+    """Put an LSTM after the dense layers (PPO, A2C, IMPALA)."""
+    lstm_cell_size: Size = 64
+    """The LSTM's width."""
+    max_seq_len: Size = 20
+    """Steps that the LSTM's gradient flows back through."""
+    vf_share_layers: bool | None = None
+    """Policy and value function share one encoder. Default: only for images."""
+    custom_model: str | type | None = None
+    """A name given to `ModelCatalog.register_custom_model`."""
+    custom_model_config: dict[str, Any] = Field(default={})
+    """Keyword arguments for the custom model."""
+
+
+class ExplorationConfig(Section):
+    type: Literal["EpsilonGreedy", "PerWorkerEpsilonGreedy"] = "EpsilonGreedy"
+    """One annealed epsilon for all, or a distribution over the sampling environments."""
+    initial_epsilon: Fraction = 1.0
+    """`EpsilonGreedy`: epsilon at step 0."""
+    final_epsilon: Fraction = 0.02
+    """`EpsilonGreedy`: epsilon from `epsilon_timesteps` on."""
+    epsilon_timesteps: Count = 10_000
+    """`EpsilonGreedy`: steps over which epsilon falls."""
+    distribution: Literal["geometric", "linear", "constant"] = "geometric"
+    """`PerWorkerEpsilonGreedy`: the spacing from `base` to `base ** (1 + alpha)`."""
+    base: Fraction = 0.4
+    """`PerWorkerEpsilonGreedy`: the first environment's epsilon."""
+    alpha: NonNegative = 7.0
+    """`PerWorkerEpsilonGreedy`: how far below `base` the last environment lies."""
+    epsilons: list[Fraction] | None = None
+    """`PerWorkerEpsilonGreedy`: one epsilon for each sampling environment, in worker order."""
+    schedule: Schedule | None = None
+    """`PerWorkerEpsilonGreedy`: scales the whole distribution over time."""
+
+
+class EvaluationConfig(Section):
+    env_config: dict[str, Any] = Field(default={})
+    """Merged over `env_config` for evaluation episodes."""
+    explore: bool = False
+    """Explore in evaluation as in training, instead of acting greedily."""
+    horizon: Size | None = None
+    """Step cap of an evaluation episode. Default: `horizon`, the time limit, or else 10,000."""
+
+
+class SampleQueueConfig(Section):
+    learner_queue_size: Size = 8
+    """Train batches that may wait for the learner thread."""
+    sample_task_depth: Size = 2
+    """Sample tasks in flight for each worker."""
+
+
+class AsyncReplayConfig(SampleQueueConfig):
+    num_replay_buffer_shards: Size = 1
+    """Actors that share the replay buffer."""
+    max_weight_sync_delay: Count = 400
+    """Steps that a worker samples before it gets new weights."""
+    replay_task_depth: Size = 4
+    """Replay tasks in flight for each shard."""
+    discard_queued_samples: bool = False
+    """Drop and count a batch that finds the learner's queue full, instead of waiting."""
+
+
+class PolicySpec(Section):
+    policy: Literal["random"] | type | None = None
+    """A `Policy` subclass, `"random"`, or `None` for the algorithm's own."""
+    observation_space: Any = None
+    """Default: that of the agents mapped to this policy."""
+    action_space: Any = None
+    """Default: that of the agents mapped to this policy."""
+    config: dict[str, Any] = Field(default={})
+    """This policy's overrides of the config."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_tuple(cls, given: Any) -> Any:
+        if isinstance(given, list | tuple):
+            if len(given) != 4:
+                raise ValueError(
+                    "expected (policy class or None, observation space, action space, config)"
+                )
+            given = dict(zip(cls.model_fields, given, strict=True))
+            return {**given, "config": given["config"] or {}}
+        return {"policy": given} if given is None or isinstance(given, str | type) else given
+
+
+class MultiAgentConfig(Section):
+    policies: dict[Annotated[str, Field(min_length=1)], PolicySpec] = Field(default={})
+    """Policy id to `(class, observation space, action space, overrides)`; or a list of ids."""
+    policy_mapping_fn: Callable[..., str] | None = None
+    """Takes an agent id and returns its policy id, once an episode."""
+    policy_mapping: dict[str, str] = Field(default={})
+    """The same as a table. Keys may be patterns such as `player_*`; the first match wins."""
+    policies_to_train: list[str] | None = None
+    """Default: every policy that can learn."""
+    score_policy: str | None = None
+    """The policy whose agents' mean return is the `score`. Default: the sum over all agents."""
+    count_steps_by: Literal["env_steps", "agent_steps"] = "env_steps"
+    """What fragments, batches, schedules and `timesteps_total` count."""
+
+    @field_validator("policies", mode="before")
+    @classmethod
+    def _from_ids(cls, given: Any) -> Any:
+        if isinstance(given, set):
+            given = sorted(given)
+        return dict.fromkeys(given) if isinstance(given, list | tuple) else given
+
+    @field_validator("policy_mapping", mode="before")
+    @classmethod
+    def _agent_ids_as_text(cls, given: Any) -> Any:
+        return {str(key): given[key] for key in given} if isinstance(given, dict) else given
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        known = list(self.specs)
+        named = {
+            "policy_mapping": list(self.policy_mapping.values()),
+            "policies_to_train": self.policies_to_train or [],
+            "score_policy": [self.score_policy] if self.score_policy else [],
+        }
+        for key, names in named.items():
+            for name in names:
+                if name not in known:
+                    raise ValueError(
+                        f"{key} names {name!r}, which is not among the policies {known}."
+                        + did_you_mean(name, known)
+                    )
+        if self.policy_mapping and self.policy_mapping_fn:
+            raise ValueError("give policy_mapping or policy_mapping_fn, not both")
+        return self
+
+    @property
+    def specs(self) -> dict[str, PolicySpec]:
+        """`policies`, or the one default policy."""
+        return self.policies or {DEFAULT_POLICY_ID: PolicySpec()}
