@@ -1,0 +1,144 @@
+"""Writes a sweep's journal: one JSON object a line, only ever appended to.
+
+Every line has `event` and `time`. The first is `sweep`; each driver process then writes `open`,
+the trials' `start`, `result`, `checkpoint`, `retry` and `end`, and `close` unless it is killed.
+"""
+
+import json
+import os
+import platform
+import time
+import uuid
+from collections.abc import Iterable, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from tune_rl.errors import ConfigError
+from tune_rl.records.values import plain, redact, scalars
+
+JOURNAL_FILE = "journal.jsonl"
+FORMAT_VERSION = 1
+
+_PACKAGES = ("tune_rl", "ray", "torch", "numba", "numpy", "gymnasium", "mlflow", "wandb")
+
+
+class JournalWriter:
+    """Appends to the journal in `folder`, which it starts or continues."""
+
+    def __init__(
+        self, folder: str | os.PathLike[str], name: str, metric: str = "score", mode: str = "max"
+    ) -> None:
+        self.folder = Path(folder).resolve()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        path = self.folder / JOURNAL_FILE
+        continues = path.exists() and _drop_torn_line(path)
+        self._file = path.open("ab")
+        if not continues:
+            self._write("sweep", format=FORMAT_VERSION, id=uuid.uuid4().hex, name=name)
+        self._write(
+            "open",
+            metric=metric,
+            mode=mode,
+            versions=package_versions(),
+            driver={
+                "host": platform.node(),
+                "pid": os.getpid(),
+                "born": psutil.Process().create_time(),
+            },
+        )
+
+    def start(
+        self,
+        trial: str,
+        config: Mapping[str, Any],
+        *,
+        name: str | None = None,
+        searched: Iterable[str] = (),
+        checkpoint: str | os.PathLike[str] | None = None,
+        saved_at: Mapping[str, Any] | None = None,
+    ) -> None:
+        """The trial starts or goes on, from a `checkpoint` that was `saved_at` that result."""
+        origin = None
+        if checkpoint is not None:
+            marks = ("trial_id", "training_iteration", "time_total_s")
+            origin = {key: plain((saved_at or {}).get(key)) for key in marks}
+            origin["path"] = self._portable(checkpoint)
+        self._write(
+            "start",
+            trial=trial,
+            name=name,
+            config=plain(config),
+            searched=list(searched),
+            origin=origin,
+        )
+
+    def result(self, trial: str, result: Mapping[str, Any]) -> None:
+        self._write("result", trial=trial, metrics=scalars(result))
+
+    def checkpoint(self, trial: str, location: str | os.PathLike[str]) -> None:
+        """The trial's state after its latest result was saved at a path or URI."""
+        self._write("checkpoint", trial=trial, path=self._portable(location))
+
+    def retry(self, trial: str, error: str) -> None:
+        self._write("retry", trial=trial, error=redact(error))
+
+    def end(self, trial: str, status: str, reason: str, error: str | None = None) -> None:
+        self._write("end", trial=trial, status=status, reason=redact(reason), error=redact(error))
+
+    def close(self) -> None:
+        """The driver stops. Trials that have not ended count as interrupted."""
+        self._write("close")
+        os.fsync(self._file.fileno())
+        self._file.close()
+
+    def _write(self, event: str, **fields: Any) -> None:
+        line = json.dumps({"event": event, "time": time.time(), **fields}, separators=(",", ":"))
+        self._file.write(line.encode() + b"\n")
+        self._file.flush()
+
+    def _portable(self, location: str | os.PathLike[str]) -> str:
+        """Relative to the folder where possible, so that the folder can be moved."""
+        if "://" in str(location):
+            return str(location)
+        path = Path(location).resolve()
+        inside = path.is_relative_to(self.folder)
+        return (path.relative_to(self.folder) if inside else path).as_posix()
+
+
+def package_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        try:
+            versions[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:
+            continue
+    return versions
+
+
+def check_header(line: bytes, path: Path) -> None:
+    """Refuses a file whose first line is not that of a journal that this version understands."""
+    try:
+        version = json.loads(line)["format"]
+    except (ValueError, KeyError, TypeError):
+        raise ConfigError(f"{path} is not a sweep's journal.") from None
+    if version != FORMAT_VERSION:
+        raise ConfigError(
+            f"{path} has format {version!r}, and this tune_rl knows format {FORMAT_VERSION}. "
+            "Upgrade tune_rl."
+        )
+
+
+def _drop_torn_line(path: Path) -> bool:
+    """Cuts off a last line that a crash left unfinished. Returns whether any line remains."""
+    with path.open("r+b") as file:
+        whole = 0
+        for line in file:
+            if line.endswith(b"\n"):
+                if not whole:
+                    check_header(line, path)
+                whole += len(line)
+        file.truncate(whole)
+    return whole > 0

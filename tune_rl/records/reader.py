@@ -1,0 +1,263 @@
+"""Reads a journal into a `Sweep`. Replayed steps are removed and donors are found here alone."""
+
+import json
+import math
+import os
+import platform
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from tune_rl.errors import ConfigError
+from tune_rl.records.history import Checkpoint, Exploit, Result, Sweep, Trial
+from tune_rl.records.journal import JOURNAL_FILE, check_header
+from tune_rl.records.values import Scalar
+
+Event = dict[str, Any]
+
+# A driver on another machine cannot be asked whether it lives, so its silence has to tell.
+_REMOTE_SILENCE_S = 900
+_ALWAYS_KEPT = ("score", "score_auc", "training_iteration", "time_total_s")
+
+
+def read_journal(folder: str | os.PathLike[str]) -> Sweep:
+    """The sweep in `folder` as it stands, be it running, ended or killed."""
+    reader = JournalReader(folder)
+    reader.refresh()
+    return reader.sweep
+
+
+@dataclass
+class _Position:
+    """What the reader must remember about a trial to place its next result."""
+
+    reported: list[Result] = field(default_factory=list)  # with those that were gone back on
+    broken: bool = False  # it stopped against its will, so its next start may repeat an old one
+    unplaced: bool = False  # it was restored from a checkpoint that the journal does not know
+
+
+class JournalReader:
+    """Follows a journal as it grows. Each `refresh` costs only as much as the new lines.
+
+    With `keep_metrics=False`, results hold just the few metrics that rank them, and `metrics_of`
+    fetches the rest from the file.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], keep_metrics: bool = True) -> None:
+        self.sweep = Sweep(Path(folder).resolve())
+        self._path = self.sweep.folder / JOURNAL_FILE
+        self._keep_metrics = keep_metrics
+        self._offset = 0
+        self._lines = 0
+        self._driver: Event = {}
+        self._positions: dict[str, _Position] = {}
+        self._checkpoints: dict[str, Checkpoint] = {}
+
+    def refresh(self) -> set[str]:
+        """Brings `sweep` up to date, and returns the ids of the trials that changed."""
+        if not self._path.is_file():
+            raise ConfigError(f"{self.sweep.folder} holds no sweep: it has no {JOURNAL_FILE}.")
+        changed = self._read_new_lines()
+        while self.sweep.running and not _is_alive(driver := self._driver, self.sweep.last_time):
+            changed |= self._read_new_lines()  # it may have written more before it went
+            if self._driver is driver:
+                changed |= self._stop_driver("the sweep's process was killed")
+        return changed
+
+    def metrics_of(self, results: Iterable[Result]) -> Iterator[dict[str, Scalar]]:
+        """All the metrics of each result."""
+        with self._path.open("rb") as file:
+            for result in results:
+                file.seek(result.offset)
+                yield json.loads(file.readline())["metrics"]
+
+    def _read_new_lines(self) -> set[str]:
+        changed: set[str] = set()
+        with self._path.open("rb") as file:
+            file.seek(self._offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break  # still being written, or torn by a crash
+                if not self._lines:
+                    check_header(line, self._path)
+                try:
+                    changed |= self._apply(json.loads(line))
+                except (ValueError, KeyError, TypeError) as error:
+                    raise ConfigError(
+                        f"{self._path}, line {self._lines + 1}, is damaged ({error!r}). "
+                        "Repair or delete that line."
+                    ) from None
+                self._offset += len(line)
+                self._lines += 1
+        return changed
+
+    def _apply(self, event: Event) -> set[str]:
+        sweep, changed = self.sweep, set[str]()
+        match event["event"]:
+            case "sweep":
+                sweep.id, sweep.name, sweep.start_time = event["id"], event["name"], event["time"]
+            case "open":
+                changed = self._stop_driver("the sweep's process was killed")
+                self._open(event)
+            case "close":
+                sweep.last_time = event["time"]
+                changed = self._stop_driver("the sweep was interrupted")
+            case "start":
+                self._start(event)
+            case "result":
+                self._result(sweep.trials[event["trial"]], event)
+            case "checkpoint":
+                self._checkpoint(sweep.trials[event["trial"]], event)
+            case "retry":
+                sweep.trials[event["trial"]].retries += 1
+                self._positions[event["trial"]].broken = True
+            case "end":
+                trial = sweep.trials[event["trial"]]
+                trial.status, trial.stop_reason = event["status"], event["reason"]
+                trial.error, trial.end_time = event["error"], event["time"]
+        sweep.last_time = event["time"]
+        return {event["trial"]} if "trial" in event else changed
+
+    def _open(self, event: Event) -> None:
+        sweep = self.sweep
+        other_metric = sweep.metric != event["metric"]
+        sweep.metric, sweep.mode, sweep.versions = event["metric"], event["mode"], event["versions"]
+        sweep.running, self._driver = True, event["driver"]
+        if other_metric and not self._keep_metrics:
+            results = [r for position in self._positions.values() for r in position.reported]
+            for result, metrics in zip(results, self.metrics_of(results), strict=True):
+                result.metrics = self._kept(metrics)
+
+    def _stop_driver(self, reason: str) -> set[str]:
+        self.sweep.running = False
+        for position in self._positions.values():
+            position.broken = True
+        stopped = [trial for trial in self.sweep.trials.values() if trial.status == "running"]
+        for trial in stopped:
+            trial.status, trial.stop_reason = "interrupted", reason
+            trial.end_time = self.sweep.last_time
+        return {trial.id for trial in stopped}
+
+    def _start(self, event: Event) -> None:
+        trials, trial_id, config = self.sweep.trials, event["trial"], event["config"]
+        if trial_id not in trials:
+            trials[trial_id] = Trial(
+                id=trial_id,
+                number=len(trials),
+                name=event["name"] or trial_id,
+                start_time=event["time"],
+                initial_config=config,
+                config=config,
+                searched=event["searched"],
+            )
+            self._positions[trial_id] = _Position()
+        trial, position = trials[trial_id], self._positions[trial_id]
+        if config != trial.config:  # otherwise share one dict, however often the trial pauses
+            trial.config = config
+        trial.status, trial.stop_reason, trial.error, trial.end_time = "running", None, None, None
+
+        source = self._source(event["origin"]) if event["origin"] else None
+        trial.next_exploit = None
+        position.unplaced = bool(event["origin"]) and source is None
+        if source and source.trial_id != trial_id:
+            if position.broken:
+                _undo_repeated_exploit(trial, source)
+            replaced = trial.results[-1] if trial.results else None
+            lent = Checkpoint(self._absolute(event["origin"]["path"]), source)
+            trial.next_exploit = Exploit(lent, replaced, trial.config)
+        elif not position.unplaced:
+            _go_back(trial, source)
+        position.broken = False
+
+    def _source(self, origin: Event) -> Result | None:
+        """The result after which a checkpoint was saved."""
+        # Its time in training tells a result from a replay of it. That is surer than the path,
+        # which Tune reuses after a restart and may report after the exploit that uses it.
+        if origin["trial_id"] in self._positions:
+            marks = ("training_iteration", "time_total_s")
+            for result in reversed(self._positions[origin["trial_id"]].reported):
+                if all(result.metrics.get(key) == origin[key] is not None for key in marks):
+                    return result
+        checkpoint = self._checkpoints.get(self._absolute(origin["path"]))
+        return checkpoint.result if checkpoint else None
+
+    def _result(self, trial: Trial, event: Event) -> None:
+        position, metrics = self._positions[trial.id], event["metrics"]
+        timesteps = _timesteps(metrics, default=trial.timesteps + 1)
+        while position.unplaced and trial.results and trial.timesteps >= timesteps:
+            trial.results.pop()
+        previous = trial.results[-1] if trial.results else None
+        env_steps = timesteps
+        if previous:
+            parent = trial.next_exploit.source if trial.next_exploit else previous
+            env_steps = previous.env_steps + max(0, timesteps - parent.timesteps)
+        result = Result(
+            trial_id=trial.id,
+            time=event["time"],
+            metrics=self._kept(metrics),
+            config=trial.config,
+            timesteps=timesteps,
+            env_steps=env_steps,
+            offset=self._offset,
+            previous=previous,
+            exploit=trial.next_exploit,
+        )
+        trial.results.append(result)
+        position.reported.append(result)
+        trial.next_exploit, position.unplaced = None, False
+
+    def _checkpoint(self, trial: Trial, event: Event) -> None:
+        if trial.results:
+            checkpoint = Checkpoint(self._absolute(event["path"]), trial.results[-1])
+            trial.saved[checkpoint.location] = self._checkpoints[checkpoint.location] = checkpoint
+
+    def _kept(self, metrics: dict[str, Scalar]) -> dict[str, Scalar]:
+        if self._keep_metrics:
+            return metrics
+        return {key: metrics[key] for key in (self.sweep.metric, *_ALWAYS_KEPT) if key in metrics}
+
+    def _absolute(self, location: str) -> str:
+        return location if "://" in location else str(self.sweep.folder / location)
+
+
+def _go_back(trial: Trial, last: Result | None) -> None:
+    """Makes `last` the trial's latest result."""
+    if trial.results and trial.results[-1] is last:
+        return
+    results = []
+    while last:
+        results.append(last)
+        last = last.previous
+    trial.results = results[::-1]
+
+
+def _undo_repeated_exploit(trial: Trial, source: Result) -> None:
+    """A trial that broke before it saved a checkpoint of its own starts from its donor's again."""
+    for exploit in reversed(trial.exploits):
+        if exploit.source is source and exploit.config == trial.config:
+            _go_back(trial, exploit.replaced)
+            return
+
+
+def _timesteps(metrics: dict[str, Scalar], default: int) -> int:
+    for key in ("timesteps_total", "training_iteration"):
+        value = metrics.get(key)
+        if isinstance(value, int | float) and math.isfinite(value):
+            return int(value)
+    return default
+
+
+def _is_alive(driver: Event, last_heard: float) -> bool:
+    if driver["host"] != platform.node():
+        return time.time() - last_heard < _REMOTE_SILENCE_S
+    try:
+        process = psutil.Process(driver["pid"])
+        # Process ids are reused. Birth times shift a little when the clock is set.
+        same = abs(process.create_time() - driver["born"]) < 5
+        return bool(same and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False

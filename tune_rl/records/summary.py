@@ -1,0 +1,106 @@
+"""Ranks a sweep's trials, and writes summary.json."""
+
+import json
+import math
+from typing import Any
+
+from tune_rl.records.history import Checkpoint, Sweep, Trial
+from tune_rl.records.values import redact
+
+SUMMARY_FILE = "summary.json"
+FORMAT_VERSION = 1
+
+
+def ranking(sweep: Sweep) -> list[Trial]:
+    """Best first: finished trials, then those cut short, then those that failed or have no value.
+
+    Within each group the last value of the sweep's metric decides, then that of `score_auc`.
+    """
+
+    def place(trial: Trial) -> tuple[int, float, float]:
+        value = trial.last(sweep.metric)
+        if trial.status == "failed" or not math.isfinite(value):
+            group = 2
+        else:
+            group = 0 if trial.status == "finished" else 1
+        return group, -_merit(value, sweep.mode), -_merit(trial.last("score_auc"), "max")
+
+    return sorted(sweep.trials.values(), key=place)
+
+
+def best_trial(sweep: Sweep) -> Trial | None:
+    """The finished trial with the best finite last value of the metric, if there is one."""
+    for trial in ranking(sweep)[:1]:
+        if trial.status == "finished" and math.isfinite(trial.last(sweep.metric)):
+            return trial
+    return None
+
+
+def best_checkpoint(sweep: Sweep, trial: Trial) -> Checkpoint | None:
+    """The trial's highest-scoring checkpoint that is still there; of equals, the latest."""
+    # score_auc judges the run so far. The weights in a checkpoint are judged by their own score.
+    metric = "score" if sweep.metric == "score_auc" else sweep.metric
+    return max(
+        reversed(trial.checkpoints),
+        key=lambda checkpoint: _merit(checkpoint.result.value(metric), sweep.mode),
+        default=None,
+    )
+
+
+def summarize(sweep: Sweep) -> dict[str, Any]:
+    """The content of summary.json. Trials are in the order of `ranking`."""
+    best = best_trial(sweep)
+    return {
+        "format": FORMAT_VERSION,
+        "name": sweep.name,
+        "metric": sweep.metric,
+        "mode": sweep.mode,
+        "best": _entry(sweep, best) if best else None,
+        "trials": [_entry(sweep, trial) for trial in ranking(sweep)],
+    }
+
+
+def write_summary(sweep: Sweep, **more: Any) -> dict[str, Any]:
+    """Replaces the folder's summary.json in one step. `more` adds or replaces top-level keys."""
+    summary: dict[str, Any] = _without_nan(summarize(sweep) | more)
+    draft = sweep.folder / f".{SUMMARY_FILE}.tmp"
+    draft.write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+    draft.replace(sweep.folder / SUMMARY_FILE)
+    return summary
+
+
+def _entry(sweep: Sweep, trial: Trial) -> dict[str, Any]:
+    checkpoint = best_checkpoint(sweep, trial)
+    entry = {
+        "id": trial.id,
+        "status": trial.status,
+        "stop_reason": trial.stop_reason,
+        "error": trial.cause,
+        # A Trainable that reports no score is scored by the sweep's metric.
+        "score": trial.last("score" if _has_score(trial) else sweep.metric),
+        "metric_value": trial.last(sweep.metric),
+        "timesteps_total": trial.timesteps,
+        "config": redact(trial.config),
+        "checkpoint": checkpoint.location if checkpoint else None,
+    }
+    return dict(_without_nan(entry))
+
+
+def _has_score(trial: Trial) -> bool:
+    return any("score" in result.metrics for result in trial.results)
+
+
+def _merit(value: float, mode: str) -> float:
+    """Higher is better, and a value that is not finite is worst."""
+    if not math.isfinite(value):
+        return -math.inf
+    return value if mode == "max" else -value
+
+
+def _without_nan(value: Any) -> Any:
+    """Strict JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,96 @@
+"""Turns configs and results into data that is safe to write down and to show."""
+
+import re
+from collections.abc import Iterator, Mapping
+from numbers import Integral, Real
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+Scalar = int | float | str
+
+# Tune's bookkeeping: about the process that ran the trial, not about what the trial learned.
+_NOISE = frozenset(
+    {
+        "checkpoint_dir_name",
+        "config",
+        "date",
+        "done",
+        "experiment_id",
+        "experiment_tag",
+        "hostname",
+        "iterations_since_restore",
+        "node_ip",
+        "pid",
+        "should_checkpoint",
+        "stop_reason",
+        "time_since_restore",
+        "timestamp",
+        "timesteps_since_restore",
+        "trial_id",
+    }
+)
+
+# Greedy up to the last "@", since people paste passwords that hold "@" or "/" without escaping.
+_USER_INFO = re.compile(r"(?<=://)(?:[^\s/:@]*:\S*|[^\s/]+)@")
+_SECRET_PARAMETER = re.compile(
+    r"(?<=[?&;])([\w.-]{0,40}(?:token|pass|pwd|secret|key|sig|credential|auth)[\w.-]{0,40}=)"
+    r"[^\s&;'\"]+",
+    re.IGNORECASE,
+)
+
+
+def plain(value: Any) -> Any:
+    """`value` as JSON data. A class or function becomes its name, any other object its type's."""
+    if value is None or isinstance(value, bool | str):
+        return value
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Real):
+        return float(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((plain(item) for item in value), key=str)
+    if isinstance(value, PurePath):
+        return str(value)
+    # Not repr(): it often holds an address, which would look like a change after every restart.
+    named = value if hasattr(value, "__qualname__") else type(value)
+    return f"{named.__module__}.{named.__qualname__}"
+
+
+def leaves(nested: Mapping[Any, Any], separator: str) -> Iterator[tuple[str, Any]]:
+    """Each value under `nested` that is not a dict, with the joined keys that lead to it."""
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            for rest, leaf in leaves(value, separator):
+                yield f"{key}{separator}{rest}", leaf
+        else:
+            yield str(key), value
+
+
+def scalars(result: Mapping[str, Any]) -> dict[str, Scalar]:
+    """A result's numbers and strings under Tune's "a/b" keys, without Tune's bookkeeping."""
+    found: dict[str, Scalar] = {}
+    for key, value in leaves({k: v for k, v in result.items() if k not in _NOISE}, "/"):
+        if getattr(value, "shape", None) == ():  # a NumPy scalar, or a tensor that holds one
+            value = value.item()
+        if isinstance(value, int | float | str):
+            found[key] = value
+    return found
+
+
+def redact(value: Any) -> Any:
+    """Text or JSON data with the passwords and tokens of every URI in it replaced by "***"."""
+    if isinstance(value, str):
+        return _SECRET_PARAMETER.sub(r"\1***", _USER_INFO.sub("***@", value))
+    if isinstance(value, dict):
+        return {key: redact(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [redact(item) for item in value]
+    return value
