@@ -131,6 +131,7 @@ def test_under_any_mix_of_exploits_and_crashes_a_lineage_explains_the_score(tmp_
         rates[trial] = rng.random()
         origins[trial] = [(None, rates[trial])]
         driver.start(trial, {"lr": rates[trial]})
+        driver.train(trial, rates[trial])
     for _ in range(60):
         trial, donor = rng.sample("abc", 2)
         action = rng.choice(["save", "exploit", "crash", "train"])
