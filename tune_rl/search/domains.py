@@ -1,0 +1,77 @@
+"""Reads Tune's search domains as ranges, whose bounds and types can be relied on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ray.tune.search.sample import Categorical, Domain, Float, Integer, LogUniform, Uniform
+
+from tune_rl.config.dicts import merge, nest
+from tune_rl.errors import ConfigError
+from tune_rl.records.sweep_file_ranges import Range
+
+MISSING = object()
+
+
+def with_values(config: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `config` with dotted keys set."""
+    return merge(dict(config), nest(dict(values)))
+
+
+def look_up(config: Any, key: str) -> Any:
+    """The value at a dotted key, or `MISSING`."""
+    for name in key.split("."):
+        if not isinstance(config, Mapping) or name not in config:
+            return MISSING
+        config = config[name]
+    return config
+
+
+def is_searched(value: Any) -> bool:
+    return isinstance(value, Domain) or (isinstance(value, dict) and set(value) == {"grid_search"})
+
+
+def split_space(
+    space: Mapping[str, Any], prefix: str = ""
+) -> tuple[dict[str, Any], dict[str, Range]]:
+    """The fixed values and the ranges of a Tune search space, each by dotted key."""
+    fixed: dict[str, Any] = {}
+    ranges: dict[str, Range] = {}
+    for name, value in space.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, Range):
+            ranges[key] = value
+        elif is_searched(value):
+            ranges[key] = range_of(key, value)
+        elif isinstance(value, Mapping) and value:
+            inner_fixed, inner_ranges = split_space(value, f"{key}.")
+            fixed |= inner_fixed
+            ranges |= inner_ranges
+        elif _holds_domain(value):
+            raise ConfigError(
+                f"{key}: a range inside a list cannot be searched here. Choose among whole lists "
+                "or, for a schedule, search its dict form."
+            )
+        else:
+            fixed[key] = value
+    return fixed, ranges
+
+
+def _holds_domain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(_holds_domain(item) for item in value)
+    return is_searched(value)
+
+
+def range_of(key: str, domain: Any) -> Range:
+    if isinstance(domain, dict):
+        return Range.parse(key, "grid", domain["grid_search"])
+    if isinstance(domain, Categorical):
+        return Range.parse(key, "choice", domain.categories)
+    sampler = domain.get_sampler()
+    if isinstance(domain, Float | Integer) and isinstance(sampler, Uniform | LogUniform):
+        scale = "log" if isinstance(sampler, LogUniform) else ""
+        kind = "randint" if isinstance(domain, Integer) else "uniform"
+        return Range.parse(key, scale + kind, [domain.lower, domain.upper])
+    raise ConfigError(
+        f"{key}: use tune.uniform, loguniform, randint, lograndint, choice or grid_search here."
+    )

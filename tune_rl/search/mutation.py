@@ -1,0 +1,62 @@
+"""How a copy of a donor's hyperparameters is changed: by a small step, or by PB2's bandit."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tune_rl.records.sweep_file_ranges import Range
+
+# A share of the range, not a factor of the value: 1.2 times a gamma of 0.99 is no discount, and
+# 1.2 times zero is zero.
+STEP = 0.1
+
+
+def mutate(
+    values: Mapping[str, Any],
+    ranges: Mapping[str, Range],
+    rng: np.random.Generator,
+    resample_probability: float,
+) -> dict[str, Any]:
+    """A new value for each key of `ranges`: a fresh sample, or a neighbour of the old one."""
+    return {
+        key: span.at(rng.random())
+        if rng.random() < resample_probability
+        else _neighbour(values[key], span, int(rng.choice([-1, 1])))
+        for key, span in ranges.items()
+    }
+
+
+def _neighbour(value: Any, span: Range, direction: int) -> Any:
+    if not span.is_numeric:
+        if value not in span.values or not all(type(v) in (int, float) for v in span.values):
+            return value  # names have no neighbours
+        ordered = sorted(span.values)
+        return ordered[min(max(ordered.index(value) + direction, 0), len(ordered) - 1)]
+    lowest, highest = span.extremes
+    if value <= lowest or value >= highest:
+        direction = 1 if value <= lowest else -1
+    moved = span.at(span.position(value) + direction * STEP)
+    return span.clip(value + direction) if span.is_integer and moved == value else moved
+
+
+def select_by_bandit(
+    observations: list[list[float]], running: list[list[float]], steps: float, score: float
+) -> list[float]:
+    """Positions in [0, 1] that Ray's PB2 (Parker-Holder et al. 2020) expects to gain most from.
+
+    An observation is [steps before, score before, *positions, gain per step].
+    """
+    from ray.tune.schedulers.pb2 import _select_config  # imports scikit-learn
+
+    # From 200 rows on, Ray fits one more Gaussian process for every ten.
+    rows = np.array(sorted(observations)[-199:])
+    bounds = dict.fromkeys(range(rows.shape[1] - 3), (0.0, 1.0))
+    current: Any = np.array(running) if running else None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # notes on the fit's convergence
+        chosen = _select_config(
+            rows[:, :-1], rows[:, -1], current, np.array([steps, score]), bounds, num_f=2
+        )
+    return [float(position) for position in chosen]

@@ -1,0 +1,168 @@
+"""Search spaces: nested dicts of scalars, which every Tune searcher and scheduler can handle.
+
+Each argument that names a hyperparameter takes a `(low, high)` tuple (both ends included), a list
+of choices, one value to fix it, or any Tune domain or grid.
+"""
+
+from typing import Any
+
+from ray import tune
+
+from tune_rl.config import algorithm_name, canonical_key
+from tune_rl.config.dicts import nest
+from tune_rl.errors import ConfigError
+from tune_rl.records.sweep_file_ranges import Range
+from tune_rl.search.domains import is_searched
+
+SHAPES = ["constant", "linear", "cosine", "exponential", "step"]
+DISTRIBUTIONS = ["geometric", "linear", "constant"]
+
+_ON_POLICY = {"gamma": (0.95, 0.999), "entropy_coeff": (1e-4, 2e-2)}
+_Q_LEARNING = {"gamma": (0.97, 0.999), "n_step": (1, 5)}
+_DEFAULT_RANGES: dict[str, dict[str, Any]] = {
+    "apex": _Q_LEARNING,
+    "dqn": _Q_LEARNING,
+    "rainbow": _Q_LEARNING,
+    "ppo": _ON_POLICY | {"lambda": (0.8, 1.0), "clip_param": (0.1, 0.3)},
+    "a2c": _ON_POLICY | {"lambda": (0.9, 1.0)},
+    "impala": _ON_POLICY,
+}
+# How a (low, high) tuple is spread, where not uniformly.
+_KINDS = {
+    "lr": "loguniform",
+    "lr_schedule.final_scale": "loguniform",
+    "entropy_coeff": "loguniform",
+    "n_step": "randint",
+    "exploration_config.final_epsilon": "loguniform",
+    "exploration_config.epsilon_timesteps": "lograndint",
+    "exploration_config.schedule.final_scale": "loguniform",
+}
+
+
+def lr_schedule_space(
+    steps: int,
+    *,
+    peak: Any = (1e-4, 3e-3),
+    shape: Any = SHAPES,
+    warmup_fraction: Any = (0.0, 0.1),
+    final_scale: Any = (0.01, 1.0),
+) -> dict[str, Any]:
+    """A space of learning-rate schedules over `steps` environment steps.
+
+    The rate rises to `peak` (the config's `lr`) over the warm-up, then falls along `shape` to
+    `peak * final_scale`. Ranges of `peak` and `final_scale` are log-uniform.
+    """
+    return _space(
+        {
+            "lr": peak,
+            "lr_schedule.steps": positive_steps("steps", steps),
+            "lr_schedule.shape": shape,
+            "lr_schedule.warmup_fraction": warmup_fraction,
+            "lr_schedule.final_scale": final_scale,
+        }
+    )
+
+
+def epsilon_space(
+    steps: int | None = None,
+    *,
+    annealed: bool = False,
+    distribution: Any = None,
+    base: Any = None,
+    alpha: Any = None,
+    decay: Any = None,
+    final_epsilon: Any = None,
+    epsilon_timesteps: Any = None,
+) -> dict[str, Any]:
+    """A space of epsilon distributions over the sampling environments, as in Ape-X.
+
+    With `steps`, the whole distribution also shrinks linearly, to `decay` times its start.
+    With `annealed=True` it is DQN's single epsilon instead, which falls to `final_epsilon` over
+    `epsilon_timesteps`: by default 5% to 50% of `steps`.
+    """
+    if steps is not None:
+        steps = positive_steps("steps", steps)
+    arguments = {
+        "distribution": distribution,
+        "base": base,
+        "alpha": alpha,
+        "decay": decay,
+        "final_epsilon": final_epsilon,
+        "epsilon_timesteps": epsilon_timesteps,
+    }
+    values: dict[str, Any]
+    if annealed:
+        lengths = (2_000, 50_000) if steps is None else (steps // 20 + 1, steps // 2 + 2)
+        values = {"type": "EpsilonGreedy", "final_epsilon": (0.01, 0.1)}
+        values["epsilon_timesteps"] = lengths
+    else:
+        values = {"type": "PerWorkerEpsilonGreedy", "distribution": DISTRIBUTIONS}
+        values |= {"base": (0.05, 0.6), "alpha": (1.0, 8.0)}
+        if steps is not None:
+            values["decay"] = (0.05, 1.0)
+    for name, value in arguments.items():
+        if value is None:
+            continue
+        if name not in values:
+            needs = "`steps`" if name == "decay" and not annealed else f"annealed={not annealed}"
+            raise ConfigError(f"{name}: takes effect only with {needs}.")
+        values[name] = value
+    if "decay" in values:
+        values["schedule.final_scale"] = values.pop("decay")
+        values |= {"schedule.shape": "linear", "schedule.steps": steps}
+    return _space({f"exploration_config.{name}": value for name, value in values.items()})
+
+
+def default_space(algorithm: str, steps: int | None = None, **ranges: Any) -> dict[str, Any]:
+    """The hyperparameters most worth searching for `algorithm`. PBT can mutate all of them.
+
+    With `steps`, the space has schedules over that many steps; without, a constant rate.
+    Keywords narrow, fix or add config keys: `gamma=0.99`, `**{"lr_schedule.shape": "cosine"}`.
+    """
+    name = algorithm_name(algorithm)
+    values = {"lr": (1e-4, 3e-3)} if steps is None else _leaves(lr_schedule_space(steps))
+    if name in ("apex", "dqn"):
+        values |= _leaves(epsilon_space(steps, annealed=name == "dqn"))
+    values |= _DEFAULT_RANGES[name]
+    for key, value in _leaves(ranges).items():
+        values = {old: kept for old, kept in values.items() if not old.startswith(f"{key}.")}
+        values[canonical_key(key)] = value
+    return _space(values)
+
+
+def positive_steps(name: str, steps: Any) -> int:
+    """`steps` as an int, which lets users write 1e5."""
+    try:
+        if steps >= 1 and steps == int(steps) and not isinstance(steps, bool):
+            return int(steps)
+    except (TypeError, OverflowError):
+        pass
+    raise ConfigError(f"{name}: expected a positive whole number of steps, not {steps!r}.")
+
+
+def _leaves(space: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    leaves: dict[str, Any] = {}
+    for name, value in space.items():
+        if isinstance(value, dict) and value and not is_searched(value):
+            leaves |= _leaves(value, f"{prefix}{name}.")
+        else:
+            leaves[prefix + name] = value
+    return leaves
+
+
+def _space(values: dict[str, Any]) -> dict[str, Any]:
+    return nest({key: _domain(key, value) for key, value in values.items()})
+
+
+def _domain(key: str, value: Any) -> Any:
+    if isinstance(value, list):
+        return tune.choice(Range.parse(key, "choice", value).values)
+    if not isinstance(value, tuple):
+        return value
+    if any(isinstance(item, str) for item in value):
+        return _domain(key, list(value))
+    known = key in _KINDS or key.startswith(("lr_schedule", "exploration", "gamma", "lambda"))
+    counts = not known and all(isinstance(item, int) for item in value)
+    span = Range.parse(key, _KINDS.get(key, "randint" if counts else "uniform"), value)
+    low, high = span.values
+    return getattr(tune, span.kind)(low, high + 1 if span.is_integer else high)

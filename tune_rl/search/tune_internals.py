@@ -1,0 +1,58 @@
+"""Every use of the private parts of Tune's trials. Each has a test that runs real Tune."""
+
+from typing import Any
+
+from ray.train._internal.session import _TrainingResult
+from ray.train._internal.storage import get_fs_and_path
+from ray.tune import Checkpoint
+from ray.tune.experiment import Trial
+
+
+def read_note(trial: Trial, name: str) -> Any:
+    return getattr(trial.run_metadata, name, None)
+
+
+def write_note(trial: Trial, name: str, value: Any) -> None:
+    """Keeps JSON data with a trial. Tune saves and resumes trials, but not their scheduler."""
+    setattr(trial.run_metadata, name, value)
+
+
+def start_from(trial: Trial, checkpoint: Checkpoint, metrics: dict[str, Any]) -> None:
+    """Makes a new trial go on from a checkpoint, with the iteration count that `metrics` has."""
+    _manager(trial)._latest_checkpoint_result = _TrainingResult(checkpoint, metrics)
+
+
+def withhold(trial: Trial, saved: Any) -> bool:
+    """Puts one of the trial's checkpoints out of reach of `num_to_keep`, if it is not already."""
+    tracked = _manager(trial)._checkpoint_results
+    if saved not in tracked:
+        return False
+    tracked.remove(saved)
+    trial.run_metadata.invalidate_cache()
+    return True
+
+
+def give_back(trial: Trial, saved: Any) -> None:
+    """Undoes `withhold`."""
+    manager = _manager(trial)
+    manager._checkpoint_results.insert(0, saved)
+    manager._checkpoint_results.sort(key=manager._get_checkpoint_score)
+    trial.run_metadata.invalidate_cache()
+
+
+def forget_checkpoints(trial: Trial) -> None:
+    """Drops Tune's list of the trial's checkpoints, which holds a whole result for each."""
+    _manager(trial)._checkpoint_results.clear()
+
+
+def schedule_save(controller: Any, trial: Trial) -> None:
+    controller._schedule_trial_save(trial)
+
+
+def open_storage(location: str) -> tuple[Any, str]:
+    """The filesystem that Tune uses for a path or URI, and the path on it."""
+    return get_fs_and_path(location)
+
+
+def _manager(trial: Trial) -> Any:
+    return trial.run_metadata.checkpoint_manager
