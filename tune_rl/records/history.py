@@ -172,6 +172,7 @@ class Sweep:
     name: str = ""
     metric: str = "score"
     mode: str = "max"
+    mutates: bool = False  # whether its scheduler changes the configs of running trials
     versions: dict[str, str] = field(default_factory=dict)
     start_time: float = 0.0
     last_time: float = 0.0  # of the newest line in the journal

@@ -29,7 +29,12 @@ class JournalWriter:
     """Appends to the journal in `folder`, which it starts or continues."""
 
     def __init__(
-        self, folder: str | os.PathLike[str], name: str, metric: str = "score", mode: str = "max"
+        self,
+        folder: str | os.PathLike[str],
+        name: str,
+        metric: str = "score",
+        mode: str = "max",
+        mutates: bool = False,
     ) -> None:
         self.folder = Path(folder).resolve()
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -42,6 +47,7 @@ class JournalWriter:
             "open",
             metric=metric,
             mode=mode,
+            mutates=mutates,
             versions=package_versions(),
             driver={
                 "host": platform.node(),

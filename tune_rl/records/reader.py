@@ -126,6 +126,7 @@ class JournalReader:
         sweep = self.sweep
         other_metric = sweep.metric != event["metric"]
         sweep.metric, sweep.mode, sweep.versions = event["metric"], event["mode"], event["versions"]
+        sweep.mutates |= event["mutates"]
         sweep.running, self._driver = True, event["driver"]
         if other_metric and not self._keep_metrics:
             results = [r for position in self._positions.values() for r in position.reported]

@@ -56,16 +56,17 @@ class JournalCallback(tune.Callback):
         self._recording = None
         folder = _agreed(peers, "folder") or run.folder
         if peers[0] is self:
-            for peer in peers:  # so that a wrong setting leaves no journal behind
-                peer._prepare(run, folder)
             metric = _agreed(peers, "metric") or run.metric or "score"
             mode = _agreed(peers, "mode") or (run.mode if metric == run.metric else None) or "max"
             name = _agreed(peers, "name") or run.name
+            for peer in peers:  # first, so that a wrong setting leaves no journal behind
+                peer._prepare(folder, name)
+            journal = JournalWriter(folder, name, metric, mode, run.mutates)
             cut_off = "interrupted" if _agreed(peers, "resumable") else "finished"
-            self._recording = _Recording(run, JournalWriter(folder, name, metric, mode), cut_off)
+            self._recording = _Recording(run, journal, cut_off)
         self._begin(run, folder)
 
-    def _prepare(self, run: TuneRun, folder: Path) -> None:
+    def _prepare(self, folder: Path, name: str) -> None:
         """For subclasses: the journal is about to be opened."""
 
     def _begin(self, run: TuneRun, folder: Path) -> None:

@@ -14,6 +14,7 @@ import pyarrow.fs
 from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.result import DEFAULT_METRIC
+from ray.tune.schedulers import PopulationBasedTraining
 from ray.tune.stopper import CombinedStopper, TimeoutStopper
 from ray.tune.utils import flatten_dict
 
@@ -32,6 +33,7 @@ class TuneRun:
         storage = self._controller._storage
         self.name: str = storage.experiment_dir_name
         self.filesystem: pyarrow.fs.FileSystem = storage.storage_filesystem
+        self.mutates = isinstance(self._scheduler, PopulationBasedTraining)
         self.callbacks: list[tune.Callback] = list(self._controller._callbacks)
 
         self.metric: str | None = None

@@ -1,0 +1,271 @@
+"""Both trackers, fed from journals that are written by hand, and read back from real stores."""
+
+import json
+import math
+import random
+import shutil
+
+import pytest
+
+from tests.records.journals import Driver
+from tests.tracking.readback import READERS, assert_whole, mlflow_runs
+from tune_rl.tracking import TrackerError, callbacks_for, sync
+from tune_rl.tracking.feed import Feed
+
+
+@pytest.fixture(params=["mlflow", "wandb"])
+def kind(request):
+    return request.param
+
+
+def feed_for(kind, folder, **settings):
+    (callback,) = callbacks_for({"mlflow": False, kind: settings}, folder)
+    return Feed(folder, callback.tracker(folder), callback.settings)
+
+
+def learner(rate):
+    return {"learner": {"default_policy": {"learner_stats": {"cur_lr": rate}}}}
+
+
+def test_each_trial_has_its_name_status_parameters_series_and_files(kind, folder):
+    driver = Driver(folder)
+    config = {"lr": 0.000312345, "schedule": {"shape": "cosine"}, "hiddens": [64, 64]}
+    driver.start("007", config, searched=["lr", "schedule.shape"])
+    info = learner(0.5) | {"epsilon_per_worker": {"worker_1": 0.4}, "backend": "torch"}
+    for score in (1, 9, 8):
+        driver.train("007", score, info=info, unknown=math.nan)
+        driver.save("007")
+    driver.end("007")
+    driver.run("008", 50, status="pruned")
+    driver.start("009")
+    driver.end("009", "failed", "raised an error", "ValueError: no such environment")
+    driver.start("010")
+    driver.train("010", 99)
+    driver.close()
+
+    sync(folder, {kind: True})
+
+    runs = READERS[kind](folder)
+    assert_whole(runs, folder)
+    states = [runs[trial].state for trial in ("007", "008", "009", "010", "")]
+    assert states == ["FINISHED", "FINISHED", "FAILED", "KILLED", "KILLED"]
+    assert [trial for trial, run in runs.items() if run.is_best] == ["007"]
+    assert runs[""].facts["best_run_id"] == runs["007"].id
+    assert runs["009"].facts["error"] == "ValueError: no such environment"
+    best = runs["007"]
+    assert (best.name, runs["008"].name) == ("BEST 007 lr=0.000312 shape=cosine", "008 lr=0.1")
+    assert float(best.params["lr"]) == 0.000312345
+    assert best.series["learning_rate"] == [(100, 0.5), (200, 0.5), (300, 0.5)]
+    assert best.series["info/epsilon_per_worker/worker_1"][0] == (100, 0.4)
+    assert not {"pid", "timestamp", "unknown", "config/lr"} & set(best.series)
+    assert json.loads(best.files["config.json"].read_text()) == config
+    assert best.files["checkpoints/best/weights.txt"].read_text() == "9"
+    assert best.files["checkpoints/final/weights.txt"].read_text() == "8"
+
+    (table,) = (path for name, path in runs[""].files.items() if "leaderboard" in name)
+    assert [row[1] for row in json.loads(table.read_text())["data"]] == ["007", "010", "008", "009"]
+    every_file = [path for run in runs.values() for path in run.files.values()]
+    assert all(path.is_relative_to(folder) for path in every_file)
+
+
+def test_an_exploit_shows_its_donor_and_mutations_and_loses_no_rewound_result(kind, folder):
+    driver = Driver(folder, mutates=True)
+    feed = feed_for(kind, folder)
+    driver.start("003", {"lr": 1.0, "shape": "linear"})
+    driver.train("003", 10)
+    lent = driver.save("003")
+    driver.start("004", {"lr": 2.0, "shape": "linear"})
+    driver.train("004", 1, 2, 3)
+    feed.send()
+    driver.start("004", {"lr": 1.2, "shape": "cosine"}, origin=lent)
+    driver.train("004", 11)
+    driver.end("004")
+    driver.close()
+    feed.send()
+
+    run = READERS[kind](folder)["004"]
+    assert run.series["score"] == [(100, 1), (200, 2), (300, 3), (400, 11)]
+    assert run.series["timesteps_total"][-1] == (400, 200)
+    assert run.series["config/lr"] == [(100, 2), (200, 2), (300, 2), (400, 1.2)]
+    assert (run.series["exploit/donor"], run.facts["donors"]) == ([(400, 3)], "003")
+    assert float(run.params["lr"]) == 2
+    assert json.loads(run.files["exploits.json"].read_text()) == [
+        {
+            "env_steps": 300,
+            "donor": "003",
+            "donor_timesteps": 100,
+            "mutated": {"lr": 1.2, "shape": "cosine"},
+        }
+    ]
+
+
+def test_replayed_steps_replace_their_first_attempt_in_the_same_run(kind, folder):
+    first, feed = Driver(folder), feed_for(kind, folder)
+    first.start("a")
+    first.train("a", 1)
+    saved = first.save("a")
+    first.train("a", 2, 3)
+    feed.send()
+    first.journal.retry("a", "worker died")
+    first.start("a", origin=saved)
+    first.train("a", 20)
+    first.close()
+    feed.send()
+    before = READERS[kind](folder)
+    assert before["a"].series["score"] == [(100, 1), (200, 20)]
+
+    second = Driver(folder)
+    second.start("a", origin=saved)
+    second.train("a", 200, 300)
+    second.end("a")
+    second.close()
+    feed_for(kind, folder).send()
+    after = READERS[kind](folder)
+    assert_whole(after, folder)
+    assert after["a"].series["score"] == [(100, 1), (200, 200), (300, 300)]
+    assert (after["a"].id, after[""].id) == (before["a"].id, before[""].id)
+
+
+def test_the_mark_moves_when_another_trial_takes_the_lead(kind, folder):
+    for trial, score in (("a", 1), ("b", 2)):
+        driver = Driver(folder)
+        driver.run(trial, score)
+        driver.close()
+        sync(folder, {kind: True})
+    runs = READERS[kind](folder)
+    assert [(runs[t].is_best, runs[t].name[:4]) for t in "ab"] == [(False, "000 "), (True, "BEST")]
+    assert runs[""].facts["best_trial"] == "b"
+
+
+class Unreliable:
+    """Passes calls on to a real tracker, and fails some: before they act, or after."""
+
+    def __init__(self, tracker, rng, rate):
+        self.tracker, self.rng, self.rate, self.calls = tracker, rng, rate, []
+
+    def __getattr__(self, name):
+        def call(*args):
+            self.calls.append(name)
+            if self.rng.random() < self.rate:
+                raise ConnectionError("the request was lost")
+            answer = getattr(self.tracker, name)(*args)
+            if self.rng.random() < self.rate:
+                raise TimeoutError("the answer was lost")
+            return answer
+
+        return call
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_failures_at_any_moment_lose_and_duplicate_nothing(kind, folder, seed):
+    rng = random.Random(seed)
+    driver, feed = Driver(folder), feed_for(kind, folder)
+    feed.tracker = Unreliable(feed.tracker, rng, rate=0.1)
+    failures = 0
+    for trial in "abc":
+        driver.start(trial)
+        for _ in range(6):
+            driver.train(trial, rng.random())
+            try:
+                feed.send()
+            except OSError:
+                failures += 1
+        driver.save(trial)
+        driver.end(trial)
+    driver.close()
+    feed.tracker.rate = 0
+    feed.send()
+    sync(folder, {kind: True})
+
+    runs = READERS[kind](folder)
+    assert failures > 0
+    assert_whole(runs, folder)
+    assert all("checkpoints/final/weights.txt" in runs[trial].files for trial in "abc")
+
+
+def test_a_result_costs_one_call_and_a_whole_record_costs_none(kind, folder):
+    driver, feed = Driver(folder), feed_for(kind, folder)
+    for trial in "abcd":
+        driver.run(trial, 1)
+    driver.start("e")
+    feed.send()
+    feed.tracker = counted = Unreliable(feed.tracker, random.Random(0), rate=0)
+    feed.send()
+    driver.train("e", 1, 2, 3)
+    feed.send()
+    assert counted.calls == ["ping", "log"]
+
+    driver.close()
+    feed.send()
+    again = feed_for(kind, folder)
+    again.tracker = counted = Unreliable(again.tracker, random.Random(0), rate=0)
+    again.send()
+    assert counted.calls == ["ping", "connect"]
+
+
+def test_any_name_is_logged_and_no_secret_is(kind, folder):
+    driver = Driver(folder, name="a/b: 'c' <b>")
+    config = {"a[0]?": "x" * 7000, "db": "postgresql://me:hunter2@db/x", "none": None, "_k": "|<i>"}
+    driver.start("weird/../id", config, searched=["db", "_k"])
+    names = {"red#1": 1, "red@1": 2, "..": 3, "": 4, "玩家": 5, "x" * 300: 6}
+    driver.train("weird/../id", 1, reward=names, _step=7)
+    driver.save("weird/../id")
+    driver.end("weird/../id")
+    driver.start("b", {"db": 3, "_k": [1]}, searched=["db", "_k"])
+    driver.end("b", "failed", "raised an error", "OSError: https://me:hunter2@host refused")
+    driver.close()
+
+    sync(folder, {kind: True})
+
+    runs = READERS[kind](folder)
+    series = runs["weird/../id"].series
+    assert sorted(v[0][1] for k, v in series.items() if k.startswith(("reward", "step"))) == [
+        *range(1, 8)
+    ]
+    written = [p for p in folder.rglob("*") if p.is_file() and p.name != "journal.jsonl"]
+    assert not [path for path in written if b"hunter2" in path.read_bytes()]
+    assert "<i>" not in runs[""].facts.get("mlflow.note.content", "")
+
+
+def test_a_diverged_trial_does_not_go_on_showing_its_last_good_score(folder):
+    driver = Driver(folder)
+    driver.run("a", 5, math.inf)
+    driver.close()
+    sync(folder)
+    assert math.isnan(mlflow_runs(folder)["a"].series["score"][-1][1])
+
+
+@pytest.mark.parametrize(("setting", "expected"), [("winner", ["b"]), ("none", [])])
+def test_checkpoints_can_be_limited(folder, setting, expected):
+    driver = Driver(folder)
+    for trial, score in (("a", 1), ("b", 2)):
+        driver.start(trial)
+        driver.train(trial, score)
+        driver.save(trial)
+        driver.end(trial)
+    driver.close()
+    sync(folder, {"mlflow": {"checkpoints": setting}})
+    runs = mlflow_runs(folder)
+    assert [t for t in "ab" if "checkpoints/best/weights.txt" in runs[t].files] == expected
+
+
+def test_a_checkpoint_that_cannot_be_read_holds_up_nothing_and_follows_later(kind, folder):
+    driver = Driver(folder)
+    driver.start("a")
+    driver.train("a", 1)
+    path, _ = driver.save("a")
+    remote = folder.parent / "bucket"
+    driver.journal.checkpoint("a", remote.as_uri())
+    driver.end("a")
+    driver.run("b", 2)
+    driver.close()
+
+    with pytest.raises(TrackerError, match=r"files are missing for 1 trial.* for a"):
+        sync(folder, {kind: True})
+    assert_whole(READERS[kind](folder), folder)
+
+    shutil.copytree(path, remote)
+    sync(folder, {kind: True})
+    runs = READERS[kind](folder)
+    assert_whole(runs, folder)
+    assert runs["a"].files["checkpoints/final/weights.txt"].read_text() == "1"

@@ -1,0 +1,75 @@
+import json
+
+import pytest
+
+from tests.records.journals import Driver
+from tests.tracking.readback import wandb_runs
+from tune_rl.errors import ConfigError
+from tune_rl.tracking import sync, wandb_report
+
+
+def spec_of(report):
+    """What `save` would send, after wandb-workspaces has validated it."""
+    return json.loads(report._to_model().spec.model_dump_json(by_alias=True, exclude_none=True))
+
+
+def test_every_panel_and_filter_names_something_that_the_runs_hold(tmp_path):
+    driver = Driver(tmp_path, name="it's a sweep", mutates=True)
+    info = {
+        "learner": {"default_policy": {"learner_stats": {"cur_lr": 0.1}}},
+        "epsilon_per_worker": {"worker_1": 0.4, "worker_2": 0.01},
+        "return_per_worker": {"worker_1": 3, "worker_2": 9},
+    }
+    for trial, lr in (("a", 1e-4), ("b", 1e-2)):
+        driver.start(trial, {"lr": lr, "explore": {"base": 0.4}}, searched=["lr", "explore.base"])
+        driver.train(trial, lr, info=info)
+        driver.end(trial)
+    driver.close()
+    sync(tmp_path, {"wandb": {"project": "apex"}})
+    runs = wandb_runs(tmp_path)
+
+    report = wandb_report(tmp_path, entity="team", publish=False)
+
+    assert (report.project, report.entity) == ("apex", "team")
+    assert report.blocks[0].text.startswith("The best trial is 001 lr=0.01")
+    grids = {
+        title.text: grid
+        for title, grid in zip(report.blocks[1::2], report.blocks[2::2], strict=True)
+    }
+    board, curves, schedules, epsilons, parallel = grids.values()
+    assert runs[""].series[f"{board.panels[0].table_name}.nrows"] == [(None, 2)]
+    lines = [*curves.panels, *schedules.panels, epsilons.panels[0]]
+    plotted = [metric.name for panel in lines for metric in panel.y]
+    assert plotted == [
+        "score",
+        "learning_rate",
+        "config/lr",
+        "config/explore.base",
+        "info/epsilon_per_worker/worker_1",
+        "info/epsilon_per_worker/worker_2",
+    ]
+    assert {*plotted, *(panel.x for panel in lines)} <= set(runs["a"].series)
+    columns = [(column.metric.name, bool(column.log)) for column in parallel.panels[0].columns]
+    assert columns == [("lr", True), ("explore.base", False), ("score", False)]
+
+    filters = [
+        json.dumps(block["metadata"]["runSets"][0]["filters"])
+        for block in spec_of(report)["blocks"]
+        if block["type"] == "panel-grid"
+    ]
+    assert len(filters) == 5
+    assert all(json.dumps(runs["a"].group) in condition for condition in filters)
+    assert '"jobType"' in filters[0]
+    assert runs["b"].id in filters[3]
+
+
+def test_a_sweep_without_results_still_has_a_report(tmp_path):
+    Driver(tmp_path).run("a", status="failed")
+    report = wandb_report(tmp_path, publish=False)
+    assert "No trial has finished" in json.dumps(spec_of(report))
+
+
+def test_publishing_without_an_account_is_refused(tmp_path):
+    Driver(tmp_path).run("a", 1)
+    with pytest.raises(ConfigError, match="wandb login"):
+        wandb_report(tmp_path)

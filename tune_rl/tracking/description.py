@@ -1,0 +1,151 @@
+"""What both trackers say about a trial and a sweep."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tune_rl.records.history import Result, Sweep, Trial
+from tune_rl.records.summary import best_trial, ranking
+from tune_rl.records.values import Scalar, leaves, redact
+from tune_rl.tracking.keys import finite_numbers, legal_key
+from tune_rl.tracking.tracker import COUNT_KEY, STEP_KEY, Row
+
+LEARNING_RATE_KEY = "learning_rate"
+_CUR_LR = "/learner_stats/cur_lr"
+_NAME_LENGTH = 60
+
+
+def number(trial: Trial) -> int:
+    """The number in the trial's id if it has one, else its place in the order of starting."""
+    found = re.fullmatch(r"(?:\w{5}_)?(\d{1,5})", trial.id)
+    return int(found[1]) if found else trial.number
+
+
+def run_name(trial: Trial, is_best: bool = False) -> str:
+    """Such as "007 lr=0.00031 shape=cosine"."""
+    name = trial.name
+    if name == trial.id:
+        name = f"{number(trial):03d}"
+        for key, value in searched_values(trial, trial.initial_config).items():
+            longer = f"{name} {key.rpartition('.')[2]}={brief(value)}"
+            if len(longer) <= _NAME_LENGTH:
+                name = longer
+    return str(redact(f"BEST {name}" if is_best else name))
+
+
+def brief(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else text(value)
+
+
+def text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def dotted(config: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(leaves(redact(config), "."))
+
+
+def searched_values(trial: Trial, config: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of `config` that the searcher chose, under dotted keys."""
+    return {
+        key: value
+        for key, value in dotted(config).items()
+        if any(f"{key}.".startswith(f"{s}.") or s.startswith(f"{key}.") for s in trial.searched)
+    }
+
+
+def row(sweep: Sweep, trial: Trial, index: int, metrics: Mapping[str, Scalar]) -> Row:
+    """The point that each series of a trial's run gets for its result at `index`."""
+    result = trial.results[index]
+    added: dict[str, Scalar] = {}
+    rates = [value for key, value in metrics.items() if key.endswith(_CUR_LR)]
+    if len(set(rates)) == 1:
+        added[LEARNING_RATE_KEY] = rates[0]
+    if sweep.mutates:
+        added |= {f"config/{key}": value for key, value in _mutable(trial, result).items()}
+    if result.exploit:
+        added["exploit/donor"] = number(sweep.trials[result.exploit.donor])
+        added["exploit/from_timesteps"] = result.exploit.timesteps
+    values = finite_numbers({**added, **metrics})
+    if sweep.metric in metrics:  # even if it is NaN, or a table would go on showing an older value
+        values.setdefault(legal_key(sweep.metric), math.nan)
+    # Last, so that a run that has the count has the whole row.
+    values |= {STEP_KEY: result.env_steps, COUNT_KEY: index + 1}
+    return Row(result.env_steps, milliseconds(result.time), values)
+
+
+def exploits(trial: Trial) -> list[dict[str, Any]]:
+    """For each exploit: when, from whom, and the values that differ from the donor's."""
+    return [
+        {
+            STEP_KEY: exploit.replaced.env_steps if exploit.replaced else exploit.timesteps,
+            "donor": exploit.donor,
+            "donor_timesteps": exploit.timesteps,
+            "mutated": _changes(exploit.source.config, exploit.config),
+        }
+        for exploit in trial.exploits
+    ]
+
+
+def outcome(trial: Trial, is_best: bool) -> dict[str, Any]:
+    """How the trial ended. Every key is always there, so that a later outcome replaces it all."""
+    return {
+        "status": trial.status,
+        "stop_reason": trial.stop_reason or "",
+        "error": trial.cause or "",
+        "retries": trial.retries,
+        "donors": ", ".join(exploit.donor for exploit in trial.exploits),
+        "best": is_best,
+    }
+
+
+def leaderboard(sweep: Sweep) -> tuple[list[str], list[list[Any]]]:
+    """Column names and rows, best trial first. Hyperparameters have their latest values."""
+    trials = ranking(sweep)
+    values = [searched_values(trial, trial.config) for trial in trials]
+    columns = ["rank", "trial", "status", "stop reason", f"last {sweep.metric}", "timesteps"]
+    keys = list(dict.fromkeys(key for searched in values for key in searched))
+    rows = []
+    for rank, (trial, searched) in enumerate(zip(trials, values, strict=True), start=1):
+        facts = [rank, trial.id, trial.status, trial.stop_reason, trial.last(sweep.metric)]
+        cells = [*facts, trial.timesteps, *map(searched.get, keys)]
+        rows.append([None if _is_not_finite(cell) else cell for cell in cells])
+    return columns + [f"config.{key}" if key in columns else key for key in keys], rows
+
+
+def sweep_status(sweep: Sweep) -> str:
+    statuses = {trial.status for trial in sweep.trials.values()}
+    if "interrupted" in statuses or not statuses:
+        return "interrupted"
+    return "failed" if statuses == {"failed"} else "finished"
+
+
+def winner(sweep: Sweep) -> Trial | None:
+    """Nobody is marked best while the sweep is still running."""
+    return None if sweep.running else best_trial(sweep)
+
+
+def milliseconds(time: float) -> int:
+    return int(time * 1000)
+
+
+def _mutable(trial: Trial, result: Result) -> dict[str, Any]:
+    earlier = result.previous.config if result.previous else trial.initial_config
+    return (
+        searched_values(trial, result.config)
+        | _changes(trial.initial_config, result.config)
+        | _changes(earlier, result.config)
+    )
+
+
+def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    if old is new:
+        return {}
+    before = dotted(old)
+    return {key: value for key, value in dotted(new).items() if before.get(key) != value}
+
+
+def _is_not_finite(value: Any) -> bool:
+    return isinstance(value, float) and not math.isfinite(value)

@@ -1,0 +1,170 @@
+"""Carries a journal to a tracker. Live logging and `sync` are this same code."""
+
+import bisect
+import functools
+import operator
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+import pyarrow.fs
+
+from tune_rl.records.history import Trial
+from tune_rl.records.reader import JournalReader
+from tune_rl.tracking import description, files
+from tune_rl.tracking.keys import digest
+from tune_rl.tracking.settings import Settings
+from tune_rl.tracking.tracker import Files, Held, Tracker, explain
+
+_ROWS_PER_BATCH = 50
+_SWEEP = ""  # the key of the sweep's own seal
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Abandoned(BaseException):
+    """Ends the thread of a feed that its owner no longer waits for."""
+
+
+class Feed:
+    """Sends a tracker whatever it lacks of a journal.
+
+    The journal is the queue, so nothing piles up in memory during an outage. The tracker is asked
+    what it holds, so nothing is lost or sent twice, whenever either side was stopped.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        tracker: Tracker,
+        settings: Settings,
+        filesystem: pyarrow.fs.FileSystem | None = None,
+    ) -> None:
+        self.tracker = tracker
+        self.gaps: dict[str, str] = {}  # by trial id: why some of its files are missing
+        self.busy_since: float | None = None  # when the call that is under way began
+        self.abandoned = threading.Event()
+        # For rendering, which on some systems crashes outside the main thread.
+        self.in_owner_thread: Callable[[Callable[[], Path]], Path] = operator.call
+        self._reader = JournalReader(folder, keep_metrics=False)
+        self.sweep = self._reader.sweep
+        self._settings = settings
+        self._filesystem = filesystem
+        self._connected = False
+        self._waiting: set[str] = set()
+        self._seals: dict[str, str] = {}
+        self._held: dict[str, Held] = {}
+
+    def send(self) -> None:
+        """Brings the tracker level with the journal. If it raises, call it again later."""
+        self._waiting |= self._reader.refresh()
+        try:
+            self._send_waiting()
+        except Exception:
+            # The failed call may or may not have taken effect. Ask again what is there.
+            self._connected = False
+            raise
+
+    def _send_waiting(self) -> None:
+        sweep = self.sweep
+        if self._connected and sweep.running and not self._waiting:
+            return
+        self._call(self.tracker.ping)
+        if not self._connected:
+            self._seals, self._held = self._call(self.tracker.connect, sweep), {}
+            self._waiting, self._connected = set(sweep.trials), True
+        best = description.winner(sweep)
+        if best:
+            self._waiting.add(best.id)
+        for trial in sorted(map(sweep.trials.__getitem__, self._waiting), key=description.number):
+            self._send_trial(trial, trial is best)
+            self._waiting.remove(trial.id)
+        if not sweep.running:
+            seal = digest(sweep.last_time)
+            if self._seals.get(_SWEEP) != seal:
+                self._call(self.tracker.conclude, seal)
+                self._seals[_SWEEP] = seal
+
+    def _send_trial(self, trial: Trial, is_best: bool) -> None:
+        ended = trial.status != "running"
+        extras = (self._settings.checkpoints, is_best and self._settings.gif)
+        seal = digest(trial.status, trial.end_time, is_best, extras)
+        if ended and self._seals.get(trial.id) == seal:
+            return
+        if trial.id not in self._held:
+            self._seals.pop(trial.id, None)
+            self._held[trial.id] = self._call(self.tracker.open, trial)
+        self._send_results(trial)
+        if ended:
+            self._send_files(trial, is_best)
+            self._seals[trial.id] = seal = "" if trial.id in self.gaps else seal
+            self._call(self.tracker.close, trial, is_best, seal)
+            del self._held[trial.id]
+
+    def _send_results(self, trial: Trial) -> None:
+        results, held = trial.results, self._held[trial.id]
+        if _was_replayed(trial, held) and self._call(self.tracker.erase, trial):
+            held = self._held[trial.id] = Held()
+        # Where nothing can be erased, the first attempt at a step stays and its replay is skipped.
+        first = bisect.bisect_right(
+            range(len(results)),
+            (held.step, held.number),
+            key=lambda index: (results[index].env_steps, index + 1),
+        )
+        for start in range(first, len(results), _ROWS_PER_BATCH):
+            batch = self._reader.metrics_of(results[start : start + _ROWS_PER_BATCH])
+            rows = [
+                description.row(self.sweep, trial, index, metrics)
+                for index, metrics in enumerate(batch, start)
+            ]
+            self._call(self.tracker.log, trial, rows)
+            self._held[trial.id] = Held(rows[-1].step, start + len(rows), rows[-1].time_ms)
+
+    def _send_files(self, trial: Trial, is_best: bool) -> None:
+        """A file that cannot be read or stored must not hold up the other trials."""
+        self.gaps.pop(trial.id, None)
+        with tempfile.TemporaryDirectory(prefix="tune-rl-") as temporary:
+            folder = Path(temporary)
+            files.write_documents(trial, folder)
+            found = Files(folder, {}, None, None)
+            wanted = {"all": True, "winner": is_best, "none": False}[self._settings.checkpoints]
+            try:
+                # An interrupted trial will go on, and whoever pressed Ctrl-C is waiting.
+                if wanted and trial.status != "interrupted":
+                    copies = self._call(
+                        files.copy_checkpoints, self.sweep, trial, folder, self._filesystem
+                    )
+                    found = found._replace(checkpoints=copies)
+                    if is_best and copies and files.is_policy(copies["best"]):
+                        found = found._replace(policy=copies["best"])
+                if is_best and self._settings.gif:
+                    film = functools.partial(files.write_gif, found.policy, folder / "best.gif")
+                    found = found._replace(gif=self.in_owner_thread(film))
+            except Exception as error:
+                self.gaps[trial.id] = explain(error)
+            try:
+                self._call(self.tracker.attach, trial, found)
+            except Exception as error:
+                self.gaps[trial.id] = explain(error)
+
+    def _call(self, method: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        if self.abandoned.is_set():
+            raise Abandoned
+        self.busy_since = time.monotonic()
+        try:
+            return method(*args, **kwargs)
+        finally:
+            self.busy_since = None
+
+
+def _was_replayed(trial: Trial, held: Held) -> bool:
+    """Whether the trial has gone back on the last result that its run holds."""
+    if held.number == 0:
+        return False
+    if held.number > len(trial.results):
+        return True
+    return description.milliseconds(trial.results[held.number - 1].time) != held.time_ms

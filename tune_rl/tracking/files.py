@@ -1,0 +1,102 @@
+"""Gathers the files that go with an ended trial."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pyarrow.fs
+
+from tune_rl.errors import ConfigError
+from tune_rl.records.history import Checkpoint, Sweep, Trial
+from tune_rl.records.summary import best_checkpoint
+from tune_rl.records.values import redact
+from tune_rl.tracking.description import exploits
+
+_GIF_WIDTH = 400
+
+
+def write_json(path: Path, data: Any) -> None:
+    path.write_text(json.dumps(redact(data), indent=2) + "\n", encoding="utf-8")
+
+
+def write_documents(trial: Trial, folder: Path) -> None:
+    write_json(folder / "config.json", trial.initial_config)
+    if trial.exploits:
+        write_json(folder / "final_config.json", trial.config)
+        write_json(folder / "exploits.json", exploits(trial))
+    if trial.error:
+        (folder / "error.txt").write_text(trial.error + "\n", encoding="utf-8")
+
+
+def copy_checkpoints(
+    sweep: Sweep, trial: Trial, folder: Path, filesystem: pyarrow.fs.FileSystem | None
+) -> dict[str, Path]:
+    """Copies the best and the final checkpoint to `folder/checkpoints`; one, if they are one."""
+    best = best_checkpoint(sweep, trial)
+    if best is None:
+        return {}
+    final = trial.checkpoints[-1]
+    copies = {"best": _copy(best, folder / "checkpoints" / "best", filesystem)}
+    same = final is best
+    copies["final"] = (
+        copies["best"] if same else _copy(final, folder / "checkpoints" / "final", filesystem)
+    )
+    if is_policy(copies["final"]):
+        from tune_rl.checkpoint import read_manifest
+
+        write_json(folder / "full_config.json", read_manifest(copies["final"])["config"])
+    return copies
+
+
+def is_policy(checkpoint: Path) -> bool:
+    """Whether one of our trainers saved it. Other Trainables' checkpoints are just files."""
+    if not (checkpoint / "manifest.json").is_file():
+        return False
+    from tune_rl.checkpoint import is_checkpoint  # only now, since it may bring in torch
+
+    return is_checkpoint(checkpoint)
+
+
+def write_gif(checkpoint: Path | None, path: Path) -> Path:
+    """Films one greedy episode."""
+    if checkpoint is None:
+        raise ConfigError("gif: the best trial has no checkpoint of a tune_rl trainer to film.")
+    from PIL import Image
+
+    from tune_rl.checkpoint import render_episode
+
+    frames = [Image.fromarray(frame) for frame in render_episode(checkpoint)]
+    for frame in frames:
+        frame.thumbnail((_GIF_WIDTH, _GIF_WIDTH))
+    frames[0].save(path, save_all=True, append_images=frames[1:], duration=30, loop=0)
+    return path
+
+
+def _copy(checkpoint: Checkpoint, target: Path, filesystem: pyarrow.fs.FileSystem | None) -> Path:
+    target.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as download:
+        source = checkpoint.path or _download(checkpoint.location, Path(download), filesystem)
+        if is_policy(source):
+            from tune_rl.checkpoint import copy_checkpoint
+
+            copy_checkpoint(source, target)  # which leaves the replay buffer out
+        else:
+            shutil.copytree(source, target)
+    return target
+
+
+def _download(uri: str, target: Path, filesystem: pyarrow.fs.FileSystem | None) -> Path:
+    # Tune's own filesystem has the endpoint and credentials, which the journal leaves out.
+    path = uri.partition("://")[2]
+    if filesystem is None:
+        filesystem, path = pyarrow.fs.FileSystem.from_uri(uri)
+    for entry in filesystem.get_file_info(pyarrow.fs.FileSelector(path, recursive=True)):
+        if entry.is_file:
+            file = target / entry.path.lstrip("/").removeprefix(path.strip("/")).lstrip("/")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            remote = filesystem.open_input_stream(entry.path, compression=None)
+            with remote, file.open("wb") as local:
+                shutil.copyfileobj(remote, local)
+    return target

@@ -1,0 +1,269 @@
+"""A sweep in MLflow: a parent run, and under it one run for each trial."""
+
+import functools
+import math
+import re
+import shlex
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tune_rl.errors import ConfigError
+from tune_rl.records.history import Sweep, Trial
+from tune_rl.records.values import redact
+from tune_rl.tracking import description, mlflow_store
+from tune_rl.tracking.description import milliseconds
+from tune_rl.tracking.files import write_json
+from tune_rl.tracking.keys import legal_key
+from tune_rl.tracking.mlflow_model import log_policy
+from tune_rl.tracking.settings import SQLITE, MLflowSettings
+from tune_rl.tracking.tracker import COUNT_KEY, Files, Held, Row
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+_SWEEP_ID, _TRIAL_ID, _SEAL = "tune_rl.sweep_id", "tune_rl.trial_id", "tune_rl.seal"
+_NAME, _NOTE = "mlflow.runName", "mlflow.note.content"
+_STATUS = {
+    "finished": "FINISHED",
+    "pruned": "FINISHED",
+    "failed": "FAILED",
+    "interrupted": "KILLED",
+}
+_MAX_VALUE_LENGTH = 6000
+_LEADERS_SHOWN = 5
+
+
+class MLflowTracker:
+    def __init__(self, settings: MLflowSettings, folder: Path) -> None:
+        self._settings = settings
+        self._folder = folder
+        self._uri = settings.tracking_uri or f"{SQLITE}{(folder / 'mlflow.db').as_posix()}"
+        self._is_local = self._uri.startswith(SQLITE)
+        self._is_served = not re.match(r"(sqlite|postgresql|mysql|mssql)\b", self._uri)
+        self._tags = {legal_key(key): redact(value) for key, value in settings.tags.items()}
+        self._run_ids: dict[str, str] = {}  # by trial id; the parent's is under ""
+        self._replayed: set[str] = set()
+        self.label = f"MLflow at {redact(self._uri)}"
+        # A local store does not hang, but making one on a busy machine takes a while.
+        self.patience = settings.timeout or (120.0 if self._is_local else 30.0)
+
+    @functools.cached_property
+    def _client(self) -> "MlflowClient":
+        import logging
+
+        from mlflow import MlflowClient
+
+        logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)  # migration chatter
+        return MlflowClient(self._uri)
+
+    def check(self, sweep_name: str) -> None:
+        if self._settings.tracking_uri:  # the sweep's own store has nothing to get wrong
+            self.ping()
+            if name := self._settings.experiment_name or sweep_name:
+                self._find_experiment(name)
+            else:
+                self._client.search_experiments(max_results=1)
+
+    def ping(self) -> None:
+        mlflow_store.ping(self._client, self.patience)
+
+    def connect(self, sweep: Sweep) -> dict[str, str]:
+        self._sweep = sweep
+        self._experiment = self._open_experiment(self._settings.experiment_name or sweep.name)
+        self._run_ids, seals, token = {}, {}, None
+        while True:
+            page = self._client.search_runs(
+                [self._experiment],
+                f"tags.`{_SWEEP_ID}` = '{sweep.id}'",
+                max_results=100,
+                page_token=token,
+            )
+            for run in page:
+                trial_id = run.data.tags.get(_TRIAL_ID, "")
+                self._run_ids[trial_id] = run.info.run_id
+                seals[trial_id] = run.data.tags.get(_SEAL, "")
+            if not (token := page.token):
+                break
+        if "" not in self._run_ids:
+            self._create_run("", sweep.name, sweep.start_time, {})
+        elif sweep.running:
+            self._client.update_run(self._run_ids[""], "RUNNING")
+        return seals
+
+    def open(self, trial: Trial) -> Held:
+        held = Held()
+        if run_id := self._run_ids.get(trial.id):
+            self._client.update_run(run_id, "RUNNING")
+            counts = self._client.get_metric_history(run_id, COUNT_KEY)
+            held = max((Held(m.step, int(m.value), m.timestamp) for m in counts), default=held)
+        else:
+            tags = {_TRIAL_ID: trial.id, "mlflow.parentRunId": self._run_ids[""]}
+            self._create_run(trial.id, description.run_name(trial), trial.start_time, tags)
+        tags = {"tune_rl.status": "running", _SEAL: ""}
+        if run_id:
+            tags |= {"tune_rl.stop_reason": "", "tune_rl.best": "false"}
+        self._write(trial.id, tags, params=description.dotted(trial.initial_config))
+        return held
+
+    def erase(self, trial: Trial) -> bool:
+        erased = mlflow_store.erase_metrics(self._client, self._run_ids[trial.id])
+        if not erased:
+            self._replayed.add(trial.id)
+        return erased
+
+    def log(self, trial: Trial, rows: list[Row]) -> None:
+        from mlflow.entities import Metric
+
+        metrics = [
+            Metric(key, float(value), row.time_ms, row.step)
+            for row in rows
+            for key, value in row.values.items()
+        ]
+        self._client.log_batch(self._run_ids[trial.id], metrics, synchronous=True)
+
+    def attach(self, trial: Trial, files: Files) -> None:
+        run_id = self._run_ids[trial.id]
+        self._client.log_artifacts(run_id, str(files.folder))
+        for name, path in files.checkpoints.items():
+            if path.name != name:  # the best is also the final one
+                self._client.log_artifacts(run_id, str(path), f"checkpoints/{name}")
+        if files.policy:
+            uri = log_policy(self._client, self._experiment, run_id, files.policy)
+            self._write("", {"tune_rl.model_uri": uri})
+
+    def close(self, trial: Trial, is_best: bool, seal: str) -> None:
+        run_id = self._run_ids[trial.id]
+        if trial.id in self._replayed:
+            self._correct_last_value(trial)
+            self._replayed.remove(trial.id)
+        end_time = milliseconds(trial.end_time or trial.start_time)
+        mlflow_store.set_status(self._client, run_id, _STATUS[trial.status], end_time)
+        tags = {f"tune_rl.{k}": v for k, v in description.outcome(trial, is_best).items()}
+        self._write(trial.id, tags | {_NAME: description.run_name(trial, is_best), _SEAL: seal})
+
+    def conclude(self, seal: str) -> None:
+        sweep, run_id = self._sweep, self._run_ids[""]
+        best, status = description.winner(sweep), description.sweep_status(sweep)
+        columns, rows = description.leaderboard(sweep)
+        with tempfile.TemporaryDirectory(prefix="tune-rl-") as temporary:
+            folder = Path(temporary)
+            write_json(folder / "leaderboard.json", {"columns": columns, "data": rows})
+            write_json(folder / "versions.json", sweep.versions)
+            if best:
+                write_json(folder / "best_config.json", best.config)
+            self._client.log_artifacts(run_id, temporary)
+        if best:
+            # The step only grows, so that after a resume the table shows the newer value.
+            step = sum(
+                trial.results[-1].env_steps for trial in sweep.trials.values() if trial.results
+            )
+            key, value = legal_key(f"best_{sweep.metric}"), best.last(sweep.metric)
+            time = milliseconds(best.end_time or 0)
+            if not any(m.timestamp == time for m in self._client.get_metric_history(run_id, key)):
+                self._client.log_metric(run_id, key, value, time, step, synchronous=True)
+        mlflow_store.set_status(
+            self._client, run_id, _STATUS[status], milliseconds(sweep.last_time)
+        )
+        tags = {
+            _NOTE: self._note(best, columns, rows),
+            "mlflow.loggedArtifacts": [{"path": "leaderboard.json", "type": "table"}],
+            "tune_rl.status": status,
+            "tune_rl.metric": f"{sweep.metric} ({sweep.mode})",
+            "tune_rl.best_trial": best.id if best else "",
+            "tune_rl.best_run_id": self._run_ids[best.id] if best else "",
+            _SEAL: seal,
+        }
+        self._write("", tags)
+
+    def where(self) -> str:
+        if self._uri.startswith("http"):
+            page = f"#/experiments/{self._experiment}/runs/{self._run_ids['']}"
+            return f"MLflow: {redact(self._uri).replace('***@', '').rstrip('/')}/{page}"
+        if self._is_served:
+            return f"MLflow: run {self._run_ids['']} at {redact(self._uri)}"
+        return f"MLflow dashboard: mlflow ui --backend-store-uri {shlex.quote(redact(self._uri))}"
+
+    def _find_experiment(self, name: str) -> str | None:
+        experiment = self._client.get_experiment_by_name(name)
+        if experiment is None:
+            return None
+        if experiment.lifecycle_stage != "active":
+            raise ConfigError(
+                f"experiment {name!r} was deleted, and its name cannot be reused. "
+                "Restore it, or set another experiment_name"
+            )
+        wanted, actual = self._settings.artifact_location, experiment.artifact_location
+        if wanted and wanted.rstrip("/") != actual.rstrip("/"):
+            raise ConfigError(f"experiment {name!r} already keeps its artifacts in {actual}")
+        return str(experiment.experiment_id)
+
+    def _open_experiment(self, name: str) -> str:
+        if found := self._find_experiment(name):
+            return found
+        location = self._settings.artifact_location
+        if location is None and not self._is_served:  # MLflow would use the working directory
+            database = Path(self._uri.removeprefix(SQLITE).partition("?")[0])
+            home = database.parent if self._is_local else self._folder
+            location = (home / "mlartifacts").as_uri()
+        # Without this tag the dashboard opens on its pages for language models.
+        kind = {"mlflow.experimentKind": "custom_model_development"}
+        return str(self._client.create_experiment(name, location, kind))
+
+    def _create_run(self, trial_id: str, name: str, time: float, tags: dict[str, str]) -> None:
+        tags = self._tags | tags | {_SWEEP_ID: self._sweep.id}
+        run = self._client.create_run(self._experiment, milliseconds(time), tags, name[:250])
+        self._run_ids[trial_id] = run.info.run_id
+
+    def _write(
+        self, trial_id: str, tags: dict[str, Any], params: dict[str, Any] | None = None
+    ) -> None:
+        from mlflow.entities import Param, RunTag
+
+        def value(item: Any) -> str:
+            return description.text(item)[:_MAX_VALUE_LENGTH]
+
+        self._client.log_batch(
+            self._run_ids[trial_id],
+            params=[Param(legal_key(key), value(item)) for key, item in (params or {}).items()],
+            tags=[RunTag(key, value(item)) for key, item in tags.items()],
+            synchronous=True,
+        )
+
+    def _correct_last_value(self, trial: Trial) -> None:
+        """A run's table shows the value at its highest step, which may be from a first attempt."""
+        run_id, key = self._run_ids[trial.id], legal_key(self._sweep.metric)
+        history = self._client.get_metric_history(run_id, key)
+        shown = max(history, key=lambda metric: (metric.step, metric.timestamp), default=None)
+        value = trial.last(self._sweep.metric)
+        if shown and shown.value != value and math.isfinite(value):
+            time = max(milliseconds(trial.results[-1].time), shown.timestamp + 1)
+            self._client.log_metric(run_id, key, value, time, shown.step, synchronous=True)
+
+    def _note(self, best: Trial | None, columns: list[str], rows: list[list[Any]]) -> str:
+        """The parent run's description, in Markdown: the winner and the top of the leaderboard."""
+
+        def link(trial_id: str, label: str, page: str = "") -> str:
+            run = f"#/experiments/{self._experiment}/runs/{self._run_ids[trial_id]}"
+            return f"[{_markdown(label)}]({run}{page})"
+
+        lead = "No trial has finished with a value of the metric."
+        if best:
+            value = f"{_markdown(self._sweep.metric)} {best.last(self._sweep.metric):.4g}"
+            lead = (
+                f"**Best trial:** {link(best.id, description.run_name(best))}, with {value}. "
+                f"See its {link(best.id, 'curves and schedules', '/model-metrics')} and its "
+                f"{link(best.id, 'checkpoints', '/artifacts')}."
+            )
+        lines = [lead, "", "|".join(map(_markdown, columns)), "|".join("---" for _ in columns)]
+        for rank, trial_id, *rest in rows[:_LEADERS_SHOWN]:
+            cells = [
+                "" if cell is None else _markdown(description.brief(cell)[:40]) for cell in rest
+            ]
+            lines.append("|".join([str(rank), link(trial_id, trial_id), *cells]))
+        return "\n".join(lines)
+
+
+def _markdown(text: str) -> str:
+    """`text`, such that Markdown shows it as it is."""
+    return re.sub(r"[^A-Za-z0-9 .=-]", lambda found: f"&#{ord(found[0])};", text)

@@ -1,0 +1,86 @@
+"""What the feed asks of MLflow and of W&B."""
+
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from tune_rl.records.history import Sweep, Trial
+from tune_rl.records.values import redact
+
+# Series in every trial's run: the x axis, and how many results the run holds.
+STEP_KEY = "env_steps"
+COUNT_KEY = "results_logged"
+
+
+class TrackerError(RuntimeError):
+    """A tracker did not take the whole record of a sweep."""
+
+
+class TrackerWarning(UserWarning):
+    """A tracker is failing. The sweep goes on, and `sync` can complete the record."""
+
+
+class Row(NamedTuple):
+    step: int
+    time_ms: int
+    values: dict[str, float]
+
+
+class Held(NamedTuple):
+    """The last result that a trial's run holds."""
+
+    step: int = 0
+    number: int = 0  # its place among the trial's results, from 1
+    time_ms: int = 0
+
+
+class Files(NamedTuple):
+    """What goes with a trial that has ended. It is all in `folder`, which is temporary."""
+
+    folder: Path
+    checkpoints: dict[str, Path]  # by "best" and "final", which may be one folder
+    policy: Path | None  # the checkpoint to serve, if this is the best trial
+    gif: Path | None
+
+
+class Tracker(Protocol):
+    """One destination. Any call may fail or hang; the feed then begins again with `connect`.
+
+    A seal is a digest of all that was sent for an ended trial, or for the sweep under the key "".
+    It is stored last, so whatever lacks the right one is sent again.
+    """
+
+    label: str
+    patience: float  # seconds without an answer after which it counts as hanging
+
+    def check(self, sweep_name: str) -> None:
+        """Raises if the settings cannot work."""
+
+    def connect(self, sweep: Sweep) -> dict[str, str]:
+        """Finds or makes the sweep's place, and returns the seals there by trial id."""
+
+    def ping(self) -> None:
+        """Fails at once if the destination is down, where a real call would retry for minutes."""
+
+    def open(self, trial: Trial) -> Held:
+        """Finds or makes the trial's run, and shows it as running."""
+
+    def erase(self, trial: Trial) -> bool:
+        """Empties the series of the trial's run. False if this destination cannot."""
+
+    def log(self, trial: Trial, rows: list[Row]) -> None: ...
+
+    def attach(self, trial: Trial, files: Files) -> None: ...
+
+    def close(self, trial: Trial, is_best: bool, seal: str) -> None: ...
+
+    def conclude(self, seal: str) -> None:
+        """Records the outcome of the sweep as a whole."""
+
+    def where(self) -> str:
+        """A line that tells the user how to see the record."""
+
+
+def explain(error: BaseException) -> str:
+    """An error in one line, without secrets."""
+    text = " ".join(redact(str(error)).split())[:400]
+    return text.rstrip(".") or type(error).__name__

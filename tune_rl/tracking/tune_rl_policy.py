@@ -1,0 +1,54 @@
+"""Runs a tune_rl checkpoint as an MLflow model. A copy of this file goes into each model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tune_rl.checkpoint import load_policy
+
+
+class PolicyModel:
+    def __init__(self, checkpoint: str) -> None:
+        self._checkpoint = checkpoint
+        self._policies: dict[str, Any] = {}
+
+    def predict(self, model_input: Any, params: Any = None) -> Any:
+        """Greedy actions for a batch of raw observations, or for a dict of them by policy id.
+
+        A recurrent policy takes the rows as one episode from its start.
+        """
+        if isinstance(model_input, Mapping):
+            return {name: self._act(name, rows).tolist() for name, rows in model_input.items()}
+        return self._act("default_policy", model_input)
+
+    def _act(self, policy_id: str, rows: Any) -> np.ndarray[Any, Any]:
+        if policy_id not in self._policies:
+            self._policies[policy_id] = load_policy(self._checkpoint, policy_id=policy_id)
+        policy = self._policies[policy_id]
+        state, actions = policy.initial_state(), []
+        for observation in _observations(rows, policy.observation_space):
+            action, state, _ = policy.compute_single_action(
+                observation, state=state, full_fetch=True
+            )
+            actions.append(action)
+        return np.asarray(actions)
+
+
+def _observations(rows: Any, space: Any) -> Any:
+    if space.shape is None:  # a Dict or Tuple space, whose observations are not arrays
+        return rows.to_dict("records") if hasattr(rows, "to_dict") else rows
+    batch = np.asarray(rows, dtype=space.dtype)
+    if batch.ndim == 2 and batch.shape[1] == np.prod(space.shape):  # as the rows of a DataFrame
+        batch = batch.reshape(-1, *space.shape)
+    if batch.ndim == 0 or batch.shape[1:] != space.shape:
+        raise ValueError(
+            f"Expected a batch of observations of shape {space.shape}, "
+            f"but got an array of shape {batch.shape}."
+        )
+    return batch
+
+
+def _load_pyfunc(data_path: str) -> PolicyModel:
+    """The function that MLflow calls."""
+    return PolicyModel(data_path)

@@ -1,0 +1,275 @@
+"""A sweep in W&B: a group with one run for each trial, and a summary run."""
+
+import contextlib
+import functools
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tune_rl.errors import ConfigError
+from tune_rl.records.history import Sweep, Trial
+from tune_rl.records.values import redact
+from tune_rl.tracking import description
+from tune_rl.tracking.keys import digest, legal_key
+from tune_rl.tracking.settings import WandbSettings
+from tune_rl.tracking.tracker import COUNT_KEY, STEP_KEY, Files, Held, Row
+
+DEFAULT_PROJECT = "tune-rl"
+TRIAL_JOB, SUMMARY_JOB = "trial", "summary"
+
+_EXIT_CODE = {"finished": 0, "pruned": 0, "failed": 1, "interrupted": 255}
+
+
+def group_name(settings: WandbSettings, sweep: Sweep) -> str:
+    """With part of the sweep's id, so that two sweeps of one name stay apart."""
+    return settings.group or f"{_legal_name(sweep.name)}-{sweep.id[:6]}"
+
+
+def run_id(sweep: Sweep, trial_id: str) -> str:
+    return digest(sweep.id, trial_id)
+
+
+def can_go_online() -> bool:
+    """Whether W&B's mode allows it and there is a key. It neither prompts nor asks the server."""
+    import wandb
+
+    # Not wandb.login(prompt=False), which says no whenever the user has a run of their own open.
+    from wandb.sdk.lib import wbauth
+
+    settings = wandb.setup().settings
+    if settings.mode in ("offline", "dryrun", "disabled"):
+        return False
+    found = wbauth.authenticate_session(host=settings.base_url, source="tune_rl", prompt=False)
+    return found is not None
+
+
+class WandbTracker:
+    """Online, a run that is opened again is resumed. Offline W&B cannot resume, so the run's
+    folder is written anew from the journal, and each trial always has exactly one.
+    """
+
+    label = "W&B"
+
+    def __init__(self, settings: WandbSettings, folder: Path) -> None:
+        self._settings = settings
+        self._folder = folder
+        self._project = settings.project or DEFAULT_PROJECT
+        self._runs: dict[str, Any] = {}  # the open ones, by trial id
+        self._offline_folders: dict[str, Path] = {}  # by run id
+        self._url: str | None = None
+        self.patience = settings.timeout or 60.0
+
+    @functools.cached_property
+    def _offline(self) -> bool:
+        import wandb
+
+        if wandb.setup().settings.mode == "disabled":
+            raise ConfigError("WANDB_MODE is 'disabled'. Unset it, or leave this tracker out")
+        return self._settings.offline or not can_go_online()
+
+    def check(self, sweep_name: str) -> None:
+        asked_offline = self._settings.offline or os.environ.get("WANDB_MODE") == "offline"
+        if not asked_offline and not self._offline:
+            import wandb
+
+            wandb.login(prompt=False, verify=True)
+
+    def ping(self) -> None:
+        """W&B's own service queues and retries."""
+
+    def connect(self, sweep: Sweep) -> dict[str, str]:
+        import wandb
+
+        if self._offline and not hasattr(self, "_sweep") and not self._settings.offline:
+            reason = (
+                "is in offline mode" if wandb.setup().settings.mode != "online" else "has no key"
+            )
+            print(f"W&B {reason}, so its runs go to {self._folder / 'wandb'}")
+        self._sweep = sweep
+        self._group = group_name(self._settings, sweep)
+        for trial_id in list(self._runs):  # left open by a failure
+            self._runs.pop(trial_id).finish(exit_code=_EXIT_CODE["interrupted"])
+        # W&B cannot be asked cheaply, or offline at all, so the seals are kept beside the runs.
+        server = "offline" if self._offline else digest(wandb.setup().settings.base_url)
+        self._seals = self._folder / "wandb" / "seals" / server
+        self._place = digest(self._settings.entity, self._project, self._group, self._settings.tags)
+        self._seals.mkdir(parents=True, exist_ok=True)
+        found = (self._folder / "wandb").glob("offline-run-*")
+        self._offline_folders = {path.name.rpartition("-")[2]: path for path in found}
+        seals = {}
+        for trial_id in ("", *sweep.trials):
+            name = run_id(sweep, trial_id)
+            is_there = not self._offline or name in self._offline_folders
+            if is_there and (self._seals / name).is_file():
+                place_then, _, seal = (self._seals / name).read_text().partition(" ")
+                seals[trial_id] = seal if place_then == self._place else ""
+        return seals
+
+    def open(self, trial: Trial) -> Held:
+        config = redact(trial.initial_config)
+        run = self._init(trial.id, description.run_name(trial), TRIAL_JOB, config)
+        run.define_metric(STEP_KEY, hidden=True)
+        run.define_metric("*", step_metric=STEP_KEY)
+        run.summary.update({"trial_id": trial.id, "status": "running"})
+        if self._offline:
+            return Held()
+        return Held(int(run.summary.get(STEP_KEY, 0)), int(run.summary.get(COUNT_KEY, 0)))
+
+    def erase(self, trial: Trial) -> bool:
+        if self._offline:
+            self._runs.pop(trial.id).finish()
+            self.open(trial)
+        return self._offline
+
+    def log(self, trial: Trial, rows: list[Row]) -> None:
+        for row in rows:
+            self._runs[trial.id].log(row.values)
+
+    def attach(self, trial: Trial, files: Files) -> None:
+        import wandb
+
+        run = self._runs[trial.id]
+        # W&B reads files after this returns, or offline at a later upload, so they must stay.
+        kept = Path(run.dir).parent / "artifacts"
+        shutil.copytree(files.folder, kept, dirs_exist_ok=True)
+        name = f"{_legal_name(self._group)}-{_legal_name(trial.id)}"
+        documents = wandb.Artifact(f"{name}-config", "config")
+        for path in sorted(kept.glob("*.*")):
+            documents.add_file(str(path), policy="immutable", skip_cache=True)
+        run.log_artifact(documents)
+        for path in dict.fromkeys(files.checkpoints.values()):
+            checkpoint = wandb.Artifact(f"{name}-checkpoint", "model")
+            copy = kept / path.relative_to(files.folder)
+            checkpoint.add_dir(str(copy), policy="immutable", skip_cache=True)
+            aliases = [alias for alias, other in files.checkpoints.items() if other == path]
+            run.log_artifact(checkpoint, aliases=aliases)
+        if files.gif:
+            run.summary["best_policy"] = wandb.Video(str(kept / files.gif.name), format="gif")
+
+    def close(self, trial: Trial, is_best: bool, seal: str) -> None:
+        run = self._runs[trial.id]
+        run.name = description.run_name(trial, is_best)
+        others = [tag for tag in run.tags or () if tag not in (*_EXIT_CODE, "best")]
+        run.tags = [*others, trial.status, *["best"] * is_best]
+        summary = description.outcome(trial, is_best)
+        if trial.results:
+            summary[legal_key(self._sweep.metric)] = trial.last(self._sweep.metric)
+        run.summary.update(summary)
+        self._finish(trial.id, trial.status, seal)
+
+    def conclude(self, seal: str) -> None:
+        import wandb
+
+        sweep = self._sweep
+        config = {"metric": sweep.metric, "mode": sweep.mode, "versions": sweep.versions}
+        run = self._init("", f"{sweep.name} summary", SUMMARY_JOB, config)
+        columns, rows = description.leaderboard(sweep)
+        with self._staging_in(Path(run.dir).parent):
+            run.log({"leaderboard": wandb.Table(columns=[*columns], data=_uniform(rows))})
+        best, status = description.winner(sweep), description.sweep_status(sweep)
+        run.summary.update(
+            {
+                "status": status,
+                "trials": len(sweep.trials),
+                "best_trial": best and best.id,
+                "best_run_id": best and run_id(sweep, best.id),
+                legal_key(f"best_{sweep.metric}"): best and best.last(sweep.metric),
+                "best_config": best and redact(best.config),
+            }
+        )
+        self._url = run.url
+        self._finish("", status, seal)
+
+    def where(self) -> str:
+        if not self._offline:
+            return f"W&B: {redact(self._url) or f'group {self._group} of project {self._project}'}"
+        folder = shlex.quote(str(self._folder))
+        upload = f"wandb sync {folder}/wandb/offline-run-*"
+        return f"W&B runs are offline. To upload them: wandb login && {upload}"
+
+    def _init(self, trial_id: str, name: str, job: str, config: dict[str, Any]) -> Any:
+        import wandb
+
+        key = run_id(self._sweep, trial_id)
+        (self._seals / key).unlink(missing_ok=True)
+        if self._offline and (old := self._offline_folders.pop(key, None)):
+            shutil.rmtree(old)
+        settings = wandb.Settings(
+            console="off",  # one process has many runs, and its output belongs to none of them
+            silent=True,
+            disable_git=True,
+            disable_code=True,
+            symlink=False,
+            # These would describe the driver, not the trial, and cost time in every run.
+            x_disable_meta=True,
+            x_disable_stats=True,
+            x_disable_machine_info=True,
+            x_save_requirements=False,
+            init_timeout=self.patience,
+            finish_timeout=self.patience,
+            finish_timeout_raises=True,
+        )
+        run = self._runs[trial_id] = wandb.init(
+            id=key,
+            name=name,
+            project=self._project,
+            entity=self._settings.entity,
+            group=self._group,
+            job_type=job,
+            tags=redact(self._settings.tags) or None,
+            config=config,
+            allow_val_change=True,
+            dir=self._folder,
+            mode="offline" if self._offline else "online",
+            resume=None if self._offline else "allow",
+            reinit="create_new",
+            settings=settings,
+        )
+        if self._offline:
+            self._offline_folders[key] = Path(run.dir).parent
+        return run
+
+    def _finish(self, trial_id: str, status: str, seal: str) -> None:
+        run = self._runs.pop(trial_id)
+        artifacts = Path(run.dir).parent / "artifacts"
+        run.finish(exit_code=_EXIT_CODE[status])
+        if not self._offline:
+            shutil.rmtree(artifacts, ignore_errors=True)
+        (self._seals / run_id(self._sweep, trial_id)).write_text(f"{self._place} {seal}")
+
+    @contextlib.contextmanager
+    def _staging_in(self, folder: Path) -> Iterator[None]:
+        """Keeps an offline table with its run. W&B would leave it in the user's home."""
+        if not self._offline or "WANDB_DATA_DIR" in os.environ:
+            yield
+            return
+        os.environ["WANDB_DATA_DIR"] = str(folder)
+        try:
+            yield
+        finally:
+            del os.environ["WANDB_DATA_DIR"]
+
+
+def _legal_name(name: str) -> str:
+    """What a group, an artifact and a report's filter all accept."""
+    legal = re.sub(r"[^A-Za-z0-9_.-]", "_", name)
+    return name if legal == name and len(name) <= 50 else f"{legal[:43]}-{digest(name)[:6]}"
+
+
+def _uniform(rows: list[list[Any]]) -> list[list[Any]]:
+    """A W&B table takes one type a column, so all but the columns of numbers become text."""
+    numeric = [
+        all(cell is None or type(cell) in (int, float) for cell in column)
+        for column in zip(*rows, strict=True)
+    ]
+    return [
+        [
+            cell if is_numeric or cell is None else description.text(cell)
+            for cell, is_numeric in zip(row, numeric, strict=True)
+        ]
+        for row in rows
+    ]
