@@ -13,6 +13,7 @@ from tune_rl.tracking.keys import finite_numbers, legal_key
 from tune_rl.tracking.tracker import COUNT_KEY, STEP_KEY, Row
 
 LEARNING_RATE_KEY = "learning_rate"
+EPSILONS = "info/epsilon_per_worker/"
 _CUR_LR = "/learner_stats/cur_lr"
 _NAME_LENGTH = 60
 

@@ -1,5 +1,6 @@
 """A sweep in MLflow: a parent run, and under it one run for each trial."""
 
+import contextlib
 import functools
 import math
 import re
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from tune_rl.errors import ConfigError
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.values import redact
-from tune_rl.tracking import description, mlflow_store
+from tune_rl.tracking import description, mlflow_pages, mlflow_store
 from tune_rl.tracking.description import milliseconds
 from tune_rl.tracking.files import write_json
 from tune_rl.tracking.keys import legal_key
@@ -31,7 +32,6 @@ _STATUS = {
     "interrupted": "KILLED",
 }
 _MAX_VALUE_LENGTH = 6000
-_LEADERS_SHOWN = 5
 
 
 class MLflowTracker:
@@ -44,6 +44,7 @@ class MLflowTracker:
         self._tags = {legal_key(key): redact(value) for key, value in settings.tags.items()}
         self._run_ids: dict[str, str] = {}  # by trial id; the parent's is under ""
         self._replayed: set[str] = set()
+        self._has_view = False
         self.label = f"MLflow at {redact(self._uri)}"
         # A local store does not hang, but making one on a busy machine takes a while.
         self.patience = settings.timeout or (120.0 if self._is_local else 30.0)
@@ -114,6 +115,7 @@ class MLflowTracker:
 
     def log(self, trial: Trial, rows: list[Row]) -> None:
         from mlflow.entities import Metric
+        from mlflow.exceptions import MlflowException
 
         metrics = [
             Metric(key, float(value), row.time_ms, row.step)
@@ -121,6 +123,11 @@ class MLflowTracker:
             for key, value in row.values.items()
         ]
         self._client.log_batch(self._run_ids[trial.id], metrics, synchronous=True)
+        if not self._has_view:  # only now is it known which series there are
+            view = mlflow_pages.saved_view(self._sweep, self._run_ids[""], list(rows[-1].values))
+            self._has_view = True  # a user may log runs and yet not be allowed to tag experiments
+            with contextlib.suppress(MlflowException):
+                self._client.set_experiment_tag(self._experiment, *view)
 
     def attach(self, trial: Trial, files: Files) -> None:
         run_id = self._run_ids[trial.id]
@@ -166,7 +173,7 @@ class MLflowTracker:
             self._client, run_id, _STATUS[status], milliseconds(sweep.last_time)
         )
         tags = {
-            _NOTE: self._note(best, columns, rows),
+            _NOTE: mlflow_pages.note(sweep, best, self._experiment, self._run_ids, _MAX_VALUE_LENGTH),
             "mlflow.loggedArtifacts": [{"path": "leaderboard.json", "type": "table"}],
             "tune_rl.status": status,
             "tune_rl.metric": f"{sweep.metric} ({sweep.mode})",
@@ -177,12 +184,16 @@ class MLflowTracker:
         self._write("", tags)
 
     def where(self) -> str:
-        if self._uri.startswith("http"):
-            page = f"#/experiments/{self._experiment}/runs/{self._run_ids['']}"
-            return f"MLflow: {redact(self._uri).replace('***@', '').rstrip('/')}/{page}"
+        uri, page = redact(self._uri), mlflow_pages.view_link(self._experiment, self._sweep)
+        if uri.startswith("http"):
+            return f"MLflow dashboard: {uri.replace('***@', '').rstrip('/')}/{page}"
         if self._is_served:
-            return f"MLflow: run {self._run_ids['']} at {redact(self._uri)}"
-        return f"MLflow dashboard: mlflow ui --backend-store-uri {shlex.quote(redact(self._uri))}"
+            return f"MLflow: run {self._run_ids['']} at {uri}"
+        # The link matters: MLflow's own first page is about language models, and shows no runs.
+        return (
+            f"MLflow dashboard: mlflow ui --backend-store-uri {shlex.quote(uri)}\n"
+            f"  then open http://127.0.0.1:5000/{page}"
+        )
 
     def _find_experiment(self, name: str) -> str | None:
         experiment = self._client.get_experiment_by_name(name)
@@ -206,8 +217,7 @@ class MLflowTracker:
             database = Path(self._uri.removeprefix(SQLITE).partition("?")[0])
             home = database.parent if self._is_local else self._folder
             location = (home / "mlartifacts").as_uri()
-        # Without this tag the dashboard opens on its pages for language models.
-        kind = {"mlflow.experimentKind": "custom_model_development"}
+        kind = {"mlflow.experimentKind": "custom_model_development"}  # not a language model's
         return str(self._client.create_experiment(name, location, kind))
 
     def _create_run(self, trial_id: str, name: str, time: float, tags: dict[str, str]) -> None:
@@ -239,31 +249,3 @@ class MLflowTracker:
         if shown and shown.value != value and math.isfinite(value):
             time = max(milliseconds(trial.results[-1].time), shown.timestamp + 1)
             self._client.log_metric(run_id, key, value, time, shown.step, synchronous=True)
-
-    def _note(self, best: Trial | None, columns: list[str], rows: list[list[Any]]) -> str:
-        """The parent run's description, in Markdown: the winner and the top of the leaderboard."""
-
-        def link(trial_id: str, label: str, page: str = "") -> str:
-            run = f"#/experiments/{self._experiment}/runs/{self._run_ids[trial_id]}"
-            return f"[{_markdown(label)}]({run}{page})"
-
-        lead = "No trial has finished with a value of the metric."
-        if best:
-            value = f"{_markdown(self._sweep.metric)} {best.last(self._sweep.metric):.4g}"
-            lead = (
-                f"**Best trial:** {link(best.id, description.run_name(best))}, with {value}. "
-                f"See its {link(best.id, 'curves and schedules', '/model-metrics')} and its "
-                f"{link(best.id, 'checkpoints', '/artifacts')}."
-            )
-        lines = [lead, "", "|".join(map(_markdown, columns)), "|".join("---" for _ in columns)]
-        for rank, trial_id, *rest in rows[:_LEADERS_SHOWN]:
-            cells = [
-                "" if cell is None else _markdown(description.brief(cell)[:40]) for cell in rest
-            ]
-            lines.append("|".join([str(rank), link(trial_id, trial_id), *cells]))
-        return "\n".join(lines)
-
-
-def _markdown(text: str) -> str:
-    """`text`, such that Markdown shows it as it is."""
-    return re.sub(r"[^A-Za-z0-9 .=-]", lambda found: f"&#{ord(found[0])};", text)

@@ -26,7 +26,6 @@ from tune_rl.tracking.wandb_tracker import (
 
 _RUNS_SHOWN = 50
 _LEADERS_SHOWN = 10
-_EPSILONS = "info/epsilon_per_worker/"
 _RETURNS = "info/return_per_worker/"
 _PAGE_WIDTH, _PANEL_HEIGHT = 24, 9  # in cells of a report's grid
 
@@ -152,7 +151,7 @@ class _Page:
         return self._curves(*rates, *self._under("config/"))
 
     def _epsilons(self) -> list[Any]:
-        epsilons, returns = self._under(_EPSILONS), self._under(_RETURNS)
+        epsilons, returns = self._under(description.EPSILONS), self._under(_RETURNS)
         if not epsilons:
             return []
         panels = [
