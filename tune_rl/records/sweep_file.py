@@ -148,6 +148,8 @@ class SweepSettings(Section):
             name = self.scheduler.type
             if self.searcher != "random":
                 raise ConfigError(f"searcher: {name} does its own search. Leave searcher out.")
+            if self.max_concurrent_trials:
+                raise ConfigError(f"max_concurrent_trials: all of {name}'s trials take turns.")
             if self.checkpoint_interval:
                 raise ConfigError(f"checkpoint_interval: {name} saves at scheduler.interval.")
             if self.config.get("config_schedule"):

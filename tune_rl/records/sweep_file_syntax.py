@@ -121,7 +121,8 @@ def _check_events(text: str) -> None:
     depth = 0
     for event in yaml.parse(text, Loader=yaml.BaseLoader):
         if tag := getattr(event, "tag", None):
-            raise _line_error(text, event.start_mark.line, f"the tag {tag!r} is not allowed.")
+            line = event.start_mark.line if event.start_mark else 0
+            raise _line_error(text, line, f"the tag {tag!r} is not allowed.")
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:

@@ -114,6 +114,11 @@ class Pbt(PopulationBasedTraining):
         super().on_trial_add(tune_controller, trial)
         self._align(trial, self._standing(trial)[0])
 
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        # A custom metric may be missing at first. That is no score yet, not an error.
+        result = {str(self._metric): math.nan} | result
+        return super().on_trial_result(tune_controller, trial, result)
+
     def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
         self._give_back_checkpoints(ending=trial)
 
@@ -182,7 +187,8 @@ class Pbt(PopulationBasedTraining):
         """The steps and the score (higher is better) of the trial's latest checkpoint."""
         saved = trial.latest_checkpoint_result
         metrics = saved.metrics if saved else {}
-        score = (metrics if self._metric in metrics else flatten_dict(metrics)).get(self._metric)
+        name = str(self._metric)
+        score = (metrics if name in metrics else flatten_dict(metrics)).get(name)
         signed = math.nan if score is None else self._metric_op * score
         return metrics.get("timesteps_total", 0), signed
 

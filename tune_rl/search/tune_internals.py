@@ -22,6 +22,12 @@ def start_from(trial: Trial, checkpoint: Checkpoint, metrics: dict[str, Any]) ->
     _manager(trial)._latest_checkpoint_result = _TrainingResult(checkpoint, metrics)
 
 
+def use_folder(trial: Any, name: str, last_checkpoint_number: int) -> None:
+    """Makes a new trial save in the folder `name`, after the checkpoints that are there."""
+    trial.relative_logdir = trial.storage.trial_dir_name = name
+    trial.storage.current_checkpoint_index = last_checkpoint_number
+
+
 def withhold(trial: Trial, saved: Any) -> bool:
     """Puts one of the trial's checkpoints out of reach of `num_to_keep`, if it is not already."""
     tracked = _manager(trial)._checkpoint_results

@@ -1,0 +1,51 @@
+import runpy
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from tune_rl import run_sweep
+from tune_rl.config import CONFIG_CLASSES
+from tune_rl.records.sweep_file import read_sweep_file
+
+SEARCHES = Path(__file__).parent.parent / "searches"
+FILES = sorted(SEARCHES.glob("*.yaml"))
+
+
+def test_every_algorithm_has_a_ready_sweep():
+    assert {read_sweep_file(file).algorithm for file in FILES} == set(CONFIG_CLASSES)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
+def test_a_ready_sweep_runs_on_a_tiny_budget(local_ray, tmp_path, file):
+    settings = read_sweep_file(file)
+    tiny = {
+        "timesteps": 2048,
+        "trials": 1 if settings.grid else 2,
+        "scheduler": settings.scheduler.type,
+        "config": settings.config | {"timesteps_per_iteration": 1024, "evaluation_duration": 1},
+    }
+    if file.name != "demo.yaml":
+        tiny["tracking"] = {"mlflow": False}
+    summary = run_sweep(file, tmp_path, progress=False, **tiny)
+    assert summary["best"]["timesteps_total"] > 0
+    assert {trial["status"] for trial in summary["trials"]} <= {"finished", "pruned"}
+    assert (tmp_path / "mlflow.db").exists() == (file.name == "demo.yaml")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("script", "last_words"),
+    [("tune_run_apex.py", "Its checkpoint: "), ("tune_run_pbt.py", "Score of the replay: ")],
+)
+def test_a_script_runs_on_a_tiny_budget(
+    local_ray, tmp_path, monkeypatch, capsys, script, last_words
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [script, "4000", "2"])
+    handler = signal.getsignal(signal.SIGINT)
+    runpy.run_path(str(SEARCHES / script))
+    signal.signal(signal.SIGINT, handler)
+    assert last_words in capsys.readouterr().out

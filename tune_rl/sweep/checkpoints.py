@@ -1,0 +1,77 @@
+"""Decides when trials save, and which of their checkpoints stay."""
+
+import contextlib
+import math
+import time
+from typing import Any
+
+from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.utils import flatten_dict
+
+from tune_rl.records.history import Sweep
+from tune_rl.search.tune_internals import forget_checkpoints
+from tune_rl.sweep.trial_source import tune_checkpoint
+
+_MAX_SECONDS_UNSAVED = 300
+
+
+class CheckpointKeeper(tune.Callback):
+    """Keeps each trial's latest and best checkpoints, and any that another trial starts from.
+
+    Tune's `num_to_keep` would rewrite the state of the whole sweep at every checkpoint. With no
+    `interval`, the scheduler does the saving, and lends checkpoints.
+    """
+
+    def __init__(self, interval: int | None, metric: str, mode: str, past: Sweep | None) -> None:
+        self._interval = interval
+        self._metric = "score" if metric == "score_auc" else metric
+        self._sign = 1 if mode == "max" else -1
+        self._past = past
+        self._kept: dict[str, list[tuple[float, Any]]] = {}
+        self._last_save: dict[str, tuple[int, float]] = {}  # steps, and clock time
+
+    def on_trial_start(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
+        saved = trial.latest_checkpoint_result
+        steps = saved.metrics["timesteps_total"] if saved else 0
+        self._last_save[trial.trial_id] = (steps, time.monotonic())
+        if trial.trial_id not in self._kept:
+            before = self._past.trials.get(trial.trial_id) if self._past else None
+            storage: Any = trial.storage
+            self._kept[trial.trial_id] = [
+                (old.result.value(self._metric), tune_checkpoint(old, storage.storage_filesystem))
+                for old in (before.checkpoints if before else [])
+            ]
+
+    def on_trial_result(
+        self, iteration: int, trials: Any, trial: Trial, result: dict[str, Any], **info: Any
+    ) -> None:
+        if self._interval:
+            steps, then = self._last_save[trial.trial_id]
+            due = result["timesteps_total"] // self._interval > steps // self._interval
+            if due or time.monotonic() - then > _MAX_SECONDS_UNSAVED:
+                result["should_checkpoint"] = True
+
+    def on_checkpoint(
+        self, iteration: int, trials: Any, trial: Trial, checkpoint: tune.Checkpoint, **info: Any
+    ) -> None:
+        result = trial.last_result
+        self._last_save[trial.trial_id] = (result["timesteps_total"], time.monotonic())
+        flat = result if self._metric in result else flatten_dict(result)
+        score = flat.get(self._metric, math.nan)
+        kept = [entry for entry in self._kept[trial.trial_id] if entry[1].path != checkpoint.path]
+        kept.append((score, checkpoint))
+        best = max(reversed(kept), key=lambda entry: self._merit(entry[0]))[1]
+        needed = {checkpoint.path, best.path}
+        if not self._interval:
+            others = [other for other in trials if other is not trial and not other.is_finished()]
+            needed |= {other.checkpoint.path for other in others if other.checkpoint}
+        self._kept[trial.trial_id] = [entry for entry in kept if entry[1].path in needed]
+        for _, old in kept:
+            if old.path not in needed:
+                with contextlib.suppress(OSError):  # at worst it takes up space
+                    old.filesystem.delete_dir(old.path)
+        forget_checkpoints(trial)
+
+    def _merit(self, score: float) -> float:
+        return self._sign * score if math.isfinite(score) else -math.inf

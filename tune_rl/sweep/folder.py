@@ -1,0 +1,143 @@
+"""A sweep's folder: who may write to it, whether it is whole, and what it holds at the end."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from tune_rl.checkpoint import copy_checkpoint
+from tune_rl.errors import ConfigError
+from tune_rl.records.history import Sweep
+from tune_rl.records.journal import JOURNAL_FILE
+from tune_rl.records.reader import JournalReader
+from tune_rl.records.summary import SUMMARY_FILE, best_checkpoint, best_trial, write_summary
+from tune_rl.records.sweep_file import (
+    FORMAT_VERSION,
+    SWEEP_FILE,
+    SweepSettings,
+    read_saved,
+    read_saved_sweep,
+    write_json,
+)
+from tune_rl.records.values import redact
+from tune_rl.search.tune_internals import open_storage
+from tune_rl.sweep.history import config_with_history
+from tune_rl.sweep.trial_source import checkpoint_number, tune_checkpoint
+
+TRIALS = "trials"
+BEST = "best"
+BEST_CONFIG = "best_config.json"
+
+
+@dataclass
+class SweepFolder:
+    path: Path
+    settings: SweepSettings
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:8])
+    extensions: dict[str, int] = field(default_factory=dict)  # trial id -> steps to extend it to
+
+    @classmethod
+    @contextmanager
+    def claim(cls, out: str | os.PathLike[str], settings: SweepSettings) -> Iterator[Self]:
+        """Locks a folder for a new sweep. It holds one only after `save`."""
+        if "://" in str(out):
+            raise ConfigError("out: must be a local folder. For a URI, use the `storage` key.")
+        path = Path(out).expanduser().resolve()
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ConfigError(f"Cannot make the folder {out}: {error.strerror}.") from None
+        with _locked(path):
+            for name in (SWEEP_FILE, JOURNAL_FILE, SUMMARY_FILE, TRIALS, BEST, BEST_CONFIG):
+                if (path / name).exists():
+                    raise ConfigError(
+                        f"{out} already holds a sweep's files ({name}). Choose another folder, "
+                        f"or go on with: tune-rl resume {out}"
+                    )
+            yield cls(path, settings)
+
+    @classmethod
+    @contextmanager
+    def open(cls, folder: str | os.PathLike[str]) -> Iterator[Self]:
+        """Locks the folder of an existing sweep."""
+        path = Path(folder).expanduser().resolve()
+        settings = read_saved_sweep(path)
+        with _locked(path):
+            saved = read_saved(path)
+            yield cls(path, settings, saved["id"], saved["extensions"])
+
+    def save(self) -> None:
+        settings = self.settings.to_dict() | {"tracking": redact(self.settings.tracking)}
+        saved = {"format": FORMAT_VERSION, "id": self.id, "extensions": self.extensions}
+        write_json(self.path / SWEEP_FILE, saved | {"settings": settings})
+
+    def part(self, name: str, settings: SweepSettings) -> Self:
+        """A subfolder with a journal of its own, under this folder's lock."""
+        return type(self)(self.path / name, settings, f"{self.id}-{name}")
+
+    @property
+    def storage(self) -> tuple[str, str]:
+        """Tune's `storage_path` and `name`. Other sweeps may use the same remote storage."""
+        if self.settings.storage:
+            return self.settings.storage, f"tune-rl-{self.id}"
+        return str(self.path), TRIALS
+
+    def check_storage(self) -> None:
+        if self.settings.storage:
+            try:
+                filesystem, path = open_storage(self.settings.storage)
+                filesystem.create_dir(f"{path}/{self.storage[1]}")
+            except (ValueError, OSError, ImportError) as error:
+                raise ConfigError(f"storage: cannot use {self.storage[0]!r}: {error}") from None
+
+    def read(self, keep_metrics: bool = False) -> Sweep:
+        """What has been done so far. Refuses a journal that has lost some of it."""
+        journal = self.path / JOURNAL_FILE
+        sweep = Sweep(self.path)
+        if journal.exists():
+            reader = JournalReader(self.path, keep_metrics)
+            reader.refresh()
+            sweep = reader.sweep
+        lost = not sweep.id and (self.path / SUMMARY_FILE).exists()
+        for checkpoint in (self.path / TRIALS).glob("*/checkpoint_*"):
+            trial = sweep.trials.get(checkpoint.parent.name)
+            known = max(map(checkpoint_number, trial.saved), default=-1) if trial else -2
+            # A kill can come between a trial's save and the line that records it.
+            lost |= checkpoint_number(checkpoint.name) > known + 1
+        if lost:
+            raise ConfigError(
+                f"{journal} is missing or cut short: the folder holds work that it does not "
+                "record. Restore it from a copy, or run the sweep again in another folder."
+            )
+        return sweep
+
+    def write_outcome(self) -> dict[str, Any]:
+        """Writes best/, best_config.json and summary.json, and returns the summary."""
+        sweep = self.read()
+        if best := best_trial(sweep):
+            write_json(self.path / BEST_CONFIG, config_with_history(best))
+            if saved := best_checkpoint(sweep, best):
+                filesystem = open_storage(self.storage[0])[0]
+                with tune_checkpoint(saved, filesystem).as_directory() as local:
+                    copy_checkpoint(local, self.path / BEST)
+        return write_summary(sweep)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    lock = FileLock(path / ".lock", timeout=0)  # the system frees it if the process is killed
+    try:
+        lock.acquire()
+    except Timeout:
+        raise ConfigError(f"{path} is in use by another tune-rl process.") from None
+    except OSError as error:
+        raise ConfigError(f"Cannot write to {path}: {error.strerror}.") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,36 @@
+"""A trial's history of configs, as one config that a plain run replays."""
+
+import os
+from itertools import pairwise
+from typing import Any
+
+from tune_rl.config.dicts import flatten
+from tune_rl.errors import ConfigError, did_you_mean
+from tune_rl.records.history import Trial
+from tune_rl.records.reader import read_journal
+from tune_rl.records.summary import best_trial
+
+
+def replay_config(folder: str | os.PathLike[str], trial_id: str | None = None) -> dict[str, Any]:
+    """The config that trains as a trial did: by default, the best one.
+
+    Under PBT it starts as the trial's first donor did, and has each later mutation along the line
+    of donors in its `config_schedule`.
+    """
+    sweep = read_journal(folder)
+    if trial_id is not None and trial_id not in sweep.trials:
+        raise ConfigError(f"There is no trial {trial_id!r}.{did_you_mean(trial_id, sweep.trials)}")
+    trial = best_trial(sweep) if trial_id is None else sweep.trials[trial_id]
+    if trial is None:
+        raise ConfigError(f"No trial in {folder} has finished.")
+    return config_with_history(trial)
+
+
+def config_with_history(trial: Trial) -> dict[str, Any]:
+    history = trial.config_history()
+    schedule = []
+    for (_, earlier), (step, later) in pairwise(history):
+        before = flatten(earlier)
+        changed = {k: v for k, v in flatten(later).items() if k not in before or v != before[k]}
+        schedule.append([step, changed])
+    return history[0][1] | ({"config_schedule": schedule} if schedule else {})

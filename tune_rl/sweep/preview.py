@@ -1,0 +1,64 @@
+"""Checks a sweep and shows what it would do, without starting Ray."""
+
+from typing import Any
+
+import psutil
+
+from tune_rl.algorithms.lookup import get_trainer
+from tune_rl.config import config_class
+from tune_rl.errors import ConfigError
+from tune_rl.exploration import epsilons_at
+from tune_rl.records.sweep_file import SweepSettings
+from tune_rl.records.values import redact
+from tune_rl.schedules import schedule_value
+from tune_rl.search.checks import typical_values
+from tune_rl.search.halving import Asha
+from tune_rl.sweep.plan import Source, plan_sweep, scheduler_for, trial_config
+from tune_rl.sweep.samplers import RandomSampler
+
+_SHOWN_TRIALS = 20
+_MOMENTS = (0, 0.05, 0.25, 0.5, 0.75, 1)
+
+
+def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
+    """Raises ConfigError if the sweep cannot run. Otherwise returns what it would do.
+
+    The keys are `settings` (with defaults filled in), `total_trials`, `bundles` (one trial's
+    resources on this machine), `rungs` (ASHA's), `steps`, and `trials`: the first few, each with
+    its `values`, and its `lr` and its lowest and highest `epsilon` at those steps. Under Optuna
+    they are only examples.
+    """
+    settings = plan_sweep(sweep, overrides)
+    typical = _parsed(settings, typical_values(settings.ranges))
+    cpus = len(psutil.Process().cpu_affinity()) if psutil.LINUX else psutil.cpu_count()
+    scheduler, sampler = scheduler_for(settings), RandomSampler(settings)
+    steps = [round(moment * settings.timesteps) for moment in _MOMENTS]
+    numbers = range(min(settings.total_trials, _SHOWN_TRIALS))
+    return {
+        "settings": redact(settings.to_dict()),
+        "total_trials": settings.total_trials,
+        "cpus": cpus,
+        "bundles": get_trainer(settings.algorithm).resource_bundles(typical, cpus),
+        "rungs": scheduler.rungs if isinstance(scheduler, Asha) else [],
+        "steps": steps,
+        "trials": [_trial(settings, sampler.suggest(number, ""), steps) for number in numbers],
+    }
+
+
+def _parsed(settings: SweepSettings, values: dict[str, Any]) -> Any:
+    return config_class(settings.algorithm).parse(trial_config(settings, values), warn=False)
+
+
+def _trial(settings: SweepSettings, values: dict[str, Any], steps: list[int]) -> dict[str, Any]:
+    trial: dict[str, Any] = {"values": values, "lr": [], "epsilon": [], "error": None}
+    try:
+        parsed = _parsed(settings, values)
+    except ConfigError as error:  # values that are valid one by one can clash
+        return trial | {"error": str(error)}
+    for step in steps:
+        config = parsed.at_step(step)
+        trial["lr"].append(schedule_value(config.lr_schedule, config.lr, step))
+        if exploration := getattr(config, "exploration_config", None):
+            epsilons = epsilons_at(exploration, config.num_sampling_envs, step)
+            trial["epsilon"].append([float(epsilons.min()), float(epsilons.max())])
+    return trial

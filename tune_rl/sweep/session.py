@@ -1,0 +1,170 @@
+"""One call of `tune.run`, with Ray started for it and Tune's own output turned off."""
+
+import logging
+import os
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import TrialScheduler
+from ray.tune.utils import flatten_dict
+
+from tune_rl.algorithms.lookup import get_trainer
+from tune_rl.errors import ConfigError, ConfigWarning, did_you_mean
+from tune_rl.records.history import Sweep
+from tune_rl.sweep.checkpoints import CheckpointKeeper
+from tune_rl.sweep.folder import TRIALS, SweepFolder
+from tune_rl.sweep.progress import Progress
+from tune_rl.sweep.trial_source import Start, TrialSource
+from tune_rl.tracking import JournalCallback
+from tune_rl.workers.cluster import ensure_ray
+
+_TUNE_SETTINGS = {
+    # The journal is the record. Tune's loggers cost more than all else that the driver does with
+    # a result, and its snapshots of the whole sweep grow with the number of trials.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
+    "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # TrialSource sets the pace
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a custom metric may come only later
+    "RAY_AIR_NEW_OUTPUT": "0",
+}
+# Tune's warnings are about settings that a sweep file does not have.
+_LOG_LEVELS = {"ray.tune": logging.ERROR, "ray.tune.tune": logging.CRITICAL}
+
+
+@dataclass
+class Session:
+    """Runs trials into a folder, on a Ray that is up."""
+
+    folder: SweepFolder
+    joined: bool  # the cluster is someone else's, and may grow
+    progress: bool
+
+    def run(
+        self,
+        starts: Iterable[Start],
+        count: int,
+        *,
+        past: Sweep,
+        stopper: Callable[[str, dict[str, Any]], bool],
+        scheduler: TrialScheduler | None = None,
+        trackers: Sequence[tune.Callback] = (),
+        on_end: Callable[[Trial, bool], None] | None = None,
+    ) -> bool:
+        """Returns False if the time budget ran out. Ctrl-C raises KeyboardInterrupt."""
+        settings = self.folder.settings
+        population = scheduler is not None and settings.scheduler.is_population
+        source = TrialSource(
+            iter(starts),
+            count,
+            settings.max_retries,
+            count if population else settings.max_concurrent_trials,
+            spare_cpus=1 if self.joined else 0,  # a waiting trial makes an autoscaler add nodes
+            on_end=on_end,
+        )
+        interval = settings.checkpoint_interval or max(settings.timesteps // 10, 1)
+        callbacks = [
+            JournalCallback(
+                self.folder.path,
+                name=settings.name,
+                metric=settings.metric,
+                mode=settings.mode,
+                resumable=True,
+            ),
+            CheckpointKeeper(
+                None if population else interval, settings.metric, settings.mode, past
+            ),
+        ]
+        guard = _MetricGuard(settings.metric, stopper)
+        storage_path, name = self.folder.storage
+        with _tune_as_a_library(), ExitStack() as stack:
+            if self.progress:
+                callbacks.append(stack.enter_context(Progress(self.folder.path, settings, count)))
+            tune.run(
+                get_trainer(settings.algorithm),
+                name=name,
+                storage_path=storage_path,
+                search_alg=source,
+                scheduler=scheduler,
+                metric=settings.metric,
+                mode=settings.mode,
+                stop=guard,
+                time_budget_s=settings.time_budget_s,
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=True),
+                callbacks=[*callbacks, *trackers],
+                reuse_actors=True,
+                raise_on_failed_trial=False,
+                verbose=0,
+            )
+        for snapshot in (self.folder.path / TRIALS).glob("experiment_state-*.json"):
+            snapshot.unlink()  # large, full of pickles, and never read
+        if guard.error:
+            raise guard.error
+        if not source.is_finished():
+            raise KeyboardInterrupt  # Tune took the signal, and returned
+        return source.completed
+
+
+class _MetricGuard(tune.Stopper):
+    """Wraps a stopper, and ends the whole sweep if its first result lacks the metric."""
+
+    def __init__(self, metric: str, stopper: Callable[[str, dict[str, Any]], bool]) -> None:
+        self._unchecked = None if metric.startswith("custom_metrics/") else metric
+        self._stopper = stopper
+        self.error: ConfigError | None = None
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        metric, self._unchecked = self._unchecked, None
+        if metric and not isinstance((flat := flatten_dict(result)).get(metric), Real):
+            hint = did_you_mean(metric, (key for key in flat if isinstance(flat[key], Real)))
+            self.error = ConfigError(f"metric: trials report no number {metric!r}.{hint}")
+        return self._stopper(trial_id, result)
+
+    def stop_all(self) -> bool:
+        return self.error is not None
+
+
+@contextmanager
+def session(folder: SweepFolder, address: str | None, progress: bool) -> Iterator[Session]:
+    """Joins Ray or starts it, and in that case stops it afterwards."""
+    was_up = ray.is_initialized()
+    started = ensure_ray(address)
+    try:
+        if not folder.settings.storage and sum(node["Alive"] for node in ray.nodes()) > 1:
+            warnings.warn(
+                f"The cluster has several nodes. Unless all of them mount {folder.path}, "
+                "set `storage` in the sweep file.",
+                ConfigWarning,
+                stacklevel=2,
+            )
+        yield Session(folder, not started, progress)
+    finally:
+        if not was_up:
+            ray.shutdown()
+
+
+@contextmanager
+def _tune_as_a_library() -> Iterator[None]:
+    """Applies our settings to Tune, and afterwards leaves the process as it was."""
+    with ExitStack() as stack:
+        for name, value in _TUNE_SETTINGS.items():
+            if name not in os.environ:
+                os.environ[name] = value
+                stack.callback(os.environ.pop, name)
+        for name, level in _LOG_LEVELS.items():
+            logger = logging.getLogger(name)
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(level)
+        # Tune's handler stays in place after a run, and would swallow the next Ctrl-C.
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
+        yield
