@@ -2,8 +2,10 @@
 
 import json
 import math
+from itertools import pairwise
 from typing import Any
 
+from tune_rl.config.dicts import flatten
 from tune_rl.records.history import Checkpoint, Sweep, Trial
 from tune_rl.records.values import redact
 
@@ -45,6 +47,17 @@ def best_checkpoint(sweep: Sweep, trial: Trial) -> Checkpoint | None:
         key=lambda checkpoint: _merit(checkpoint.result.value(metric), sweep.mode),
         default=None,
     )
+
+
+def config_with_history(trial: Trial) -> dict[str, Any]:
+    """The trial's first config, with each later change along its donors in `config_schedule`."""
+    history = trial.config_history()
+    schedule = []
+    for (_, earlier), (step, later) in pairwise(history):
+        before = flatten(earlier)
+        changed = {k: v for k, v in flatten(later).items() if k not in before or v != before[k]}
+        schedule.append([step, changed])
+    return history[0][1] | ({"config_schedule": schedule} if schedule else {})
 
 
 def summarize(sweep: Sweep) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from tune_rl.records.sweep_file_ranges import KINDS, Range
 from tune_rl.records.sweep_file_syntax import MAX_DEPTH, read_data, too_deep
 
 SWEEP_FILE = "sweep.json"
+CONFIRM_FILE = "confirm.json"
 FORMAT_VERSION = 1
 MAX_TRIALS = 10_000
 

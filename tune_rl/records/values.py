@@ -1,5 +1,6 @@
 """Turns configs and results into data that is safe to write down and to show."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from numbers import Integral, Real
@@ -94,3 +95,14 @@ def redact(value: Any) -> Any:
     if isinstance(value, list):
         return [redact(item) for item in value]
     return value
+
+
+def number(value: Any) -> str:
+    """A value as a table shows it."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "-"
+    if not isinstance(value, float):
+        return str(value)
+    if abs(value) >= 10:
+        return f"{value:,.1f}"
+    return f"{value:.3g}" if abs(value) >= 0.001 or not value else f"{value:.1e}"

@@ -14,18 +14,17 @@ from tune_rl.analysis.statistics import (
 from tune_rl.config import config_class
 from tune_rl.errors import ConfigError, did_you_mean
 from tune_rl.records.history import Sweep, Trial
-from tune_rl.records.sweep_file import SweepSettings, write_json
+from tune_rl.records.summary import config_with_history
+from tune_rl.records.sweep_file import CONFIRM_FILE, SweepSettings, write_json
 from tune_rl.records.values import redact
 from tune_rl.search import stop_when
 from tune_rl.sweep.folder import TRIALS, SweepFolder
-from tune_rl.sweep.history import config_with_history
 from tune_rl.sweep.plan import check_runnable, trial_config
 from tune_rl.sweep.recall import has_ended, restart
 from tune_rl.sweep.session import session
 from tune_rl.sweep.trial_source import Start
 from tune_rl.sweep.verbs import top_trials
 
-CONFIRM_FILE = "confirm.json"
 FORMAT_VERSION = 1
 DEFAULT = "default"
 MIN_SEEDS = 2

@@ -15,7 +15,13 @@ from tune_rl.errors import ConfigError
 from tune_rl.records.history import Sweep
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import JournalReader
-from tune_rl.records.summary import SUMMARY_FILE, best_checkpoint, best_trial, write_summary
+from tune_rl.records.summary import (
+    SUMMARY_FILE,
+    best_checkpoint,
+    best_trial,
+    config_with_history,
+    write_summary,
+)
 from tune_rl.records.sweep_file import (
     FORMAT_VERSION,
     SWEEP_FILE,
@@ -26,7 +32,6 @@ from tune_rl.records.sweep_file import (
 )
 from tune_rl.records.values import redact
 from tune_rl.search.tune_internals import open_storage
-from tune_rl.sweep.history import config_with_history
 from tune_rl.sweep.trial_source import checkpoint_number, tune_checkpoint
 
 TRIALS = "trials"

@@ -1,14 +1,11 @@
 """A trial's history of configs, as one config that a plain run replays."""
 
 import os
-from itertools import pairwise
 from typing import Any
 
-from tune_rl.config.dicts import flatten
 from tune_rl.errors import ConfigError, did_you_mean
-from tune_rl.records.history import Trial
 from tune_rl.records.reader import read_journal
-from tune_rl.records.summary import best_trial
+from tune_rl.records.summary import best_trial, config_with_history
 
 
 def replay_config(folder: str | os.PathLike[str], trial_id: str | None = None) -> dict[str, Any]:
@@ -24,13 +21,3 @@ def replay_config(folder: str | os.PathLike[str], trial_id: str | None = None) -
     if trial is None:
         raise ConfigError(f"No trial in {folder} has finished.")
     return config_with_history(trial)
-
-
-def config_with_history(trial: Trial) -> dict[str, Any]:
-    history = trial.config_history()
-    schedule = []
-    for (_, earlier), (step, later) in pairwise(history):
-        before = flatten(earlier)
-        changed = {k: v for k, v in flatten(later).items() if k not in before or v != before[k]}
-        schedule.append([step, changed])
-    return history[0][1] | ({"config_schedule": schedule} if schedule else {})

@@ -13,19 +13,10 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from tune_rl.records.sweep_file import SweepSettings
+from tune_rl.records.values import number
 from tune_rl.search.domains import look_up
 
 _LEADERBOARD_ROWS = 10
-
-
-def number(value: Any) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return "-"
-    if not isinstance(value, float):
-        return str(value)
-    if abs(value) >= 10:
-        return f"{value:,.1f}"
-    return f"{value:.3g}" if abs(value) >= 0.001 or not value else f"{value:.1e}"
 
 
 @dataclass
