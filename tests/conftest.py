@@ -42,3 +42,19 @@ def local_ray():
 
     if not ray.is_initialized():
         ray.init(address="local", num_cpus=2, include_dashboard=False, object_store_memory=2**29)
+
+
+@pytest.fixture
+def build(request):
+    """Builds a small trainer, with Ray if it needs it, and stops it after the test."""
+    from tests.trainers import small
+    from tune_rl import get_trainer
+
+    def built(algorithm, /, **changes):
+        if changes.get("num_workers") or changes.get("num_learners"):
+            request.getfixturevalue("local_ray")
+        trainer = get_trainer(algorithm)(config=small(algorithm, **changes))
+        request.addfinalizer(trainer.stop)
+        return trainer
+
+    return built

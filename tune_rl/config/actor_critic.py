@@ -63,20 +63,15 @@ class A2CConfig(ActorCriticConfig):
         return learners if learners > 1 else 0
 
     @property
-    def minibatch_size(self) -> int | None:
-        """Rows in one update; `None` is the whole batch."""
-        return None
-
-    @property
-    def epochs(self) -> int:
-        return 1
+    def minibatch_size(self) -> int:
+        return self.train_batch_size
 
     def check(self) -> None:
         if self.num_gpus > 1 and self.num_gpus % 1:
             raise ConfigError(f"num_gpus: above 1 it must be whole, got {self.num_gpus}.")
         if self.num_gpus and self.num_learners not in (1, self.num_gpus):
             raise ConfigError("num_learners: with GPUs there is one learner on each; leave it out.")
-        rows = self.minibatch_size or self.train_batch_size
+        rows = self.minibatch_size
         if rows < self.num_learner_actors:
             raise ConfigError(
                 f"num_learners: {self.num_learner_actors} learners cannot split {rows} rows."
@@ -122,10 +117,6 @@ class PPOConfig(A2CConfig):
     @property
     def minibatch_size(self) -> int:
         return self.sgd_minibatch_size
-
-    @property
-    def epochs(self) -> int:
-        return self.num_sgd_iter
 
     def check(self) -> None:
         super().check()

@@ -1,0 +1,1 @@
+"""Compiled numerics, one kernel for each mathematical step."""

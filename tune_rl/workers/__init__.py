@@ -1,0 +1,1 @@
+"""Ray actors: rollout workers, replay shards and learners, and where they run."""

@@ -1,0 +1,70 @@
+"""Small trainers for tests, and ways to compare them."""
+
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+Q_LEARNING = ("dqn", "rainbow", "apex")
+ACTOR_CRITIC = ("ppo", "a2c", "impala")
+ALGORITHMS = (*Q_LEARNING, *ACTOR_CRITIC)
+BACKENDS = [
+    (algorithm, backend)
+    for algorithm in ALGORITHMS
+    for backend in ("compiled", "torch")
+    if (algorithm, backend) != ("rainbow", "compiled")
+]
+
+every_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
+every_backend = pytest.mark.parametrize(("algorithm", "backend"), BACKENDS)
+
+
+def small(algorithm, /, **changes):
+    """A config with 64 steps an iteration that learns from the first."""
+    config = {
+        "env": "CartPole-v1",
+        "seed": 0,
+        "num_workers": 0,
+        "num_envs_per_worker": 2,
+        "rollout_fragment_length": 8,
+        "train_batch_size": 32,
+        "timesteps_per_iteration": 64,
+        "evaluation_duration": 2,
+        "model": {"fcnet_hiddens": [16], **changes.pop("model", {})},
+    }
+    if algorithm in Q_LEARNING:
+        config |= {"learning_starts": 16, "buffer_size": 1000, "training_intensity": 4}
+    if algorithm == "ppo":
+        config |= {"sgd_minibatch_size": 16, "num_sgd_iter": 2}
+    return config | changes
+
+
+def learner_stats(result, policy_id="default_policy"):
+    return result["info"]["learner"][policy_id]["learner_stats"]
+
+
+def weights_of(trainer, policy_id="default_policy"):
+    return trainer.get_weights()[policy_id]
+
+
+def same(first, second):
+    """Whether two dicts of arrays are equal bit for bit."""
+    assert first.keys() == second.keys()
+    assert first
+    return all(np.array_equal(first[name], second[name]) for name in first)
+
+
+def epsilons_of(trainer):
+    return trainer.workers.foreach_policy(
+        lambda policy, _: policy.get_exploration_state()["cur_epsilon"]
+    )
+
+
+def run_python(code, *arguments):
+    """What `code` prints in a new process."""
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=400)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()

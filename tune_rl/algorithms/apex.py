@@ -1,0 +1,14 @@
+"""Ape-X: distributed prioritized replay (Horgan et al. 2018, arXiv:1803.00933)."""
+
+from tune_rl.algorithms.trainer import Trainer
+from tune_rl.config import ApexConfig
+from tune_rl.optimizers import AsyncReplayOptimizer
+from tune_rl.policies import QPolicy
+
+APEX_DEFAULT_CONFIG = ApexConfig.defaults()
+
+
+class ApexTrainer(Trainer):
+    config_class = ApexConfig
+    policy_class = QPolicy
+    optimizer_class = AsyncReplayOptimizer

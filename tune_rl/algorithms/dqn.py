@@ -1,0 +1,14 @@
+"""DQN (Mnih et al. 2015), with double Q-learning, dueling heads, n-step returns and priorities."""
+
+from tune_rl.algorithms.trainer import Trainer
+from tune_rl.config import DQNConfig
+from tune_rl.optimizers import SyncReplayOptimizer
+from tune_rl.policies import QPolicy
+
+DQN_DEFAULT_CONFIG = DQNConfig.defaults()
+
+
+class DQNTrainer(Trainer):
+    config_class = DQNConfig
+    policy_class = QPolicy
+    optimizer_class = SyncReplayOptimizer

@@ -1,0 +1,14 @@
+"""IMPALA: actor-critic with V-trace (Espeholt et al. 2018, arXiv:1802.01561)."""
+
+from tune_rl.algorithms.trainer import Trainer
+from tune_rl.config import ImpalaConfig
+from tune_rl.optimizers import AsyncSamplesOptimizer
+from tune_rl.policies import ImpalaPolicy
+
+IMPALA_DEFAULT_CONFIG = ImpalaConfig.defaults()
+
+
+class ImpalaTrainer(Trainer):
+    config_class = ImpalaConfig
+    policy_class = ImpalaPolicy
+    optimizer_class = AsyncSamplesOptimizer

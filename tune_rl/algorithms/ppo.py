@@ -1,0 +1,14 @@
+"""Proximal policy optimization (Schulman et al. 2017, arXiv:1707.06347)."""
+
+from tune_rl.algorithms.trainer import Trainer
+from tune_rl.config import PPOConfig
+from tune_rl.optimizers import SyncSGDOptimizer
+from tune_rl.policies import PPOPolicy
+
+PPO_DEFAULT_CONFIG = PPOConfig.defaults()
+
+
+class PPOTrainer(Trainer):
+    config_class = PPOConfig
+    policy_class = PPOPolicy
+    optimizer_class = SyncSGDOptimizer

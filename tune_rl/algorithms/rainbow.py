@@ -1,0 +1,14 @@
+"""Rainbow: DQN with a return distribution and noisy heads (Hessel et al. 2018, arXiv:1710.02298)."""
+
+from tune_rl.algorithms.trainer import Trainer
+from tune_rl.config import RainbowConfig
+from tune_rl.optimizers import SyncReplayOptimizer
+from tune_rl.policies import QPolicy
+
+RAINBOW_DEFAULT_CONFIG = RainbowConfig.defaults()
+
+
+class RainbowTrainer(Trainer):
+    config_class = RainbowConfig
+    policy_class = QPolicy
+    optimizer_class = SyncReplayOptimizer

@@ -1,0 +1,32 @@
+"""Every use of a private attribute of Tune's `Trainable`."""
+
+import time
+import uuid
+from pathlib import Path
+from typing import Any
+
+from ray import tune
+
+
+class TuneTrainable(tune.Trainable):
+    @property
+    def under_tune(self) -> bool:
+        return self._storage is not None
+
+    def _setup_logdir(self) -> None:
+        """Used directly, a trainer makes its folder only when `save()` needs it."""
+        if self.under_tune:
+            super()._setup_logdir()
+        else:
+            name = f"{type(self).__name__}_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{uuid.uuid4().hex:.6}"
+            self._logdir = str(Path.home() / "ray_results" / name)
+
+    @property
+    def tune_counters(self) -> dict[str, Any]:
+        return {"training_iteration": self._iteration, "time_total_s": self._time_total}
+
+    @tune_counters.setter
+    def tune_counters(self, counters: dict[str, Any]) -> None:
+        self._iteration, self._time_total = counters["training_iteration"], counters["time_total_s"]
+        self._iterations_since_restore, self._time_since_restore = 0, 0.0
+        self._restored = True

@@ -1,0 +1,71 @@
+"""Batches: columns of numpy arrays with a row for each step of an agent.
+
+Sampling gives `obs`, `actions`, `rewards`, `new_obs`, `terminateds`, `truncateds` and `streams`
+(equal for rows that follow one another), with each stream's rows together and in order. A
+policy's `postprocess` adds what its loss needs.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import lz4.block
+import numpy as np
+
+from tune_rl.config.sections import DEFAULT_POLICY_ID as DEFAULT_POLICY_ID
+from tune_rl.kernels.compile import Array
+
+LEARNER_INFO = "learner"
+LEARNER_STATS_KEY = "learner_stats"
+
+Batch = dict[str, Array]
+MultiBatch = dict[str, Batch]  # by policy id
+
+OBSERVATION_COLUMNS = ("obs", "new_obs")
+
+
+def row_count(batch: Batch) -> int:
+    return len(batch["obs"])
+
+
+def take(batch: Batch, rows: Array | slice) -> Batch:
+    return {name: column[rows] for name, column in batch.items()}
+
+
+def concat(batches: Sequence[Batch]) -> Batch:
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def concat_by_policy(parts: Sequence[MultiBatch]) -> MultiBatch:
+    policy_ids = dict.fromkeys(policy_id for part in parts for policy_id in part)
+    return {
+        policy_id: concat([part[policy_id] for part in parts if policy_id in part])
+        for policy_id in policy_ids
+    }
+
+
+def by_policy(batch: Mapping[str, Any]) -> MultiBatch:
+    """A caller's batch, which for one agent may leave out the policy id."""
+    keyed = all(isinstance(value, Mapping) for value in batch.values())
+    return dict(batch) if keyed else {DEFAULT_POLICY_ID: dict(batch)}
+
+
+def standardized(column: Array) -> Array:
+    result: Array = (column - column.mean()) / max(float(column.std()), 1e-4)
+    return result.astype(np.float32, copy=False)
+
+
+def compress(batch: Batch) -> Batch:
+    """`batch` with each observation as LZ4 bytes, so that single rows can be replayed."""
+    packed = dict(batch)
+    for name in batch.keys() & OBSERVATION_COLUMNS:
+        packed[name] = np.array([lz4.block.compress(row.tobytes()) for row in batch[name]], object)
+    return packed
+
+
+def decompress(batch: Batch, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Batch:
+    unpacked = dict(batch)
+    for name in batch.keys() & OBSERVATION_COLUMNS:
+        if batch[name].dtype == object:
+            raw = bytearray().join(map(lz4.block.decompress, batch[name]))
+            unpacked[name] = np.frombuffer(raw, dtype).reshape(-1, *shape)
+    return unpacked

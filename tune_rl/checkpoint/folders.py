@@ -1,0 +1,103 @@
+"""Finding checkpoints, and adding them so that a crash never leaves half of one."""
+
+import contextlib
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tune_rl.checkpoint.format import (
+    MANIFEST,
+    Manifest,
+    load_manifest,
+    read_verified,
+    write_manifest,
+)
+from tune_rl.errors import CheckpointError
+
+
+def is_checkpoint(path: str | os.PathLike[str]) -> bool:
+    return Path(path, MANIFEST).is_file()
+
+
+def _numbered(folder: Path) -> dict[int, Path]:
+    matches = (re.fullmatch(r"checkpoint_(\d+)", child.name) for child in folder.iterdir())
+    return {int(match[1]): folder / match[0] for match in matches if match}
+
+
+def find_checkpoint(path: str | os.PathLike[str]) -> Path:
+    """`path` if it is a checkpoint, or else the newest checkpoint in that folder."""
+    folder = Path(path).expanduser().absolute()
+    if folder.name == MANIFEST:
+        folder = folder.parent
+    if is_checkpoint(folder):
+        return folder
+    if not folder.is_dir():
+        raise CheckpointError(f"{folder} is not a checkpoint: there is no such folder.")
+    whole = {number: each for number, each in _numbered(folder).items() if is_checkpoint(each)}
+    if not whole:
+        raise CheckpointError(
+            f"{folder} is not a tune_rl checkpoint: it has no {MANIFEST}, and no checkpoint_N "
+            "folder with one."
+        )
+    return whole[max(whole)]
+
+
+@contextlib.contextmanager
+def opened(source: Any) -> Iterator[Path]:
+    """The local folder of a path, a Tune checkpoint (remote too), or a result that holds one."""
+    if isinstance(source, str | os.PathLike):
+        yield find_checkpoint(source)
+        return
+    checkpoint = getattr(source, "checkpoint", source)
+    if not hasattr(checkpoint, "as_directory"):
+        raise CheckpointError(f"Expected a path or a Tune checkpoint, got {checkpoint!r}.")
+    with checkpoint.as_directory() as folder:
+        yield find_checkpoint(folder)
+
+
+def read_manifest(source: Any) -> Manifest:
+    with opened(source) as folder:
+        return load_manifest(folder)
+
+
+def next_checkpoint_path(folder: Path) -> Path:
+    number = max(_numbered(folder), default=-1) + 1 if folder.is_dir() else 0
+    return folder / f"checkpoint_{number:06d}"
+
+
+@contextlib.contextmanager
+def written_atomically(destination: Path) -> Iterator[Path]:
+    """A folder to fill, which then takes the place of `destination` whole, or not at all."""
+    draft = destination.with_name(f".{destination.name}.{uuid.uuid4().hex}.partial")
+    replaced = draft.with_suffix(".replaced")
+    try:
+        draft.mkdir(parents=True)
+        yield draft
+        for file in draft.iterdir():
+            with file.open("rb+") as handle:
+                os.fsync(handle.fileno())
+        if is_checkpoint(destination):
+            destination.rename(replaced)
+        draft.rename(destination)
+        shutil.rmtree(replaced, ignore_errors=True)
+    except OSError as error:
+        raise CheckpointError(f"Could not write {destination}: {error}.") from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def copy_checkpoint(source: Any, destination: str | os.PathLike[str]) -> Path:
+    """Copy a checkpoint without its replay. A checkpoint already at `destination` is replaced."""
+    destination = Path(destination).absolute()
+    with opened(source) as folder, written_atomically(destination) as draft:
+        manifest = load_manifest(folder)
+        kept = [name for run in manifest["runs"] for name in run["policies"].values()]
+        for name in kept:
+            (draft / name).write_bytes(read_verified(folder, manifest, name))
+        manifest["runs"] = [{**run, "replay": {}} for run in manifest["runs"]]
+        write_manifest(draft, {**manifest, "files": {key: manifest["files"][key] for key in kept}})
+    return destination

@@ -1,0 +1,106 @@
+"""The files of one checkpoint: a JSON manifest and safetensors files, all under checksums."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from tune_rl.errors import CheckpointError
+from tune_rl.kernels.compile import Array
+
+FORMAT = "tune_rl.checkpoint"
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+Manifest = dict[str, Any]
+Arrays = dict[str, Array]
+
+_FILE_NAME = re.compile(r"[\w-]+\.safetensors")
+_LENGTHS = ".lengths"  # beside a column of compressed observations, which is stored end to end
+
+
+def write_files(folder: Path, manifest: Manifest, files: Mapping[str, Arrays]) -> None:
+    """The manifest comes last, so a folder that has one is whole."""
+    hashes = {}
+    for name, arrays in files.items():
+        data = safetensors.numpy.save(_packed(arrays))
+        (folder / name).write_bytes(data)
+        hashes[name] = hashlib.sha256(data).hexdigest()
+    write_manifest(folder, {**manifest, "files": hashes})
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    whole = {"format": FORMAT, "format_version": FORMAT_VERSION, **manifest}
+    text = json.dumps({**whole, "checksum": _checksum(whole)}, indent=1)
+    (folder / MANIFEST).write_text(text, encoding="utf-8")
+
+
+def _checksum(manifest: Manifest) -> str:
+    content = {key: value for key, value in manifest.items() if key != "checksum"}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def load_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    try:
+        manifest = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise CheckpointError(f"{path} is truncated or unreadable: {error}.") from None
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise CheckpointError(f"{path} is not from a tune_rl checkpoint.")
+    if (version := manifest.get("format_version")) != FORMAT_VERSION:
+        raise CheckpointError(
+            f"{folder} has checkpoint format {version!r}, and this tune_rl reads format "
+            f"{FORMAT_VERSION}. A newer format needs a newer tune_rl."
+        )
+    files = manifest.get("files")
+    for name in files if isinstance(files, dict) else ():
+        if not _FILE_NAME.fullmatch(name):
+            raise CheckpointError(f"{path} names {name!r}, which is not a file inside its folder.")
+    if not isinstance(files, dict) or manifest.get("checksum") != _checksum(manifest):
+        raise CheckpointError(f"{path} was altered: its checksum does not match.")
+    return manifest
+
+
+def read_verified(folder: Path, manifest: Manifest, name: str) -> bytes:
+    path = folder / name
+    if name not in manifest["files"] or path.resolve().parent != folder.resolve():
+        raise CheckpointError(f"{name!r} is not a file inside the checkpoint {folder}.")
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise CheckpointError(f"{path} is missing or unreadable: {error.strerror}.") from None
+    if hashlib.sha256(data).hexdigest() != manifest["files"][name]:
+        raise CheckpointError(f"{path} is truncated or altered: its checksum does not match.")
+    return data
+
+
+def read_arrays(folder: Path, manifest: Manifest, name: str) -> Arrays:
+    try:
+        return _unpacked(safetensors.numpy.load(read_verified(folder, manifest, name)))
+    except safetensors.SafetensorError as error:
+        raise CheckpointError(f"{folder / name} is not a safetensors file: {error}.") from None
+
+
+def _packed(arrays: Arrays) -> Arrays:
+    packed = {}
+    for name, array in arrays.items():
+        if array.dtype == object:
+            packed[name] = np.frombuffer(b"".join(array), np.uint8)
+            packed[name + _LENGTHS] = np.array([len(row) for row in array], np.int64)
+        else:
+            packed[name] = np.require(array, requirements="C")
+    return packed
+
+
+def _unpacked(arrays: Arrays) -> Arrays:
+    for name in [name for name in arrays if name in (f"obs{_LENGTHS}", f"new_obs{_LENGTHS}")]:
+        column = name.removesuffix(_LENGTHS)
+        rows = np.split(arrays[column], np.cumsum(arrays.pop(name))[:-1])
+        arrays[column] = np.array([row.tobytes() for row in rows], object)
+    return arrays

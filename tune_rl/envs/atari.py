@@ -1,0 +1,52 @@
+"""Atari with the standard preprocessing (Mnih et al. 2015), from Gymnasium's own wrappers."""
+
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+
+from tune_rl.errors import missing_extra
+
+# Set in a step's info. Learning treats that step as terminal, while the game and its score go on.
+LIFE_LOST = "tune_rl.life_lost"
+
+_MAX_STEPS = 27_000  # 30 minutes of play
+
+
+def looks_like_atari(env_id: str) -> bool:
+    return env_id.startswith("ALE/") or "NoFrameskip" in env_id
+
+
+def register_games() -> None:
+    try:
+        import ale_py
+    except ImportError:
+        raise missing_extra("Atari", "atari") from None
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+
+
+def make_atari(env_id: str, **kwargs: Any) -> gym.Env[Any, Any]:
+    """Frame skip 4, up to 30 no-ops, and the last four 84 x 84 grey frames as uint8."""
+    env = gym.make(env_id, disable_env_checker=True, **{"frameskip": 1, **kwargs})
+    try:
+        env = gym.wrappers.AtariPreprocessing(env, noop_max=30, frame_skip=4)
+    except gym.error.DependencyNotInstalled:
+        raise missing_extra("Atari", "atari") from None
+    env = gym.wrappers.FrameStackObservation(env, 4)
+    return AtariGame(gym.wrappers.TimeLimit(env, _MAX_STEPS))
+
+
+class AtariGame(gym.Wrapper[Any, Any, Any, Any]):
+    """Marks lost lives. Gymnasium's `terminal_on_life_loss` would start a new game at each."""
+
+    _lives = 0
+
+    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(**kwargs)
+        self._lives = info["lives"]
+        return obs, info
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        info[LIFE_LOST] = info["lives"] < self._lives
+        self._lives = info["lives"]
+        return obs, reward, terminated, truncated, info

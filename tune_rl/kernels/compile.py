@@ -1,0 +1,72 @@
+"""The `kernel` decorator: how kernels are compiled, and where they are cached."""
+
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float32]
+Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Everything in fastmath that helps loops vectorise, without the assumption that there is no NaN.
+_FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
+
+
+def _cache_folder() -> Path:
+    """A writable folder, named after the source of all kernels.
+
+    numba notices a change only in a kernel's own file, not in the kernels that it calls.
+    """
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
+    root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    folder = Path(root, "tune_rl", f"kernels-{digest}").expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return Path(tempfile.mkdtemp(prefix="tune-rl-kernels-"))
+    return folder
+
+
+class _FirstCompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the wait, once for each cache, whichever process gets there first."""
+
+    def on_start(self, started: Any) -> None:
+        if not started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            return
+        try:
+            (CACHE_FOLDER / "announced").touch(exist_ok=False)
+        except OSError:
+            return
+        print("tune_rl: compiling kernels. This happens once per machine.", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+CACHE_FOLDER = _cache_folder()
+event.register("numba:compile", _FirstCompileNotice())
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on its first call. It releases the GIL, for the learner thread's sake."""
+    compiler = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+    # numba picks the cache folder here, from a setting that other libraries share.
+    shared_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE_FOLDER)
+    try:
+        return cast(Function, compiler(function))
+    finally:
+        numba.config.CACHE_DIR = shared_folder

@@ -1,0 +1,159 @@
+"""Sample into replay, then learn from replay, in turn: DQN and Rainbow."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tune_rl.batch import MultiBatch, compress, decompress
+from tune_rl.config import DQNConfig
+from tune_rl.kernels.random import new_stream
+from tune_rl.optimizers.optimizer import PolicyOptimizer
+from tune_rl.policies.learner import Stats
+from tune_rl.replay.shard import Priorities, ReplayShard
+from tune_rl.schedules import anneal
+from tune_rl.workers.resources import Placement
+from tune_rl.workers.worker_set import WorkerSet
+
+Config = TypeVar("Config", bound=DQNConfig)
+
+_MAX_DEFAULT_REPLAY_BYTES = 256 * 2**20
+
+
+class SyncReplayOptimizer(PolicyOptimizer[Config]):
+    counters = (*PolicyOptimizer.counters, "num_target_updates", "last_target_update", "rows_owed")
+
+    def __init__(self, workers: WorkerSet, config: Config, placement: Placement) -> None:
+        super().__init__(workers, config, placement)
+        alpha = config.prioritized_replay_alpha if config.prioritized_replay else None
+        stream = new_stream(workers.seed, 0)
+        self.replay = ReplayShard(config.buffer_size, alpha, config.synchronize_sampling, stream)
+        self.num_target_updates = self.last_target_update = 0
+        self.rows_owed = 0.0  # what `training_intensity` asks for and has not yet had
+        self._steps_stored = 0
+
+    @property
+    def steps_stored(self) -> int:
+        """Steps sampled into replay since it was last empty."""
+        return self._steps_stored
+
+    @property
+    def beta(self) -> float:
+        config = self.config
+        return anneal(
+            config.prioritized_replay_beta,
+            config.final_prioritized_replay_beta,
+            self.num_steps_trained,
+            config.prioritized_replay_beta_annealing_timesteps,
+        )
+
+    def step(self, steps_wanted: int = 1) -> None:
+        with self.timers["sample"]:
+            samples = self.workers.sample_round(steps_wanted)
+        size = self.config.train_batch_size
+        for rows, report in samples:
+            self.replay.add(rows)
+            self._steps_stored += report.steps
+            self._take_in(report)
+            self._earn_updates(report.steps)
+            while self.rows_owed >= size:
+                self.rows_owed -= size
+                with self.timers["replay"]:
+                    batches = self.replay.replay(size, self.beta)
+                if priorities := self._learn_replayed(batches):
+                    self.replay.update_priorities(priorities)
+        self._publish()
+
+    def _earn_updates(self, steps: int) -> None:
+        """Steps sampled while replay fills earn nothing, so no burst of updates follows."""
+        config = self.config
+        if self.steps_stored < config.learning_starts:
+            self.rows_owed = 0.0
+        elif config.training_intensity is None:
+            self.rows_owed += config.train_batch_size
+        else:
+            self.rows_owed += config.training_intensity * steps
+
+    def _learn_replayed(self, batches: MultiBatch) -> Priorities:
+        config = self.config
+        if config.compress_observations:
+            with self.timers["load"]:
+                batches = self._decompressed(batches)
+        if config.before_learn_on_batch:
+            hooked = config.before_learn_on_batch(batches, self.policies, config.train_batch_size)
+            batches = self._checked(hooked)
+        stats = self._learn(batches, config.train_batch_size)
+        if not config.prioritized_replay:
+            return {}
+        priorities = {}
+        for key, batch in batches.items():
+            errors = stats[key].get("td_error")
+            if errors is None or np.shape(batch.get("ids")) != errors.shape:
+                raise ValueError(
+                    "Prioritized replay needs each row's 'td_error' from the loss, and the 'ids' "
+                    "column kept in step by before_learn_on_batch."
+                )
+            priorities[key] = batch["ids"], np.abs(errors) + config.prioritized_replay_eps
+        return priorities
+
+    def _learn(self, batches: MultiBatch, steps: int) -> dict[str, Stats]:
+        stats = super()._learn(batches, steps)
+        if self._target_clock - self.last_target_update >= self.config.target_network_update_freq:
+            for policy in self.policies.values():
+                policy.learner.update_target()
+            self.last_target_update = self._target_clock
+            self.num_target_updates += 1
+        return stats
+
+    @property
+    def _target_clock(self) -> int:
+        return self.num_steps_sampled
+
+    def configure(self, config: Config) -> None:
+        super().configure(config)
+        self.replay.set_alpha(config.prioritized_replay_alpha)
+
+    def stats(self) -> dict[str, Any]:
+        own = {"num_target_updates": self.num_target_updates, "prioritized_replay_beta": self.beta}
+        shards = {f"replay_shard_{i}": stats for i, stats in enumerate(self._shard_stats())}
+        return {**super().stats(), **own, **shards}
+
+    def _shard_stats(self) -> list[dict[str, int]]:
+        return [self.replay.stats()]
+
+    def get_counters(self) -> dict[str, Any]:
+        own = {"steps_stored": self.steps_stored, "replay_stream": int(self.replay.stream[0])}
+        return {**super().get_counters(), **own}
+
+    @property
+    def _store(self) -> Any:
+        """Whatever holds the rows."""
+        return self.replay
+
+    def replay_to_save(self) -> MultiBatch:
+        wanted = self.config.store_buffer_in_checkpoints
+        if wanted is None:
+            wanted = self._store.nbytes() < _MAX_DEFAULT_REPLAY_BYTES
+        contents: MultiBatch = self._store.contents() if wanted else {}
+        return contents
+
+    def restore(self, counters: Mapping[str, Any], replay: MultiBatch) -> None:
+        super().restore(counters, replay)
+        self.replay.stream[0] = counters["replay_stream"]
+        replay = {key: self._as_configured(key, replay[key]) for key in self.policies if key in replay}
+        self._refill(replay, counters["steps_stored"] if replay else 0)
+
+    def _as_configured(self, policy_id: str, rows: dict[str, Any]) -> dict[str, Any]:
+        """Saved rows, compressed or not as this trainer's config says."""
+        if self.config.compress_observations:
+            return rows if rows["obs"].dtype == object else compress(rows)
+        encoder = self.policies[policy_id].encoder
+        return decompress(rows, encoder.shape, encoder.dtype)
+
+    def _refill(self, replay: MultiBatch, steps: int) -> None:
+        self.replay.clear()
+        self.replay.add(replay)
+        self._steps_stored = steps
+
+    def stop(self) -> None:
+        self.replay.clear()

@@ -1,0 +1,189 @@
+"""A policy with a network to train: its back end, learning rate, statistics and saved state."""
+
+import math
+import os
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from tune_rl.batch import Batch
+from tune_rl.config import AlgorithmConfig
+from tune_rl.envs.spaces import Space
+from tune_rl.errors import ConfigError, DivergenceError
+from tune_rl.kernels.compile import Integers
+from tune_rl.kernels.random import new_stream
+from tune_rl.models.architecture import Architecture
+from tune_rl.policies.compiled import why_not_compiled
+from tune_rl.policies.filters import ObservationFilter, RewardFilter
+from tune_rl.policies.learner import Learner, Stats
+from tune_rl.policies.policy import Policy, Weights, group_of
+from tune_rl.schedules import schedule_value
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from tune_rl.models.network import Network
+    from tune_rl.policies.torch_learner import TorchLearner
+
+
+class LearningPolicy(Policy):
+    stat_names: ClassVar[tuple[str, ...]]
+    # The config keys that decide how the policy acts, which a checkpoint needs to rebuild it.
+    architecture_keys: ClassVar[tuple[str, ...]] = ("model", "observation_filter", "reward_filter")
+
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        config: AlgorithmConfig,
+        seed: int = 0,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(observation_space, action_space, config, seed, device)
+        if config.observation_filter == "MeanStdFilter":
+            if self.encoder.dtype != np.float32:
+                raise ConfigError("observation_filter: uint8 observations stay bytes; turn it off.")
+            self.observation_filter = ObservationFilter(self.encoder.size)
+        if config.reward_filter == "MeanStdFilter":
+            self.reward_filter = RewardFilter()
+        self.stream = new_stream(seed, 0)  # for learning
+        self.architecture = self._architecture()
+        self.state_size = self.architecture.state_size
+        obstacle = self._why_not_compiled()
+        if obstacle and config.backend == "compiled":
+            raise ConfigError(f"backend: 'compiled' cannot run this, because {obstacle}.")
+        self.learner = self._learner(not obstacle and config.backend != "torch", seed)
+        self._stat_sums: defaultdict[str, float] = defaultdict(float)
+        self._stat_count = 0
+        self.set_timestep(0)
+
+    def _architecture(self) -> Architecture:
+        raise NotImplementedError
+
+    def _learner(self, compiled: bool, seed: int) -> Learner:
+        raise NotImplementedError
+
+    def _why_not_compiled(self) -> str | None:
+        if "kind" not in vars(type(self)):
+            return f"{type(self).__name__} is a subclass, whose loss only torch can run"
+        if self.config.num_gpus or self.config.num_learner_actors:
+            return "it runs on one CPU learner"
+        if self.config.profile_dir:
+            return "profile_dir asks for a torch trace"
+        return why_not_compiled(self.architecture)
+
+    @property
+    def _torch_learner(self) -> "TorchLearner":
+        if self.learner.backend != "torch":
+            raise AttributeError("The compiled back end has no torch model: set backend='torch'.")
+        return self.learner  # type: ignore[return-value]
+
+    @property
+    def model(self) -> "Network":
+        return self._torch_learner.model
+
+    def loss(self, batch: dict[str, "Tensor"]) -> tuple["Tensor", dict[str, "Tensor"]]:
+        """The number to minimise, and statistics to report. Override it for a new algorithm."""
+        raise NotImplementedError
+
+    def postprocess(self, batch: Batch) -> Batch | None:
+        """On the worker: freshly sampled rows, with what learning needs; or nothing yet."""
+        return batch
+
+    def forget_unfinished_episodes(self) -> None:
+        if self.reward_filter:
+            self.reward_filter.carried.clear()
+
+    def learn_on_batch(self, batch: Batch) -> Stats:
+        """Train on postprocessed rows, and return this call's statistics."""
+        raise NotImplementedError
+
+    def checked(self, batch: dict[str, Any]) -> Batch:
+        """A batch from user code, in the dtypes and shapes that kernels rely on."""
+        columns = {name: np.asarray(column) for name, column in batch.items()}
+        rows = len(columns.get("obs", ()))
+        for name, (shape, dtype) in self._column_types().items():
+            if name not in columns:
+                raise ValueError(f"The batch has no {name!r} column, only {list(columns)}.")
+            if not rows or columns[name].shape != (rows, *shape):
+                expected = (rows or "1 or more", *shape)
+                raise ValueError(f"{name!r} has shape {columns[name].shape}, not {expected}.")
+            columns[name] = np.require(columns[name], dtype, "CW")
+        actions, choices = columns["actions"], self.actions.outputs
+        if actions.dtype == np.int64 and not 0 <= actions.min() <= actions.max() < choices:
+            raise ValueError(f"'actions' must count from 0 and lie below {choices}.")
+        return columns
+
+    def _column_types(self) -> dict[str, tuple[tuple[int, ...], Any]]:
+        raise NotImplementedError
+
+    def _update(self, batch: Batch, minibatches: Integers | None = None) -> Stats:
+        if self.config.profile_dir and self.learner.steps == 0:
+            stats = self._profiled_update(batch, minibatches)
+        else:
+            stats = self.learner.update(batch, minibatches)
+        if not math.isfinite(stats["total_loss"] + stats["grad_gnorm"]):
+            raise DivergenceError(
+                f"Training diverged at step {self.timestep}, by update {self.learner.steps}: the "
+                f"loss is {stats['total_loss']} and its gradient's norm {stats['grad_gnorm']}, at "
+                f"learning rate {self.cur_lr:g}."
+            )
+        return stats
+
+    def _profiled_update(self, batch: Batch, minibatches: Integers | None) -> Stats:
+        import torch.profiler
+
+        with torch.profiler.profile(record_shapes=True, acc_events=True) as profile:
+            stats = self.learner.update(batch, minibatches)
+        folder = Path(str(self.config.profile_dir)).expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
+        profile.export_chrome_trace(str(folder / f"update-{os.getpid()}-{id(self):x}.json"))
+        return stats
+
+    def record_stats(self, stats: Stats) -> None:
+        self._stat_count += 1
+        for name, value in stats.items():
+            if name != "td_error":
+                self._stat_sums[name] += value
+
+    def take_stats(self) -> dict[str, float]:
+        """Means since the last call (NaN with no update), and the values now applied."""
+        means = {name: total / self._stat_count for name, total in self._stat_sums.items()}
+        self._stat_sums.clear()
+        self._stat_count = 0
+        return {**dict.fromkeys(self.stat_names, math.nan), **means, **self.applied_values()}
+
+    def applied_values(self) -> dict[str, float]:
+        return {"cur_lr": self.cur_lr}
+
+    @property
+    def cur_lr(self) -> float:
+        return float(self.learner.adam[0])
+
+    def set_timestep(self, timestep: int) -> None:
+        self.timestep = timestep
+        config, adam = self.config, self.learner.adam
+        adam[0] = schedule_value(config.lr_schedule, config.lr, timestep)
+        adam[1] = config.adam_epsilon
+        adam[2] = config.grad_clip or math.inf
+
+    def get_weights(self) -> Weights:
+        return self.learner.read("weights")
+
+    def set_weights(self, weights: Weights) -> None:
+        self.learner.write("weights", weights)
+
+    def get_state(self) -> Weights:
+        state = super().get_state()
+        for group in self.learner.groups[1:]:
+            state |= {f"{group}/{name}": array for name, array in self.learner.read(group).items()}
+        return state | {"adam_steps": np.array([self.learner.steps]), "stream": self.stream.copy()}
+
+    def set_state(self, state: Weights) -> None:
+        super().set_state(state)
+        for group in self.learner.groups[1:]:
+            self.learner.write(group, group_of(state, group))
+        self.learner.steps = int(state["adam_steps"][0])
+        self.stream[:] = state["stream"]

@@ -1,0 +1,134 @@
+"""The base of every policy: acting, and filters."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from tune_rl.config import AlgorithmConfig
+from tune_rl.envs.spaces import ObservationEncoder, Space
+from tune_rl.errors import ConfigError
+from tune_rl.kernels.compile import Array, Floats, Integers
+from tune_rl.kernels.random import Stream, new_stream
+from tune_rl.models.actions import actions_for
+from tune_rl.policies.filters import Filter, ObservationFilter, RewardFilter
+
+Weights = dict[str, Array]
+
+
+class Acting(NamedTuple):
+    """How to choose a batch of actions."""
+
+    explore: bool
+    stream: Stream  # the only source of randomness to use
+    envs: slice | Integers | None = None  # each row's place among all sampling environments
+
+
+class Policy:
+    """Maps observations to actions. A subclass that does not learn needs only `compute_actions`."""
+
+    kind: ClassVar[str | None] = None  # names a built-in in checkpoints
+    state_size = 0
+
+    def __init__(
+        self,
+        observation_space: Space,
+        action_space: Space,
+        config: AlgorithmConfig,
+        seed: int = 0,
+        device: str = "cpu",
+    ) -> None:
+        self.observation_space = observation_space
+        self.action_space = action_space
+        self.config = config
+        self.device = device
+        self.encoder = ObservationEncoder(observation_space)
+        self.actions = actions_for(action_space)
+        mask_size = self.encoder.mask_size
+        if mask_size and (self.actions.log_stds or mask_size != self.actions.outputs):
+            raise ConfigError(f"env: an action_mask of {mask_size} does not fit {action_space}.")
+        self.timestep = 0
+        self.sampled_envs = slice(0)  # which of all sampling environments this copy acts in
+        self.observation_filter: ObservationFilter | None = None
+        self.reward_filter: RewardFilter | None = None
+        self._single_action_stream = new_stream(seed)
+
+    def compute_actions(
+        self, obs: Array, state: Floats | None, acting: Acting
+    ) -> tuple[Array, Floats | None]:
+        """An action for each row of encoded, filtered observations, and the next LSTM state."""
+        raise NotImplementedError
+
+    def compute_single_action(
+        self, obs: Any, state: Any = None, *, explore: bool = False, full_fetch: bool = False
+    ) -> Any:
+        """The action for the raw environment's `obs`; with `state` or `full_fetch`, the tuple
+        `(action, state, info)`. An LSTM policy starts an episode from `initial_state()`.
+        """
+        as_tuple = full_fetch or state is not None
+        if self.state_size and not as_tuple:
+            raise ValueError(
+                "This policy has an LSTM. Pass state=policy.initial_state() at the start of an "
+                "episode, and then the state that each call returns."
+            )
+        encoded = self.encoder(obs)[None]
+        if self.observation_filter:
+            encoded = self.observation_filter(encoded, update=False)
+        state_in = None
+        if self.state_size:
+            given = self.initial_state() if state is None or not len(state) else state
+            state_in = np.array(given, np.float32).reshape(1, self.state_size)
+        acting = Acting(explore, self._single_action_stream)
+        actions, state_out = self.compute_actions(encoded, state_in, acting)
+        action = self.actions.for_env(actions)[0]
+        if not as_tuple:
+            return action
+        next_state = [] if state_out is None else [state_out[0]]
+        return action, next_state, self.action_info(encoded, state_in, actions)
+
+    def action_info(self, obs: Array, state: Floats | None, actions: Array) -> dict[str, Any]:
+        """What `full_fetch` tells about a batch of one."""
+        return {}
+
+    def initial_state(self) -> list[Floats]:
+        return [np.zeros(self.state_size, np.float32)] if self.state_size else []
+
+    def get_initial_state(self) -> list[Floats]:
+        return self.initial_state()
+
+    def set_timestep(self, timestep: int) -> None:
+        """Bring everything that is scheduled, or read from `config`, to this step."""
+        self.timestep = timestep
+
+    def get_exploration_state(self) -> dict[str, float]:
+        return {"cur_epsilon": 0.0, "last_timestep": self.timestep}
+
+    def get_exploration_info(self) -> dict[str, float]:
+        return self.get_exploration_state()
+
+    def get_weights(self) -> Weights:
+        return {}
+
+    def set_weights(self, weights: Weights) -> None:
+        if weights:
+            raise ValueError(f"{type(self).__name__} has no weights, but got {list(weights)}.")
+
+    @property
+    def filters(self) -> dict[str, Filter]:
+        both = {"observation": self.observation_filter, "reward": self.reward_filter}
+        return {name: active for name, active in both.items() if active}
+
+    def get_state(self) -> Weights:
+        """All that a checkpoint keeps, as arrays named `group/name`."""
+        state = {f"weights/{name}": array for name, array in self.get_weights().items()}
+        return state | {f"filters/{name}": each.moments for name, each in self.filters.items()}
+
+    def set_state(self, state: Weights) -> None:
+        self.set_weights(group_of(state, "weights"))
+        for name, each in self.filters.items():
+            each.take_delta()
+            each.set_moments(state[f"filters/{name}"])
+
+
+def group_of(state: Weights, group: str) -> Weights:
+    prefix = f"{group}/"
+    return {name.removeprefix(prefix): state[name] for name in state if name.startswith(prefix)}

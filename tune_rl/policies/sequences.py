@@ -1,0 +1,23 @@
+"""Rows as padded sequences, for an LSTM."""
+
+import numpy as np
+
+from tune_rl.batch import Batch
+
+
+def to_sequences(batch: Batch, max_length: int) -> Batch:
+    """Columns as [sequence, step, ...], cut at `ends` and at `max_length`.
+
+    `mask` marks the real steps, and `state_in` keeps only each sequence's first state.
+    """
+    rows = np.arange(len(batch["ends"]))
+    starts_trajectory = np.concatenate([[True], batch["ends"][:-1]])
+    step = (rows - np.maximum.accumulate(rows * starts_trajectory)) % max_length
+    sequence = np.cumsum(step == 0) - 1
+    shape = (sequence[-1] + 1, step.max() + 1)
+    padded = {"state_in": batch["state_in"][step == 0]}
+    for name, column in {**batch, "mask": np.ones(len(rows), bool)}.items():
+        if name != "state_in":
+            padded[name] = np.zeros((*shape, *column.shape[1:]), column.dtype)
+            padded[name][sequence, step] = column
+    return padded

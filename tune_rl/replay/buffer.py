@@ -1,0 +1,107 @@
+"""One policy's replay: a ring of rows, sampled uniformly or by priority."""
+
+import numpy as np
+
+from tune_rl.batch import Batch, row_count, take
+from tune_rl.kernels.compile import Array, Floats, Integers
+from tune_rl.kernels.random import Stream, integers
+from tune_rl.kernels.sum_tree import sample_by_priority, set_priorities
+
+PRIORITIES = "priorities"
+
+
+class ReplayBuffer:
+    """Columns take their names, shapes and dtypes from the first batch."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.added = 0  # also the next row's id; a row sits at its id modulo the capacity
+        self._columns: Batch = {}
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def add(self, batch: Batch) -> None:
+        """Store `batch`, except for its `priorities`, if it has them."""
+        if not self._columns:
+            self._columns = {
+                name: np.empty((self.capacity, *column.shape[1:]), column.dtype)
+                for name, column in batch.items()
+                if name != PRIORITIES
+            }
+        count = row_count(batch)
+        start = self.added % self.capacity
+        if start + count <= self.capacity:
+            for name, column in self._columns.items():
+                column[start : start + count] = batch[name]
+        else:
+            rows = np.arange(start, start + count)[-self.capacity :] % self.capacity
+            for name, column in self._columns.items():
+                column[rows] = batch[name][-self.capacity :]
+        self.added += count
+
+    def sample(self, count: int, beta: float, stream: Stream) -> Batch:
+        return self.rows(integers(stream, len(self), count))
+
+    def rows(self, rows: Integers) -> Batch:
+        return {name: column.take(rows, 0) for name, column in self._columns.items()}
+
+    def contents(self) -> Batch:
+        """Every row, oldest first. Adding this to an empty buffer restores it."""
+        return self.rows(self._held_ids() % self.capacity)
+
+    def _held_ids(self) -> Integers:
+        return np.arange(self.added - len(self), self.added)
+
+    def nbytes(self) -> int:
+        """Memory that the stored rows take."""
+        held = take(self._columns, slice(len(self)))
+        return sum(
+            sum(map(len, column)) if column.dtype == object else column.nbytes
+            for column in held.values()
+        )
+
+
+class PrioritizedReplayBuffer(ReplayBuffer):
+    """Samples rows in proportion to `priority ** alpha`, and adds `ids` and `weights` columns."""
+
+    def __init__(self, capacity: int, alpha: float) -> None:
+        super().__init__(capacity)
+        self.alpha = alpha
+        self._priorities: Floats = np.zeros(capacity, np.float32)
+        self._tree: Array = np.zeros(2 * capacity)
+        self._highest = 1.0
+
+    def add(self, batch: Batch) -> None:
+        """Rows without `priorities` get the highest so far, so that each is soon replayed."""
+        ids = np.arange(self.added, self.added + row_count(batch))
+        super().add(batch)
+        priorities = batch.get(PRIORITIES)
+        if priorities is None:
+            priorities = np.full(len(ids), self._highest, np.float32)
+        self.update_priorities(ids, priorities)
+
+    def sample(self, count: int, beta: float, stream: Stream) -> Batch:
+        rows, ids, weights = sample_by_priority(self._tree, count, beta, self.added, stream)
+        batch = self.rows(rows)
+        batch["ids"], batch["weights"] = ids, weights
+        return batch
+
+    def update_priorities(self, ids: Integers, priorities: Floats) -> None:
+        oldest_id = self.added - self.capacity
+        # Arrays from Ray are read-only, which would compile the kernel again.
+        ids, priorities = ids.copy(), priorities.astype(np.float32)
+        highest = set_priorities(
+            self._tree, self._priorities, ids, priorities, self.alpha, oldest_id
+        )
+        self._highest = max(self._highest, highest)
+
+    def set_alpha(self, alpha: float) -> None:
+        if alpha != self.alpha:
+            self.alpha = alpha
+            ids = self._held_ids()
+            self.update_priorities(ids, self._priorities[ids % self.capacity])
+
+    def contents(self) -> Batch:
+        priorities = self._priorities[self._held_ids() % self.capacity]
+        return {**super().contents(), PRIORITIES: priorities}

@@ -1,0 +1,235 @@
+"""The general way to step environments: any agents, acting at any steps, each with its own rows."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tune_rl.batch import Batch, take
+from tune_rl.config import AlgorithmConfig
+from tune_rl.envs.atari import LIFE_LOST
+from tune_rl.envs.multi_agent import ALL, ByAgent, Env, MultiAgentEnv, as_multi_agent
+from tune_rl.errors import ConfigError, DivergenceError
+from tune_rl.kernels.acting import first_non_finite
+from tune_rl.kernels.compile import Array, Floats
+from tune_rl.kernels.random import Stream
+from tune_rl.policies.policy import Acting, Policy
+from tune_rl.sampling.collector import Collected, Collector, next_seed, non_finite
+from tune_rl.sampling.episodes import Episode, EpisodeCallbacks, FinishedEpisode
+from tune_rl.sampling.mapping import PolicyMapping
+
+_COLUMNS = {
+    "obs": None,
+    "actions": None,
+    "rewards": np.float32,
+    "new_obs": None,
+    "terminateds": bool,
+    "truncateds": bool,
+    "streams": np.int64,
+    "state_in": np.float32,
+}
+
+
+@dataclass
+class _Agent:
+    policy_id: str
+    stream: int
+    state: Floats  # empty without an LSTM
+    state_in: Floats  # the state that chose `action`
+    obs: Any = None
+    action: Any = None  # set while the agent waits to see what comes of it
+    reward: float = 0.0  # since that action
+    total_reward: float = 0.0
+
+
+@dataclass
+class _Game:
+    """One environment, and its episode if one is in progress."""
+
+    place: int
+    given_env: Env
+    env: MultiAgentEnv
+    episode: Episode | None = None
+    agents: dict[Any, _Agent] = field(default_factory=dict)
+    to_act: list[Any] = field(default_factory=list)
+
+
+class AgentCollector(Collector):
+    def __init__(
+        self,
+        envs: list[Env],
+        policies: Mapping[str, Policy],
+        config: AlgorithmConfig,
+        horizon: int | None,
+        first_env: int,
+        recorded: Collection[str],
+    ) -> None:
+        """Rows are kept for the `recorded` policies."""
+        self._games = [_Game(first_env + i, env, as_multi_agent(env)) for i, env in enumerate(envs)]
+        self._policies, self._recorded = policies, recorded
+        self._whole_episodes = config.batch_mode == "complete_episodes"
+        self._count_agent_steps = config.multiagent.count_steps_by == "agent_steps"
+        self._horizon = horizon or math.inf
+        self._mapping = PolicyMapping(config.multiagent)
+        self._callbacks: EpisodeCallbacks = (config.callbacks or EpisodeCallbacks)()
+        self._new_streams = itertools.count()
+        self._training = False
+        self._seeded = False
+        self._rows: defaultdict[str, list[tuple[Any, ...]]] = defaultdict(list)
+        self._finished: list[FinishedEpisode] = []
+
+    def collect(self, length: int, stream: Stream) -> Collected:
+        self._training = True
+        if not self._seeded:
+            for game in self._games:
+                self._start(game, next_seed(stream))
+            self._seeded = True
+        counted = {game.place: 0 for game in self._games}
+        env_steps = agent_steps = 0
+        games = self._games
+        while games:
+            for game in games:
+                if game.episode is None:
+                    self._start(game, None)
+                counted[game.place] += len(game.to_act) if self._count_agent_steps else 1
+                agent_steps += len(game.to_act)
+            env_steps += len(games)
+            self._step(games, Acting(True, stream))
+            games = [
+                game
+                for game in games
+                if counted[game.place] < length or (self._whole_episodes and game.episode)
+            ]
+        batches = {policy_id: _as_batch(rows) for policy_id, rows in self._rows.items()}
+        self._rows.clear()
+        episodes, self._finished = self._finished, []
+        return Collected(batches, env_steps, agent_steps, episodes)
+
+    def play(self, seeds: list[int], acting: Acting) -> list[FinishedEpisode]:
+        waiting = iter(seeds)
+        while True:
+            for game in self._games:
+                if game.episode is None and (seed := next(waiting, None)) is not None:
+                    self._start(game, seed)
+            if not (games := [game for game in self._games if game.episode]):
+                episodes, self._finished = self._finished, []
+                return episodes
+            self._step(games, acting)
+
+    def forget_episodes(self) -> None:
+        self._seeded = False
+
+    def _start(self, game: _Game, seed: int | None) -> None:
+        observations, infos = game.env.reset(seed=seed)
+        game.episode, game.agents = Episode(infos=dict(infos)), {}
+        self._callbacks.on_episode_start(episode=game.episode, env=game.given_env)
+        game.to_act = list(observations)
+        for agent_id, obs in observations.items():
+            self._agent(game, agent_id).obs = self._encode(game, agent_id, obs, final=False)
+
+    def _agent(self, game: _Game, agent_id: Any) -> _Agent:
+        if agent_id not in game.agents:
+            assert game.episode
+            policy_id = self._mapping(agent_id, game.episode)
+            state = np.zeros(self._policies[policy_id].state_size, np.float32)
+            game.agents[agent_id] = _Agent(policy_id, next(self._new_streams), state, state)
+        return game.agents[agent_id]
+
+    def _encode(self, game: _Game, agent_id: Any, obs: Any, final: bool) -> Array:
+        policy = self._policies[game.agents[agent_id].policy_id]
+        encoded = policy.encoder(obs)
+        if encoded.dtype == np.float32 and first_non_finite(encoded.ravel()) >= 0:
+            raise self._error(game, agent_id, "observation", obs)
+        if policy.observation_filter:
+            encoded = policy.observation_filter(encoded[None], self._training and not final)[0]
+        return encoded
+
+    def _error(self, game: _Game, agent_id: Any, what: str, value: Any) -> DivergenceError:
+        assert game.episode
+        where = f"for agent {agent_id!r} at step {game.episode.length} of an episode"
+        return non_finite(what, value, game.place, where)
+
+    def _step(self, games: list[_Game], acting: Acting) -> None:
+        """Every policy acts once for all its agents; then every game takes a step."""
+        by_policy = defaultdict(list)
+        for game in games:
+            for agent_id in game.to_act:
+                agent = game.agents[agent_id]
+                by_policy[agent.policy_id].append((game.place, agent_id, agent))
+        actions: dict[int, ByAgent] = {game.place: {} for game in games}
+        for policy_id, entries in by_policy.items():
+            policy = self._policies[policy_id]
+            places, _, agents = zip(*entries, strict=True)
+            chosen, states = policy.compute_actions(
+                np.array([agent.obs for agent in agents]),
+                np.array([agent.state for agent in agents]) if policy.state_size else None,
+                acting._replace(envs=np.array(places)) if self._training else acting,
+            )
+            for_env = policy.actions.for_env(chosen)
+            for row, (place, agent_id, agent) in enumerate(entries):
+                actions[place][agent_id] = for_env[row]
+                agent.action, agent.reward = chosen[row], 0.0
+                if states is not None:
+                    agent.state_in, agent.state = agent.state, states[row]
+        for game in games:
+            self._advance(game, actions[game.place])
+
+    def _advance(self, game: _Game, actions: ByAgent) -> None:
+        observations, rewards, terminateds, truncateds, infos = game.env.step(actions)
+        episode = game.episode
+        assert episode
+        if ALL not in terminateds:
+            raise ConfigError(f"env: step() must give terminateds[{ALL!r}], got {terminateds}.")
+        episode.length += 1
+        episode.infos.update(infos)
+        for agent_id, reward in rewards.items():
+            if not math.isfinite(reward := float(reward)):
+                raise self._error(game, agent_id, "reward", reward)
+            agent = self._agent(game, agent_id)
+            agent.reward += reward
+            agent.total_reward += reward
+            episode.total_reward += reward
+
+        over = bool(terminateds[ALL] or truncateds.get(ALL) or episode.length >= self._horizon)
+        game.to_act = []
+        for agent_id in observations:
+            self._agent(game, agent_id)
+        for agent_id, agent in game.agents.items():
+            truncated = truncateds.get(agent_id, False)
+            terminated = terminateds.get(agent_id) or (terminateds[ALL] and not truncated)
+            done = bool(terminated or truncated or over)
+            if agent_id not in observations and not done:
+                continue
+            new_obs = agent.obs  # the best there is, if the environment shows no last one
+            if agent_id in observations:
+                new_obs = self._encode(game, agent_id, observations[agent_id], final=done)
+            if agent.action is not None and agent.policy_id in self._recorded:
+                terminal = bool(terminated or (infos.get(agent_id) or {}).get(LIFE_LOST))
+                step = (agent.obs, agent.action, agent.reward, new_obs)
+                flags = (terminal, done and not terminal)
+                self._rows[agent.policy_id].append((*step, *flags, agent.stream, agent.state_in))
+            agent.obs, agent.action = new_obs, None
+            if not done:
+                game.to_act.append(agent_id)
+
+        self._callbacks.on_episode_step(episode=episode, env=game.given_env)
+        if over:
+            self._callbacks.on_episode_end(episode=episode, env=game.given_env)
+            returns = [(agent.policy_id, agent.total_reward) for agent in game.agents.values()]
+            metrics = {name: float(value) for name, value in episode.custom_metrics.items()}
+            self._finished.append(
+                FinishedEpisode(game.place, episode.length, episode.total_reward, returns, metrics)
+            )
+            game.episode = None
+
+
+def _as_batch(rows: list[tuple[Any, ...]]) -> Batch:
+    columns = zip(_COLUMNS.items(), zip(*rows, strict=True), strict=True)
+    batch = {name: np.array(values, dtype) for (name, dtype), values in columns}
+    if not batch["state_in"].size:
+        del batch["state_in"]
+    return take(batch, batch["streams"].argsort(kind="stable"))

@@ -1,0 +1,77 @@
+"""Episodes: one in progress, a finished one, and the metrics of many."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tune_rl.envs.multi_agent import SOLE_AGENT
+
+
+@dataclass
+class Episode:
+    """What callbacks see. `user_data` is theirs; numbers in `custom_metrics` reach the results."""
+
+    length: int = 0
+    total_reward: float = 0.0
+    custom_metrics: dict[str, float] = field(default_factory=dict)
+    user_data: dict[str, Any] = field(default_factory=dict)
+    infos: dict[Any, Any] = field(default_factory=dict)
+
+    def last_info_for(self, agent_id: Any = SOLE_AGENT) -> Any:
+        return self.infos.get(agent_id)
+
+
+class EpisodeCallbacks:
+    """Subclass this and name it as `callbacks` in the config. It runs where the episode does."""
+
+    def on_episode_start(self, *, episode: Episode, env: Any, **kwargs: Any) -> None:
+        pass
+
+    def on_episode_step(self, *, episode: Episode, env: Any, **kwargs: Any) -> None:
+        pass
+
+    def on_episode_end(self, *, episode: Episode, env: Any, **kwargs: Any) -> None:
+        pass
+
+
+class FinishedEpisode(NamedTuple):
+    env_index: int  # among all sampling environments
+    length: int
+    total_reward: float
+    agent_returns: Sequence[tuple[str, float]]  # each agent's policy id and return
+    custom_metrics: dict[str, float]
+
+
+def mean(values: Sequence[float]) -> float:
+    return math.fsum(values) / len(values) if values else math.nan
+
+
+def _lowest(values: Sequence[float]) -> float:
+    return min(values, default=math.nan)
+
+
+def _highest(values: Sequence[float]) -> float:
+    return max(values, default=math.nan)
+
+
+_STATISTICS = {"mean": mean, "min": _lowest, "max": _highest}
+
+
+def summarize(episodes: Sequence[FinishedEpisode], policy_ids: Iterable[str]) -> dict[str, Any]:
+    returns = [episode.total_reward for episode in episodes]
+    lengths = [episode.length for episode in episodes]
+    by_policy: dict[str, list[float]] = {policy_id: [] for policy_id in policy_ids}
+    custom = defaultdict(list)
+    for episode in episodes:
+        for policy_id, agent_return in episode.agent_returns:
+            by_policy[policy_id].append(agent_return)
+        for name, value in episode.custom_metrics.items():
+            custom[name].append(value)
+    summary: dict[str, Any] = {"episode_len_mean": mean(lengths), "custom_metrics": {}}
+    for suffix, statistic in _STATISTICS.items():
+        summary[f"episode_reward_{suffix}"] = statistic(returns)
+        summary[f"policy_reward_{suffix}"] = {key: statistic(by_policy[key]) for key in by_policy}
+        summary["custom_metrics"] |= {f"{key}_{suffix}": statistic(custom[key]) for key in custom}
+    return {**summary, "hist_stats": {"episode_reward": returns, "episode_lengths": lengths}}

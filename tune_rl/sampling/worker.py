@@ -1,0 +1,170 @@
+"""The rollout worker: policies and the environments that they act in. It knows nothing of Ray."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from tune_rl.batch import DEFAULT_POLICY_ID, Batch, MultiBatch, compress
+from tune_rl.config import AlgorithmConfig, ApexConfig
+from tune_rl.envs.multi_agent import Env
+from tune_rl.envs.registry import make_env
+from tune_rl.errors import did_you_mean
+from tune_rl.kernels.compile import Array
+from tune_rl.kernels.random import new_stream
+from tune_rl.policies import Policy, QPolicy
+from tune_rl.policies.learning_policy import LearningPolicy
+from tune_rl.policies.policy import Weights
+from tune_rl.replay.buffer import PRIORITIES
+from tune_rl.sampling.blueprint import Blueprint, collector_for
+from tune_rl.sampling.episodes import FinishedEpisode
+
+Result = TypeVar("Result")
+FilterMoments = dict[tuple[str, str], Array]  # by policy id and filter name
+
+
+class Snapshot(NamedTuple):
+    """What the learner's side sends to workers."""
+
+    weights: dict[str, Weights]
+    filters: FilterMoments
+
+
+class SampleReport(NamedTuple):
+    """What the driver needs to know of a fragment, without its rows."""
+
+    steps: int  # of environments or of agents, whichever the config counts
+    env_steps: int
+    agent_steps: int
+    episodes: list[FinishedEpisode]
+    filter_deltas: FilterMoments
+    seconds: float
+
+
+class RolloutWorker:
+    def __init__(self, blueprint: Blueprint, seed: int, worker_index: int, device: str = "cpu"):
+        """Index 0 is the local worker, which has environments only if there are no others."""
+        config = self.config = blueprint.config
+        self.worker_index = worker_index
+        self._seed, self._is_atari = seed, blueprint.is_atari
+        self.policies = blueprint.build_policies(seed, device)
+        self.trained = {
+            policy_id: policy
+            for policy_id, policy in self.policies.items()
+            if policy_id in blueprint.trained and isinstance(policy, LearningPolicy)
+        }
+        self._filters = {
+            (policy_id, name): each
+            for policy_id, policy in self.policies.items()
+            for name, each in policy.filters.items()
+        }
+        self.timestep = 0
+        self.envs: list[Env] = []
+        if worker_index or not (config.num_workers or config.in_evaluation):
+            count = config.num_envs_per_worker
+            first = max(worker_index - 1, 0) * count
+            creator, env_config = blueprint.env_creator, config.env_config
+            self.envs = [make_env(creator, env_config, worker_index, i) for i in range(count)]
+            for policy in self.policies.values():
+                policy.sampled_envs = slice(first, first + count)
+            self._collector = collector_for(
+                self.envs, self.policies, config, config.horizon, first, self.trained
+            )
+        self.start_afresh(0)
+
+    def start_afresh(self, timestep: int, restarts: int = 0) -> None:
+        """Drop unfinished episodes. What follows depends only on the seed and these arguments."""
+        self._stream = new_stream(self._seed, self.worker_index, timestep, restarts)
+        if self.envs:
+            self._collector.forget_episodes()
+        for policy in self.trained.values():
+            policy.forget_unfinished_episodes()
+        self.configure(self.config, timestep)
+
+    def sample(
+        self, timestep: int | None = None, snapshot: Snapshot | None = None
+    ) -> tuple[MultiBatch, SampleReport]:
+        """One fragment, postprocessed, after taking on the step count and weights if given."""
+        if not self.envs:
+            raise RuntimeError("This worker has no environments; the remote workers sample.")
+        started, config = time.perf_counter(), self.config
+        if snapshot:
+            self.set_snapshot(snapshot)
+        if timestep is not None:
+            self.set_timestep(timestep)
+        sampled, env_steps, agent_steps, episodes = self._collector.collect(
+            config.fragment_length, self._stream
+        )
+        batches = {}
+        for policy_id, policy in self.trained.items():
+            if policy_id in sampled and (batch := self._postprocess(policy, sampled[policy_id])):
+                batches[policy_id] = batch
+        steps = env_steps if config.multiagent.count_steps_by == "env_steps" else agent_steps
+        deltas = {key: each.take_delta() for key, each in self._filters.items()}
+        seconds = time.perf_counter() - started
+        return batches, SampleReport(steps, env_steps, agent_steps, episodes, deltas, seconds)
+
+    def _postprocess(self, policy: LearningPolicy, sampled: Batch) -> Batch | None:
+        config = policy.config
+        if self._is_atari if config.clip_rewards is None else config.clip_rewards:
+            sampled["rewards"] = np.sign(sampled["rewards"])
+        if policy.reward_filter:
+            sampled["rewards"] = policy.reward_filter(sampled, config.gamma)
+        batch = policy.postprocess(sampled)
+        if batch is None:
+            return None
+        if self._gives_priorities and isinstance(policy, QPolicy):
+            batch[PRIORITIES] = policy.priorities(policy.learner.td_errors(batch))
+        return compress(batch) if config.compress_observations else batch
+
+    def configure(self, config: AlgorithmConfig, timestep: int) -> None:
+        """Take on a config that differs from the present one only in mutable keys."""
+        self.config = config
+        self._gives_priorities = isinstance(config, ApexConfig) and config.prioritized_replay
+        self.timestep = timestep
+        for policy_id, policy in self.policies.items():
+            policy.config = config.for_policy(policy_id)
+            policy.set_timestep(timestep)
+
+    def set_timestep(self, timestep: int) -> None:
+        if timestep != self.timestep:
+            self.timestep = timestep
+            for policy in self.policies.values():
+                policy.set_timestep(timestep)
+
+    def get_policy(self, policy_id: str = DEFAULT_POLICY_ID) -> Policy:
+        if policy_id not in self.policies:
+            hint = did_you_mean(policy_id, self.policies)
+            raise KeyError(f"No policy {policy_id!r} among {list(self.policies)}.{hint}")
+        return self.policies[policy_id]
+
+    def get_weights(self, policies: list[str] | None = None) -> dict[str, Weights]:
+        return {key: self.get_policy(key).get_weights() for key in policies or self.policies}
+
+    def set_weights(self, weights: dict[str, Weights]) -> None:
+        for policy_id, named in weights.items():
+            self.get_policy(policy_id).set_weights(named)
+
+    def get_snapshot(self) -> Snapshot:
+        return Snapshot(self.get_weights(), {key: f.moments for key, f in self._filters.items()})
+
+    def set_snapshot(self, snapshot: Snapshot) -> None:
+        self.set_weights(snapshot.weights)
+        for key, moments in snapshot.filters.items():
+            self._filters[key].set_moments(moments)
+
+    def merge_filters(self, deltas: FilterMoments) -> None:
+        """Add what another worker has seen."""
+        for key, delta in deltas.items():
+            self._filters[key].merge(delta)
+
+    def apply(self, function: Callable[["RolloutWorker"], Result]) -> Result:
+        return function(self)
+
+    def foreach_policy(self, function: Callable[[Policy, str], Result]) -> list[Result]:
+        return [function(policy, policy_id) for policy_id, policy in self.policies.items()]
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
