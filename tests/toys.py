@@ -1,4 +1,4 @@
-"""Tiny environments and models whose right answers are known."""
+"""Tiny environments whose right answers are known."""
 
 import time
 
@@ -16,7 +16,7 @@ class Identity(gym.Env):
         self.observation_space = self.action_space = spaces.Discrete(config.get("choices", 3))
         slow = config.get("slow_worker", config.worker_index) == config.worker_index
         self.delay = config.get("delay", 0) * (config.get("slowdown", 1) if slow else 1)
-        self.actions_seen = []
+        self.observations_seen, self.actions_seen = [], []
 
     def _draw(self):
         self.shown = int(self.np_random.integers(self.action_space.n))
@@ -30,6 +30,7 @@ class Identity(gym.Env):
     def step(self, action):
         if self.delay:
             time.sleep(self.delay)
+        self.observations_seen.append(self.shown)
         self.actions_seen.append(action)
         reward = float(action == self.shown)
         self.steps += 1

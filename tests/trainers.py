@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import textwrap
+import time
 
 import numpy as np
 import pytest
@@ -68,3 +69,34 @@ def run_python(code, *arguments):
     done = subprocess.run(command, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def random_action_rates(trainer):
+    """The measured share of random actions in each remote `Identity` environment."""
+
+    def measure(worker):
+        policy, rates = worker.get_policy(), []
+        greedy = np.array([policy.compute_single_action(obs) for obs in range(3)])
+        for env in worker.envs:
+            env.actions_seen.clear()
+            env.observations_seen.clear()
+        while worker.envs and len(worker.envs[0].actions_seen) < 5000:
+            worker.sample()
+        for env in worker.envs:  # one random action in three is the greedy one
+            rates.append(1.5 * np.mean(greedy[env.observations_seen] != env.actions_seen))
+        return rates
+
+    return [rate for rates in trainer.workers.foreach_worker(measure) for rate in rates]
+
+
+def live_actors():
+    import ray
+
+    return {key for key, actor in ray._private.state.actors().items() if actor["State"] != "DEAD"}
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)

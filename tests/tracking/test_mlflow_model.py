@@ -54,7 +54,11 @@ def test_the_model_is_logged_once_holds_no_pickle_and_acts_as_the_policy(folder,
     runs, uri = mlflow_runs(folder), f"sqlite:///{folder}/mlflow.db"
     assert len(mlflow.MlflowClient(uri).search_logged_models(["1"])) == 1
     artifacts = [path for path in (folder / "mlartifacts").rglob("*") if path.is_file()]
-    assert not [path for path in artifacts if path.read_bytes()[:1] == b"\x80" and path.suffix != ".safetensors"]
+    assert not [
+        path
+        for path in artifacts
+        if path.read_bytes()[:1] == b"\x80" and path.suffix != ".safetensors"
+    ]
     assert not [path for path in artifacts if "replay" in path.name and path.suffix != ".py"]
     assert "gamma" in json.loads(runs["a"].files["full_config.json"].read_text())
     with Image.open(runs["a"].files["best.gif"]) as gif:

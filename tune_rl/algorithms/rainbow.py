@@ -1,4 +1,4 @@
-"""Rainbow: DQN with a return distribution and noisy heads (Hessel et al. 2018, arXiv:1710.02298)."""
+"""Rainbow: distributional DQN with noisy heads (Hessel et al. 2018, arXiv:1710.02298)."""
 
 from tune_rl.algorithms.trainer import Trainer
 from tune_rl.config import RainbowConfig

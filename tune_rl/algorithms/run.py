@@ -24,7 +24,9 @@ class Run:
     ) -> None:
         config = blueprint.config
         device = "cuda" if config.num_gpus and not config.num_learner_actors else "cpu"
-        self.workers = WorkerSet(blueprint, seed, placement.take("worker", config.num_workers), device)
+        self.workers = WorkerSet(
+            blueprint, seed, placement.take("worker", config.num_workers), device
+        )
         self.optimizer = optimizer_class(self.workers, config, placement)
         self.recent_episodes: list[FinishedEpisode] = []
         self.evaluation_episodes: list[FinishedEpisode] = []
@@ -37,7 +39,7 @@ class Run:
         self.workers.group.wait_until_started()
 
     def evaluate(self) -> list[FinishedEpisode]:
-        """Fresh episodes. Their seeds follow from the step, so extra calls change no later score."""
+        """Fresh episodes. Their seeds follow from the step, so a call changes no later score."""
         config, workers = self.optimizer.config, self.workers
         if not self._evaluator:
             creator = workers.blueprint.env_creator
@@ -89,10 +91,14 @@ class Run:
             "backend": "+".join(sorted(backends)),
             **self.optimizer.stats(),
             "epsilon_per_worker": {
-                name: mean(epsilons[envs.start : envs.stop]) for name, envs in groups.items() if epsilons
+                name: mean(epsilons[envs.start : envs.stop])
+                for name, envs in groups.items()
+                if epsilons
             },
             "return_per_worker": {name: mean(values) for name, values in returns.items()},
-            LEARNER_INFO: {key: {LEARNER_STATS_KEY: policies[key].take_stats()} for key in policies},
+            LEARNER_INFO: {
+                key: {LEARNER_STATS_KEY: policies[key].take_stats()} for key in policies
+            },
         }
 
     def _env_groups(self) -> dict[str, range]:

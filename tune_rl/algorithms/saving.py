@@ -92,7 +92,11 @@ def _check_fit(folder: Path, manifest: Manifest, runs: list[Run]) -> None:
             raise CheckpointError(f"{folder} has no policy {policy_id!r}, only {saved_ids}.")
         saved, own = flatten(manifest["policies"][policy_id]), flatten(describe_policy(policy))
         # These change what the weights mean without changing their shapes.
-        for key in ("kind", "architecture.model.fcnet_activation", "architecture.observation_filter"):
+        for key in (
+            "kind",
+            "architecture.model.fcnet_activation",
+            "architecture.observation_filter",
+        ):
             if saved.get(key) != own.get(key):
                 raise CheckpointError(
                     f"Policy {policy_id!r} in {folder} ({manifest['algorithm']}) has "

@@ -81,7 +81,9 @@ class Trainer(TuneTrainable):
         return tune.PlacementGroupFactory(bundles)
 
     @classmethod
-    def resource_bundles(cls, config: AlgorithmConfig, cluster_cpus: float) -> list[resources.Bundle]:
+    def resource_bundles(
+        cls, config: AlgorithmConfig, cluster_cpus: float
+    ) -> list[resources.Bundle]:
         return resources.resource_bundles(config, cluster_cpus)
 
     @classmethod

@@ -16,10 +16,12 @@ class TuneTrainable(tune.Trainable):
     def _setup_logdir(self) -> None:
         """Used directly, a trainer makes its folder only when `save()` needs it."""
         if self.under_tune:
-            super()._setup_logdir()
+            super()._setup_logdir()  # type: ignore[no-untyped-call]
         else:
-            name = f"{type(self).__name__}_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{uuid.uuid4().hex:.6}"
-            self._logdir = str(Path.home() / "ray_results" / name)
+            name = (
+                f"{type(self).__name__}_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{uuid.uuid4().hex:.6}"
+            )
+            self._logdir = str(Path.home() / "ray_results" / name)  # type: ignore[assignment]
 
     @property
     def tune_counters(self) -> dict[str, Any]:

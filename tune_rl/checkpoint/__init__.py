@@ -1,6 +1,11 @@
 """Checkpoints on disk, and policies loaded from them without Ray."""
 
-from tune_rl.checkpoint.folders import copy_checkpoint, find_checkpoint, is_checkpoint, read_manifest
+from tune_rl.checkpoint.folders import (
+    copy_checkpoint,
+    find_checkpoint,
+    is_checkpoint,
+    read_manifest,
+)
 from tune_rl.checkpoint.loading import evaluate_checkpoint, load_policy, render_episode
 
 __all__ = [

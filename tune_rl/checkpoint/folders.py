@@ -49,10 +49,11 @@ def find_checkpoint(path: str | os.PathLike[str]) -> Path:
 @contextlib.contextmanager
 def opened(source: Any) -> Iterator[Path]:
     """The local folder of a path, a Tune checkpoint (remote too), or a result that holds one."""
-    if isinstance(source, str | os.PathLike):
+    # A Tune checkpoint passes for a path, and raises when used as one.
+    if isinstance(source, str | os.PathLike) and not hasattr(source, "as_directory"):
         yield find_checkpoint(source)
         return
-    checkpoint = getattr(source, "checkpoint", source)
+    checkpoint: Any = getattr(source, "checkpoint", source)
     if not hasattr(checkpoint, "as_directory"):
         raise CheckpointError(f"Expected a path or a Tune checkpoint, got {checkpoint!r}.")
     with checkpoint.as_directory() as folder:

@@ -64,7 +64,8 @@ def policy_gradient(
         return -logp * advantage, -advantage
     ratio = math.exp(logp - old_logp)
     bounded = min(max(ratio, 1 - terms.clip), 1 + terms.clip)
-    if bounded * advantage < ratio * advantage:
+    # Not a comparison of the two products, which rounding could tell apart when they are equal.
+    if (bounded - ratio) * advantage < 0:
         return -bounded * advantage, 0.0
     return -ratio * advantage, -ratio * advantage
 

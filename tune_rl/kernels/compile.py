@@ -41,7 +41,7 @@ def _cache_folder() -> Path:
     return folder
 
 
-class _FirstCompileNotice(event.Listener):  # type: ignore[misc]
+class _FirstCompileNotice(event.Listener):
     """Explains the wait, once for each cache, whichever process gets there first."""
 
     def on_start(self, started: Any) -> None:
@@ -65,8 +65,9 @@ def kernel(function: Function) -> Function:
     """Compile `function` on its first call. It releases the GIL, for the learner thread's sake."""
     compiler = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
     # numba picks the cache folder here, from a setting that other libraries share.
-    shared_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE_FOLDER)
+    settings: Any = numba.config
+    shared_folder, settings.CACHE_DIR = settings.CACHE_DIR, str(CACHE_FOLDER)
     try:
         return cast(Function, compiler(function))
     finally:
-        numba.config.CACHE_DIR = shared_folder
+        settings.CACHE_DIR = shared_folder

@@ -68,7 +68,7 @@ def huber_deltas(net: Mlp, head: int, actions: Integers, errors: Floats, weights
         deltas[row, actions[row]] += delta
         if head < last:
             net.deltas[last, row] = delta
-    return loss / rows
+    return loss / len(errors)
 
 
 @kernel

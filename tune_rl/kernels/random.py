@@ -16,7 +16,7 @@ Stream = NDArray[np.uint64]
 
 def new_stream(*key: int) -> Stream:
     """A stream that is independent of those with another key."""
-    return np.random.SeedSequence([len(key), *key]).generate_state(1, np.uint64)
+    return np.random.SeedSequence([len(key), *key]).generate_state(1, np.uint64).view(np.uint64)
 
 
 def derive_seed(*key: int) -> int:

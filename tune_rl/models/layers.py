@@ -31,7 +31,7 @@ class Dense(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         activation = _ACTIVATIONS[self.activation]
-        outputs: Tensor = activation(self.linear(inputs)) if activation else self.linear(inputs)  # type: ignore[operator]
+        outputs: Tensor = activation(self.linear(inputs)) if activation else self.linear(inputs)
         return outputs
 
 

@@ -59,7 +59,9 @@ class AsyncReplayOptimizer(SyncReplayOptimizer[ApexConfig]):
         while True:
             self.workers.keep_busy(self.config.optimizer.sample_task_depth, self._gets_weights)
             self._request_replays(runs_free)
-            backlog = len(shards.tasks) > len(shards.actors) * self.config.optimizer.replay_task_depth
+            backlog = (
+                len(shards.tasks) > len(shards.actors) * self.config.optimizer.replay_task_depth
+            )
             throttled = backlog or (not runs_free and self._batches_to_request() > 0)
             with self.timers["replay" if throttled else "sample"]:
                 ready = ready_among([*shards.tasks, *(() if throttled else workers.tasks)])
@@ -116,7 +118,9 @@ class AsyncReplayOptimizer(SyncReplayOptimizer[ApexConfig]):
             return
         (_, (mail, _)), replayed = done
         for batches in replayed:
-            if self.learner.put(mail, batches, discard=self.config.optimizer.discard_queued_samples):
+            if self.learner.put(
+                mail, batches, discard=self.config.optimizer.discard_queued_samples
+            ):
                 self.rows_owed = max(self.rows_owed - self.config.train_batch_size, 0.0)
 
     def _learn_in_thread(self, mail: Any, batches: MultiBatch) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 
 class LearnerThread:
-    def __init__(self, learn: Callable[..., None], queue_size: int) -> None:
+    def __init__(self, learn: Callable[..., object], queue_size: int) -> None:
         self._learn, self._queue_size = learn, queue_size
         self._queue: deque[tuple[Any, ...]] = deque()
         self._changed = threading.Condition()

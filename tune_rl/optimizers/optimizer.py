@@ -137,7 +137,9 @@ class PolicyOptimizer(Generic[Config]):
             raise ValueError(f"Expected batches by policy id, got {batches!r:.80}.")
         keyed = by_policy(batches)
         if untrained := [key for key in keyed if key not in self.policies]:
-            raise ValueError(f"{untrained} is not among the trained policies {list(self.policies)}.")
+            raise ValueError(
+                f"{untrained} is not among the trained policies {list(self.policies)}."
+            )
         return {key: self.policies[key].checked(batch) for key, batch in keyed.items()}
 
     def _learn(self, batches: MultiBatch, steps: int) -> dict[str, Stats]:

@@ -88,7 +88,7 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
         priorities = {}
         for key, batch in batches.items():
             errors = stats[key].get("td_error")
-            if errors is None or np.shape(batch.get("ids")) != errors.shape:
+            if errors is None or "ids" not in batch or batch["ids"].shape != errors.shape:
                 raise ValueError(
                     "Prioritized replay needs each row's 'td_error' from the loss, and the 'ids' "
                     "column kept in step by before_learn_on_batch."
@@ -140,7 +140,9 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
     def restore(self, counters: Mapping[str, Any], replay: MultiBatch) -> None:
         super().restore(counters, replay)
         self.replay.stream[0] = counters["replay_stream"]
-        replay = {key: self._as_configured(key, replay[key]) for key in self.policies if key in replay}
+        replay = {
+            key: self._as_configured(key, replay[key]) for key in self.policies if key in replay
+        }
         self._refill(replay, counters["steps_stored"] if replay else 0)
 
     def _as_configured(self, policy_id: str, rows: dict[str, Any]) -> dict[str, Any]:

@@ -177,7 +177,9 @@ class CompiledActorCritic(CompiledLearner):
     ) -> tuple[Floats, None]:
         layers, params, _, _, outputs, _ = self._net_for(len(obs))
         head, log_std_start = self._head, self._log_std_start
-        inputs = actor_critic.action_outputs(layers, params, outputs, head, log_std_start, _flat(obs))
+        inputs = actor_critic.action_outputs(
+            layers, params, outputs, head, log_std_start, _flat(obs)
+        )
         return inputs, None
 
     def predict(self, obs: Array, state: Floats | None) -> tuple[Floats, Floats, None]:

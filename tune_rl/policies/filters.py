@@ -51,7 +51,8 @@ class Filter:
 
     def deviation(self) -> Array:
         count, _, squares = self.moments
-        return np.sqrt(squares / count + 1e-8) if count[0] > 1 else np.ones_like(count)
+        result: Array = np.sqrt(squares / count + 1e-8) if count[0] > 1 else np.ones_like(count)
+        return result
 
 
 class ObservationFilter(Filter):

@@ -89,6 +89,8 @@ class Learner(ABC):
             own = tuple(views[name].shape) if name in views else "absent"
             given = np.shape(arrays[name]) if name in arrays else "absent"
             if own != given:
-                raise ValueError(f"{name} is {own} in this model, but {given} in the {group} given.")
+                raise ValueError(
+                    f"{name} is {own} in this model, but {given} in the {group} given."
+                )
         for name, view in views.items():
             self._copy_in(view, arrays[name])

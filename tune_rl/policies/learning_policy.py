@@ -110,7 +110,7 @@ class LearningPolicy(Policy):
             if not rows or columns[name].shape != (rows, *shape):
                 expected = (rows or "1 or more", *shape)
                 raise ValueError(f"{name!r} has shape {columns[name].shape}, not {expected}.")
-            columns[name] = np.require(columns[name], dtype, "CW")
+            columns[name] = np.require(columns[name], dtype, ("C", "W"))
         actions, choices = columns["actions"], self.actions.outputs
         if actions.dtype == np.int64 and not 0 <= actions.min() <= actions.max() < choices:
             raise ValueError(f"'actions' must count from 0 and lie below {choices}.")

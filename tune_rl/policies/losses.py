@@ -74,7 +74,9 @@ def q_loss(
         errors = taken.detach() - targets
     else:
         next_probs = next_log_probs[rows, best.squeeze(1)].exp()
-        targets = project_distribution(next_probs, rewards, discounts, atoms_of(config, rows.device))
+        targets = project_distribution(
+            next_probs, rewards, discounts, atoms_of(config, rows.device)
+        )
         row_losses = -(targets * log_probs[rows, actions]).sum(1)
         errors = row_losses.detach() + torch.xlogy(targets, targets).sum(1)
     if "weights" in batch:

@@ -125,7 +125,7 @@ class QPolicy(LearningPolicy):
         self._unfinished = None
 
     def priorities(self, td_errors: Floats) -> Floats:
-        result: Floats = np.abs(td_errors) + self.config.prioritized_replay_eps
+        result: Floats = np.abs(td_errors) + np.float32(self.config.prioritized_replay_eps)
         return result
 
     def checked(self, batch: dict[str, Any]) -> Batch:

@@ -63,7 +63,7 @@ class TorchLearner(Learner):
             parameter.grad = grads[name]
 
     def _tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(np.require(array, requirements="CW")).to(self.device)
+        return torch.from_numpy(np.require(array, requirements=("C", "W"))).to(self.device)
 
     def _set_mode(self, training: bool, noisy: bool) -> None:
         if self.model.training != training:
@@ -174,7 +174,9 @@ class TorchActorCritic(TorchLearner):
     def _run(self, obs: Array, state: Floats | None, with_values: bool) -> list[Any]:
         self._set_mode(training=False, noisy=False)
         inputs = self._tensor(obs)
-        outputs, *rest = self.model(inputs, None if state is None else self._tensor(state), with_values)
+        outputs, *rest = self.model(
+            inputs, None if state is None else self._tensor(state), with_values
+        )
         results = (self.model.mask_illegal(outputs, inputs), *rest)
         return [None if result is None else result.cpu().numpy() for result in results]
 

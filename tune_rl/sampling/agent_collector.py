@@ -129,7 +129,8 @@ class AgentCollector(Collector):
         self._callbacks.on_episode_start(episode=game.episode, env=game.given_env)
         game.to_act = list(observations)
         for agent_id, obs in observations.items():
-            self._agent(game, agent_id).obs = self._encode(game, agent_id, obs, final=False)
+            agent = self._agent(game, agent_id)
+            agent.obs = self._encode(game, agent_id, obs, final=False)
 
     def _agent(self, game: _Game, agent_id: Any) -> _Agent:
         if agent_id not in game.agents:

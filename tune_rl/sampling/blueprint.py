@@ -63,22 +63,27 @@ class Blueprint:
                 raise ConfigError(f"multiagent.policies.{policy_id}: {chosen} is not a Policy.")
             policies[policy_id] = PolicyPlan(chosen, *spaces[policy_id])
         trained = _trained(config, policies, default_policy)
-        return cls(config, creator, policies, trained, agents, custom_models(config), _is_atari(env))
+        return cls(
+            config, creator, policies, trained, agents, custom_models(config), _is_atari(env)
+        )
 
     def build_policies(self, seed: int, device: str = "cpu") -> dict[str, Policy]:
         REGISTERED_MODELS.update(self.models)
         return {
             policy_id: policy_class(
-                *spaces,
+                observation_space,
+                action_space,
                 self.config.for_policy(policy_id),
                 seed=derive_seed(seed, zlib.crc32(policy_id.encode())),
                 device=device,
             )
-            for policy_id, (policy_class, *spaces) in self.policies.items()
+            for policy_id, (policy_class, observation_space, action_space) in self.policies.items()
         }
 
 
-def _probe(config: AlgorithmConfig, given: Env) -> tuple[dict[str, str], dict[str, tuple[Space, Space]]]:
+def _probe(
+    config: AlgorithmConfig, given: Env
+) -> tuple[dict[str, str], dict[str, tuple[Space, Space]]]:
     env = as_multi_agent(given)
     observations, _ = env.reset(seed=0)
     known: list[Any] = [*env.possible_agents, *env.observation_spaces, *observations]

@@ -52,7 +52,12 @@ class VectorCollector(Collector):
             self._obs = scale(first, update=True) if scale else first
 
         # Names are local because this loop runs for every step of every environment.
-        lengths, returns, horizon, plain = self._lengths, self._returns, self._horizon, encoder.is_plain
+        lengths, returns, horizon, plain = (
+            self._lengths,
+            self._returns,
+            self._horizon,
+            encoder.is_plain,
+        )
         act, for_env = policy.compute_actions, policy.actions.for_env
         acting, envs = Acting(True, stream, self._places), list(enumerate(self._envs))
         frames = np.empty((length + 1, count, *encoder.shape), encoder.dtype)

@@ -42,7 +42,9 @@ class Table:
                 table.add_column(Text(self.header[index]), overflow="fold")
             for row in self.rows:  # as Text, so that brackets in a value are not read as markup
                 table.add_row(*(Text(row[index]) for index in part))
-            yield from [table] if part is parts[0] else ["", table]
+            if part is not parts[0]:
+                yield ""
+            yield table
 
 
 Lines = Iterator[str | Table]

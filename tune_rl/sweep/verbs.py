@@ -11,7 +11,6 @@ from typing import Any
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.utils import flatten_dict
 
-from tune_rl.algorithms.lookup import get_trainer
 from tune_rl.config import config_class
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.records.history import Sweep, Trial
@@ -35,6 +34,7 @@ from tune_rl.sweep.samplers import sampler_for
 from tune_rl.sweep.session import Session, session
 from tune_rl.sweep.trial_source import Start
 from tune_rl.tracking import callbacks_for
+from tune_rl.workers.resources import request_for
 
 Folder = str | os.PathLike[str]
 
@@ -61,7 +61,7 @@ def run_sweep(
         with session(folder, address, progress) as running:
             # A request that the cluster can never meet is refused while the folder is still free.
             typical = trial_config(settings, typical_values(settings.ranges))
-            get_trainer(settings.algorithm).default_resource_request(typical)
+            request_for(config_class(settings.algorithm).parse(typical, warn=False))
             folder.save()
             with _outcome_on_interrupt(folder):
                 _search(running, folder.read(), trackers)

@@ -173,7 +173,9 @@ class MLflowTracker:
             self._client, run_id, _STATUS[status], milliseconds(sweep.last_time)
         )
         tags = {
-            _NOTE: mlflow_pages.note(sweep, best, self._experiment, self._run_ids, _MAX_VALUE_LENGTH),
+            _NOTE: mlflow_pages.note(
+                sweep, best, self._experiment, self._run_ids, _MAX_VALUE_LENGTH
+            ),
             "mlflow.loggedArtifacts": [{"path": "leaderboard.json", "type": "table"}],
             "tune_rl.status": status,
             "tune_rl.metric": f"{sweep.metric} ({sweep.mode})",

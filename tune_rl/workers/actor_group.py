@@ -115,7 +115,9 @@ class ActorGroup:
         if self._deaths_in_a_row[index] >= _MAX_DEATHS_IN_A_ROW:
             raise RuntimeError(f"{name} was lost {_MAX_DEATHS_IN_A_ROW} times in a row. It {cause}")
         if self.restarts >= self._max_restarts:
-            raise RuntimeError(f"max_worker_restarts ({self._max_restarts}) is used up. {name} {cause}")
+            raise RuntimeError(
+                f"max_worker_restarts ({self._max_restarts}) is used up. {name} {cause}"
+            )
         logger.warning("Replacing %s, which %s", name, cause.splitlines()[0])
         self.restarts += 1
         self.actors[index] = self._start(index)

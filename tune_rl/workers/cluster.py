@@ -39,7 +39,9 @@ def ensure_ray(address: str | None = None) -> bool:
 def capacity(resource: str) -> tuple[float, float]:
     """How much of `resource` the whole cluster and its largest node have, once fully scaled up."""
     present = [node["Resources"].get(resource, 0) for node in ray.nodes() if node["Alive"]]
-    possible = [(has[resource], most) for has, most in _autoscaler_node_types() if has.get(resource)]
+    possible = [
+        (has[resource], most) for has, most in _autoscaler_node_types() if has.get(resource)
+    ]
     total = max(sum(present), sum(amount * most for amount, most in possible))
     return total, max([*present, *(amount for amount, _ in possible)])
 

@@ -26,7 +26,8 @@ class GroupLearner:
         self._rank, self._world_size = rank, world_size
         self._on_gpu = blueprint.config.num_gpus > 0
         self._timeout = datetime.timedelta(seconds=max(blueprint.config.worker_timeout_s, 120))
-        self._policies: Any = blueprint.build_policies(0, "cuda" if self._on_gpu else "cpu")
+        device = "cuda" if self._on_gpu else "cpu"
+        self._policies: dict[str, Any] = dict(blueprint.build_policies(0, device))
         for policy_id in blueprint.trained:
             learner = self._policies[policy_id].learner
             learner.rank, learner.world_size = rank, world_size
@@ -43,7 +44,7 @@ class GroupLearner:
         if host.startswith("127."):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
         first = self._rank == 0
-        store = distributed.TCPStore(
+        store = distributed.TCPStore(  # type: ignore[attr-defined]
             host,
             port,
             self._world_size,

@@ -95,7 +95,9 @@ class ShardSet:
         parts = self.group.call(lambda actor: actor.contents.remote())
         merged = concat_by_policy(parts)
         for policy_id, batch in merged.items():
-            ages = [np.arange(-row_count(part[policy_id]), 0) for part in parts if policy_id in part]
+            ages = [
+                np.arange(-row_count(part[policy_id]), 0) for part in parts if policy_id in part
+            ]
             merged[policy_id] = take(batch, np.concatenate(ages).argsort(kind="stable"))
         return merged
 
