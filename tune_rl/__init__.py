@@ -3,8 +3,7 @@
 Names load on first use, so that loading a policy or reading a sweep never imports Ray.
 """
 
-import importlib
-from typing import Any
+from tune_rl.lazy import lazy_exports
 
 __version__ = "0.1.0"
 
@@ -27,16 +26,4 @@ _EXPORTS = {
     "sampling": ["EpisodeCallbacks"],
     "sweep": ["run_sweep"],
 }
-_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
-
-__all__ = sorted(_MODULE_OF)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module 'tune_rl' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"tune_rl.{_MODULE_OF[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__, __getattr__, __dir__ = lazy_exports(__name__, _EXPORTS)

@@ -47,6 +47,9 @@ class _Verbs(click.Group):
 
 _folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 _address = click.option("--address", help="Join this Ray cluster instead of starting Ray here.")
+_imports = click.option(
+    "--import", "imports", multiple=True, metavar="FILE", help="Run this .py file first."
+)
 _top = click.option("--top", type=_Count(), default=3, show_default=True, help="Trials to take.")
 
 
@@ -176,7 +179,7 @@ def confirm(folder: Path, top: int, seeds: int, metric: str | None, address: str
 @click.option("--episodes", type=_Count(), default=10, show_default=True)
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, metavar="N")
 @click.option("--env", help="Default: the environment that it was trained on.")
-@click.option("--import", "imports", multiple=True, metavar="FILE", help="Run this .py file first.")
+@_imports
 def evaluate(checkpoint: Path, episodes: int, seed: int, env: str | None, imports: Any) -> None:
     """Play greedy episodes with a checkpoint, or a sweep's best.
 
@@ -222,22 +225,39 @@ def sync(folder: Path, mlflow: str | None, wandb: str | None) -> None:
 
 @main.command()
 @_folder
-@click.option("--wandb", is_flag=True, required=True, help="Publish a W&B Report.")
-@click.option("--project", help="Default: the sweep's W&B project.")
-@click.option("--entity", help="Default: the sweep's W&B entity.")
-def report(folder: Path, wandb: bool, project: str | None, entity: str | None) -> None:
-    """Make a report on a sweep.
+@click.option("--out", type=click.Path(), metavar="FILE", help="Default: DIR/report.html.")
+@click.option("--csv", type=click.Path(), metavar="FILE", help="Also write the trials as CSV.")
+@_imports
+@click.option("--wandb", is_flag=True, help="Also publish a W&B Report.")
+@click.option("--project", help="With --wandb. Default: the sweep's W&B project.")
+@click.option("--entity", help="With --wandb. Default: the sweep's W&B entity.")
+def report(
+    folder: Path, out: str | None, csv: str | None, imports: Any, wandb: bool, **place: Any
+) -> None:
+    """Explain a sweep in one HTML page.
 
     \b
-    Example:
+    Examples:
+      tune-rl report runs/demo
       tune-rl report runs/demo --wandb
     """
-    from tune_rl import tracking
+    if _given(place) and not wandb:
+        raise click.UsageError("--project and --entity need --wandb.")
+    from tune_rl.analysis import load_sweep, write_report
+    from tune_rl.records.sweep_file_imports import import_files
 
-    try:
-        click.echo(tracking.wandb_report(folder, project=project, entity=entity).url)
-    except tracking.TrackerError as error:
-        raise click.ClickException(str(error)) from None
+    import_files(imports)
+    sweep = load_sweep(folder)
+    click.echo(write_report(sweep, out))
+    if csv:
+        sweep.to_csv(csv)
+    if wandb:
+        from tune_rl import tracking
+
+        try:
+            click.echo(tracking.wandb_report(folder, **place).url)
+        except tracking.TrackerError as error:
+            raise click.ClickException(str(error)) from None
 
 
 def _require_sweep(file: Path | None, options: dict[str, Any]) -> None:

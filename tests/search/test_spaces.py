@@ -6,12 +6,12 @@ from ray.tune.search.variant_generator import generate_variants
 
 from tune_rl import ConfigError
 from tune_rl.config import CONFIG_CLASSES, ApexConfig, DQNConfig, is_mutable
-from tune_rl.config.dicts import merge
+from tune_rl.config.dicts import look_up, merge
 from tune_rl.records.sweep_file_ranges import Range
 from tune_rl.schedules import schedule_value
 from tune_rl.search import default_space, epsilon_space, lr_schedule_space
 from tune_rl.search.checks import ineffective_ranges
-from tune_rl.search.domains import look_up, split_space, with_values
+from tune_rl.search.domains import split_space, with_values
 from tune_rl.search.mutation import mutate, select_by_bandit
 
 STEPS = 100_000

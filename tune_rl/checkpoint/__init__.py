@@ -6,7 +6,8 @@ from tune_rl.checkpoint.folders import (
     is_checkpoint,
     read_manifest,
 )
-from tune_rl.checkpoint.loading import evaluate_checkpoint, load_policy, render_episode
+from tune_rl.checkpoint.loading import load_policy
+from tune_rl.checkpoint.playing import evaluate_checkpoint, render_episode
 
 __all__ = [
     "copy_checkpoint",

@@ -8,6 +8,8 @@ import numpy as np
 
 from tune_rl.errors import ConfigError
 
+MISSING = object()
+
 
 class DefaultConfig(dict[str, Any]):
     """A default config, whose `copy()` is deep so that editing a copy leaves it alone."""
@@ -47,6 +49,15 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
         both_dicts = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
         merged[key] = merge(merged[key], value) if both_dicts else value
     return merged
+
+
+def look_up(config: Any, key: str) -> Any:
+    """The value at a dotted key, or `MISSING`."""
+    for name in key.split("."):
+        if not isinstance(config, Mapping) or name not in config:
+            return MISSING
+        config = config[name]
+    return config
 
 
 def covers(key: str, other: str) -> bool:

@@ -20,7 +20,7 @@ from tune_rl.records.values import Scalar
 Event = dict[str, Any]
 
 # A driver on another machine cannot be asked whether it lives, so its silence has to tell.
-_REMOTE_SILENCE_S = 900
+REMOTE_SILENCE_S = 900
 _ALWAYS_KEPT = ("score", "score_auc", "training_iteration", "time_total_s")
 
 
@@ -28,6 +28,14 @@ def read_journal(folder: str | os.PathLike[str]) -> Sweep:
     """The sweep in `folder` as it stands, be it running, ended or killed."""
     reader = JournalReader(folder)
     reader.refresh()
+    return reader.sweep
+
+
+def sweep_from_events(folder: Path, events: Iterable[Event]) -> Sweep:
+    """The sweep that a journal with these lines would describe."""
+    reader = JournalReader(folder)
+    for reader._offset, event in enumerate(events):
+        reader._apply(event)
     return reader.sweep
 
 
@@ -254,7 +262,7 @@ def _timesteps(metrics: dict[str, Scalar], default: int) -> int:
 
 def _is_alive(driver: Event, last_heard: float) -> bool:
     if driver["host"] != platform.node():
-        return time.time() - last_heard < _REMOTE_SILENCE_S
+        return time.time() - last_heard < REMOTE_SILENCE_S
     try:
         process = psutil.Process(driver["pid"])
         # Process ids are reused. Birth times shift a little when the clock is set.

@@ -9,21 +9,10 @@ from tune_rl.config.dicts import merge, nest
 from tune_rl.errors import ConfigError
 from tune_rl.records.sweep_file_ranges import Range
 
-MISSING = object()
-
 
 def with_values(config: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of `config` with dotted keys set."""
     return merge(dict(config), nest(dict(values)))
-
-
-def look_up(config: Any, key: str) -> Any:
-    """The value at a dotted key, or `MISSING`."""
-    for name in key.split("."):
-        if not isinstance(config, Mapping) or name not in config:
-            return MISSING
-        config = config[name]
-    return config
 
 
 def is_searched(value: Any) -> bool:

@@ -11,11 +11,12 @@ from ray.tune.schedulers import PopulationBasedTraining
 from ray.tune.utils import flatten_dict
 
 from tune_rl.config import is_mutable
+from tune_rl.config.dicts import MISSING, look_up
 from tune_rl.errors import ConfigError
 from tune_rl.records.sweep_file_ranges import Range
 from tune_rl.search import tune_internals
 from tune_rl.search.checks import refuse_immutable, refuse_ineffective
-from tune_rl.search.domains import MISSING, look_up, split_space, with_values
+from tune_rl.search.domains import split_space, with_values
 from tune_rl.search.mutation import mutate, select_by_bandit
 from tune_rl.search.spaces import positive_steps
 

@@ -14,7 +14,7 @@ from ray.tune.search.sample import Domain
 
 from tune_rl.algorithms.lookup import get_trainer
 from tune_rl.config import algorithm_name, config_class
-from tune_rl.config.dicts import covers, flatten, to_json
+from tune_rl.config.dicts import MISSING, covers, flatten, look_up, to_json
 from tune_rl.config.keys import resolve_aliases
 from tune_rl.envs import register_env
 from tune_rl.errors import ConfigError, ConfigWarning, did_you_mean
@@ -25,7 +25,7 @@ from tune_rl.records.sweep_file_syntax import read_data
 from tune_rl.records.values import redact
 from tune_rl.search import asha, default_space, pb2, pbt, stop_when
 from tune_rl.search.checks import ineffective_ranges, refuse_ineffective, typical_values
-from tune_rl.search.domains import MISSING, look_up, range_of, split_space, with_values
+from tune_rl.search.domains import range_of, split_space, with_values
 from tune_rl.search.stopping import StopWhen
 from tune_rl.tracking import callbacks_for
 

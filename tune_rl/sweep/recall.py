@@ -4,10 +4,10 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from tune_rl.config.dicts import look_up
 from tune_rl.errors import ConfigWarning
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.sweep_file import SweepSettings
-from tune_rl.search.domains import look_up
 from tune_rl.search.halving import Asha
 from tune_rl.search.population import Pb2
 from tune_rl.search.stopping import StopWhen

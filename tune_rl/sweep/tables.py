@@ -12,9 +12,9 @@ from rich import box
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
+from tune_rl.config.dicts import look_up
 from tune_rl.records.sweep_file import SweepSettings
 from tune_rl.records.values import number
-from tune_rl.search.domains import look_up
 
 _LEADERBOARD_ROWS = 10
 

@@ -8,13 +8,12 @@ from typing import Any
 
 import pyarrow.fs
 
-from tune_rl.errors import ConfigError
+from tune_rl.checkpoint import copy_checkpoint, is_checkpoint, playing, read_manifest
+from tune_rl.errors import CheckpointError, ConfigError
 from tune_rl.records.history import Checkpoint, Sweep, Trial
 from tune_rl.records.summary import best_checkpoint
 from tune_rl.records.values import redact
 from tune_rl.tracking.description import exploits
-
-_GIF_WIDTH = 400
 
 
 def write_json(path: Path, data: Any) -> None:
@@ -44,33 +43,23 @@ def copy_checkpoints(
         copies["best"] if same else _copy(final, folder / "checkpoints" / "final", filesystem)
     )
     if is_policy(copies["final"]):
-        from tune_rl.checkpoint import read_manifest
-
         write_json(folder / "full_config.json", read_manifest(copies["final"])["config"])
     return copies
 
 
 def is_policy(checkpoint: Path) -> bool:
     """Whether one of our trainers saved it. Other Trainables' checkpoints are just files."""
-    if not (checkpoint / "manifest.json").is_file():
+    try:
+        return is_checkpoint(checkpoint) and bool(read_manifest(checkpoint))
+    except CheckpointError:
         return False
-    from tune_rl.checkpoint import is_checkpoint  # only now, since it may bring in torch
-
-    return is_checkpoint(checkpoint)
 
 
 def write_gif(checkpoint: Path | None, path: Path) -> Path:
     """Films one greedy episode."""
     if checkpoint is None:
         raise ConfigError("gif: the best trial has no checkpoint of a tune_rl trainer to film.")
-    from PIL import Image
-
-    from tune_rl.checkpoint import render_episode
-
-    frames = [Image.fromarray(frame) for frame in render_episode(checkpoint)]
-    for frame in frames:
-        frame.thumbnail((_GIF_WIDTH, _GIF_WIDTH))
-    frames[0].save(path, save_all=True, append_images=frames[1:], duration=30, loop=0)
+    playing.write_gif(checkpoint, path)
     return path
 
 
@@ -79,8 +68,6 @@ def _copy(checkpoint: Checkpoint, target: Path, filesystem: pyarrow.fs.FileSyste
     with tempfile.TemporaryDirectory() as download:
         source = checkpoint.path or _download(checkpoint.location, Path(download), filesystem)
         if is_policy(source):
-            from tune_rl.checkpoint import copy_checkpoint
-
             copy_checkpoint(source, target)  # which leaves the replay buffer out
         else:
             shutil.copytree(source, target)

@@ -1,0 +1,49 @@
+"""Where a sweep's values lie in the ranges that it searched."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tune_rl.records.sweep_file_ranges import Range
+from tune_rl.records.values import number
+
+_EDGE = 0.1  # of a range, on its own scale
+_LOG_RATIO = 10
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def tried_range(values: list[Any]) -> Range:
+    """The range that these values seem to come from."""
+    distinct = list({repr(value): value for value in values}.values())
+    if len(distinct) < 2 or not all(map(is_number, distinct)):
+        return Range("choice", tuple(distinct))
+    low, high = min(distinct), max(distinct)
+    if all(isinstance(value, int) for value in distinct):
+        return Range("randint", (low, high + 1))
+    # Evenly spread values near 0 have a large ratio too, but their median lies in the middle.
+    skewed = sorted(distinct)[(len(distinct) - 1) // 2] < 0.4 * high
+    return Range(
+        "loguniform" if 0 < _LOG_RATIO * low <= high and skewed else "uniform", (low, high)
+    )
+
+
+def edge_warnings(values: Mapping[str, Any], ranges: Mapping[str, Range]) -> Iterator[str]:
+    for key, value in values.items():
+        span = ranges[key]
+        ordered = span.is_numeric or (len(span.values) > 2 and all(map(is_number, span.values)))
+        if not ordered or not is_number(value):
+            continue
+        low, high = min(span.extremes), max(span.extremes)
+        position = span.position(value) if span.is_numeric else 0.5
+        for side, end, is_near in [
+            ("lower", low, value <= low or position < _EDGE),
+            ("upper", high, value >= high or position > 1 - _EDGE),
+        ]:
+            # A fraction, a discount or a count cannot go past these.
+            if is_near and end not in (0, 1):
+                yield (
+                    f"The best {key}, {number(value)}, is at the {side} edge of its range "
+                    f"({number(low)} to {number(high)}). Try a range that goes further."
+                )

@@ -1,0 +1,144 @@
+"""One HTML page that explains a sweep. It holds all that it shows, and runs no script."""
+
+import base64
+import contextlib
+import io
+import os
+import pprint
+from collections import Counter
+from collections.abc import Iterator
+from html import escape
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from tune_rl.analysis import curves, outcomes
+from tune_rl.analysis.drawing import SIZE, NothingToPlot
+from tune_rl.analysis.parameters import plot_importance, plot_parameters
+from tune_rl.analysis.results import SweepResults
+from tune_rl.checkpoint.playing import write_gif
+from tune_rl.errors import CheckpointError, ConfigError
+from tune_rl.records.values import number, redact
+
+_LEADERS = 10
+_PLOTS = (
+    curves.plot_scores,
+    outcomes.plot_confirmation,
+    curves.plot_learning_rates,
+    outcomes.plot_family_tree,
+    curves.plot_epsilons,
+    curves.plot_worker_returns,
+    plot_importance,
+    outcomes.plot_time,
+)
+_HEAD = """<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<link rel="icon" href="data:,">
+<style>
+body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 1250px; margin: 2em auto;
+       padding: 0 1em; overflow-wrap: break-word }
+h2 { margin-top: 1.6em }
+table { border-collapse: collapse; display: block; overflow-x: auto; font-size: 13px }
+th, td { padding: .25em .6em; text-align: right; border-bottom: 1px solid #ddd }
+th { vertical-align: bottom }
+img { max-width: 100% }
+pre { background: #f4f4f4; padding: 1em; overflow-x: auto }
+.plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(480px, 100%), 1fr));
+         gap: 1.5em; margin-bottom: 1.5em }
+.warning { border-left: 4px solid #E69F00; background: #fdf5e3; padding: .4em .8em }
+</style>
+"""
+
+
+def write_report(sweep: SweepResults, path: str | os.PathLike[str] | None = None) -> Path:
+    """Writes the page, by default as report.html in the sweep's folder, and returns its path."""
+    target = Path(path).expanduser() if path else sweep.folder / "report.html"
+    page = _HEAD + "\n".join(_body(sweep)) + "\n</html>\n"
+    try:
+        target.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise ConfigError(f"Cannot write {target}: {error.strerror}.") from None
+    return target
+
+
+def _text(tag: str, text: str, attributes: str = "") -> str:
+    return f"<{tag}{attributes}>{escape(text)}</{tag}>"
+
+
+def _body(sweep: SweepResults) -> Iterator[str]:
+    yield _text("title", sweep.name) + _text("h1", sweep.name)
+    yield _text("p", sweep.headline().removeprefix(f"{sweep.name}: "))
+    if sweep.best_trial:
+        yield _text("p", _verdict(sweep))
+    failures = Counter(trial.cause for trial in sweep.ranked if trial.status == "failed")
+    failed = [f"{count} failed: {cause}" for cause, count in failures.most_common(_LEADERS)]
+    for warning in [*sweep.warnings, *failed]:
+        yield _text("p", warning, ' class="warning"')
+    yield _text("h2", "Leaderboard") + _breakable(sweep.leaderboard_html(_LEADERS))
+    if len(sweep.ranked) > _LEADERS:
+        everyone = _text("summary", f"All {len(sweep.ranked)} trials")
+        yield f"<details>{everyone}{_breakable(sweep.leaderboard_html())}</details>"
+    yield from _plots(sweep)
+    if sweep.best_trial:
+        config = pprint.pformat(redact(sweep.best_config), width=90, sort_dicts=False)
+        yield _text("h2", "Best config") + _text(
+            "pre", f"config = {config}".replace("\n", "\n" + 9 * " ")
+        )
+        yield _text("h2", "Best policy") + _film(sweep)
+
+
+def _breakable(table: str) -> str:
+    """Lets the long dotted keys in a table's header wrap."""
+    head, end, rows = table.partition("</thead>")
+    return head.replace(".", ".<wbr>") + end + rows
+
+
+def _verdict(sweep: SweepResults) -> str:
+    if not (found := sweep.confirmation):
+        return "A search favours lucky runs. `tune-rl confirm` tests its winners on new seeds."
+    best, *others = found["configs"]
+    low, high = map(number, best["interval"])
+    tied = ", ".join(entry["id"] for entry in others if entry["tied_with_best"])
+    return (
+        f"On {len(found['seeds'])} unseen seeds, {best['id']} did best: {found['metric']} "
+        f"{number(best['iqm'])} (95% interval {low} to {high}). "
+        + (f"Tied with it: {tied}." if tied else "No other config is tied with it.")
+    )
+
+
+def _image(kind: str, data: bytes, description: str) -> str:
+    source = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+    return f'<img src="{source}" alt="{escape(description)}">'
+
+
+def _picture(figure: Figure, description: str) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130)
+    return _image("png", buffer.getvalue(), description)
+
+
+def _plots(sweep: SweepResults) -> Iterator[str]:
+    pictures = []
+    for plot in _PLOTS:
+        figure = Figure(SIZE, layout="constrained")
+        with contextlib.suppress(NothingToPlot):
+            title = plot(sweep, ax=figure.add_subplot()).get_title("left")
+            pictures.append(_picture(figure, title))
+    if pictures:
+        yield _text("h2", "Plots") + f'<div class="plots">{"".join(pictures)}</div>'
+    with contextlib.suppress(NothingToPlot):
+        plot_parameters(sweep, figure := Figure(layout="constrained"))
+        yield _picture(figure, "The metric against each searched key")
+
+
+def _film(sweep: SweepResults) -> str:
+    buffer = io.BytesIO()
+    try:
+        write_gif(sweep.best_checkpoint, buffer)
+    except (CheckpointError, ConfigError) as error:
+        return _text("p", f"There is no film of it: {error}")
+    return _image("gif", buffer.getvalue(), "One greedy episode of the best policy")
