@@ -1,0 +1,173 @@
+"""tune_rl on one workload: `python ours.py WORKLOAD`."""
+
+import json
+import os
+import sys
+import time
+
+from common import SWEEP_RATES, SWEEP_RESULTS, SWEEP_STEPS_A_RESULT, report_rate
+
+PPO = {
+    "env": "CartPole-v1",
+    "num_envs_per_worker": 8,
+    "rollout_fragment_length": 256,
+    "train_batch_size": 2048,
+    "sgd_minibatch_size": 64,
+    "num_sgd_iter": 10,
+    "kl_coeff": 0,
+}
+DQN = {
+    "env": "CartPole-v1",
+    "rollout_fragment_length": 4,
+    "train_batch_size": 64,
+    "prioritized_replay": False,
+    "double_q": False,
+    "dueling": False,
+    "n_step": 1,
+}
+WORKLOADS = {
+    "ppo-cartpole": ("ppo", PPO),
+    "ppo-pendulum": ("ppo", PPO | {"env": "Pendulum-v1", "gamma": 0.9, "lr": 1e-3}),
+    "ppo-custom": ("ppo", PPO | {"model": {"custom_model": "mlp"}}),
+    "dqn-small": ("dqn", DQN),
+    "dqn-wide": (
+        "dqn",
+        DQN
+        | {"model": {"fcnet_hiddens": [256, 256]}, "timesteps_per_iteration": 1024}
+        | {"rollout_fragment_length": 256, "training_intensity": 32},
+    ),
+    "dqn-minatar": (
+        "dqn",
+        DQN
+        | {"env": "minatar.gym:BaseEnv", "model": {"fcnet_hiddens": [128]}, "lr": 2.5e-4}
+        | {"env_config": {"game": "breakout"}, "rollout_fragment_length": 1}
+        | {"train_batch_size": 32, "timesteps_per_iteration": 500},
+    ),
+    "apex": (
+        "apex",
+        {
+            "env": "CartPole-v1",
+            "num_workers": 3,
+            "optimizer": {"num_replay_buffer_shards": 2},
+            "rollout_fragment_length": 50,
+            "train_batch_size": 512,
+            "training_intensity": 4,
+            "hiddens": [64],
+            "buffer_size": 20_000,
+            "target_network_update_freq": 500,
+        },
+    ),
+}
+COMMON = {"seed": 0, "evaluation_interval": None}
+
+
+def register(workload: str) -> None:
+    import tune_rl
+
+    if workload == "ppo-custom":
+        from torch import nn
+
+        class Mlp(nn.Sequential):
+            def __init__(self, observation_space, action_space, num_outputs):
+                first = nn.Linear(observation_space.shape[0], 64)
+                super().__init__(first, nn.Tanh(), nn.Linear(64, num_outputs), nn.Tanh())
+
+        tune_rl.ModelCatalog.register_custom_model("mlp", Mlp)
+    if workload == "dqn-minatar":
+        from minatar.gym import BaseEnv
+
+        tune_rl.register_env("minatar.gym:BaseEnv", lambda config: BaseEnv(**config))
+
+
+def train(workload: str) -> None:
+    from tune_rl import get_trainer
+
+    register(workload)
+    algorithm, config = WORKLOADS[workload]
+    trainer = get_trainer(algorithm)(config=config | COMMON)
+    returns = []
+
+    def advance() -> tuple[int, int]:
+        result = trainer.train()
+        returns.append(result["episode_reward_mean"])
+        return result["timesteps_total"], trainer.get_policy().learner.steps
+
+    report_rate(advance, warm_up=2048)
+    trainer.stop()
+    print(f"training return: {returns[0]:.1f} at first, {returns[-1]:.1f} at the end", file=sys.stderr)
+
+
+def sweep(callbacks: list) -> None:
+    """In the working directory."""
+    import ray
+    from ray import tune
+
+    from tune_rl import PPOTrainer
+
+    ray.init(address="local", num_cpus=2, include_dashboard=False)
+    searched = {"lr": tune.grid_search(SWEEP_RATES)}
+    tune.run(
+        PPOTrainer,
+        config=PPO | COMMON | searched | {"timesteps_per_iteration": SWEEP_STEPS_A_RESULT},
+        name="sweep",
+        storage_path=os.getcwd(),
+        metric="score",
+        mode="max",
+        stop={"timesteps_total": SWEEP_RESULTS * SWEEP_STEPS_A_RESULT},
+        checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=True),
+        reuse_actors=True,
+        callbacks=callbacks,
+        verbose=0,
+    )
+
+
+def first_results() -> None:
+    """One iteration of each kind of kernel, from start to end."""
+    from tune_rl import get_trainer
+
+    for workload in ("ppo-cartpole", "ppo-pendulum"):
+        get_trainer("ppo")(config=WORKLOADS[workload][1]).train()
+    get_trainer("apex")(config={"num_workers": 0}, env="CartPole-v1").train()
+
+
+def replay(capacity: int) -> None:
+    import numpy as np
+    import psutil
+
+    from tune_rl.kernels.random import new_stream
+    from tune_rl.replay.buffer import PrioritizedReplayBuffer
+
+    rng, stream = np.random.default_rng(0), new_stream(0)
+    rows = {name: np.ones((1000, 4), np.float32) for name in ("obs", "new_obs")}
+    rows |= {name: np.ones(1000, np.float32) for name in ("rewards", "n_steps")}
+    rows |= {"actions": np.ones(1000, np.int64), "terminateds": np.ones(1000, bool)}
+    priorities = rng.random((2001, 512), np.float32)
+
+    def use(buffer: PrioritizedReplayBuffer, times: int) -> float:
+        for _ in range(buffer.capacity // 1000):
+            buffer.add(rows)
+        start = time.perf_counter()
+        for index in range(times):
+            buffer.update_priorities(buffer.sample(512, 0.4, stream)["ids"], priorities[index])
+        return (time.perf_counter() - start) / times
+
+    use(PrioritizedReplayBuffer(1000, 0.6), 1)  # loads the kernels
+    before = psutil.Process().memory_info().rss
+    cost = use(buffer := PrioritizedReplayBuffer(capacity, 0.6), 2000)
+    row_bytes = (psutil.Process().memory_info().rss - before) / len(buffer)
+    raw = sum(column.nbytes for column in rows.values()) / 1000
+    print(json.dumps({"microseconds": 1e6 * cost, "row_bytes": row_bytes, "raw_row_bytes": raw}))
+
+
+if __name__ == "__main__":
+    name = sys.argv[1]
+    if name == "sweep":
+        from tune_rl.tracking import MLflowCallback
+
+        sweep([MLflowCallback("sqlite:///mlflow.db")])
+    elif name == "first-results":
+        first_results()
+    elif name == "replay":
+        replay(int(sys.argv[2]))
+    else:
+        train(name)
