@@ -1,5 +1,6 @@
 """Every use of a private attribute of Tune's `Trainable`."""
 
+import logging
 import time
 import uuid
 from pathlib import Path
@@ -16,6 +17,8 @@ class TuneTrainable(tune.Trainable):
     def _setup_logdir(self) -> None:
         """Used directly, a trainer makes its folder only when `save()` needs it."""
         if self.under_tune:
+            # It announces every checkpoint, which would bury a sweep's progress.
+            logging.getLogger("ray.train._internal.storage").setLevel(logging.WARNING)
             super()._setup_logdir()  # type: ignore[no-untyped-call]
         else:
             name = (
