@@ -45,7 +45,9 @@ def timed(contestant: str, store: Path) -> float:
 
     folder = Path(tempfile.mkdtemp(dir=store.parent))
     shutil.copy(store, folder)
-    seconds = measure([sys.executable, Path(__file__).resolve(), "--one", contestant], 2, cwd=folder)
+    seconds = measure(
+        [sys.executable, Path(__file__).resolve(), "--one", contestant], 2, cwd=folder
+    )
     if contestant != "none":
         client = MlflowClient(f"sqlite:///{folder}/mlflow.db")
         runs = client.search_runs([client.get_experiment_by_name("sweep").experiment_id])
@@ -82,7 +84,12 @@ def main() -> None:
     print_table(
         ["Tracking", "Median", "Added", "Runs"],
         (
-            [LABELS[name], f"{median:.1f} s", f"{median / medians['none'] - 1:+.0%}", len(times[name])]
+            [
+                LABELS[name],
+                f"{median:.1f} s",
+                f"{median / medians['none'] - 1:+.0%}",
+                len(times[name]),
+            ]
             for name, median in medians.items()
         ),
     )

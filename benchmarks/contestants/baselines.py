@@ -4,8 +4,10 @@ import importlib
 import os
 import sys
 
+import ray
 import torch
 from common import SWEEP_RATES, SWEEP_RESULTS, SWEEP_STEPS_A_RESULT, report_rate
+from ray import tune  # at the top, so that memory is measured with it, as in a trial
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
@@ -52,7 +54,6 @@ def train(library: str, workload: str) -> None:
 
 
 def trial(config: dict) -> None:
-    from ray import tune
     from stable_baselines3.common.utils import safe_mean
 
     model = build("stable_baselines3", "ppo-cartpole", learning_rate=config["lr"])
@@ -63,8 +64,6 @@ def trial(config: dict) -> None:
 
 
 def sweep() -> None:
-    import ray
-    from ray import tune
     from ray.air.integrations.mlflow import MLflowLoggerCallback
 
     ray.init(address="local", num_cpus=2, include_dashboard=False)

@@ -94,7 +94,9 @@ def train(workload: str) -> None:
 
     report_rate(advance, warm_up=2048)
     trainer.stop()
-    print(f"training return: {returns[0]:.1f} at first, {returns[-1]:.1f} at the end", file=sys.stderr)
+    print(
+        f"training return: {returns[0]:.1f} at first, {returns[-1]:.1f} at the end", file=sys.stderr
+    )
 
 
 def sweep(callbacks: list) -> None:

@@ -54,7 +54,8 @@ def tanh(x: np.float32) -> np.float32:
 def activate(values: Floats, activation: int) -> None:
     if activation == RELU:
         for index in range(len(values)):
-            values[index] = f32(0) if values[index] < 0 else values[index]
+            # A product, since a condition here compiles to masked stores, which are slow.
+            values[index] *= f32(values[index] > 0)
     elif activation == TANH:
         for index in range(len(values)):
             values[index] = tanh(values[index])
@@ -64,7 +65,7 @@ def activate(values: Floats, activation: int) -> None:
 def back_through_activation(deltas: Floats, outputs: Floats, activation: int) -> None:
     if activation == RELU:
         for index in range(len(deltas)):
-            deltas[index] = deltas[index] if outputs[index] > 0 else f32(0)
+            deltas[index] *= f32(outputs[index] > 0)
     elif activation == TANH:
         for index in range(len(deltas)):
             deltas[index] *= f32(1) - outputs[index] * outputs[index]
@@ -88,7 +89,8 @@ def forward(layers: Integers, params: Floats, outputs: Floats, obs: Floats) -> N
         source, width = layers[layer, SOURCE], layers[layer, OUTPUTS]
         inputs = obs if source < 0 else layer_view(outputs, layers, source, rows)
         result = layer_view(outputs, layers, layer, rows)
-        np.dot(inputs, matrix(params, layers[layer, WEIGHT], layers[layer, INPUTS], width), result)
+        weights = matrix(params, layers[layer, WEIGHT], layers[layer, INPUTS], width)
+        np.dot(inputs, weights, result)
         bias = params[layers[layer, BIAS] :]
         for row in range(rows):
             for column in range(width):

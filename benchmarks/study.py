@@ -1,0 +1,78 @@
+"""Does tuning pay? The default config against three searches' winners, on unseen seeds.
+
+    pip install ".[benchmarks]"
+    python benchmarks/study.py [--out runs/study] [TASK ...]
+
+Each search gets the steps of eight full trials, over the algorithm's default space. A second call
+with the same folder goes on where the first stopped.
+"""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import go_offline, print_table
+
+TASKS = {
+    "lunarlander": {
+        "algorithm": "ppo",
+        "env": "LunarLander-v3",
+        "timesteps": 204_800,
+        "config": {"timesteps_per_iteration": 20_480},
+    },
+    "acrobot": {
+        "algorithm": "apex",
+        "env": "Acrobot-v1",
+        "timesteps": 60_000,
+        "config": {"num_workers": 0, "num_envs_per_worker": 8, "timesteps_per_iteration": 6000},
+    },
+}
+SEARCHES = {
+    "Random search": {"trials": 8},
+    # Pruning makes its cost vary. On average this many trials take the steps of eight full ones.
+    "ASHA with Optuna": {"trials": 16, "scheduler": "asha", "searcher": "optuna"},
+    "PBT": {"trials": 8, "scheduler": "pbt"},
+}
+
+
+def rows(task: str, out: Path) -> Iterator[list[str]]:
+    from tune_rl import load_sweep, run_sweep
+    from tune_rl.sweep import confirm_sweep, resume_sweep
+
+    for index, (search, settings) in enumerate(SEARCHES.items()):
+        folder = out / f"{task}-{search.split()[0].lower()}"
+        if folder.exists():
+            resume_sweep(folder, progress=False)
+        else:
+            run_sweep(TASKS[task] | settings, folder, progress=False, tracking={"mlflow": False})
+        found = confirm_sweep(folder, top=1, seeds=10, progress=False)["configs"]
+        default, winner = sorted(found, key=lambda entry: entry["id"] != "default")
+        if index == 0:
+            yield [task, "Default config", "", "", shown(default), ""]
+        steps = load_sweep(folder).history.groupby("trial")["env_steps"].max().sum()
+        beats = winner["probability_of_beating_default"]
+        verdict = "tied" if all(e["tied_with_best"] for e in found) else "not tied"
+        searched = f"{winner['search_value']:.0f}"
+        yield [task, search, f"{steps:,}", searched, shown(winner), f"{beats:.2f}, {verdict}"]
+
+
+def shown(entry: dict) -> str:
+    return "{:.0f} ({:.0f} to {:.0f})".format(entry["iqm"], *entry["interval"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("tasks", nargs="*", help=f"of {', '.join(TASKS)}; default: both")
+    parser.add_argument("--out", type=Path, default=Path("runs/study"))
+    args = parser.parse_args()
+    if unknown := set(args.tasks) - set(TASKS):
+        parser.error(f"there is no task {', '.join(unknown)}")
+    go_offline()
+    print_table(
+        ["Task", "Config", "Steps", "In search", "Unseen seeds (95%)", "P(beats default)"],
+        (row for task in args.tasks or TASKS for row in rows(task, args.out)),
+    )
+
+
+if __name__ == "__main__":
+    main()

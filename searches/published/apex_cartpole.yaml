@@ -1,0 +1,17 @@
+# The workers, shards, buffer and intensity of RLlib's example.
+algorithm: apex
+env: CartPole-v1
+timesteps: 250_000
+config:
+  num_workers: 3
+  optimizer: {num_replay_buffer_shards: 2}
+  buffer_size: 20_000
+  training_intensity: 4
+  train_batch_size: 64
+  target_network_update_freq: 4000
+  lr: 2e-3
+  lr_schedule: {shape: linear}
+  timesteps_per_iteration: 50_000
+  evaluation_duration: 20
+space:
+  seed: {grid: [0, 1, 2, 3, 4]}

@@ -1,0 +1,53 @@
+"""Journals that hold all that our trainers report, for reading and plotting."""
+
+import json
+
+import numpy as np
+
+from tests.records.journals import Driver
+
+HOSTILE = "<img src=http://127.0.0.1:9/x onerror=\"document.title='ran'\">$\\bad{$"
+
+
+def write_sweep(folder, trials=8, failed=False, name=None):
+    """Only `lr` matters: the higher, the better. Every third trial is pruned."""
+    driver, rng = Driver(folder, name or "demo"), np.random.default_rng(0)
+    for index in range(trials):
+        lr, trial = 1e-4 * 10 ** (2 * (index + 1) / trials), f"t{index:03d}"
+        config = {"lr": lr, "gamma": rng.uniform(0.9, 0.99), "tag": name or "=ab"[index % 2 :]}
+        driver.start(trial, config, name=name, searched=list(config))
+        pruned = index % 3 == 0 and index < trials / 2 and trials > 1
+        for step in range(0 if failed else 1 if pruned else 3):
+            score = 1000 * lr * (step + 1)
+            info = {
+                "learner": {"default_policy": {"learner_stats": {"cur_lr": lr / (step + 1)}}},
+                "epsilon_per_worker": {"worker_1": 0.4, "worker_2": lr},
+                "return_per_worker": {"worker_1": score / 2, "worker_2": score},
+            }
+            seeds = {"seed_0": score - 1, "seed_1": score + 1}
+            timers = {"sample_time_s": 1.0, "grad_time_s": 2.0}
+            driver.train(trial, score, info=info, score_per_seed=seeds, timers=timers)
+        if failed:
+            driver.end(trial, "failed", "an error", "ValueError: <b>broken</b>")
+        else:
+            driver.end(trial, "pruned" if pruned else "finished")
+    driver.close()
+    return folder
+
+
+def write_pbt(folder):
+    """`b` takes over from `a` at step 100, and wins."""
+    driver = Driver(folder, mutates=True)
+    driver.start("a", {"lr": 0.1}), driver.start("b", {"lr": 0.2})
+    driver.train("a", 5), driver.train("b", 1)
+    driver.start("b", {"lr": 0.12}, origin=driver.save("a"))
+    driver.train("a", 6), driver.train("b", 9)
+    driver.end("a"), driver.end("b"), driver.close()
+    entries = [
+        {"id": "b", "iqm": 8.0, "interval": [7.0, 9.0], "values": [7.0, 9.0, None]},
+        {"id": "default", "iqm": 3.0, "interval": [2.0, 4.0], "values": [2.0, 4.0, 3.0]},
+    ]
+    configs = [entry | {"tied_with_best": entry["id"] == "b"} for entry in entries]
+    confirmation = {"metric": "score", "seeds": [1, 2, 3], "configs": configs}
+    (folder / "confirm.json").write_text(json.dumps(confirmation))
+    return folder

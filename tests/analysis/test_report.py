@@ -1,0 +1,91 @@
+import base64
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from urllib.parse import unquote
+
+import pytest
+from click.testing import CliRunner
+
+from tests.analysis.sweeps import HOSTILE, write_pbt, write_sweep
+from tune_rl import load_sweep
+from tune_rl.analysis import write_report
+from tune_rl.cli import main
+
+FORMAT_1 = Path(__file__).parent.parent / "sweep" / "format_1"
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+# The page's policy would hide a request that escaping let through, and block this probe.
+POLICY = re.compile(r'<meta http-equiv="Content-Security-Policy".*?>', re.DOTALL)
+PROBE = """<script>addEventListener("load", () => document.documentElement.textContent =
+    btoa(encodeURIComponent(JSON.stringify({
+        title: document.title,
+        text: document.body.innerText,
+        widths: [...document.images].map(image => image.naturalWidth),
+        rows: document.querySelectorAll("tbody tr").length,
+        sideways: document.documentElement.scrollWidth > innerWidth,
+    }))))</script>"""
+
+
+def in_chromium(report, tmp_path):
+    """What the page shows. Fails if loading it asks for anything but the page itself."""
+    assert CHROMIUM, "This test needs Chromium on PATH."
+    page, log = tmp_path / "probed.html", tmp_path / "net.json"
+    page.write_text(POLICY.sub("", report.read_text()) + PROBE)
+    flags = """--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom
+        --disable-background-networking --disable-component-update --window-size=1300,900"""
+    command = [CHROMIUM, *flags.split(), *["--no-sandbox"] * (os.geteuid() == 0)]
+    command += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--log-net-log={log}"]
+    command += [f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    # The browser's own requests have no initiator; those of a local page have "null".
+    events = [event.get("params", {}) for event in json.loads(log.read_text())["events"]]
+    asked = [each["url"] for each in events if each.get("initiator") == "null" and "url" in each]
+    shown = json.loads(unquote(base64.b64decode(re.search(r">([\w+/=]{9,})<", dom)[1])))
+    return shown | {"requests": asked}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("settings", "rows", "images", "words"),
+    [
+        ({"name": HOSTILE}, 8, 7, HOSTILE),
+        ({"trials": 1}, 1, 5, "Best: t000"),
+        ({"failed": True}, 8, 0, "8 failed: ValueError: <b>broken</b>"),
+        ({"trials": 500}, 510, 7, "The best lr, 0.01, is at the upper edge"),
+    ],
+)
+def test_the_report_renders_with_no_request(tmp_path, settings, rows, images, words):
+    report = write_report(load_sweep(write_sweep(tmp_path / "sweep", **settings)))
+    shown = in_chromium(report, tmp_path)
+    assert (shown["requests"], shown["sideways"]) == ([], False)
+    assert (shown["title"], shown["rows"]) == (settings.get("name", "demo"), rows)
+    assert [width > 0 for width in shown["widths"]] == [True] * images
+    assert words in shown["text"]
+
+
+@pytest.mark.slow
+def test_the_browser_would_notice_a_request(tmp_path):
+    (tmp_path / "page.html").write_text('<img src="http://127.0.0.1:8123/x">')
+    assert in_chromium(tmp_path / "page.html", tmp_path)["requests"]
+
+
+def test_the_command_writes_a_page_with_a_film_and_a_config_to_paste(tmp_path):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "sweep")
+    result = CliRunner().invoke(main, ["report", str(folder), "--csv", str(tmp_path / "t.csv")])
+    assert result.output.strip() == str(folder / "report.html")
+    page, pasted = (folder / "report.html").read_text(), {}
+    assert "data:image/gif;base64," in page
+    exec(html.unescape(re.search("<pre>(.*?)</pre>", page, re.DOTALL)[1]), pasted)
+    assert pasted["config"] == json.loads((folder / "best_config.json").read_text())
+    assert len((tmp_path / "t.csv").read_text().splitlines()) == 3
+
+
+def test_a_confirmed_pbt_sweep_shows_its_verdict_and_its_tree(tmp_path):
+    page = write_report(load_sweep(write_pbt(tmp_path))).read_text()
+    assert "b did best: score 8 (95% interval 7 to 9). No other config is tied" in page
+    assert 'alt="PBT family tree"' in page
+    assert "There is no film of it" in page

@@ -1,0 +1,139 @@
+"""Real clusters on loopback. Each runs in a process of its own, apart from the tests' Ray."""
+
+import json
+
+import pytest
+
+from tests.trainers import run_python
+from tune_rl import load_policy
+from tune_rl.config import PPOConfig
+from tune_rl.workers.resources import resource_bundles
+
+
+def test_workers_share_what_the_driver_leaves_and_learners_get_the_gpus():
+    def bundles(cpus, **config):
+        return resource_bundles(PPOConfig.parse(config), cpus)
+
+    assert bundles(2, num_workers=3) == [{"CPU": 1}, *[{"CPU": 0.33}] * 3]
+    assert bundles(64, num_workers=3) == [{"CPU": 1}] * 4
+    assert bundles(1, num_workers=3) == [{"CPU": 1}]
+    assert bundles(8, num_workers=1, num_gpus=1) == [{"CPU": 1, "GPU": 1}, {"CPU": 1}]
+    assert bundles(8, num_gpus=2) == [{"CPU": 1}, *[{"CPU": 1, "GPU": 1}] * 2]
+
+
+@pytest.mark.slow
+def test_an_apex_sweep_finishes_although_a_node_is_removed(tmp_path):
+    code = """
+        import json, sys, threading
+        from pathlib import Path
+        from ray.cluster_utils import Cluster
+        from tests.trainers import small, wait_until
+        from tune_rl import run_sweep
+        from tune_rl.records.reader import read_journal
+
+        memory, out = {"object_store_memory": 2**28}, Path(sys.argv[1])
+        cluster = Cluster(True, False, {"num_cpus": 2, "include_dashboard": False, **memory})
+        doomed = cluster.add_node(num_cpus=2, **memory)
+
+        def has_saved():
+            started = (out / "journal.jsonl").exists()
+            return started and any(t.checkpoints for t in read_journal(out).trials.values())
+
+        def preempt():
+            wait_until(has_saved, 300)
+            cluster.remove_node(doomed, allow_graceful=False)
+            cluster.add_node(num_cpus=2, **memory)
+            replaced.set()
+            threading.Event().wait()  # Ray ends a node with the thread that started it
+
+        replaced = threading.Event()
+        threading.Thread(target=preempt, daemon=True).start()
+        config = small("apex", num_workers=2, num_cpus_per_worker=1, env_config={"delay": 0.005})
+        sweep = {"algorithm": "apex", "env": "tests.toys:Identity", "timesteps": 3200, "trials": 2}
+        del config["env"]
+        sweep |= {"config": config, "space": {"lr": {"uniform": [0.001, 0.002]}}}
+        try:
+            run_sweep(sweep, out, address=cluster.address, tracking={"mlflow": False})
+        finally:
+            cluster.shutdown()
+        assert replaced.is_set()
+        keys = ("info/num_worker_restarts", "info/num_shard_restarts")
+        print(json.dumps([
+            [t.status, [r.timesteps for r in t.results], t.retries + sum(map(t.last, keys))]
+            for t in read_journal(out).trials.values()
+        ]))
+    """
+    trials = json.loads(run_python(code, tmp_path / "out").splitlines()[-1])
+    assert [trial[:2] for trial in trials] == [["finished", list(range(64, 3201, 64))]] * 2
+    assert trials[0][2] > 0  # its four bundles needed both nodes
+
+
+@pytest.mark.slow
+def test_on_an_autoscaling_cluster_a_large_request_waits_for_nodes(tmp_path):
+    """A thread plays the autoscaler: it declares its limits to Ray, and adds a node on demand."""
+    code = """
+        import sys, threading, ray
+        from ray import tune
+        from ray.cluster_utils import Cluster
+        from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
+        from tests.trainers import small, wait_until
+        from tune_rl import PPOTrainer
+
+        memory = {"object_store_memory": 2**28}
+        cluster = Cluster(True, True, {"num_cpus": 1, "include_dashboard": False, **memory})
+        groups = [NodeGroupConfig(name=str(n), resources={"CPU": n}, max_count=1) for n in (1, 2)]
+        limits = ClusterConfig(node_group_configs=groups).SerializeToString()
+        ray._private.worker.global_worker.gcs_client.report_cluster_config(limits)
+
+        def grow():
+            wait_until(ray.util.placement_group_table, 300)
+            cluster.add_node(num_cpus=2, **memory)
+            threading.Event().wait()  # Ray ends a node with the thread that started it
+
+        threading.Thread(target=grow, daemon=True).start()
+        try:
+            before = ray.cluster_resources()["CPU"]
+            [trial] = tune.run(
+                PPOTrainer, config=small("ppo", num_workers=2), stop={"training_iteration": 1},
+                storage_path=sys.argv[1], verbose=0,
+            ).trials
+        finally:
+            ray.shutdown()
+            cluster.shutdown()
+        print(before, trial.placement_group_factory.required_resources["CPU"], trial.status)
+    """
+    assert run_python(code, tmp_path).splitlines()[-1] == "1.0 3.0 TERMINATED"
+
+
+@pytest.mark.slow
+def test_checkpoints_are_stored_on_s3_and_trials_go_on_from_there(tmp_path):
+    code = """
+        import os, sys
+        os.environ.update(
+            AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test", AWS_DEFAULT_REGION="us-east-1",
+            AWS_EC2_METADATA_DISABLED="true",
+        )
+        import boto3
+        from moto.server import ThreadedMotoServer
+        from tests.sweep.small import small_sweep
+        from tune_rl import run_sweep
+        from tune_rl.sweep import extend_sweep
+
+        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        server.start()
+        address = "{}:{}".format(*server.get_host_and_port())
+        s3 = boto3.client("s3", endpoint_url=f"http://{address}")
+        s3.create_bucket(Bucket="sweeps")
+        storage = f"s3://sweeps/rl?scheme=http&region=us-east-1&endpoint_override={address}"
+        run_sweep(small_sweep(trials=2, storage=storage, tracking={}), sys.argv[1])
+        best = extend_sweep(sys.argv[1], 500, top=1)["best"]
+        keys = [entry["Key"] for entry in s3.list_objects_v2(Bucket="sweeps")["Contents"]]
+        print(best["checkpoint"][:14], sum(key.endswith("manifest.json") for key in keys) >= 2)
+        server.stop()
+    """
+    assert run_python(code, tmp_path).splitlines()[-1] == "s3://sweeps/rl True"
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert sorted(trial["timesteps_total"] for trial in summary["trials"]) == [400, 500]
+    assert not list(tmp_path.glob("trials/*/checkpoint_*"))
+    assert list(tmp_path.glob("mlartifacts/**/checkpoints/best/manifest.json"))
+    assert load_policy(tmp_path / "best").compute_single_action([0] * 4) in (0, 1)
