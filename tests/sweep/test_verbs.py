@@ -182,6 +182,8 @@ def test_an_exported_pbt_history_replays_step_for_step(local_ray, tmp_path):
     trials = read_journal(tmp_path).trials.values()
     assert any(len(trial.config_history()) > 1 for trial in trials)
     for trial in trials:
+        borrowed = [exploit.timesteps for exploit in trial.exploits]
+        assert borrowed == sorted(set(borrowed))
         trainer = DQNTrainer(config=replay_config(tmp_path, trial.id))
         for result in trial.lineage():
             expected = applied(result.metrics)

@@ -8,6 +8,7 @@ from matplotlib import colormaps, pyplot
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter
 
 from tune_rl.analysis.results import SweepResults
@@ -80,7 +81,9 @@ def by_score(
         style: dict[str, Any] = {"color": colours.to_rgba(trial.last(sweep.metric)), "lw": 1.3}  # type: ignore[arg-type]
         style["alpha"] = crowding * (0.35 if trial.status in ("pruned", "failed") else 0.9)
         if trial.id == sweep.best_trial:
-            style |= {"lw": 3, "alpha": 1, "label": literal(f"best: {trial.name}", 40)}
+            outline = [withStroke(linewidth=4.5, foreground="black")]
+            style |= {"lw": 2.5, "alpha": 1, "path_effects": outline}
+            style["label"] = literal(f"best: {trial.name}", 40)
         yield trial, style
 
 

@@ -94,12 +94,12 @@ def _body(sweep: SweepResults) -> Iterator[str]:
 def _breakable(table: str) -> str:
     """Lets the long dotted keys in a table's header wrap."""
     head, end, rows = table.partition("</thead>")
-    return head.replace(".", ".<wbr>") + end + rows
+    return head.replace(".", ".<wbr>").replace("_", "_<wbr>") + end + rows
 
 
 def _verdict(sweep: SweepResults) -> str:
     if not (found := sweep.confirmation):
-        return "A search favours lucky runs. `tune-rl confirm` tests its winners on new seeds."
+        return "A search favours lucky runs. The command tune-rl confirm tests its winners on new seeds."
     best, *others = found["configs"]
     low, high = map(number, best["interval"])
     tied = ", ".join(entry["id"] for entry in others if entry["tied_with_best"])

@@ -63,7 +63,8 @@ class SweepResults:
         if (self.folder / SWEEP_FILE).is_file():
             return read_saved_sweep(self.folder).ranges
         keys = dict.fromkeys(key for trial in self.ranked for key in trial.searched)
-        return {key: tried_range([value_of(t, key) for t in self.ranked]) for key in sorted(keys)}
+        known = [trial for trial in self.ranked if trial.config]
+        return {key: tried_range([value_of(trial, key) for trial in known]) for key in sorted(keys)}
 
     @cached_property
     def trials(self) -> pd.DataFrame:
@@ -136,6 +137,10 @@ class SweepResults:
         """A sentence for each value of the best trial that lies at the edge of its range."""
         best = best_trial(self.record)
         values = {key: value_of(best, key) for key in self.ranges} if best else {}
+        if best and value_of(best, "lr_schedule.shape") == "constant":
+            values.pop("lr_schedule.final_scale", None)  # which it never used
+        if best and value_of(best, "exploration_config.distribution") == "constant":
+            values.pop("exploration_config.alpha", None)
         return list(edge_warnings(values, self.ranges)) if len(self.ranked) > 1 else []
 
     def to_csv(self, path: str | os.PathLike[str], history: bool = False) -> None:
@@ -162,6 +167,7 @@ class SweepResults:
     def leaderboard_html(self, limit: int | None = None) -> str:
         table = self.trials.iloc[:limit].drop(columns=["stop_reason", "error"]).map(number)
         table.columns = [column.removeprefix("config/") for column in table.columns]
+        table = table.rename(columns={"timesteps_total": "steps"})
         if (table["name"] == table.index).all():
             table = table.drop(columns="name")
         with pd.option_context("display.max_colwidth", None):

@@ -19,13 +19,15 @@ _PRUNED_BELOW = 0.9
 
 
 def read_tune_results(folder: Path) -> Sweep:
-    folders = sorted(path.parent for path in folder.glob("*/params.json"))
+    # A trial that failed as it was built has only the second.
+    marks = [*folder.glob("*/params.json"), *folder.glob("*/error.txt")]
+    folders = sorted({path.parent for path in marks})
     if not folders:
         raise ConfigError(
             f"{folder} holds no sweep: it has neither a journal.jsonl nor trial folders with "
             "Tune's params.json."
         )
-    configs = [flatten(_read_json(each / "params.json") or {}) for each in folders]
+    configs = [flatten(found) for each in folders if (found := _read_json(each / "params.json"))]
     keys = dict.fromkeys(key for config in configs for key in config)
     searched = [key for key in keys if len({repr(config.get(key)) for config in configs}) > 1]
     results = {each: list(_results(each)) for each in folders}

@@ -87,6 +87,7 @@ class Pbt(PopulationBasedTraining):
         refuse_immutable(self._ranges)
         self._rng = np.random.default_rng(seed)
         self._config_class: Any = None
+        self._last_borrowed: dict[Trial, int] = {}  # the steps of the checkpoint
         self._withheld: list[tuple[Trial, Any]] = []
 
     def _mutable_ranges(self) -> dict[str, Range]:
@@ -145,6 +146,7 @@ class Pbt(PopulationBasedTraining):
         if tune_internals.withhold(donor, saved):
             self._withheld.append((donor, saved))
         self._exploit(tune_controller, trial, donor)
+        self._last_borrowed[trial] = steps
         self._align(trial, steps)
         tune_internals.write_note(trial, _MUTATED, self._values(trial))
 
@@ -164,6 +166,8 @@ class Pbt(PopulationBasedTraining):
             return None
         # A trial that has just copied another has a config that its checkpoint never ran with.
         donors = [t for t in ranked if scores[t] > own and not _is_borrowing(t)][-quantile:]
+        # Otherwise a trial could go back to one lucky checkpoint for ever.
+        donors = [t for t in donors if self._standing(t)[0] > self._last_borrowed.get(trial, -1)]
         return donors[self._rng.integers(len(donors))] if donors else None
 
     def _get_new_config(

@@ -1,0 +1,39 @@
+import copy
+import re
+
+import nbformat
+import pytest
+
+from notebooks.refresh import NOTEBOOKS, execute
+
+every_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def outputs(notebook):
+    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+
+
+def plots(notebook):
+    return sum("image/png" in output.get("data", {}) for output in outputs(notebook))
+
+
+@every_notebook
+def test_it_is_saved_with_its_plots_and_without_local_paths(path):
+    assert plots(nbformat.read(path, 4)) > 0
+    assert not re.findall(r"(?<![\w+/])/+(?:tmp|home|root|Users|var|work)/\S*", path.read_text())
+
+
+@pytest.mark.slow
+@every_notebook
+def test_it_runs_with_one_display_for_a_sweep_s_progress(path, tmp_path):
+    notebook = nbformat.read(path, 4)
+    saved_plots = plots(notebook)
+    if path.stem == "4_your_own_environment":  # with every cell run twice
+        twice = [copy.deepcopy(cell) for cell in notebook.cells for _ in range(2)]
+        notebook.cells, saved_plots = twice, 2 * saved_plots
+    execute(notebook, tmp_path)
+    assert plots(notebook) == saved_plots
+    for cell in notebook.cells:
+        if cell.cell_type == "code" and "run_sweep(" in cell.source:
+            [progress] = [output for output in cell.outputs if output.output_type == "display_data"]
+            assert re.search(r"(\d+) of \1 trials done", progress.data["text/plain"])
