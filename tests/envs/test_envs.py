@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import ray
@@ -125,3 +127,9 @@ def test_apex_on_pong_syncs_conv_weights_and_keeps_replay_small(build):
     assert all(np.array_equal(held[0], weights) for weights in held)
     rows = trainer.optimizer.stats()["replay_shard_0"]["rows"]
     assert trainer.optimizer.shards.nbytes() / rows * 100_000 < 1e9
+
+
+def test_a_missing_extra_gives_the_command_that_installs_it(build, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ale_py", None)
+    with pytest.raises(ConfigError, match=r'pip install "\.\[atari\]"'):
+        build("ppo", env="PongNoFrameskip-v4")

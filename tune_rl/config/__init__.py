@@ -1,7 +1,8 @@
 """Typed configs, checked before any work starts."""
 
-from tune_rl.config.actor_critic import A2CConfig, ActorCriticConfig, ImpalaConfig, PPOConfig
-from tune_rl.config.base import AlgorithmConfig
+from tune_rl.config.actor_critic import A2CConfig, ImpalaConfig, PPOConfig
+from tune_rl.config.actor_critic import ActorCriticConfig as ActorCriticConfig
+from tune_rl.config.base import AlgorithmConfig as AlgorithmConfig
 from tune_rl.config.keys import canonical_key as canonical_key
 from tune_rl.config.keys import is_mutable as is_mutable
 from tune_rl.config.q_learning import ApexConfig, DQNConfig, RainbowConfig
@@ -9,8 +10,6 @@ from tune_rl.errors import ConfigError, did_you_mean
 
 __all__ = [
     "A2CConfig",
-    "ActorCriticConfig",
-    "AlgorithmConfig",
     "ApexConfig",
     "DQNConfig",
     "ImpalaConfig",

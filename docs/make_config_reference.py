@@ -1,0 +1,78 @@
+"""Writes config.md from the config classes: `python docs/make_config_reference.py`."""
+
+import json
+from pathlib import Path
+
+from tune_rl.config import CONFIG_CLASSES
+from tune_rl.config.fields import ScheduleShape, Section
+from tune_rl.config.keys import ALIASES, INERT, PER_POLICY, is_mutable
+
+PAGE = Path(__file__).with_name("config.md")
+INTRODUCTION = """\
+# Config reference
+
+Generated from the config classes by `docs/make_config_reference.py`.
+
+A config is a dict, with nested or dotted keys. `APEX_DEFAULT_CONFIG`, `DQN_DEFAULT_CONFIG`,
+`RAINBOW_DEFAULT_CONFIG`, `PPO_DEFAULT_CONFIG`, `A2C_DEFAULT_CONFIG` and `IMPALA_DEFAULT_CONFIG`
+hold the defaults, and their `copy()` is deep. An unknown key or a bad value is a `ConfigError`. A
+key that is set but has no effect gets a `ConfigWarning`.
+
+**M** marks a key that PBT or `config_schedule` may change during a run. **P** marks one that a
+policy may [override](extending.md#several-agents)."""
+GROUPS = {
+    "All algorithms": set(CONFIG_CLASSES),
+    "Ape-X, DQN and Rainbow": {"apex", "dqn", "rainbow"},
+    "PPO, A2C and IMPALA": {"ppo", "a2c", "impala"},
+}
+
+
+def entries(section, prefix=""):
+    """Each dotted key, its default, and the description from the class that introduced it."""
+    for name, field in type(section).model_fields.items():
+        key, value = prefix + (field.alias or name), getattr(section, name, "required")
+        if isinstance(value, Section):
+            yield from entries(value, f"{key}.")
+            continue
+        inherited = (getattr(base, "model_fields", {}).get(name) for base in type(section).__mro__)
+        yield key, value, next(each.description for each in inherited if each and each.description)
+
+
+def defaults_text(by_algorithm, group):
+    holders = {}
+    for algorithm, value in by_algorithm.items():
+        text = json.dumps(value) if isinstance(value, str) else repr(value)
+        holders.setdefault(f"`{text}`", []).append(algorithm)
+    parts = sorted(holders.items(), key=lambda pair: -len(pair[1]))
+    named = [f"{text} ({', '.join(names)})" for text, names in parts]
+    return "; ".join([parts[0][0], *named[1:]] if set(by_algorithm) == group else named)
+
+
+def render():
+    defaults, meanings = {}, {}
+    for algorithm, config_class in CONFIG_CLASSES.items():
+        for key, value, meaning in entries(config_class.model_construct()):
+            defaults.setdefault(key, {})[algorithm] = value
+            meanings[key] = meaning
+    lines = [INTRODUCTION]
+    for title, group in GROUPS.items():
+        lines += ["", f"## {title}", "", "| Key | Default | Meaning | |", "|---|---|---|---|"]
+        for key, by_algorithm in defaults.items():
+            own = {name: value for name, value in by_algorithm.items() if name in group}
+            everyone_has_it = len(by_algorithm) == len(CONFIG_CLASSES)
+            if own and everyone_has_it == (len(group) == len(CONFIG_CLASSES)):
+                marks = "M" * is_mutable(key) + "P" * (key.split(".")[0] in PER_POLICY)
+                default = defaults_text(own, group)
+                lines.append(f"| `{key}` | {default} | {meanings[key]} | {marks} |")
+    lines += ["", "## A schedule as a dict", "", "| Key | Default | Meaning |", "|---|---|---|"]
+    for key, value, meaning in entries(ScheduleShape.model_construct()):
+        lines.append(f"| `{key}` | {value} | {meaning} |")
+    lines += ["", "## Other spellings", "", "An alias wins over the key that it stands for."]
+    lines += ["", "| Alias | Key |", "|---|---|"]
+    lines += [f"| `{alias}` | `{key}` |" for alias, key in ALIASES.items()]
+    inert = ", ".join(f"`{key}`" for key in ('framework: "torch"', *INERT))
+    return "\n".join([*lines, "", f"Accepted, and change nothing: {inert}.", ""])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")

@@ -1,0 +1,62 @@
+import importlib
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from docs import make_config_reference
+from tune_rl.sweep import check_sweep
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PUBLIC = "analysis checkpoint config optimizers policies search sweep tracking"
+
+
+def samples(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def pages_with(language):
+    pages = [page for page in PAGES if samples(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+def test_the_config_reference_is_current():
+    assert make_config_reference.PAGE.read_text() == make_config_reference.render()
+
+
+def test_every_public_name_is_documented():
+    words = set(re.findall(r"\w+", "".join(page.read_text() for page in PAGES)))
+    for package in ["tune_rl", *(f"tune_rl.{name}" for name in PUBLIC.split())]:
+        assert set(importlib.import_module(package).__all__) - words == set(), package
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
+
+
+@pages_with("yaml")
+def test_sweep_files_in_the_docs_are_valid(page, tmp_path):
+    (tmp_path / "my_env.py").write_text("from tests.toys import Identity as MyEnv")
+    for sample in samples(page, "yaml"):
+        if "cluster_name" not in yaml.safe_load(sample):
+            (tmp_path / "sweep.yaml").write_text(sample)
+            assert check_sweep(tmp_path / "sweep.yaml")["total_trials"] > 0
+
+
+@pytest.mark.slow
+@pages_with("python")
+def test_a_page_s_code_runs_from_top_to_bottom(page, tmp_path):
+    (tmp_path / "page.py").write_text("\n".join(samples(page, "python")))
+    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-4000:]
+    assert "ConfigWarning" not in done.stderr
