@@ -45,7 +45,8 @@ def defaults_text(by_algorithm, group):
         holders.setdefault(f"`{text}`", []).append(algorithm)
     parts = sorted(holders.items(), key=lambda pair: -len(pair[1]))
     named = [f"{text} ({', '.join(names)})" for text, names in parts]
-    return "; ".join([parts[0][0], *named[1:]] if set(by_algorithm) == group else named)
+    usual = set(by_algorithm) == group and len(parts[0][1]) > len(group) / 2
+    return "; ".join([parts[0][0], *named[1:]] if usual else named)
 
 
 def render():

@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 # Ray, MLflow and W&B read these on import, so they are set before any test module loads.
-_home = Path(tempfile.mkdtemp(prefix="tune-rl-home-"))
+_home = Path(tempfile.mkdtemp(prefix="rl-", dir="/tmp"))
 atexit.register(shutil.rmtree, _home, ignore_errors=True)
 # Without this file, Ray asks cloud metadata addresses which provider it runs on.
 (_home / "ray_bootstrap_config.yaml").write_text("{}")
@@ -21,6 +21,7 @@ os.environ.setdefault("NUMBA_CACHE_DIR", str(ROOT / ".cache" / "numba"))
 os.environ.update(
     HOME=str(_home),
     PYTHONPATH=str(ROOT),  # lets Ray's workers import the tests' environments
+    RAY_TMPDIR=str(_home),  # or `ray.init()` would join a cluster that the developer has running
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     RAY_USAGE_STATS_ENABLED="0",
     RAY_USAGE_STATS_REPORT_URL="file:///dev/null",

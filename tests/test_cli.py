@@ -106,7 +106,7 @@ import gymnasium
 from tune_rl import ModelCatalog, register_env
 
 class Encoder(torch.nn.Module):
-    def __init__(self, observation_space, num_outputs):
+    def __init__(self, observation_space, action_space, num_outputs):
         super().__init__()
         self.layer = torch.nn.Linear(4, num_outputs)
 

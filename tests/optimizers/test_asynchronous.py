@@ -146,17 +146,18 @@ def test_memory_levels_off_behind_a_slow_learner(build):
         timesteps_per_iteration=4000,
     )
 
-    def megabytes():
+    def megabytes_and_objects():
         trainer.train()
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
         own = sum(p.memory_info().rss - p.memory_info().shared for p in processes)
-        state = ray._private.internal_api.get_state_from_address()
-        store = ray._private.internal_api.get_memory_info_reply(state).store_stats
-        return np.array([own, store.object_store_bytes_used]) / 1e6
+        # Each object in the store is alive only while the driver holds a reference to it.
+        held = len(ray._private.worker.global_worker.core_worker.get_all_reference_counts())
+        return own / 1e6, held
 
-    early = [megabytes() for _ in range(3)][-1]
-    late = [megabytes() for _ in range(6)][-1]  # 380 MB of observations later
-    assert (late - early < 30).all()
+    early = [megabytes_and_objects() for _ in range(3)][-1]
+    late = [megabytes_and_objects() for _ in range(6)][-1]  # 1,500 fragments and 380 MB later
+    assert late[0] - early[0] < 30
+    assert late[1] - early[1] < 20
 
 
 def test_a_many_worker_checkpoint_acts_without_ray_and_resumes_with_fewer(build, tmp_path):

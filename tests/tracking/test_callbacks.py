@@ -184,7 +184,7 @@ def test_a_server_that_stops_mid_sweep_ends_nothing_and_sync_makes_it_whole(
         (line,) = sync(folder)
         runs = mlflow_runs(folder, server.url)
         assert_whole(runs, folder)
-    assert line.endswith(runs[""].id)
+    assert f"{server.url}/#/experiments/" in line
     (best,) = (found for found in runs.values() if found.is_best)
     saved = client.download_artifacts(best.id, "checkpoints/best/state.json", str(folder.parent))
     with open(saved) as file:

@@ -1,6 +1,7 @@
 """Real clusters on loopback. Each runs in a process of its own, apart from the tests' Ray."""
 
 import json
+import tempfile
 
 import pytest
 
@@ -8,6 +9,14 @@ from tests.trainers import run_python
 from tune_rl import load_policy
 from tune_rl.config import PPOConfig
 from tune_rl.workers.resources import resource_bundles
+
+
+@pytest.fixture(autouse=True)
+def own_ray_folder(monkeypatch):
+    """A cluster notes its address there, and a later `ray.init()` would try to join it."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # short enough for a socket's path
+        monkeypatch.setenv("RAY_TMPDIR", folder)
+        yield
 
 
 def test_workers_share_what_the_driver_leaves_and_learners_get_the_gpus():
@@ -32,7 +41,8 @@ def test_an_apex_sweep_finishes_although_a_node_is_removed(tmp_path):
         from tune_rl.records.reader import read_journal
 
         memory, out = {"object_store_memory": 2**28}, Path(sys.argv[1])
-        cluster = Cluster(True, False, {"num_cpus": 2, "include_dashboard": False, **memory})
+        head = {"num_cpus": 2, "include_dashboard": False, **memory}
+        cluster = Cluster(True, False, head, shutdown_at_exit=False)
         doomed = cluster.add_node(num_cpus=2, **memory)
 
         def has_saved():
@@ -80,7 +90,8 @@ def test_on_an_autoscaling_cluster_a_large_request_waits_for_nodes(tmp_path):
         from tune_rl import PPOTrainer
 
         memory = {"object_store_memory": 2**28}
-        cluster = Cluster(True, True, {"num_cpus": 1, "include_dashboard": False, **memory})
+        head = {"num_cpus": 1, "include_dashboard": False, **memory}
+        cluster = Cluster(True, True, head, shutdown_at_exit=False)
         groups = [NodeGroupConfig(name=str(n), resources={"CPU": n}, max_count=1) for n in (1, 2)]
         limits = ClusterConfig(node_group_configs=groups).SerializeToString()
         ray._private.worker.global_worker.gcs_client.report_cluster_config(limits)

@@ -44,6 +44,8 @@ class Asha(AsyncHyperBandScheduler):
         return sorted(math.ceil(step) for step in self._scores_by_rung() if step < self._max_t)
 
     def set_search_properties(self, metric: str | None, mode: str | None, **spec: Any) -> bool:
+        if self._metric and (metric, mode) == (self._metric, self._mode):
+            return True  # a resumed sweep has set them already, for `recall`
         return super().set_search_properties(metric or "score", mode or "max", **spec)
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:

@@ -34,6 +34,8 @@ def restart(trial: Trial) -> Start:
 
 def recall(past: Sweep, settings: SweepSettings, scheduler: object, stopper: StopWhen) -> None:
     """Shows the scheduler and the stopper the results so far. PBT needs only the checkpoints."""
+    if isinstance(scheduler, Asha):
+        scheduler.set_search_properties(settings.metric, settings.mode)
     for trial in past.trials.values():
         results = [r.metrics | {"timesteps_total": r.timesteps} for r in trial.results]
         if isinstance(scheduler, Asha):

@@ -104,6 +104,7 @@ class Session:
                 reuse_actors=True,
                 raise_on_failed_trial=False,
                 verbose=0,
+                progress_reporter=tune.CLIReporter(),  # the one for Jupyter would clear the cell
             )
         for snapshot in (self.folder.path / TRIALS).glob("experiment_state-*.json"):
             snapshot.unlink()  # large, full of pickles, and never read
