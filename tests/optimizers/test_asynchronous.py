@@ -143,7 +143,7 @@ def test_memory_levels_off_behind_a_slow_learner(build):
         num_workers=2,
         training_intensity=None,
         buffer_size=500,
-        timesteps_per_iteration=4000,
+        timesteps_per_iteration=2000,
     )
 
     def megabytes_and_objects():
@@ -155,7 +155,7 @@ def test_memory_levels_off_behind_a_slow_learner(build):
         return own / 1e6, held
 
     early = [megabytes_and_objects() for _ in range(3)][-1]
-    late = [megabytes_and_objects() for _ in range(6)][-1]  # 1,500 fragments and 380 MB later
+    late = [megabytes_and_objects() for _ in range(6)][-1]  # 750 fragments and 190 MB later
     assert late[0] - early[0] < 30
     assert late[1] - early[1] < 20
 

@@ -102,3 +102,8 @@ def test_check_shows_the_schedules_that_trials_would_have():
     assert checked["trials"][1]["lr"] == pytest.approx([0.2, 0.19, 0.15, 0.1, 0.05, 0])
     assert checked["trials"][1]["epsilon"][2] == pytest.approx([0.51, 0.51])
     assert checked["bundles"] == [{"CPU": 1}]
+
+
+def test_a_keyword_takes_tunes_domains_as_the_dict_does():
+    space = {"lr": tune.uniform(0.1, 0.2)}
+    assert plan_sweep(small_sweep(), {"space": space}) == plan_sweep(small_sweep(space=space), {})

@@ -33,7 +33,7 @@ def test_workers_share_what_the_driver_leaves_and_learners_get_the_gpus():
 @pytest.mark.slow
 def test_an_apex_sweep_finishes_although_a_node_is_removed(tmp_path):
     code = """
-        import json, sys, threading
+        import json, sys, threading, ray
         from pathlib import Path
         from ray.cluster_utils import Cluster
         from tests.trainers import small, wait_until
@@ -42,7 +42,7 @@ def test_an_apex_sweep_finishes_although_a_node_is_removed(tmp_path):
 
         memory, out = {"object_store_memory": 2**28}, Path(sys.argv[1])
         head = {"num_cpus": 2, "include_dashboard": False, **memory}
-        cluster = Cluster(True, False, head, shutdown_at_exit=False)
+        cluster = Cluster(True, True, head, shutdown_at_exit=False)
         doomed = cluster.add_node(num_cpus=2, **memory)
 
         def has_saved():
@@ -63,8 +63,9 @@ def test_an_apex_sweep_finishes_although_a_node_is_removed(tmp_path):
         del config["env"]
         sweep |= {"config": config, "space": {"lr": {"uniform": [0.001, 0.002]}}}
         try:
-            run_sweep(sweep, out, address=cluster.address, tracking={"mlflow": False})
+            run_sweep(sweep, out, tracking={"mlflow": False})
         finally:
+            ray.shutdown()
             cluster.shutdown()
         assert replaced.is_set()
         keys = ("info/num_worker_restarts", "info/num_shard_restarts")

@@ -99,7 +99,7 @@ def _breakable(table: str) -> str:
 
 def _verdict(sweep: SweepResults) -> str:
     if not (found := sweep.confirmation):
-        return "A search favours lucky runs. The command tune-rl confirm tests its winners on new seeds."
+        return "A search favours lucky runs. Test its winners on new seeds with: tune-rl confirm"
     best, *others = found["configs"]
     low, high = map(number, best["interval"])
     tied = ", ".join(entry["id"] for entry in others if entry["tied_with_best"])

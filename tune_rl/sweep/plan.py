@@ -54,7 +54,9 @@ def plan_sweep(source: Source, overrides: Mapping[str, Any]) -> SweepSettings:
     path = None if isinstance(source, Mapping) else Path(source).expanduser()
     with errors_in(path):
         data = _from_python(source, "") if path is None else read_data(path)
-        settings = SweepSettings.parse({**data, **overrides} if isinstance(data, dict) else data)
+        if isinstance(data, dict):
+            data |= _from_python(overrides, "")
+        settings = SweepSettings.parse(data)
         settings = _with_paths(settings, path.parent if path else Path())
         settings = _with_space(_with_metric(settings))
         check_runnable(settings)
