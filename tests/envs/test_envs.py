@@ -8,9 +8,9 @@ from gymnasium.envs.classic_control import CartPoleEnv
 from ray import tune
 
 from tests.toy_models import TinyModel
-from tests.toys import Identity, Noise
+from tests.toys import Counter, Identity, Noise
 from tests.trainers import every_algorithm, same, weights_of
-from tune_rl import ConfigError, ModelCatalog, load_policy, register_env
+from tune_rl import ConfigError, EpisodeCallbacks, ModelCatalog, load_policy, register_env
 
 BOX = spaces.Box(-1, 1, (3,))
 
@@ -133,3 +133,27 @@ def test_a_missing_extra_gives_the_command_that_installs_it(build, monkeypatch):
     monkeypatch.setitem(sys.modules, "ale_py", None)
     with pytest.raises(ConfigError, match=r'pip install "\.\[atari\]"'):
         build("ppo", env="PongNoFrameskip-v4")
+
+
+@pytest.mark.parametrize("callbacks", [None, EpisodeCallbacks])
+@pytest.mark.parametrize(
+    ("flaw", "message"),
+    [
+        ({"reset": lambda self: [0, 0]}, "must take `seed`"),
+        ({"reset": lambda self, seed: np.zeros(2)}, r"must return \(observation, info\)"),
+        ({"reset": lambda self, seed: 1 / 0}, r"reset\(\) failed: ZeroDivisionError"),
+        ({"action_space": None}, r"has no action_space\.$"),
+        ({"step": lambda self, action: ([0, 0], 1, False, {})}, "must return .*expected 5, got 4"),
+        ({"step": lambda self, action: ([0, 0], None, False, False, {})}, "number as the reward"),
+        ({"step": lambda self, action: ([0, 0, 0], 1, False, False, {})}, r"shape \(3,\)"),
+    ],
+)
+def test_an_environment_that_breaks_the_api_is_told_how(build, flaw, message, callbacks):
+    with pytest.raises(ConfigError, match=message):
+        build("ppo", env=type("Flawed", (Counter,), flaw), callbacks=callbacks).train()
+
+
+def test_an_environment_s_own_error_passes_unchanged(build):
+    buggy = type("Buggy", (Counter,), {"step": lambda self, action: int("one")})
+    with pytest.raises(ValueError, match=r"^invalid literal"):
+        build("ppo", env=buggy).train()

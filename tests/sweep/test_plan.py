@@ -107,3 +107,13 @@ def test_check_shows_the_schedules_that_trials_would_have():
 def test_a_keyword_takes_tunes_domains_as_the_dict_does():
     space = {"lr": tune.uniform(0.1, 0.2)}
     assert plan_sweep(small_sweep(), {"space": space}) == plan_sweep(small_sweep(space=space), {})
+
+
+def test_a_sweep_is_refused_only_if_the_environment_takes_none_of_its_options():
+    def with_choices(*options):
+        space = {"env_config.choices": {"grid": list(options)}}
+        return small_sweep(env="tests.toys:Identity", space=space, trials=1)
+
+    assert check_sweep(with_choices(-1, 3))["total_trials"] == 2
+    with pytest.raises(ConfigError, match="could not be built"):
+        check_sweep(with_choices(-1, -2))

@@ -5,6 +5,8 @@ from typing import Any
 
 import gymnasium as gym
 
+from tune_rl.envs.checks import reads_steps
+
 ByAgent = dict[Any, Any]
 Step = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
 
@@ -50,7 +52,8 @@ class SoleAgentEnv(MultiAgentEnv):
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         self.env = env
         self.possible_agents = [SOLE_AGENT]
-        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self.observation_space = getattr(env, "observation_space", None)
+        self.action_space = getattr(env, "action_space", None)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -58,6 +61,7 @@ class SoleAgentEnv(MultiAgentEnv):
         obs, info = self.env.reset(seed=seed)
         return {SOLE_AGENT: obs}, {SOLE_AGENT: info}
 
+    @reads_steps
     def step(self, actions: ByAgent) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(actions[SOLE_AGENT])
         agent = SOLE_AGENT

@@ -12,6 +12,7 @@ import numpy as np
 from tune_rl.batch import Batch, take
 from tune_rl.config import AlgorithmConfig
 from tune_rl.envs.atari import LIFE_LOST
+from tune_rl.envs.checks import reads_steps
 from tune_rl.envs.multi_agent import ALL, ByAgent, Env, MultiAgentEnv, as_multi_agent
 from tune_rl.errors import ConfigError, DivergenceError
 from tune_rl.kernels.acting import first_non_finite
@@ -179,6 +180,7 @@ class AgentCollector(Collector):
         for game in games:
             self._advance(game, actions[game.place])
 
+    @reads_steps
     def _advance(self, game: _Game, actions: ByAgent) -> None:
         observations, rewards, terminateds, truncateds, infos = game.env.step(actions)
         episode = game.episode

@@ -9,7 +9,8 @@ import gymnasium as gym
 
 from tune_rl.config import AlgorithmConfig
 from tune_rl.envs.atari import AtariGame
-from tune_rl.envs.multi_agent import Env, as_multi_agent
+from tune_rl.envs.checks import first_reset
+from tune_rl.envs.multi_agent import SOLE_AGENT, Env, as_multi_agent
 from tune_rl.envs.registry import EnvCreator, make_env
 from tune_rl.envs.spaces import ObservationEncoder, Space
 from tune_rl.errors import ConfigError
@@ -85,7 +86,8 @@ def _probe(
     config: AlgorithmConfig, given: Env
 ) -> tuple[dict[str, str], dict[str, tuple[Space, Space]]]:
     env = as_multi_agent(given)
-    observations, _ = env.reset(seed=0)
+    first, _ = first_reset(given)
+    observations = first if env is given else {SOLE_AGENT: first}
     known: list[Any] = [*env.possible_agents, *env.observation_spaces, *observations]
     mapping = PolicyMapping(config.multiagent)
     mapped = {agent_id: mapping(agent_id, Episode()) for agent_id in known}

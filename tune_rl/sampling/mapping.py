@@ -5,7 +5,7 @@ import inspect
 from typing import Any
 
 from tune_rl.config.sections import MultiAgentConfig
-from tune_rl.envs.multi_agent import MultiAgentEnv
+from tune_rl.envs.multi_agent import SOLE_AGENT, MultiAgentEnv
 from tune_rl.envs.spaces import Space
 from tune_rl.errors import ConfigError, did_you_mean
 from tune_rl.sampling.episodes import Episode
@@ -62,7 +62,8 @@ def infer_spaces(
         agents = [agent for agent in mapped if mapped[agent] == policy_id] or list(mapped)
         spaces: list[Space | None] = [by_agent.get(agent, shared) for agent in agents] or [shared]
         if spaces[0] is None:
-            raise ConfigError(f"env: has no {name} for the agents {agents}.")
+            whose = "" if agents == [SOLE_AGENT] else f" for the agents {agents}"
+            raise ConfigError(f"env: has no {name}{whose}.")
         if any(space != spaces[0] for space in spaces):
             raise ConfigError(
                 f"multiagent.policies.{policy_id}: the agents {agents} differ in their {name}. "

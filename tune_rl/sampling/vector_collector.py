@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from tune_rl.envs.checks import reads_steps
 from tune_rl.errors import DivergenceError
 from tune_rl.kernels.acting import first_non_finite
 from tune_rl.kernels.compile import Array
@@ -43,6 +44,7 @@ class VectorCollector(Collector):
         total, place = self._returns[index], self._places.start + index
         return FinishedEpisode(place, self._lengths[index], total, [(self._policy_id, total)], {})
 
+    @reads_steps
     def collect(self, length: int, stream: Stream) -> Collected:
         policy, count = self._policy, len(self._envs)
         encoder, scale = policy.encoder, policy.observation_filter
@@ -116,6 +118,7 @@ class VectorCollector(Collector):
         where = f"{step + 1} steps into the fragment that began at step {self._policy.timestep}"
         return non_finite(what, value, self._places.start + index, where)
 
+    @reads_steps
     def play(self, seeds: list[int], acting: Acting) -> list[FinishedEpisode]:
         policy, scale = self._policy, self._policy.observation_filter
         lengths, returns, horizon = self._lengths, self._returns, self._horizon

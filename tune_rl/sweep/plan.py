@@ -82,13 +82,25 @@ def check_runnable(settings: SweepSettings) -> None:
     """Imports the user's code, and checks that the environment, the model and replay will do."""
     for module in import_files(settings.imports):
         cloudpickle.register_pickle_by_value(module)  # workers cannot import it
-    typical = typical_values(settings.ranges)
-    trainer = get_trainer(settings.algorithm)
-    trainer.check(trial_config(settings, typical))
+    trainer, typical = get_trainer(settings.algorithm), _values_that_run(settings)
     if buffer_sizes := settings.ranges.get("buffer_size"):
         with warnings.catch_warnings(action="ignore", category=ConfigWarning):
             largest = {"buffer_size": max(buffer_sizes.extremes)}
             trainer.check(trial_config(settings, typical | largest))
+
+
+def _values_that_run(settings: SweepSettings) -> dict[str, Any]:
+    """An option that only the user's own code refuses fails its trials, not the whole sweep."""
+    typical, errors = typical_values(settings.ranges), []
+    own = [key for key in settings.ranges if "env_config" in key or "custom_model" in key]
+    others = [{key: value} for key in own for value in settings.ranges[key].extremes]
+    for change in [{}, *others]:
+        try:
+            get_trainer(settings.algorithm).check(trial_config(settings, typical | change))
+            return typical | change
+        except ConfigError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def trial_config(settings: SweepSettings, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -29,7 +29,8 @@ def run_name(trial: Trial, is_best: bool = False) -> str:
     name = trial.name
     if name == trial.id:
         name = f"{number(trial):03d}"
-        for key, value in searched_values(trial, trial.initial_config).items():
+        values = searched_values(trial, trial.initial_config)
+        for key, value in sorted(values.items(), key=lambda pair: pair[0].count(".")):
             longer = f"{name} {key.rpartition('.')[2]}={brief(value)}"
             if len(longer) <= _NAME_LENGTH:
                 name = longer

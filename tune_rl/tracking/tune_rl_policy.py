@@ -11,7 +11,7 @@ from tune_rl.checkpoint import load_policy
 class PolicyModel:
     def __init__(self, checkpoint: str) -> None:
         self._checkpoint = checkpoint
-        self._policies: dict[str, Any] = {}
+        self._policies: dict[str | None, Any] = {}
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
         """Greedy actions for a batch of raw observations, or for a dict of them by policy id.
@@ -20,9 +20,9 @@ class PolicyModel:
         """
         if isinstance(model_input, Mapping):
             return {name: self._act(name, rows).tolist() for name, rows in model_input.items()}
-        return self._act("default_policy", model_input)
+        return self._act(None, model_input)
 
-    def _act(self, policy_id: str, rows: Any) -> np.ndarray[Any, Any]:
+    def _act(self, policy_id: str | None, rows: Any) -> np.ndarray[Any, Any]:
         if policy_id not in self._policies:
             self._policies[policy_id] = load_policy(self._checkpoint, policy_id=policy_id)
         policy = self._policies[policy_id]
