@@ -1,6 +1,6 @@
 """What tracking adds to a sweep: ours and Ray's own MLflow and W&B callbacks, against none.
 
-    python benchmarks/tracking.py [--repeats 3]
+    python benchmarks/tracking.py [--repeats 5]
 
 Each figure is the wall time of a whole process that runs the sweep workload of speed.py. The
 MLflow SQLite store exists beforehand, and W&B is offline.
@@ -61,7 +61,7 @@ def timed(contestant: str, store: Path) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--skip-ray", action="store_true", help="leave out Ray's callbacks")
     parser.add_argument("--one", help=argparse.SUPPRESS)
     args = parser.parse_args()

@@ -144,7 +144,10 @@ class WandbTracker:
         for path in dict.fromkeys(files.checkpoints.values()):
             checkpoint = wandb.Artifact(f"{name}-checkpoint", "model")
             copy = kept / path.relative_to(files.folder)
-            checkpoint.add_dir(str(copy), policy="immutable", skip_cache=True)
+            # Not add_dir, which prints a line for each trial.
+            for file in filter(Path.is_file, sorted(copy.rglob("*"))):
+                inside = file.relative_to(copy).as_posix()
+                checkpoint.add_file(str(file), inside, policy="immutable", skip_cache=True)
             aliases = [alias for alias, other in files.checkpoints.items() if other == path]
             run.log_artifact(checkpoint, aliases=aliases)
         if files.gif:
@@ -181,7 +184,7 @@ class WandbTracker:
                 "best_config": best and redact(best.config),
             }
         )
-        self._url = run.url
+        self._url = None if self._offline else run.url
         self._finish("", status, seal)
 
     def where(self) -> str:
