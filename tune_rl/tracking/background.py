@@ -11,7 +11,7 @@ from pathlib import Path
 from tune_rl.tracking.feed import Abandoned, Feed
 from tune_rl.tracking.tracker import explain
 
-_INTERVAL_S = 5.0
+_INTERVAL_S = 2.0
 _LONGEST_PAUSE_S = 30.0
 
 

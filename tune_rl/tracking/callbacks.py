@@ -10,12 +10,11 @@ from ray.tune.experiment import Trial
 
 from tune_rl.errors import ConfigError
 from tune_rl.records.journal import JOURNAL_FILE
-from tune_rl.tracking import mlflow_store
 from tune_rl.tracking.background import BackgroundFeed, failure_of
 from tune_rl.tracking.feed import Feed
 from tune_rl.tracking.journal_callback import JournalCallback
 from tune_rl.tracking.mlflow_tracker import MLflowTracker
-from tune_rl.tracking.settings import SQLITE, MLflowSettings, Settings, WandbSettings, remember
+from tune_rl.tracking.settings import MLflowSettings, Settings, WandbSettings, remember
 from tune_rl.tracking.tracker import Tracker, TrackerWarning
 from tune_rl.tracking.tune_run import TuneRun
 from tune_rl.tracking.wandb_tracker import WandbTracker
@@ -132,8 +131,6 @@ class MLflowCallback(TrackerCallback):
         }
         settings = MLflowSettings.parse(given).with_environment()
         super().__init__(settings, folder=folder, metric=metric, mode=mode)
-        if (settings.tracking_uri or "").startswith(SQLITE):
-            mlflow_store.preload_sql_store()
 
     def tracker(self, folder: Path) -> Tracker:
         return MLflowTracker(self.settings, folder)

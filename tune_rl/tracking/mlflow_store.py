@@ -1,22 +1,9 @@
 """What MLflow's public client cannot do. Every use of its private names is in this file."""
 
-import functools
-import importlib
-import threading
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-
-
-@functools.cache
-def preload_sql_store() -> None:
-    """Its import takes a second, which can pass while the caller waits for Ray to start."""
-    # Not in the thread: two threads that enter one package by different doors can deadlock.
-    for package in ("mlflow", "sqlalchemy.orm"):
-        importlib.import_module(package)
-    store = "mlflow.store.tracking.sqlalchemy_store"
-    threading.Thread(target=importlib.import_module, args=[store], name="tune-rl-preload").start()
 
 
 def ping(client: "MlflowClient", timeout: float) -> None:
