@@ -3,7 +3,7 @@
     pip install ".[benchmarks]"
     python benchmarks/study.py [--out runs/study] [TASK ...]
 
-Each search gets the steps of eight full trials, over the algorithm's default space. A second call
+Each search gets about the steps of eight full trials, over the algorithm's default space. A second call
 with the same folder goes on where the first stopped.
 """
 
@@ -29,7 +29,7 @@ TASKS = {
 }
 SEARCHES = {
     "Random search": {"trials": 8},
-    # Pruning makes its cost vary. On average this many trials take the steps of eight full ones.
+    # Pruning makes its cost vary. The table shows the steps that it took.
     "ASHA with Optuna": {"trials": 16, "scheduler": "asha", "searcher": "optuna"},
     "PBT": {"trials": 8, "scheduler": "pbt"},
 }

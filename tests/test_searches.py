@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tune_rl import run_sweep
+from tune_rl import ConfigWarning, run_sweep
 from tune_rl.config import CONFIG_CLASSES
 from tune_rl.records.sweep_file import read_sweep_file
+from tune_rl.sweep import check_sweep
 
 SEARCHES = Path(__file__).parent.parent / "searches"
 FILES = sorted(SEARCHES.glob("*.yaml"))
@@ -49,3 +50,11 @@ def test_a_script_runs_on_a_tiny_budget(
     runpy.run_path(str(SEARCHES / script))
     signal.signal(signal.SIGINT, handler)
     assert last_words in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("file", sorted(SEARCHES.glob("published/*.yaml")), ids=lambda f: f.name)
+def test_published_settings_are_valid(file, recwarn):
+    needs_an_extra = file.stem in ("ppo_lunarlander", "ppo_hopper", "dqn_minatar")
+    checked = check_sweep(file, **({"env": "CartPole-v1"} if needs_an_extra else {}))
+    assert checked["total_trials"] in (3, 5)
+    assert not [warning for warning in recwarn if warning.category is ConfigWarning]
