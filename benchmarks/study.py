@@ -3,8 +3,8 @@
     pip install ".[benchmarks]"
     python benchmarks/study.py [--out runs/study] [TASK ...]
 
-Each search gets about the steps of eight full trials, over the algorithm's default space. A second call
-with the same folder goes on where the first stopped.
+Each search gets about the steps of eight full trials, over the algorithm's default space. A second
+call with the same folder goes on where the first stopped.
 """
 
 import argparse

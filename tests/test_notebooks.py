@@ -25,7 +25,8 @@ def test_it_is_saved_with_its_plots_and_without_local_paths(path):
 
 @pytest.mark.slow
 @every_notebook
-def test_it_runs_with_one_display_for_a_sweep_s_progress(path, tmp_path):
+def test_it_runs_with_one_display_for_a_sweep_s_progress(path, tmp_path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")  # so that the kernel shows its plots
     notebook = nbformat.read(path, 4)
     saved_plots = plots(notebook)
     if path.stem == "4_your_own_environment":  # with every cell run twice

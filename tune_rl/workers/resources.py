@@ -69,7 +69,8 @@ class Placement:
                 options = next(reserved, unreserved)
                 if role == "learner" and config.num_gpus and not options.get("num_gpus"):
                     raise ConfigError("num_gpus: each learner needs its own bundle with a GPU.")
-                self._options[role].append(options)
+                # Ray would keep a record of each of the many small calls, for its dashboard.
+                self._options[role].append(options | {"enable_task_events": False})
 
     def take(self, role: str, count: int) -> list[ActorOptions]:
         return [self._options[role].pop(0) for _ in range(count)]
