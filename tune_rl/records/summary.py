@@ -1,12 +1,12 @@
 """Ranks a sweep's trials, and writes summary.json."""
 
-import json
 import math
 from itertools import pairwise
 from typing import Any
 
 from tune_rl.config.dicts import flatten
 from tune_rl.records.history import Checkpoint, Sweep, Trial
+from tune_rl.records.sweep_file import write_json
 from tune_rl.records.values import redact
 
 SUMMARY_FILE = "summary.json"
@@ -76,9 +76,7 @@ def summarize(sweep: Sweep) -> dict[str, Any]:
 def write_summary(sweep: Sweep, **more: Any) -> dict[str, Any]:
     """Replaces the folder's summary.json in one step. `more` adds or replaces top-level keys."""
     summary: dict[str, Any] = _without_nan(summarize(sweep) | more)
-    draft = sweep.folder / f".{SUMMARY_FILE}.tmp"
-    draft.write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
-    draft.replace(sweep.folder / SUMMARY_FILE)
+    write_json(sweep.folder / SUMMARY_FILE, summary)
     return summary
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from tune_rl.errors import ConfigError, did_you_mean
+from tune_rl.records.sweep_file import write_json
 from tune_rl.records.values import redact
 
 SETTINGS_FILE = "tracking.json"
@@ -108,9 +109,7 @@ class WandbSettings(Settings):
 def remember(folder: Path, tracker: str, settings: Settings) -> None:
     """Notes in the sweep's folder where a tracker sends, for `sync` and a resume. No secrets."""
     trackers = remembered(folder) | {tracker: redact(settings.model_dump(exclude_defaults=True))}
-    draft = folder / f".{SETTINGS_FILE}.tmp"
-    draft.write_text(json.dumps({"format": FORMAT_VERSION, "trackers": trackers}, indent=2) + "\n")
-    draft.replace(folder / SETTINGS_FILE)
+    write_json(folder / SETTINGS_FILE, {"format": FORMAT_VERSION, "trackers": trackers})
 
 
 def remembered(folder: Path) -> dict[str, dict[str, Any]]:
