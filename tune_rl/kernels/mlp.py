@@ -9,9 +9,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg.cython_blas  # noqa: F401  # loaded now, so that thread limits reach it
 
 from tune_rl.kernels.compile import Array, Floats, Integers, kernel
+from tune_rl.kernels.products import product, product_of_columns, product_of_rows
 
 # The table's columns. SOURCE is -1 for the observation; WEIGHT and BIAS are offsets in `params`.
 SOURCE, INPUTS, OUTPUTS, WEIGHT, BIAS, ACTIVATION = range(6)
@@ -90,7 +90,7 @@ def forward(layers: Integers, params: Floats, outputs: Floats, obs: Floats) -> N
         inputs = obs if source < 0 else layer_view(outputs, layers, source, rows)
         result = layer_view(outputs, layers, layer, rows)
         weights = matrix(params, layers[layer, WEIGHT], layers[layer, INPUTS], width)
-        np.dot(inputs, weights, result)
+        product(inputs, weights, result)
         bias = params[layers[layer, BIAS] :]
         for row in range(rows):
             for column in range(width):
@@ -111,16 +111,18 @@ def backward(net: Mlp, obs: Floats) -> None:
         delta = layer_view(net.deltas, layers, layer, rows)
         inputs = obs if source < 0 else layer_view(net.outputs, layers, source, rows)
         start, fan_in = layers[layer, WEIGHT], layers[layer, INPUTS]
-        np.dot(inputs.T, delta, matrix(net.grads, start, fan_in, width))
+        product_of_columns(inputs, delta, matrix(net.grads, start, fan_in, width))
         sum_rows(delta, net.grads[layers[layer, BIAS] :])
         if source < 0:
             continue
         weights = matrix(net.params, start, fan_in, width)
         source_delta = layer_view(net.deltas, layers, source, rows)
         if has_delta[source]:  # the trunk under two heads
-            add(net.deltas[source], np.dot(delta, weights.T, np.empty_like(source_delta)).ravel())
+            more = np.empty_like(source_delta)
+            product_of_rows(delta, weights, more)
+            add(net.deltas[source], more.ravel())
         else:
-            np.dot(delta, weights.T, source_delta)
+            product_of_rows(delta, weights, source_delta)
         has_delta[source] = True
 
 

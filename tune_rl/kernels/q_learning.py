@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from tune_rl.kernels.acting import best_column
+from tune_rl.kernels.acting import best_column, epsilon_greedy
 from tune_rl.kernels.compile import Array, Flags, Floats, Integers, kernel
 from tune_rl.kernels.mlp import Mlp, adam_step, backward, forward, layer_view
+from tune_rl.kernels.random import Stream
 
 # `head` is the layer with an output for each action. If it is not the last, the network is
 # dueling, and the last layer gives the state's value.
@@ -24,6 +25,20 @@ def q_values(layers: Integers, params: Floats, outputs: Floats, head: int, obs: 
             for action in range(choices):
                 values[row, action] += shift
     return values
+
+
+@kernel
+def explore(
+    layers: Integers,
+    params: Floats,
+    outputs: Floats,
+    head: int,
+    obs: Floats,
+    epsilons: Array,
+    stream: Stream,
+) -> Integers:
+    """Both steps in one call, since a call from Python costs more than either."""
+    return epsilon_greedy(q_values(layers, params, outputs, head, obs), epsilons, stream)
 
 
 @kernel

@@ -132,6 +132,10 @@ class CompiledQ(CompiledLearner):
         layers, params, _, _, outputs, _ = self._net_for(len(obs))
         return q_learning.q_values(layers, params, outputs, self._head, _flat(obs)), None
 
+    def explore(self, obs: Array, epsilons: Array, stream: Stream) -> Integers:
+        layers, params, _, _, outputs, _ = self._net_for(len(obs))
+        return q_learning.explore(layers, params, outputs, self._head, _flat(obs), epsilons, stream)
+
     def _columns(self, batch: Batch) -> tuple[Array, Array, Array, Array, Array, Array]:
         if len(self._ones) != len(batch["obs"]):
             self._ones = np.ones(len(batch["obs"]), np.float32)

@@ -63,6 +63,10 @@ class Learner(ABC):
         """Actor-critic: distribution inputs, values and the next state."""
         raise NotImplementedError
 
+    def explore(self, obs: Array, epsilons: Array, stream: Stream) -> Integers:
+        """Q-learning: epsilon-greedy actions, from a network with its noise on if it has any."""
+        raise NotImplementedError
+
     def td_errors(self, batch: Batch) -> Floats:
         """Q-learning: errors against the online network, which is the only one workers have."""
         raise NotImplementedError

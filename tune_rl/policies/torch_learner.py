@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, distributed
 
 from tune_rl.batch import Batch
+from tune_rl.kernels.acting import epsilon_greedy
 from tune_rl.kernels.compile import Array, Floats, Integers
 from tune_rl.kernels.mlp import BETA_1, BETA_2
 from tune_rl.kernels.random import Stream, new_stream, uniform
@@ -157,6 +158,10 @@ class TorchQ(TorchLearner):
         with _seeded(noise):
             values, _ = losses.q_values(self.model, inputs, self._policy.config)
         return self.model.mask_illegal(values, inputs).cpu().numpy(), None
+
+    def explore(self, obs: Array, epsilons: Array, stream: Stream) -> Integers:
+        noise = stream if self._policy.architecture.noise else None
+        return epsilon_greedy(self.action_outputs(obs, None, noise)[0], epsilons, stream)
 
     @torch.no_grad()
     def td_errors(self, batch: Batch) -> Floats:

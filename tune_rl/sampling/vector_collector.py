@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from tune_rl.batch import take
 from tune_rl.envs.checks import reads_steps
 from tune_rl.errors import DivergenceError
 from tune_rl.kernels.acting import first_non_finite
@@ -34,7 +35,7 @@ class VectorCollector(Collector):
         self._places = slice(first_env, first_env + len(envs))
         self._obs: Array | None = None  # filtered
         self._lengths, self._returns = [0] * len(envs), [0.0] * len(envs)
-        self._streams = np.zeros(0, np.int64)
+        self._streams = self._by_env = np.zeros(0, np.int64)
 
     def _reset(self, index: int, seed: int | None) -> Array:
         self._lengths[index], self._returns[index] = 0, 0.0
@@ -50,7 +51,7 @@ class VectorCollector(Collector):
         encoder, scale = policy.encoder, policy.observation_filter
         if self._obs is None:
             first = np.stack([self._reset(index, next_seed(stream)) for index in range(count)])
-            self._check(first[None], [])
+            self._check(first, 0)
             self._obs = scale(first, update=True) if scale else first
 
         # Names are local because this loop runs for every step of every environment.
@@ -62,13 +63,14 @@ class VectorCollector(Collector):
         )
         act, for_env = policy.compute_actions, policy.actions.for_env
         acting, envs = Acting(True, stream, self._places), list(enumerate(self._envs))
-        frames = np.empty((length + 1, count, *encoder.shape), encoder.dtype)
-        frame = frames[0] = self._obs
+        rows = length * count
+        frames = np.empty((count + rows, *encoder.shape), encoder.dtype)
+        frame = frames[:count] = self._obs
         actions, rewards, episodes, endings = [], [], [], []
         for step in range(length):
             chosen = act(frame, None, acting)[0]
             actions.append(chosen)
-            env_actions, frame = for_env(chosen), frames[step + 1]
+            env_actions, frame = for_env(chosen), frames[(step + 1) * count : (step + 2) * count]
             for index, env in envs:
                 obs, reward, terminated, truncated, _ = env.step(env_actions[index])
                 rewards.append(reward := float(reward))
@@ -81,23 +83,28 @@ class VectorCollector(Collector):
                 else:
                     frame[index] = obs if plain else encoder(obs)
             if scale:
-                self._check(frame[None], [], step)
+                self._check(frame, step)
                 frame[:] = scale(frame, update=True)
         self._obs = frame
-        self._check(frames[1:], rewards)
+        new_obs = frames[count:]
+        self._check(new_obs, 0)
+        if not math.isfinite(sum(rewards)):
+            bad = first_non_finite(np.array(rewards))
+            raise self._error("reward", rewards[bad], bad % count, bad // count)
 
-        rows = length * count
         if len(self._streams) != rows:
             self._streams = np.arange(count).repeat(length)
+            self._by_env = np.arange(rows).reshape(length, count).T.ravel()
         batch = {
-            "obs": _by_env(frames[:-1]),
-            "actions": _by_env(np.array(actions)),
-            "rewards": _by_env(np.array(rewards, np.float32).reshape(length, count)),
-            "new_obs": _by_env(frames[1:]).copy(),
-            "terminateds": np.zeros(rows, bool),
-            "truncateds": np.zeros(rows, bool),
-            "streams": self._streams,
+            "obs": frames[:rows],
+            "actions": np.concatenate(actions),
+            "rewards": np.array(rewards, np.float32),
+            "new_obs": new_obs.copy() if count == 1 else new_obs,
         }
+        if count > 1:
+            batch = take(batch, self._by_env)
+        batch["terminateds"], batch["truncateds"] = np.zeros(rows, bool), np.zeros(rows, bool)
+        batch["streams"] = self._streams
         for row, last_obs, terminated in endings:
             if first_non_finite(last_obs.ravel()) >= 0:
                 raise self._error("observation", last_obs, *divmod(row, length))
@@ -105,14 +112,12 @@ class VectorCollector(Collector):
             batch["terminateds" if terminated else "truncateds"][row] = True
         return Collected({self._policy_id: batch}, rows, rows, episodes)
 
-    def _check(self, frames: Array, rewards: list[float], first_step: int = 0) -> None:
-        count = len(self._envs)
-        if frames.dtype == np.float32 and (bad := first_non_finite(frames.ravel())) >= 0:
-            step, index = divmod(bad // frames[0, 0].size, count)
-            raise self._error("observation", frames[step, index], index, first_step + step)
-        if not math.isfinite(sum(rewards)):
-            bad = first_non_finite(np.array(rewards))
-            raise self._error("reward", rewards[bad], bad % count, bad // count)
+    def _check(self, obs: Array, first_step: int) -> None:
+        """`obs` has a row for each environment, for one step after another."""
+        if obs.dtype.kind == "f" and (bad := first_non_finite(obs.ravel())) >= 0:
+            row = bad // obs[0].size
+            step, index = divmod(row, len(self._envs))
+            raise self._error("observation", obs[row], index, first_step + step)
 
     def _error(self, what: str, value: Any, index: int, step: int) -> DivergenceError:
         where = f"{step + 1} steps into the fragment that began at step {self._policy.timestep}"
@@ -150,10 +155,3 @@ class VectorCollector(Collector):
 
     def forget_episodes(self) -> None:
         self._obs = None
-
-
-def _by_env(column: Array) -> Array:
-    """[step, env, ...] as rows, with each environment's together."""
-    if column.shape[1] == 1:
-        return column[:, 0]
-    return np.ascontiguousarray(column.swapaxes(0, 1)).reshape(-1, *column.shape[2:])

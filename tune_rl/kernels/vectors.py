@@ -1,0 +1,82 @@
+"""Runs of floats that stay in the CPU's vector registers.
+
+numba vectorises a loop by itself, but cannot keep several running sums in registers across one.
+These four operations can be called only from kernels, and check no bounds.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, codegen, config, types
+from numba.extending import intrinsic, models, register_model
+
+# The features that numba compiles for, and keys its cache by.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# Two registers' worth. LLVM splits a vector into whatever registers the CPU has.
+LANES = 32 if "+avx512f" in _FEATURES else 16
+
+_LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _VectorType(types.Type):
+    pass
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _LLVM_VECTOR)
+
+
+_VECTOR = _VectorType(f"float32x{LANES}")
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Of the vector at `matrix[row, column]`, which are the first three arguments."""
+    matrix = context.make_array(signature.args[0])(context, builder, args[0])
+    first = cgutils.get_item_pointer(context, builder, signature.args[0], matrix, args[1:3])
+    return builder.bitcast(first, _LLVM_VECTOR.as_pointer())
+
+
+def _has_contiguous_rows(matrix: Any) -> bool:
+    return bool((matrix.dtype, matrix.ndim, matrix.layout) == (types.float32, 2, "C"))
+
+
+@intrinsic
+def zeros(typing: Any) -> Any:
+    return _VECTOR(), lambda *_: ir.Constant(_LLVM_VECTOR, None)
+
+
+@intrinsic
+def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """`matrix[row, column : column + LANES]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=4)
+
+    return (_VECTOR(matrix, types.intp, types.intp), emit) if _has_contiguous_rows(matrix) else None
+
+
+@intrinsic
+def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
+    """`matrix[row, column : column + LANES] = vector`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[3], _address(context, builder, signature, args), align=4)
+
+    signature = types.void(matrix, types.intp, types.intp, _VECTOR)
+    return (signature, emit) if _has_contiguous_rows(matrix) else None
+
+
+@intrinsic
+def add_scaled(typing: Any, total: Any, scale: Any, vector: Any) -> Any:
+    """`total + scale * vector`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lane_zero = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+        first = builder.insert_element(_LLVM_VECTOR(None), args[1], ir.IntType(32)(0))
+        scales = builder.shuffle_vector(first, first, lane_zero)
+        fused = ["contract"]
+        return builder.fadd(args[0], builder.fmul(scales, args[2], flags=fused), flags=fused)
+
+    return _VECTOR(_VECTOR, types.float32, _VECTOR), emit
