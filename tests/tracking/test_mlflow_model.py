@@ -1,8 +1,10 @@
 """Real trainers' checkpoints and policies, as they come back out of the trackers."""
 
 import json
+import platform
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -76,6 +78,23 @@ def test_the_model_is_logged_once_holds_no_pickle_and_acts_as_the_policy(folder,
     assert model.predict({"default_policy": OBSERVATIONS}) == {"default_policy": expected}
     with pytest.raises(ValueError, match=r"batch of observations of shape \(4,\)"):
         model.predict(OBSERVATIONS[0])
+
+
+def test_mlflow_reads_the_same_requirements_from_each_of_the_models_files(folder):
+    from mlflow import pyfunc
+    from mlflow.utils.environment import _PythonEnv
+
+    record_one_trial(folder, DQN)
+    sync(folder)
+    (description,) = folder.rglob("MLmodel")
+    model = description.parent
+    requirements = Path(pyfunc.get_model_dependencies(str(model))).read_text().split()
+    assert f"numpy=={np.__version__}" in requirements
+    conda = _PythonEnv.from_conda_yaml(pyfunc.get_model_dependencies(str(model), "conda"))
+    virtualenv = _PythonEnv.from_yaml(model / "python_env.yaml")
+    assert conda.dependencies == requirements
+    assert virtualenv.dependencies == ["-r requirements.txt"]
+    assert conda.python == virtualenv.python == platform.python_version()
 
 
 def test_a_gif_that_cannot_be_made_is_reported_and_costs_nothing_else(folder):

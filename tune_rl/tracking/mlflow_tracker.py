@@ -56,6 +56,8 @@ class MLflowTracker:
         from mlflow import MlflowClient
 
         logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)  # migration chatter
+        if not self._is_served:
+            mlflow_store.import_sql_store()
         return MlflowClient(self._uri)
 
     def check(self, sweep_name: str) -> None:
@@ -117,12 +119,15 @@ class MLflowTracker:
         from mlflow.entities import Metric
         from mlflow.exceptions import MlflowException
 
-        metrics = [
-            Metric(key, float(value), row.time_ms, row.step)
-            for row in rows
-            for key, value in row.values.items()
-        ]
-        self._client.log_batch(self._run_ids[trial.id], metrics, synchronous=True)
+        if self._is_local:
+            mlflow_store.log_to_sqlite(self._client, self._run_ids[trial.id], rows)
+        else:
+            metrics = [
+                Metric(key, float(value), row.time_ms, row.step)
+                for row in rows
+                for key, value in row.values.items()
+            ]
+            self._client.log_batch(self._run_ids[trial.id], metrics, synchronous=True)
         if not self._has_view:  # only now is it known which series there are
             view = mlflow_pages.saved_view(self._sweep, self._run_ids[""], list(rows[-1].values))
             self._has_view = True  # a user may log runs and yet not be allowed to tag experiments
