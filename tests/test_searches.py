@@ -7,7 +7,8 @@ import pytest
 
 from tune_rl import ConfigWarning, run_sweep
 from tune_rl.config import CONFIG_CLASSES
-from tune_rl.records.sweep_file import read_sweep_file
+from tune_rl.records.sweep_file import SweepSettings
+from tune_rl.records.sweep_file_syntax import read_data
 from tune_rl.sweep import check_sweep
 
 SEARCHES = Path(__file__).parent.parent / "searches"
@@ -15,13 +16,13 @@ FILES = sorted(SEARCHES.glob("*.yaml"))
 
 
 def test_every_algorithm_has_a_ready_sweep():
-    assert {read_sweep_file(file).algorithm for file in FILES} == set(CONFIG_CLASSES)
+    assert {SweepSettings.parse(read_data(file)).algorithm for file in FILES} == set(CONFIG_CLASSES)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
 def test_a_ready_sweep_runs_on_a_tiny_budget(local_ray, tmp_path, file):
-    settings = read_sweep_file(file)
+    settings = SweepSettings.parse(read_data(file))
     tiny = {
         "timesteps": 2048,
         "trials": 1 if settings.grid else 2,

@@ -278,7 +278,7 @@ def _on_interrupt(*words: object) -> None:
 
 
 def _finish(summary: dict[str, Any], folder: Path) -> None:
-    from tune_rl.records.sweep_file import read_saved_sweep
+    from tune_rl.records.files import read_saved_sweep
     from tune_rl.sweep.tables import leaderboard
 
     settings, trials = read_saved_sweep(folder.expanduser()), summary["trials"]

@@ -1,6 +1,8 @@
 """The errors and the warning that users meet, and the hint that goes with a misspelt name."""
 
 import difflib
+import shlex
+import sys
 from collections.abc import Iterable
 
 
@@ -28,6 +30,6 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 def missing_extra(feature: str, extra: str) -> ConfigError:
     """The error for a feature whose optional packages are not installed."""
-    return ConfigError(
-        f'{feature} needs the {extra!r} extra. In the tune_rl folder, run: pip install ".[{extra}]"'
-    )
+    # This interpreter's pip finds tune_rl installed, wherever it came from, and adds the rest.
+    command = f'{shlex.quote(sys.executable)} -m pip install "tune_rl[{extra}]"'
+    return ConfigError(f"{feature} needs the {extra!r} extra. Run: {command}")

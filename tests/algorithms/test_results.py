@@ -15,7 +15,7 @@ from tests.trainers import (
     weights_of,
 )
 from tune_rl import ConfigError, DivergenceError
-from tune_rl.records.values import leaves
+from tune_rl.config.dicts import flatten
 
 PROMISED = """
     score score_auc timesteps_total agent_timesteps_total episodes_total episode_reward_mean
@@ -31,7 +31,7 @@ def test_every_key_is_there_from_the_first_iteration(build, algorithm, backend):
     trainer = build(algorithm, backend=backend, env="MountainCar-v0", evaluation_interval=3, **late)
     results = [trainer.train() for _ in range(7)]
     assert set(PROMISED.split()) <= set(results[0])
-    flat = [dict(leaves({**result, "config": 0}, "/")) for result in results]
+    flat = [flatten({**result, "config": 0}, "/") for result in results]
     assert all(each.keys() == flat[0].keys() for each in flat)
     assert not [key for key, value in flat[0].items() if value is None]
     assert math.isnan(results[0]["episode_reward_mean"])

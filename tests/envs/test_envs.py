@@ -131,7 +131,7 @@ def test_apex_on_pong_syncs_conv_weights_and_keeps_replay_small(build):
 
 def test_a_missing_extra_gives_the_command_that_installs_it(build, monkeypatch):
     monkeypatch.setitem(sys.modules, "ale_py", None)
-    with pytest.raises(ConfigError, match=r'pip install "\.\[atari\]"'):
+    with pytest.raises(ConfigError, match=r'pip install "tune_rl\[atari\]"'):
         build("ppo", env="PongNoFrameskip-v4")
 
 

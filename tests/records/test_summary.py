@@ -54,13 +54,12 @@ def test_summary_is_strict_json_without_secrets(tmp_path):
     driver.start("b")
     driver.end("b", "failed", "raised an error", '  File "x.py", line 1\n    f()\nKeyError: 3')
 
-    returned = write_summary(read_journal(tmp_path), note="more")
+    returned = write_summary(read_journal(tmp_path))
 
     text = (tmp_path / "summary.json").read_text()
     assert not any(word in text for word in ("hunter2", "NaN", "Infinity"))
     summary = json.loads(text)
     assert summary == returned
-    assert summary["note"] == "more"
     best, failed = summary["trials"]
     assert best == summary["best"]
     assert (best["id"], best["score"], best["timesteps_total"]) == ("a", 4, 100)

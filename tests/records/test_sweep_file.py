@@ -3,8 +3,9 @@ import json
 import pytest
 
 from tune_rl import ConfigError
-from tune_rl.records.sweep_file import SweepSettings, read_sweep_file
+from tune_rl.records.sweep_file import SweepSettings, errors_in
 from tune_rl.records.sweep_file_ranges import Range
+from tune_rl.records.sweep_file_syntax import read_data
 
 CLEAN = """\
 algorithm: apex
@@ -28,7 +29,8 @@ HEAD = "algorithm: apex\nenv: CartPole-v1\n"
 def read(tmp_path):
     def read(content, name="sweep.yaml"):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_sweep_file(tmp_path / name)
+        with errors_in(tmp_path / name):
+            return SweepSettings.parse(read_data(tmp_path / name))
 
     return read
 

@@ -15,8 +15,7 @@ from tune_rl.analysis.drawing import (
 )
 from tune_rl.analysis.results import SweepResults
 from tune_rl.records.history import Result, Trial
-
-_EPSILONS, _RETURNS = "info/epsilon_per_worker/", "info/return_per_worker/"
+from tune_rl.records.values import EPSILONS, RETURNS
 
 
 def _under(result: Result, prefix: str) -> list[float]:
@@ -70,7 +69,7 @@ def _log_if_positive(ax: Axes, axis: str) -> None:
 
 
 def _explorers(sweep: SweepResults) -> list[Trial]:
-    trials = [t for t in scored_trials(sweep) if any(_under(t.results[0], _EPSILONS))]
+    trials = [t for t in scored_trials(sweep) if any(_under(t.results[0], EPSILONS))]
     if not trials:
         raise NothingToPlot("No trial has explored with an epsilon.")
     return trials
@@ -79,18 +78,18 @@ def _explorers(sweep: SweepResults) -> list[Trial]:
 def plot_epsilons(sweep: SweepResults, ax: Axes | None = None) -> Axes:
     """Each trial's last epsilons over its workers; or over steps, where all workers share one."""
     trials = _explorers(sweep)
-    spread = any(len(set(_under(trial.results[-1], _EPSILONS))) > 1 for trial in trials)
-    remote = f"{_EPSILONS}worker_1" in trials[0].results[-1].metrics
+    spread = any(len(set(_under(trial.results[-1], EPSILONS))) > 1 for trial in trials)
+    remote = f"{EPSILONS}worker_1" in trials[0].results[-1].metrics
     x = STEPS if not spread else "worker" if remote else "environment"
     ax = axes(ax, "Epsilon distributions" if spread else "Applied epsilon", x, "epsilon")
     for trial, style in by_score(sweep, trials, ax):
         if spread:
-            epsilons = _under(trial.results[-1], _EPSILONS)
+            epsilons = _under(trial.results[-1], EPSILONS)
             ax.plot(np.arange(len(epsilons)) + remote, epsilons, marker="o", ms=4, **style)
             ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         else:
             steps = [result.timesteps for result in trial.lineage()]
-            epsilons = [_under(result, _EPSILONS)[0] for result in trial.lineage()]
+            epsilons = [_under(result, EPSILONS)[0] for result in trial.lineage()]
             ax.plot(steps, epsilons, marker=_marker(len(steps)), **style)
     _log_if_positive(ax, "y")
     legend(ax)
@@ -103,7 +102,7 @@ def plot_worker_returns(sweep: SweepResults, ax: Axes | None = None) -> Axes:
     ax = axes(ax, "Return of each worker", "epsilon", "mean training return")
     for trial, style in by_score(sweep, trials, ax):
         last = trial.results[-1]
-        ax.plot(_under(last, _EPSILONS), _under(last, _RETURNS), "o", ms=3 + style["lw"], **style)
+        ax.plot(_under(last, EPSILONS), _under(last, RETURNS), "o", ms=3 + style["lw"], **style)
     _log_if_positive(ax, "x")
     legend(ax)
     return ax

@@ -16,11 +16,11 @@ from tune_rl.checkpoint import is_checkpoint, load_policy
 from tune_rl.config.dicts import MISSING, look_up
 from tune_rl.errors import CheckpointError, ConfigError, did_you_mean
 from tune_rl.policies import Policy
+from tune_rl.records.files import CONFIRM_FILE, SUMMARY_FILE, SWEEP_FILE, read_saved_sweep
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import read_journal
 from tune_rl.records.summary import best_checkpoint, best_trial, config_with_history, ranking
-from tune_rl.records.sweep_file import CONFIRM_FILE, SWEEP_FILE, read_saved_sweep
 from tune_rl.records.sweep_file_ranges import Range
 from tune_rl.records.tune_results import read_tune_results
 from tune_rl.records.values import number, redact
@@ -122,7 +122,7 @@ class SweepResults:
         saved = best_checkpoint(self.record, self._winner())
         if saved and saved.path:
             return saved.path
-        summary = self.folder / "summary.json"
+        summary = self.folder / SUMMARY_FILE
         if is_checkpoint(self.folder / "best") and summary.is_file():
             copied = json.loads(summary.read_bytes())["best"]
             if copied and copied["id"] == self.best_trial:

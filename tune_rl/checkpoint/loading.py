@@ -5,9 +5,9 @@ from typing import Any
 from tune_rl.batch import DEFAULT_POLICY_ID
 from tune_rl.checkpoint.folders import opened
 from tune_rl.checkpoint.format import Manifest, load_manifest, read_arrays
+from tune_rl.checkpoint.spaces import space_from_json, space_to_json
 from tune_rl.config import AlgorithmConfig, config_class
 from tune_rl.config.dicts import to_json
-from tune_rl.envs.spaces import space_from_json, space_to_json
 from tune_rl.errors import CheckpointError, did_you_mean
 from tune_rl.models.catalog import REGISTERED_MODELS
 from tune_rl.policies import BUILT_IN_POLICIES, Policy

@@ -15,7 +15,7 @@ from tune_rl.config.fields import (
     Schedule,
     Section,
     Size,
-    UnknownKeyError,
+    describe,
     in_step_order,
 )
 from tune_rl.config.keys import PER_POLICY, is_mutable, resolve_aliases
@@ -124,7 +124,7 @@ class AlgorithmConfig(Section):
         try:
             config = cls.model_validate(values)
         except ValidationError as error:
-            raise ConfigError(_describe(error)) from None
+            raise ConfigError(describe(error)) from None
         config.check()
         return config
 
@@ -217,24 +217,3 @@ class AlgorithmConfig(Section):
 
 def _equal(value: Any, default: Any) -> bool:
     return isinstance(value, str | int | float | list | dict | None) and value == default
-
-
-def _describe(error: ValidationError) -> str:
-    """One line a key. A union reports each of its members, of which the first is enough."""
-    problems: dict[str, str] = {}
-    for problem in error.errors():
-        path = [str(part) for part in problem["loc"]]
-        path = [part for part in path if part != "str" and not set(part) & set("<[")]
-        cause = problem.get("ctx", {}).get("error")
-        if isinstance(cause, UnknownKeyError):
-            path.append(cause.key)
-        if cause:
-            message = str(cause)
-        elif problem["type"] == "missing":
-            message = "is required"
-        elif type(problem["input"]).__module__.startswith("ray.tune.search"):
-            message = "is a search space, which only tune.run and tune.Tuner resolve"
-        else:
-            message = f"{problem['msg'].removeprefix('Input ')}, got {problem['input']!r:.80}"
-        problems.setdefault(".".join(path), message if message[-1] in ".?" else f"{message}.")
-    return "\n".join(f"{key}: {message}" for key, message in problems.items())

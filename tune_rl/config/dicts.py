@@ -1,7 +1,7 @@
 """Nested configs as plain data: dotted keys, merging, and a JSON form."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,17 @@ class DefaultConfig(dict[str, Any]):
         return copy.deepcopy(self)
 
 
-def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
-    """`{"a": {"b": 1}}` as `{"a.b": 1}`. Lists and empty dicts are leaves."""
+def flatten(
+    nested: Mapping[str, Any],
+    separator: str = ".",
+    is_leaf: Callable[[Any], bool] = lambda _: False,
+) -> dict[str, Any]:
+    """`{"a": {"b": 1}}` as `{"a.b": 1}`. Lists and empty dicts are always leaves."""
     flat: dict[str, Any] = {}
     for key, value in nested.items():
-        if isinstance(value, Mapping) and value:
-            flat.update({f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()})
+        if isinstance(value, Mapping) and value and not is_leaf(value):
+            for rest, leaf in flatten(value, separator, is_leaf).items():
+                flat[f"{key}{separator}{rest}"] = leaf
         else:
             flat[str(key)] = value
     return flat

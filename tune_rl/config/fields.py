@@ -13,6 +13,7 @@ from pydantic import (
     Discriminator,
     Field,
     Tag,
+    ValidationError,
     model_validator,
 )
 
@@ -45,6 +46,27 @@ class UnknownKeyError(ValueError):
     def __init__(self, key: str, known: list[str]) -> None:
         super().__init__(f"unknown key.{did_you_mean(key, known)}")
         self.key = key
+
+
+def describe(error: ValidationError) -> str:
+    """One line a key. A union reports each of its members, of which the first is enough."""
+    problems: dict[str, str] = {}
+    for problem in error.errors():
+        path = [str(part) for part in problem["loc"]]
+        path = [part for part in path if part != "str" and not set(part) & set("<[")]
+        cause = problem.get("ctx", {}).get("error")
+        if isinstance(cause, UnknownKeyError):
+            path.append(cause.key)
+        if cause:
+            message = str(cause)
+        elif problem["type"] == "missing":
+            message = "is required"
+        elif type(problem["input"]).__module__.startswith("ray.tune.search"):
+            message = "is a search space, which only tune.run and tune.Tuner resolve"
+        else:
+            message = f"{problem['msg'].removeprefix('Input ')}, got {problem['input']!r:.80}"
+        problems.setdefault(".".join(path), message if message[-1] in ".?" else f"{message}.")
+    return "\n".join(f"{key}: {message}" for key, message in problems.items())
 
 
 class Section(BaseModel):

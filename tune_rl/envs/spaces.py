@@ -1,4 +1,4 @@
-"""Observations as the one array that a batch holds, and spaces as JSON."""
+"""Observations as the one array that a batch holds."""
 
 import math
 from typing import Any
@@ -82,51 +82,3 @@ def _refuse_unsupported(space: Space) -> None:
             f"env: the observation space {space!r} is not supported. Use Box, Discrete, "
             "MultiDiscrete, MultiBinary, Tuple or Dict."
         )
-
-
-def space_to_json(space: Space) -> dict[str, Any]:
-    match space:
-        case spaces.Box():
-            bounds = {"low": _bound_to_json(space.low), "high": _bound_to_json(space.high)}
-            return {"type": "Box", "shape": list(space.shape), "dtype": str(space.dtype), **bounds}
-        case spaces.Discrete():
-            return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
-        case spaces.MultiDiscrete():
-            nvec, start = space.nvec.tolist(), space.start.tolist()
-            return {"type": "MultiDiscrete", "nvec": nvec, "start": start}
-        case spaces.MultiBinary():
-            return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
-        case spaces.Tuple():
-            return {"type": "Tuple", "spaces": [space_to_json(part) for part in space]}
-        case spaces.Dict():
-            # Pairs, because the order of the keys is the order of the model's inputs.
-            pairs = [[key, space_to_json(part)] for key, part in space.items()]
-            return {"type": "Dict", "spaces": pairs}
-    raise ConfigError(f"env: the space {space!r} is not supported.")
-
-
-def _bound_to_json(bound: Array) -> list[str]:
-    """As text, since JSON has no infinity; one entry if all are equal, as in images."""
-    flat = bound.ravel()
-    return [str(float(value)) for value in (flat[:1] if (flat == flat[0]).all() else flat)]
-
-
-def space_from_json(data: dict[str, Any]) -> Space:
-    match data["type"]:
-        case "Box":
-            low, high = (
-                np.resize(np.array(data[bound], float), data["shape"]).astype(data["dtype"])
-                for bound in ("low", "high")
-            )
-            return spaces.Box(low, high, tuple(data["shape"]), np.dtype(data["dtype"]).type)
-        case "Discrete":
-            return spaces.Discrete(data["n"], start=data["start"])
-        case "MultiDiscrete":
-            return spaces.MultiDiscrete(data["nvec"], start=data["start"])
-        case "MultiBinary":
-            return spaces.MultiBinary(data["n"])
-        case "Tuple":
-            return spaces.Tuple(map(space_from_json, data["spaces"]))
-        case "Dict":
-            return spaces.Dict([(key, space_from_json(part)) for key, part in data["spaces"]])
-    raise ValueError(f"unknown space type {data['type']!r}")

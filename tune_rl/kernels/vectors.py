@@ -4,14 +4,16 @@ numba vectorises a loop by itself, but cannot keep several running sums in regis
 These four operations can be called only from kernels, and check no bounds.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils, codegen, config, types
-from numba.extending import intrinsic, models, register_model
 
 # The features that numba compiles for, and keys its cache by.
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_CHOSEN = vars(config)["CPU_FEATURES"]
+_FEATURES = codegen.get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 # Two registers' worth. LLVM splits a vector into whatever registers the CPU has.
 LANES = 32 if "+avx512f" in _FEATURES else 16
 
@@ -22,13 +24,19 @@ class _VectorType(types.Type):
     pass
 
 
-@register_model(_VectorType)
-class _VectorModel(models.PrimitiveModel):
+@extending.register_model(_VectorType)
+class _VectorModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _LLVM_VECTOR)
+        super().__init__(manager, numba_type, _LLVM_VECTOR)  # type: ignore[no-untyped-call]
 
 
 _VECTOR = _VectorType(f"float32x{LANES}")
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """`definition` gets numba's context and the arguments' types, and says how to emit the code."""
+    operation: Callable[..., Any] = extending.intrinsic(definition)
+    return operation
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:

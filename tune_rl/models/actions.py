@@ -1,6 +1,5 @@
 """Action spaces: drawing actions from a network's outputs, and handing them to an environment."""
 
-import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -10,6 +9,7 @@ from gymnasium import spaces
 from tune_rl.envs.spaces import Space
 from tune_rl.errors import ConfigError
 from tune_rl.kernels.acting import sample_categorical, sample_gaussian, scale_and_clip
+from tune_rl.kernels.actor_critic import HALF_LOG_TWO_PI
 from tune_rl.kernels.compile import Array, Floats
 from tune_rl.kernels.random import Stream
 
@@ -105,7 +105,7 @@ class BoxActions(Actions):
     def log_prob(self, inputs: Floats, actions: Array) -> Floats:
         means, log_stds = np.split(inputs, 2, 1)
         misses = (actions - means) * np.exp(-log_stds)
-        result: Floats = -(0.5 * misses**2 + log_stds + 0.5 * math.log(2 * math.pi)).sum(1)
+        result: Floats = -(0.5 * misses**2 + log_stds + HALF_LOG_TWO_PI).sum(1)
         return result
 
     def for_env(self, actions: Array) -> Any:

@@ -1,13 +1,10 @@
 """Action distributions in torch, for losses. Each method returns one number a row."""
 
-import math
-
 import torch
 from torch import Tensor
 
+from tune_rl.kernels.actor_critic import HALF_LOG_TWO_PI
 from tune_rl.models.actions import Actions, BoxActions, MultiDiscreteActions
-
-_HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 class Categorical:
@@ -39,10 +36,10 @@ class Gaussian:
 
     def log_prob(self, actions: Tensor) -> Tensor:
         misses = (actions - self.means) / self.log_stds.exp()
-        return -(0.5 * misses.square() + self.log_stds + _HALF_LOG_TWO_PI).sum(-1)
+        return -(0.5 * misses.square() + self.log_stds + HALF_LOG_TWO_PI).sum(-1)
 
     def entropy(self) -> Tensor:
-        return (self.log_stds + 0.5 + _HALF_LOG_TWO_PI).sum(-1)
+        return (self.log_stds + 0.5 + HALF_LOG_TWO_PI).sum(-1)
 
     def kl(self, other: "Distribution") -> Tensor:
         """KL(self, other)."""

@@ -1,14 +1,13 @@
 """Sample into replay, then learn from replay, in turn: DQN and Rainbow."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
-
-import numpy as np
+from typing import Any, TypeVar, cast
 
 from tune_rl.batch import MultiBatch, compress, decompress
 from tune_rl.config import DQNConfig
 from tune_rl.kernels.random import new_stream
 from tune_rl.optimizers.optimizer import PolicyOptimizer
+from tune_rl.policies import QPolicy
 from tune_rl.policies.learner import Stats
 from tune_rl.replay.shard import Priorities, ReplayShard
 from tune_rl.schedules import anneal
@@ -93,7 +92,7 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
                     "Prioritized replay needs each row's 'td_error' from the loss, and the 'ids' "
                     "column kept in step by before_learn_on_batch."
                 )
-            priorities[key] = batch["ids"], np.abs(errors) + config.prioritized_replay_eps
+            priorities[key] = batch["ids"], cast(QPolicy, self.policies[key]).priorities(errors)
         return priorities
 
     def _learn(self, batches: MultiBatch, steps: int) -> dict[str, Stats]:

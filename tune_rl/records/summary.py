@@ -5,11 +5,10 @@ from itertools import pairwise
 from typing import Any
 
 from tune_rl.config.dicts import flatten
+from tune_rl.records.files import SUMMARY_FILE, write_json
 from tune_rl.records.history import Checkpoint, Sweep, Trial
-from tune_rl.records.sweep_file import write_json
 from tune_rl.records.values import redact
 
-SUMMARY_FILE = "summary.json"
 FORMAT_VERSION = 1
 
 
@@ -25,7 +24,7 @@ def ranking(sweep: Sweep) -> list[Trial]:
             group = 2
         else:
             group = 0 if trial.status == "finished" else 1
-        return group, -_merit(value, sweep.mode), -_merit(trial.last("score_auc"), "max")
+        return group, -merit(value, sweep.mode), -merit(trial.last("score_auc"), "max")
 
     return sorted(sweep.trials.values(), key=place)
 
@@ -38,13 +37,17 @@ def best_trial(sweep: Sweep) -> Trial | None:
     return None
 
 
+def checkpoint_metric(metric: str) -> str:
+    """score_auc judges the run so far. The weights in a checkpoint are judged by their score."""
+    return "score" if metric == "score_auc" else metric
+
+
 def best_checkpoint(sweep: Sweep, trial: Trial) -> Checkpoint | None:
     """The trial's highest-scoring checkpoint that is still there; of equals, the latest."""
-    # score_auc judges the run so far. The weights in a checkpoint are judged by their own score.
-    metric = "score" if sweep.metric == "score_auc" else sweep.metric
+    metric = checkpoint_metric(sweep.metric)
     return max(
         reversed(trial.checkpoints),
-        key=lambda checkpoint: _merit(checkpoint.result.value(metric), sweep.mode),
+        key=lambda checkpoint: merit(checkpoint.result.value(metric), sweep.mode),
         default=None,
     )
 
@@ -73,16 +76,16 @@ def summarize(sweep: Sweep) -> dict[str, Any]:
     }
 
 
-def write_summary(sweep: Sweep, **more: Any) -> dict[str, Any]:
-    """Replaces the folder's summary.json in one step. `more` adds or replaces top-level keys."""
-    summary: dict[str, Any] = _without_nan(summarize(sweep) | more)
+def write_summary(sweep: Sweep) -> dict[str, Any]:
+    """Replaces the folder's summary.json in one step."""
+    summary: dict[str, Any] = _without_nan(summarize(sweep))
     write_json(sweep.folder / SUMMARY_FILE, summary)
     return summary
 
 
 def _entry(sweep: Sweep, trial: Trial) -> dict[str, Any]:
     checkpoint = best_checkpoint(sweep, trial)
-    entry = {
+    return {
         "id": trial.id,
         "status": trial.status,
         "stop_reason": trial.stop_reason,
@@ -94,14 +97,13 @@ def _entry(sweep: Sweep, trial: Trial) -> dict[str, Any]:
         "config": redact(trial.config),
         "checkpoint": checkpoint.location if checkpoint else None,
     }
-    return dict(_without_nan(entry))
 
 
 def _has_score(trial: Trial) -> bool:
     return any("score" in result.metrics for result in trial.results)
 
 
-def _merit(value: float, mode: str) -> float:
+def merit(value: float, mode: str) -> float:
     """Higher is better, and a value that is not finite is worst."""
     if not math.isfinite(value):
         return -math.inf

@@ -1,8 +1,6 @@
-"""A sweep's settings: as a user's file gives them, and as sweep.json keeps them."""
+"""A sweep's settings, checked, from the data of a sweep file."""
 
-import json
 import math
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,17 +9,22 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from tune_rl.config import algorithm_name
-from tune_rl.config.base import _describe
 from tune_rl.config.dicts import covers, flatten
-from tune_rl.config.fields import Count, Fraction, NonNegative, Positive, Real, Section, Size
+from tune_rl.config.fields import (
+    Count,
+    Fraction,
+    NonNegative,
+    Positive,
+    Real,
+    Section,
+    Size,
+    describe,
+)
 from tune_rl.config.keys import canonical_key
 from tune_rl.errors import ConfigError, did_you_mean
 from tune_rl.records.sweep_file_ranges import KINDS, Range
-from tune_rl.records.sweep_file_syntax import MAX_DEPTH, read_data, too_deep
+from tune_rl.records.sweep_file_syntax import MAX_DEPTH, too_deep
 
-SWEEP_FILE = "sweep.json"
-CONFIRM_FILE = "confirm.json"
-FORMAT_VERSION = 1
 MAX_TRIALS = 10_000
 
 # The keys inside these are the user's own, so a dot in one is just a character.
@@ -118,7 +121,7 @@ class SweepSettings(Section):
         try:
             settings = cls.model_validate(data)
         except ValidationError as error:
-            raise ConfigError(_describe(error)) from None
+            raise ConfigError(describe(error)) from None
         settings._check()
         return settings
 
@@ -181,46 +184,6 @@ def errors_in(path: Path | None) -> Iterator[None]:
         if path is None:
             raise
         raise ConfigError(f"{path}: {error}") from None
-
-
-def read_sweep_file(path: str | os.PathLike[str]) -> SweepSettings:
-    with errors_in(Path(path)):
-        return SweepSettings.parse(read_data(Path(path)))
-
-
-def read_saved_sweep(folder: str | os.PathLike[str]) -> SweepSettings:
-    """The settings that the sweep in `folder` runs with, its default space filled in."""
-    saved = read_saved(folder)
-    with errors_in(Path(folder, SWEEP_FILE)):
-        return SweepSettings.parse(saved["settings"])
-
-
-def read_saved(folder: str | os.PathLike[str]) -> dict[str, Any]:
-    """The whole of sweep.json."""
-    path = Path(folder, SWEEP_FILE)
-    if not path.is_file():
-        raise ConfigError(f"{folder} holds no sweep of tune-rl's: it has no {SWEEP_FILE}.")
-    try:
-        saved: dict[str, Any] = json.loads(path.read_bytes())
-        version = saved["format"]
-        if version == FORMAT_VERSION:
-            dict(saved["settings"]), dict(saved["extensions"]), str(saved["id"])
-            return saved
-    except (ValueError, KeyError, TypeError) as error:
-        raise ConfigError(f"{path} is damaged ({error!r}). Restore it from a copy.") from None
-    raise ConfigError(
-        f"{path} has format {version!r}, and this tune_rl knows {FORMAT_VERSION}. Upgrade tune_rl."
-    )
-
-
-def write_json(path: Path, data: Mapping[str, Any]) -> None:
-    """Replaces the file in one step, so that a crash leaves the old one or the new one."""
-    draft = path.with_name(f".{path.name}.tmp")
-    with draft.open("w", encoding="utf-8") as file:
-        file.write(json.dumps(data, indent=2) + "\n")
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
 
 
 def _nested(mapping: Mapping[Any, Any], prefix: str) -> dict[str, Any]:

@@ -2,14 +2,19 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from numbers import Integral, Real
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
+from tune_rl.config.dicts import flatten
+
 Scalar = int | float | str
+
+# What the flat keys of each worker's epsilon and training return begin with.
+EPSILONS, RETURNS = "info/epsilon_per_worker/", "info/return_per_worker/"
 
 # Tune's bookkeeping: about the process that ran the trial, not about what the trial learned.
 _NOISE = frozenset(
@@ -65,20 +70,10 @@ def plain(value: Any) -> Any:
     return f"{named.__module__}.{named.__qualname__}"
 
 
-def leaves(nested: Mapping[Any, Any], separator: str) -> Iterator[tuple[str, Any]]:
-    """Each value under `nested` that is not a dict, with the joined keys that lead to it."""
-    for key, value in nested.items():
-        if isinstance(value, Mapping):
-            for rest, leaf in leaves(value, separator):
-                yield f"{key}{separator}{rest}", leaf
-        else:
-            yield str(key), value
-
-
 def scalars(result: Mapping[str, Any]) -> dict[str, Scalar]:
     """A result's numbers and strings under Tune's "a/b" keys, without Tune's bookkeeping."""
     found: dict[str, Scalar] = {}
-    for key, value in leaves({k: v for k, v in result.items() if k not in _NOISE}, "/"):
+    for key, value in flatten({k: v for k, v in result.items() if k not in _NOISE}, "/").items():
         if getattr(value, "shape", None) == ():  # a NumPy scalar, or a tensor that holds one
             value = value.item()
         if isinstance(value, int | float | str):

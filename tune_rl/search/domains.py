@@ -5,7 +5,7 @@ from typing import Any
 
 from ray.tune.search.sample import Categorical, Domain, Float, Integer, LogUniform, Uniform
 
-from tune_rl.config.dicts import merge, nest
+from tune_rl.config.dicts import flatten, merge, nest
 from tune_rl.errors import ConfigError
 from tune_rl.records.sweep_file_ranges import Range
 
@@ -19,22 +19,15 @@ def is_searched(value: Any) -> bool:
     return isinstance(value, Domain) or (isinstance(value, dict) and set(value) == {"grid_search"})
 
 
-def split_space(
-    space: Mapping[str, Any], prefix: str = ""
-) -> tuple[dict[str, Any], dict[str, Range]]:
+def split_space(space: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Range]]:
     """The fixed values and the ranges of a Tune search space, each by dotted key."""
     fixed: dict[str, Any] = {}
     ranges: dict[str, Range] = {}
-    for name, value in space.items():
-        key = f"{prefix}{name}"
+    for key, value in flatten(space, is_leaf=is_searched).items():
         if isinstance(value, Range):
             ranges[key] = value
         elif is_searched(value):
             ranges[key] = range_of(key, value)
-        elif isinstance(value, Mapping) and value:
-            inner_fixed, inner_ranges = split_space(value, f"{key}.")
-            fixed |= inner_fixed
-            ranges |= inner_ranges
         elif _holds_domain(value):
             raise ConfigError(
                 f"{key}: a range inside a list cannot be searched here. Choose among whole lists "

@@ -9,7 +9,7 @@ from typing import Any
 from ray import tune
 
 from tune_rl.config import algorithm_name, canonical_key
-from tune_rl.config.dicts import nest
+from tune_rl.config.dicts import flatten, nest
 from tune_rl.errors import ConfigError
 from tune_rl.records.sweep_file_ranges import Range
 from tune_rl.search.domains import is_searched
@@ -140,14 +140,8 @@ def positive_steps(name: str, steps: Any) -> int:
     raise ConfigError(f"{name}: expected a positive whole number of steps, not {steps!r}.")
 
 
-def _leaves(space: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    leaves: dict[str, Any] = {}
-    for name, value in space.items():
-        if isinstance(value, dict) and value and not is_searched(value):
-            leaves |= _leaves(value, f"{prefix}{name}.")
-        else:
-            leaves[prefix + name] = value
-    return leaves
+def _leaves(space: dict[str, Any]) -> dict[str, Any]:
+    return flatten(space, is_leaf=is_searched)
 
 
 def _space(values: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from ray.tune.experiment import Trial
 from ray.tune.utils import flatten_dict
 
 from tune_rl.records.history import Sweep
+from tune_rl.records.summary import checkpoint_metric, merit
 from tune_rl.search.tune_internals import forget_checkpoints
 from tune_rl.sweep.trial_source import tune_checkpoint
 
@@ -25,8 +26,8 @@ class CheckpointKeeper(tune.Callback):
 
     def __init__(self, interval: int | None, metric: str, mode: str, past: Sweep | None) -> None:
         self._interval = interval
-        self._metric = "score" if metric == "score_auc" else metric
-        self._sign = 1 if mode == "max" else -1
+        self._metric = checkpoint_metric(metric)
+        self._mode = mode
         self._past = past
         self._kept: dict[str, list[tuple[float, Any]]] = {}
         self._last_save: dict[str, tuple[int, float]] = {}  # steps, and clock time
@@ -61,7 +62,7 @@ class CheckpointKeeper(tune.Callback):
         score = flat.get(self._metric, math.nan)
         kept = [entry for entry in self._kept[trial.trial_id] if entry[1].path != checkpoint.path]
         kept.append((score, checkpoint))
-        best = max(reversed(kept), key=lambda entry: self._merit(entry[0]))[1]
+        best = max(reversed(kept), key=lambda entry: merit(entry[0], self._mode))[1]
         needed = {checkpoint.path, best.path}
         if not self._interval:
             others = [other for other in trials if other is not trial and not other.is_finished()]
@@ -72,6 +73,3 @@ class CheckpointKeeper(tune.Callback):
                 with contextlib.suppress(OSError):  # at worst it takes up space
                     old.filesystem.delete_dir(old.path)
         forget_checkpoints(trial)
-
-    def _merit(self, score: float) -> float:
-        return self._sign * score if math.isfinite(score) else -math.inf

@@ -13,9 +13,10 @@ from tune_rl.analysis.statistics import (
 )
 from tune_rl.config import config_class
 from tune_rl.errors import ConfigError, did_you_mean
+from tune_rl.records.files import CONFIRM_FILE, write_json
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.summary import config_with_history
-from tune_rl.records.sweep_file import CONFIRM_FILE, SweepSettings, write_json
+from tune_rl.records.sweep_file import SweepSettings
 from tune_rl.records.values import redact
 from tune_rl.search import stop_when
 from tune_rl.sweep.folder import TRIALS, SweepFolder

@@ -12,24 +12,24 @@ from filelock import FileLock, Timeout
 
 from tune_rl.checkpoint import copy_checkpoint
 from tune_rl.errors import ConfigError
+from tune_rl.records.files import (
+    FORMAT_VERSION,
+    SUMMARY_FILE,
+    SWEEP_FILE,
+    read_saved,
+    read_saved_sweep,
+    write_json,
+)
 from tune_rl.records.history import Sweep
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.summary import (
-    SUMMARY_FILE,
     best_checkpoint,
     best_trial,
     config_with_history,
     write_summary,
 )
-from tune_rl.records.sweep_file import (
-    FORMAT_VERSION,
-    SWEEP_FILE,
-    SweepSettings,
-    read_saved,
-    read_saved_sweep,
-    write_json,
-)
+from tune_rl.records.sweep_file import SweepSettings
 from tune_rl.records.values import redact
 from tune_rl.search.tune_internals import open_storage
 from tune_rl.sweep.trial_source import checkpoint_number, tune_checkpoint

@@ -6,14 +6,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from tune_rl.config.dicts import flatten
 from tune_rl.records.history import Result, Sweep, Trial
 from tune_rl.records.summary import best_trial, ranking
-from tune_rl.records.values import Scalar, leaves, redact
+from tune_rl.records.values import Scalar, redact
 from tune_rl.tracking.keys import finite_numbers, legal_key
 from tune_rl.tracking.tracker import COUNT_KEY, STEP_KEY, Row
 
 LEARNING_RATE_KEY = "learning_rate"
-EPSILONS = "info/epsilon_per_worker/"
 _CUR_LR = "/learner_stats/cur_lr"
 _NAME_LENGTH = 60
 
@@ -46,7 +46,7 @@ def text(value: Any) -> str:
 
 
 def dotted(config: Mapping[str, Any]) -> dict[str, Any]:
-    return dict(leaves(redact(config), "."))
+    return {key: value for key, value in flatten(redact(config)).items() if value != {}}
 
 
 def searched_values(trial: Trial, config: Mapping[str, Any]) -> dict[str, Any]:

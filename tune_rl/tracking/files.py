@@ -16,15 +16,15 @@ from tune_rl.records.values import redact
 from tune_rl.tracking.description import exploits
 
 
-def write_json(path: Path, data: Any) -> None:
+def write_redacted(path: Path, data: Any) -> None:
     path.write_text(json.dumps(redact(data), indent=2) + "\n", encoding="utf-8")
 
 
 def write_documents(trial: Trial, folder: Path) -> None:
-    write_json(folder / "config.json", trial.initial_config)
+    write_redacted(folder / "config.json", trial.initial_config)
     if trial.exploits:
-        write_json(folder / "final_config.json", trial.config)
-        write_json(folder / "exploits.json", exploits(trial))
+        write_redacted(folder / "final_config.json", trial.config)
+        write_redacted(folder / "exploits.json", exploits(trial))
     if trial.error:
         (folder / "error.txt").write_text(trial.error + "\n", encoding="utf-8")
 
@@ -43,7 +43,7 @@ def copy_checkpoints(
         copies["best"] if same else _copy(final, folder / "checkpoints" / "final", filesystem)
     )
     if is_policy(copies["final"]):
-        write_json(folder / "full_config.json", read_manifest(copies["final"])["config"])
+        write_redacted(folder / "full_config.json", read_manifest(copies["final"])["config"])
     return copies
 
 

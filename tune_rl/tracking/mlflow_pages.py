@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tune_rl.records.history import Sweep, Trial
+from tune_rl.records.values import EPSILONS
 from tune_rl.tracking import description
 from tune_rl.tracking.keys import legal_key
 
@@ -25,7 +26,7 @@ def saved_view(sweep: Sweep, parent_run: str, series: list[str]) -> tuple[str, s
     Its form is that of the pages' own "save view", which MLflow does not document.
     """
     metric = legal_key(sweep.metric)
-    epsilons = [key for key in series if key.startswith(description.EPSILONS)]
+    epsilons = [key for key in series if key.startswith(EPSILONS)]
     mutated = [key for key in series if key.startswith("config/")][:_MUTATIONS_SHOWN]
     # The two ends of a distribution. A line for every worker of every trial would be a thicket.
     keys = [metric, description.LEARNING_RATE_KEY, *epsilons[:1], *epsilons[-1:], *mutated]

@@ -14,7 +14,7 @@ from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.values import redact
 from tune_rl.tracking import description, mlflow_pages, mlflow_store
 from tune_rl.tracking.description import milliseconds
-from tune_rl.tracking.files import write_json
+from tune_rl.tracking.files import write_redacted
 from tune_rl.tracking.keys import legal_key
 from tune_rl.tracking.mlflow_model import log_policy
 from tune_rl.tracking.settings import SQLITE, MLflowSettings
@@ -160,10 +160,10 @@ class MLflowTracker:
         columns, rows = description.leaderboard(sweep)
         with tempfile.TemporaryDirectory(prefix="tune-rl-") as temporary:
             folder = Path(temporary)
-            write_json(folder / "leaderboard.json", {"columns": columns, "data": rows})
-            write_json(folder / "versions.json", sweep.versions)
+            write_redacted(folder / "leaderboard.json", {"columns": columns, "data": rows})
+            write_redacted(folder / "versions.json", sweep.versions)
             if best:
-                write_json(folder / "best_config.json", best.config)
+                write_redacted(folder / "best_config.json", best.config)
             self._client.log_artifacts(run_id, temporary)
         if best:
             # The step only grows, so that after a resume the table shows the newer value.

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from tune_rl.errors import ConfigError, did_you_mean
-from tune_rl.records.sweep_file import write_json
+from tune_rl.records.files import write_json
 from tune_rl.records.values import redact
 
 SETTINGS_FILE = "tracking.json"

@@ -9,6 +9,7 @@ from tune_rl.errors import ConfigError, missing_extra
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.summary import best_trial, ranking
+from tune_rl.records.values import EPSILONS, RETURNS
 from tune_rl.tracking import description
 from tune_rl.tracking.background import failure_of
 from tune_rl.tracking.keys import legal_key
@@ -26,7 +27,6 @@ from tune_rl.tracking.wandb_tracker import (
 
 _RUNS_SHOWN = 50
 _LEADERS_SHOWN = 10
-_RETURNS = "info/return_per_worker/"
 _PAGE_WIDTH, _PANEL_HEIGHT = 24, 9  # in cells of a report's grid
 
 
@@ -151,7 +151,7 @@ class _Page:
         return self._curves(*rates, *self._under("config/"))
 
     def _epsilons(self) -> list[Any]:
-        epsilons, returns = self._under(description.EPSILONS), self._under(_RETURNS)
+        epsilons, returns = self._under(EPSILONS), self._under(RETURNS)
         if not epsilons:
             return []
         panels = [

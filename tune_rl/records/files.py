@@ -1,0 +1,50 @@
+"""The JSON files in a sweep's folder: writing any of them, and reading sweep.json."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tune_rl.errors import ConfigError
+from tune_rl.records.sweep_file import SweepSettings, errors_in
+
+SWEEP_FILE = "sweep.json"
+CONFIRM_FILE = "confirm.json"
+SUMMARY_FILE = "summary.json"
+FORMAT_VERSION = 1  # of sweep.json
+
+
+def read_saved_sweep(folder: str | os.PathLike[str]) -> SweepSettings:
+    """The settings that the sweep in `folder` runs with, its default space filled in."""
+    saved = read_saved(folder)
+    with errors_in(Path(folder, SWEEP_FILE)):
+        return SweepSettings.parse(saved["settings"])
+
+
+def read_saved(folder: str | os.PathLike[str]) -> dict[str, Any]:
+    """The whole of sweep.json."""
+    path = Path(folder, SWEEP_FILE)
+    if not path.is_file():
+        raise ConfigError(f"{folder} holds no sweep of tune-rl's: it has no {SWEEP_FILE}.")
+    try:
+        saved: dict[str, Any] = json.loads(path.read_bytes())
+        version = saved["format"]
+        if version == FORMAT_VERSION:
+            dict(saved["settings"]), dict(saved["extensions"]), str(saved["id"])
+            return saved
+    except (ValueError, KeyError, TypeError) as error:
+        raise ConfigError(f"{path} is damaged ({error!r}). Restore it from a copy.") from None
+    raise ConfigError(
+        f"{path} has format {version!r}, and this tune_rl knows {FORMAT_VERSION}. Upgrade tune_rl."
+    )
+
+
+def write_json(path: Path, data: Mapping[str, Any]) -> None:
+    """Replaces the file in one step, so that a crash leaves the old one or the new one."""
+    draft = path.with_name(f".{path.name}.tmp")
+    with draft.open("w", encoding="utf-8") as file:
+        file.write(json.dumps(data, indent=2) + "\n")
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
