@@ -62,6 +62,7 @@ def race(workload: str, repeats: int) -> Rows:
             ratio = peer["seconds"] / ours["seconds"]
         else:
             shown = [f"{each['rate']:,.0f} steps/s" for each in (ours, peer)]
+            shown[0] += f", return {ours['first_return']:.4g} to {ours['last_return']:.4g}"
             ratio = ours["rate"] / peer["rate"]
             if abs((work := peer["updates_a_step"] / ours["updates_a_step"]) - 1) > 0.05:
                 shown[1] += f", with {work:.0%} of the updates"

@@ -3,7 +3,7 @@
     pip install ".[benchmarks]"
     python benchmarks/study.py [--out runs/study] [TASK ...]
 
-Each search gets about the steps of eight full trials, over the algorithm's default space. A second
+Each search gets about the steps of twelve full trials, over the algorithm's default space. A second
 call with the same folder goes on where the first stopped.
 """
 
@@ -28,10 +28,10 @@ TASKS = {
     },
 }
 SEARCHES = {
-    "Random search": {"trials": 8},
+    "Random search": {"trials": 12},
     # Pruning makes its cost vary. The table shows the steps that it took.
-    "ASHA with Optuna": {"trials": 16, "scheduler": "asha", "searcher": "optuna"},
-    "PBT": {"trials": 8, "scheduler": "pbt"},
+    "ASHA with Optuna": {"trials": 24, "scheduler": "asha", "searcher": "optuna"},
+    "PBT": {"trials": 12, "scheduler": "pbt"},
 }
 
 

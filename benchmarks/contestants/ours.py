@@ -92,11 +92,8 @@ def train(workload: str) -> None:
         returns.append(result["episode_reward_mean"])
         return result["timesteps_total"], trainer.get_policy().learner.steps
 
-    report_rate(advance, warm_up=2048)
+    report_rate(advance, warm_up=2048, returns=returns)
     trainer.stop()
-    print(
-        f"training return: {returns[0]:.1f} at first, {returns[-1]:.1f} at the end", file=sys.stderr
-    )
 
 
 def sweep(callbacks: list) -> None:
