@@ -8,6 +8,7 @@ call with the same folder goes on where the first stopped.
 """
 
 import argparse
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -45,6 +46,10 @@ def rows(task: str, out: Path) -> Iterator[list[str]]:
             resume_sweep(folder, progress=False)
         else:
             run_sweep(TASKS[task] | settings, folder, progress=False, tracking={"mlflow": False})
+        if index == 0:
+            first = folder
+        else:
+            reuse_default_runs(first, folder)
         found = confirm_sweep(folder, top=1, seeds=10, progress=False)["configs"]
         default, winner = sorted(found, key=lambda entry: entry["id"] != "default")
         if index == 0:
@@ -54,6 +59,16 @@ def rows(task: str, out: Path) -> Iterator[list[str]]:
         verdict = "tied" if all(e["tied_with_best"] for e in found) else "not tied"
         searched = f"{winner['search_value']:.0f}"
         yield [task, search, f"{steps:,}", searched, shown(winner), f"{beats:.2f}, {verdict}"]
+
+
+def reuse_default_runs(source: Path, target: Path) -> None:
+    """They would repeat bit for bit, so `confirm` is shown them as already trained."""
+    journal = Path("confirm", "journal.jsonl")
+    if not (target / journal).exists():
+        lines = (source / journal).read_text().splitlines(keepends=True)
+        kept = [line for line in lines if json.loads(line).get("trial", "default")[:7] == "default"]
+        (target / journal).parent.mkdir(exist_ok=True)
+        (target / journal).write_text("".join(kept))
 
 
 def shown(entry: dict) -> str:

@@ -1,4 +1,5 @@
-# The workers, shards, buffer and intensity of RLlib's example.
+# The workers, shards, buffer and intensity of RLlib's example. Under a linear fall, the rate is
+# still high enough near the end to knock over a policy that has long been perfect.
 algorithm: apex
 env: CartPole-v1
 timesteps: 250_000
@@ -10,7 +11,7 @@ config:
   train_batch_size: 64
   target_network_update_freq: 4000
   lr: 2e-3
-  lr_schedule: {shape: linear}
+  lr_schedule: {shape: exponential, final_scale: 0.01}
   timesteps_per_iteration: 50_000
   evaluation_duration: 20
 space:
