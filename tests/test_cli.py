@@ -1,5 +1,6 @@
 import contextlib
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -90,13 +91,18 @@ def test_a_finished_sweep_ends_with_a_leaderboard(tmp_path):
 
 
 @pytest.mark.slow
-def test_when_no_trial_succeeds_the_cause_is_shown_and_the_status_is_1(local_ray, tmp_path):
-    sweep = small_sweep({"env_config": {"fault": "nan"}}, trials=1)
+@pytest.mark.parametrize(
+    ("fault", "cause", "line"),
+    [("nan", "DivergenceError", "Tracebacks"), ("typo", "AttributeError", "    return self.obs")],
+)
+def test_when_no_trial_succeeds_the_cause_is_shown_and_the_status_is_1(
+    local_ray, tmp_path, fault, cause, line
+):
+    sweep = small_sweep({"env_config": {"fault": fault}}, trials=1, max_retries=0)
     (tmp_path / "sweep.json").write_text(json.dumps(sweep))
     result = invoke("run", tmp_path / "sweep.json", "--out", tmp_path / "out")
     assert result.exit_code == 1
-    assert "t000 failed: " in result.stdout
-    assert "DivergenceError" in result.stdout
+    assert re.search(f"t000 failed: .*{cause}.*\n(  File .*small.py.*\n)?{line}", result.stdout)
 
 
 MY_CODE = """

@@ -279,10 +279,14 @@ def _on_interrupt(*words: object) -> None:
 
 def _finish(summary: dict[str, Any], folder: Path) -> None:
     from tune_rl.records.files import read_saved_sweep
+    from tune_rl.records.reader import JournalReader
     from tune_rl.sweep.tables import leaderboard
 
     settings, trials = read_saved_sweep(folder.expanduser()), summary["trials"]
-    _print(leaderboard(summary, settings))
+    journal = JournalReader(folder.expanduser(), keep_metrics=False)
+    if trials:
+        journal.refresh()
+    _print(leaderboard(summary, settings, journal.sweep))
     if len(trials) < settings.total_trials or any(t["status"] == "interrupted" for t in trials):
         click.echo(f"The time budget ran out. Go on with: {_command('resume', folder)}")
     if any(trial["status"] == "failed" for trial in trials):

@@ -1,6 +1,7 @@
-"""The errors and the warning that users meet, and the hint that goes with a misspelt name."""
+"""The errors and the warning that users meet, and the hints that go with them."""
 
 import difflib
+import re
 import shlex
 import sys
 from collections.abc import Iterable
@@ -26,6 +27,12 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest of `known`, to append to an error; or nothing."""
     nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0.5)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def last_frame(traceback: str) -> str:
+    """The file, line and source at which a traceback ends, indented; or nothing."""
+    frames = re.findall(r'^  File ".*(?:\n    .*)?', traceback, re.MULTILINE)
+    return frames[-1] if frames else ""
 
 
 def missing_extra(feature: str, extra: str) -> ConfigError:

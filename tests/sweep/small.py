@@ -15,6 +15,7 @@ class Sign(gymnasium.Env):
     """Pays the first observation for action 1, and minus that for action 0.
 
     `fault` strikes at step 250: "nan" always; "die" always; "die once" if it can remove `flag`.
+    "typo" and "old step" strike at the first step.
     With `hold`, it stands still while `flag` exists, once the sweep in `folder` has got that far.
     """
 
@@ -38,6 +39,10 @@ class Sign(gymnasium.Env):
         self.steps += 1
         self.left -= 1
         reward = float(self.observation[0]) * (1 if action else -1)
+        if self.config.get("fault") == "typo":
+            return self.observaton
+        if self.config.get("fault") == "old step":
+            return self.observe(), reward, False, {}
         if self.steps == 250:
             reward += self.strike(self.config.get("fault"))
         if "hold" in self.config and self.steps % 50 == 0:

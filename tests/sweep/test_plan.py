@@ -114,6 +114,24 @@ def test_a_sweep_is_refused_only_if_the_environment_takes_none_of_its_options():
         space = {"env_config.choices": {"grid": list(options)}}
         return small_sweep(env="tests.toys:Identity", space=space, trials=1)
 
-    assert check_sweep(with_choices(-1, 3))["total_trials"] == 2
+    with pytest.warns(ConfigWarning, match="A trial would fail.*could not be built"):
+        assert check_sweep(with_choices(-1, 3))["total_trials"] == 2
     with pytest.raises(ConfigError, match="could not be built"):
         check_sweep(with_choices(-1, -2))
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("typo", r"AttributeError.*\n.*small\.py.*in step\n +return self\.observaton$"),
+        ("old step", r"env: step\(\) must return .* got 4\)\.$"),
+    ],
+)
+def test_a_check_finds_a_step_that_cannot_work(fault, message):
+    with pytest.warns(ConfigWarning, match=message):
+        check_sweep(small_sweep({"env_config": {"fault": fault}}))
+
+
+@pytest.mark.filterwarnings("error::tune_rl.ConfigWarning")
+def test_a_check_of_a_sound_environment_is_silent():
+    assert check_sweep(small_sweep())["total_trials"] == 3

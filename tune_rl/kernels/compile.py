@@ -25,12 +25,14 @@ _FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
 
 
 def _cache_folder() -> Path:
-    """A writable folder, named after the source of all kernels.
+    """A writable folder, named after this install and the source of all kernels.
 
-    numba notices a change only in a kernel's own file, not in the kernels that it calls.
+    numba notices a change only in a kernel's own file, not in the kernels that it calls. It
+    compiles again for another path or version, and that wait must be announced too.
     """
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
+    sources = [source.read_bytes() for source in sorted(Path(__file__).parent.glob("*.py"))]
+    install = f"{__file__} {numba.__version__} {sys.version}".encode()
+    digest = hashlib.sha256(b"".join([install, *sources])).hexdigest()[:12]
     root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     folder = Path(root, "tune_rl", f"kernels-{digest}").expanduser()
     try:
@@ -51,7 +53,7 @@ class _FirstCompileNotice(event.Listener):
             (CACHE_FOLDER / "announced").touch(exist_ok=False)
         except OSError:
             return
-        print("tune_rl: compiling kernels. This happens once per machine.", file=sys.stderr)
+        print("tune_rl: compiling kernels. This happens once for each install.", file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
         pass

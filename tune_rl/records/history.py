@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from tune_rl.errors import last_frame
 from tune_rl.records.values import Scalar
 
 Status = Literal["running", "finished", "pruned", "failed", "interrupted"]
@@ -108,6 +109,11 @@ class Trial:
         frames = [i for i, line in enumerate(lines) if line.startswith('  File "')]
         after = lines[frames[-1] :] if frames else lines
         return next((line for line in after if not line.startswith(" ")), lines[-1]).strip()
+
+    @property
+    def raised_at(self) -> str:
+        """The line that raised `error`. tune_rl's own errors say where they arose, and get none."""
+        return "" if (self.cause or "").startswith("tune_rl.") else last_frame(self.error or "")
 
     @property
     def exploits(self) -> list[Exploit]:

@@ -1,22 +1,30 @@
 """Checks a sweep and shows what it would do, without starting Ray."""
 
+import contextlib
+import traceback
+import warnings
 from typing import Any
 
 import psutil
 
 from tune_rl.algorithms.lookup import get_trainer
-from tune_rl.config import config_class
-from tune_rl.errors import ConfigError
+from tune_rl.config import AlgorithmConfig, config_class
+from tune_rl.config.sections import EvaluationConfig
+from tune_rl.errors import ConfigError, ConfigWarning, DivergenceError, last_frame
 from tune_rl.exploration import epsilons_at
 from tune_rl.records.sweep_file import SweepSettings
 from tune_rl.records.values import redact
+from tune_rl.sampling.blueprint import Blueprint
+from tune_rl.sampling.evaluation import Evaluator
 from tune_rl.schedules import schedule_value
 from tune_rl.search.checks import typical_values
 from tune_rl.search.halving import Asha
 from tune_rl.sweep.plan import Source, plan_sweep, scheduler_for, trial_config
 from tune_rl.sweep.samplers import RandomSampler
+from tune_rl.workers.registrations import env_creator
 
 _SHOWN_TRIALS = 20
+_TRIED_STEPS = 3
 _MOMENTS = (0, 0.05, 0.25, 0.5, 0.75, 1)
 
 
@@ -26,10 +34,11 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
     The keys are `settings` (with defaults filled in), `total_trials`, `bundles` (one trial's
     resources on this machine), `rungs` (ASHA's), `steps`, and `trials`: the first few, each with
     its `values`, and its `lr` and its lowest and highest `epsilon` at those steps. Under Optuna
-    they are only examples.
+    they are only examples. If the environment fails in its first steps, a ConfigWarning says so.
     """
     settings = plan_sweep(sweep, overrides)
     typical = _parsed(settings, typical_values(settings.ranges))
+    _warn_if_steps_fail(typical)
     cpus = len(psutil.Process().cpu_affinity()) if psutil.LINUX else psutil.cpu_count()
     scheduler, sampler = scheduler_for(settings), RandomSampler(settings)
     steps = [round(moment * settings.timesteps) for moment in _MOMENTS]
@@ -43,6 +52,27 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
         "steps": steps,
         "trials": [_trial(settings, sampler.suggest(number, ""), steps) for number in numbers],
     }
+
+
+def _warn_if_steps_fail(config: AlgorithmConfig) -> None:
+    """Not an error, since other values of the space, or a retry, may run."""
+    as_in_training = EvaluationConfig(horizon=_TRIED_STEPS, explore=True)
+    short = config.model_copy(
+        update={"evaluation_duration": 1, "evaluation_config": as_in_training}
+    )
+    try:
+        creator = env_creator(short)
+        blueprint = Blueprint.of(short, creator, get_trainer(short.algorithm).policy_class)
+        with contextlib.closing(
+            Evaluator(short, creator, blueprint.build_policies(0))
+        ) as evaluator:
+            evaluator.play(1, 0)
+    except Exception as error:
+        cause = str(error)
+        if not isinstance(error, ConfigError | DivergenceError):
+            cause = f"{type(error).__name__}: {error}\n{last_frame(traceback.format_exc())}"
+        message = f"A trial would fail in its first steps: {cause}"
+        warnings.warn(message, ConfigWarning, stacklevel=3)
 
 
 def _parsed(settings: SweepSettings, values: dict[str, Any]) -> Any:

@@ -13,6 +13,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from tune_rl.config.dicts import look_up
+from tune_rl.records.history import Sweep
 from tune_rl.records.sweep_file import SweepSettings
 from tune_rl.records.values import number
 
@@ -50,7 +51,7 @@ class Table:
 Lines = Iterator[str | Table]
 
 
-def leaderboard(summary: Mapping[str, Any], settings: SweepSettings) -> Lines:
+def leaderboard(summary: Mapping[str, Any], settings: SweepSettings, record: Sweep) -> Lines:
     trials, best, metric = summary["trials"], summary["best"], summary["metric"]
     counts = Counter(trial["status"] for trial in trials)
     counts["not started"] = settings.total_trials - len(trials)
@@ -75,6 +76,8 @@ def leaderboard(summary: Mapping[str, Any], settings: SweepSettings) -> Lines:
             failed.setdefault(trial["error"], []).append(trial["id"])
     for cause, ids in list(failed.items())[:_LEADERBOARD_ROWS]:
         yield f"{ids[0]}{f' and {len(ids) - 1} more' if ids[1:] else ''} failed: {cause}"
+        if place := record.trials[ids[0]].raised_at:
+            yield place
     if best:
         yield f"Best: {best['id']}, with {metric} {number(best['metric_value'])}"
         for key in settings.ranges:
