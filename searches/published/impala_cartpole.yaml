@@ -1,9 +1,11 @@
-# The defaults, with a falling rate.
+# The defaults, with a falling rate and the paper's gradient clip. A clip of 0.5 gives a batch in
+# which a pole falls no more weight than one with only the entropy bonus, and the policy decays.
 algorithm: impala
 env: CartPole-v1
 timesteps: 1_000_000
 config:
   num_workers: 2
+  grad_clip: 40
   lr_schedule: {shape: linear}
   timesteps_per_iteration: 200_000
   evaluation_duration: 20
