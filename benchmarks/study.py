@@ -3,8 +3,8 @@
     pip install ".[benchmarks]"
     python benchmarks/study.py [--out runs/study] [TASK ...]
 
-Each search gets about the steps of twelve full trials, over the algorithm's default space. A second
-call with the same folder goes on where the first stopped.
+Each search gets the steps of twelve full trials, over a widened default space. A second call with
+the same folder goes on where the first stopped.
 """
 
 import argparse
@@ -19,46 +19,60 @@ TASKS = {
         "algorithm": "ppo",
         "env": "LunarLander-v3",
         "timesteps": 204_800,
+        "trials": 24,  # for ASHA: enough to use up the budget
         "config": {"timesteps_per_iteration": 20_480},
     },
     "acrobot": {
         "algorithm": "apex",
         "env": "Acrobot-v1",
         "timesteps": 60_000,
+        "trials": 48,
         "config": {"num_workers": 0, "num_envs_per_worker": 8, "timesteps_per_iteration": 6000},
     },
 }
+# The default spaces leave out the parts of these ranges that the study finds to be of no use.
+WIDER = {"ppo": {"lr": (1e-4, 3e-3), "gamma": (0.95, 0.999)}, "apex": {"lr": (1e-4, 3e-3)}}
+FULL_TRIALS = 12
 SEARCHES = {
-    "Random search": {"trials": 12},
-    # Pruning makes its cost vary. The table shows the steps that it took.
-    "ASHA with Optuna": {"trials": 24, "scheduler": "asha", "searcher": "optuna"},
-    "PBT": {"trials": 12, "scheduler": "pbt"},
+    "Random search": {"trials": FULL_TRIALS},
+    "ASHA with Optuna": {"scheduler": "asha", "searcher": "optuna"},
+    "PBT": {"trials": FULL_TRIALS, "scheduler": "pbt"},
 }
 
 
 def rows(task: str, out: Path) -> Iterator[list[str]]:
     from tune_rl import load_sweep, run_sweep
+    from tune_rl.analysis.statistics import are_tied
+    from tune_rl.search import default_space
     from tune_rl.sweep import confirm_sweep, resume_sweep
 
+    algorithm, timesteps = TASKS[task]["algorithm"], TASKS[task]["timesteps"]
+    space = default_space(algorithm, timesteps, **WIDER[algorithm])
+    shared = TASKS[task] | {"space": space, "tracking": {"mlflow": False}}
     for index, (search, settings) in enumerate(SEARCHES.items()):
         folder = out / f"{task}-{search.split()[0].lower()}"
         if folder.exists():
             resume_sweep(folder, progress=False)
         else:
-            run_sweep(TASKS[task] | settings, folder, progress=False, tracking={"mlflow": False})
+            run_sweep(shared | settings, folder, progress=False)
         if index == 0:
             first = folder
         else:
             reuse_default_runs(first, folder)
-        found = confirm_sweep(folder, top=1, seeds=10, progress=False)["configs"]
-        default, winner = sorted(found, key=lambda entry: entry["id"] != "default")
+        sweep = load_sweep(folder)
+        steps = sweep.history.groupby("trial")["env_steps"].max()
+        if settings.get("scheduler") == "asha":  # its cost varies, so trials past the budget go
+            steps = steps[steps.cumsum() <= FULL_TRIALS * timesteps]
+        place, best = next(each for each in enumerate(sweep.trials.index) if each[1] in steps)
+        found = confirm_sweep(folder, top=place + 1, seeds=10, progress=False)["configs"]
+        by_id = {entry["id"]: entry for entry in found}
+        default, winner = by_id["default"], by_id[best]
         if index == 0:
             yield [task, "Default config", "", "", shown(default), ""]
-        steps = load_sweep(folder).history.groupby("trial")["env_steps"].max().sum()
         beats = winner["probability_of_beating_default"]
-        verdict = "tied" if all(e["tied_with_best"] for e in found) else "not tied"
-        searched = f"{winner['search_value']:.0f}"
-        yield [task, search, f"{steps:,}", searched, shown(winner), f"{beats:.2f}, {verdict}"]
+        verdict = "tied" if are_tied(winner["values"], default["values"]) else "not tied"
+        spent, searched = f"{steps.sum():,}", f"{winner['search_value']:.0f}"
+        yield [task, search, spent, searched, shown(winner), f"{beats:.2f}, {verdict}"]
 
 
 def reuse_default_runs(source: Path, target: Path) -> None:

@@ -19,11 +19,12 @@ DISTRIBUTIONS = ["geometric", "linear", "constant"]
 
 _ON_POLICY = {"gamma": (0.95, 0.999), "entropy_coeff": (1e-4, 2e-2)}
 _Q_LEARNING = {"gamma": (0.97, 0.999), "n_step": (1, 5)}
+_STUDIED = {"lr": (3e-4, 3e-3), "gamma": (0.97, 0.999)}  # see benchmarks/study.py
 _DEFAULT_RANGES: dict[str, dict[str, Any]] = {
-    "apex": _Q_LEARNING,
+    "apex": _Q_LEARNING | _STUDIED,
     "dqn": _Q_LEARNING,
     "rainbow": _Q_LEARNING,
-    "ppo": _ON_POLICY | {"lambda": (0.8, 1.0), "clip_param": (0.1, 0.3)},
+    "ppo": _ON_POLICY | _STUDIED | {"lambda": (0.8, 1.0), "clip_param": (0.1, 0.3)},
     "a2c": _ON_POLICY | {"lambda": (0.9, 1.0)},
     "impala": _ON_POLICY,
 }

@@ -71,11 +71,11 @@ def plan_sweep(source: Source, overrides: Mapping[str, Any]) -> SweepSettings:
 
 
 def quick_sweep(algorithm: str) -> dict[str, Any]:
-    """The sweep that runs without a file: ASHA over the default space, a core for each trial."""
+    """The sweep that runs without a file: the default space, and a core for each trial."""
     config = {"num_workers": 0}
     if algorithm_name(algorithm) == "apex":  # its epsilons are spread over the environments
         config["num_envs_per_worker"] = 8
-    return {"algorithm": algorithm, "scheduler": "asha", "config": config}
+    return {"algorithm": algorithm, "searcher": "optuna", "scheduler": "asha", "config": config}
 
 
 def check_runnable(settings: SweepSettings) -> None:
