@@ -82,13 +82,13 @@ def main() -> None:
     medians = {contestant: statistics.median(runs) for contestant, runs in times.items()}
     print(f"{hardware()}\n")
     print_table(
-        ["Tracking", "Median", "Added", "Runs"],
+        ["Tracking", "Median", "Added", "Each run, in order"],
         (
             [
                 LABELS[name],
                 f"{median:.1f} s",
                 f"{median / medians['none'] - 1:+.0%}",
-                len(times[name]),
+                ", ".join(f"{seconds:.1f}" for seconds in times[name]),
             ]
             for name, median in medians.items()
         ),

@@ -69,6 +69,15 @@ def test_every_key_of_a_default_space_takes_effect_and_can_mutate(algorithm, ste
     assert all(map(is_mutable, ranges))
 
 
+@pytest.mark.parametrize("algorithm", CONFIG_CLASSES)
+def test_a_default_space_holds_the_default_rate_and_discount(algorithm):
+    _, ranges = split_space(default_space(algorithm, STEPS))
+    defaults = CONFIG_CLASSES[algorithm].defaults()
+    for key in ("lr", "gamma"):
+        low, high = ranges[key].extremes
+        assert low <= defaults[key] <= high
+
+
 def test_arguments_narrow_fix_or_grid_a_key():
     space = lr_schedule_space(
         1e5, peak=(1e-4, 1e-3), shape=tune.grid_search(["linear", "step"]), warmup_fraction=0
