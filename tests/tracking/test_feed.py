@@ -126,6 +126,17 @@ def test_replayed_steps_replace_their_first_attempt_in_the_same_run(kind, folder
     assert (after["a"].id, after[""].id) == (before["a"].id, before[""].id)
 
 
+def test_a_run_has_the_number_of_its_trial_whichever_starts_first(kind, folder):
+    driver = Driver(folder)
+    driver.run("t001", 1)
+    driver.run("t000", 2)
+    driver.close()
+    sync(folder, {kind: True})
+    runs = READERS[kind](folder)
+    assert runs["t001"].name.startswith("001")
+    assert runs["t000"].name.startswith("BEST 000")
+
+
 def test_the_mark_moves_when_another_trial_takes_the_lead(kind, folder):
     for trial, score in (("a", 1), ("b", 2)):
         driver = Driver(folder)

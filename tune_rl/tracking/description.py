@@ -20,7 +20,7 @@ _NAME_LENGTH = 60
 
 def number(trial: Trial) -> int:
     """The number in the trial's id if it has one, else its place in the order of starting."""
-    found = re.fullmatch(r"(?:\w{5}_)?(\d{1,5})", trial.id)
+    found = re.fullmatch(r"(?:\w{5}_|t)?(\d{1,5})", trial.id)
     return int(found[1]) if found else trial.number
 
 
