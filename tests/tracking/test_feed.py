@@ -153,6 +153,7 @@ class Unreliable:
 
     def __init__(self, tracker, rng, rate):
         self.tracker, self.rng, self.rate, self.calls = tracker, rng, rate, []
+        self.modules = tracker.modules
 
     def __getattr__(self, name):
         def call(*args):

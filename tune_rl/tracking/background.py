@@ -69,6 +69,7 @@ class BackgroundFeed:
 
     def _run(self) -> None:
         pause = _INTERVAL_S
+        self._wake.wait(pause)  # the first send imports, which would slow Tune's launch of trials
         with contextlib.suppress(Abandoned):
             while not self.feed.abandoned.is_set():
                 last_try = self._wake.is_set()

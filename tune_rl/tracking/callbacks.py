@@ -6,12 +6,14 @@ import warnings
 from pathlib import Path
 from typing import Any, ClassVar
 
+import ray
 from ray.tune.experiment import Trial
 
 from tune_rl.errors import ConfigError
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.tracking.background import BackgroundFeed, failure_of
 from tune_rl.tracking.feed import Feed
+from tune_rl.tracking.imports import import_quickly
 from tune_rl.tracking.journal_callback import JournalCallback
 from tune_rl.tracking.mlflow_tracker import MLflowTracker
 from tune_rl.tracking.settings import MLflowSettings, Settings, WandbSettings, remember
@@ -48,6 +50,9 @@ class TrackerCallback(JournalCallback):
         if (folder / JOURNAL_FILE).exists():
             return
         tracker = self.tracker(folder)
+        if not tracker.needs_check(name):
+            return
+        import_quickly(tracker.modules)
         if failure := failure_of(lambda: tracker.check(name), tracker.patience):
             raise ConfigError(f"{tracker.label} cannot be used: {failure}.")
 
@@ -57,6 +62,8 @@ class TrackerCallback(JournalCallback):
         if left_over := _feeds.get(self._slot(feed)):
             left_over.abandoned.set()
         _feeds[self._slot(feed)] = feed
+        # Ray's first serialization imports packages that the feed's thread imports too.
+        ray.put(None)
         self._background, self._warned = BackgroundFeed(feed), False
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:

@@ -15,6 +15,7 @@ import pyarrow.fs
 from tune_rl.records.history import Trial
 from tune_rl.records.reader import JournalReader
 from tune_rl.tracking import description, files
+from tune_rl.tracking.imports import import_quickly
 from tune_rl.tracking.keys import digest
 from tune_rl.tracking.settings import Settings
 from tune_rl.tracking.tracker import Files, Held, Tracker, explain
@@ -61,6 +62,7 @@ class Feed:
 
     def send(self) -> None:
         """Brings the tracker level with the journal. If it raises, call it again later."""
+        import_quickly(self.tracker.modules)
         self._waiting |= self._reader.refresh()
         try:
             self._send_waiting()

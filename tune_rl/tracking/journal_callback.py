@@ -10,7 +10,13 @@ from ray.tune.experiment import Trial
 
 from tune_rl.errors import ConfigError
 from tune_rl.records.journal import JournalWriter
-from tune_rl.tracking.tune_run import TuneRun, error_text, restored_result, why_pruned
+from tune_rl.tracking.tune_run import (
+    TuneRun,
+    error_text,
+    restored_result,
+    skip_unreported_statistics,
+    why_pruned,
+)
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -47,6 +53,7 @@ class JournalCallback(tune.Callback):
             "resumable": resumable or None,
         }
         self._recording: _Recording | None = None
+        skip_unreported_statistics()
 
     def setup(self, *args: Any, **info: Any) -> None:
         run = TuneRun()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from tune_rl.errors import ConfigError
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.values import redact
-from tune_rl.tracking import description, mlflow_pages, mlflow_store
+from tune_rl.tracking import description, mlflow_pages, mlflow_sqlite, mlflow_store
 from tune_rl.tracking.description import milliseconds
 from tune_rl.tracking.files import write_redacted
 from tune_rl.tracking.keys import legal_key
@@ -24,14 +24,14 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _SWEEP_ID, _TRIAL_ID, _SEAL = "tune_rl.sweep_id", "tune_rl.trial_id", "tune_rl.seal"
-_NAME, _NOTE = "mlflow.runName", "mlflow.note.content"
+_NOTE = "mlflow.note.content"
 _STATUS = {
     "finished": "FINISHED",
     "pruned": "FINISHED",
     "failed": "FAILED",
     "interrupted": "KILLED",
 }
-_MAX_VALUE_LENGTH = 6000
+_MAX_NAME_LENGTH, _MAX_VALUE_LENGTH = 250, 6000
 
 
 class MLflowTracker:
@@ -46,6 +46,9 @@ class MLflowTracker:
         self._replayed: set[str] = set()
         self._has_view = False
         self.label = f"MLflow at {redact(self._uri)}"
+        self.modules = ["mlflow"]
+        if not self._is_served:
+            self.modules.append("mlflow.store.tracking.sqlalchemy_store")
         # A local store does not hang, but making one on a busy machine takes a while.
         self.patience = settings.timeout or (120.0 if self._is_local else 30.0)
 
@@ -56,17 +59,22 @@ class MLflowTracker:
         from mlflow import MlflowClient
 
         logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)  # migration chatter
-        if not self._is_served:
-            mlflow_store.import_sql_store()
         return MlflowClient(self._uri)
 
+    def needs_check(self, sweep_name: str) -> bool:
+        if not self._settings.tracking_uri:  # the sweep's own store has nothing to get wrong
+            return False
+        if not self._is_local or "?" in self._uri or self._settings.artifact_location:
+            return True
+        name = self._settings.experiment_name or sweep_name
+        return not mlflow_sqlite.is_ready(Path(self._uri.removeprefix(SQLITE)), name)
+
     def check(self, sweep_name: str) -> None:
-        if self._settings.tracking_uri:  # the sweep's own store has nothing to get wrong
-            self.ping()
-            if name := self._settings.experiment_name or sweep_name:
-                self._find_experiment(name)
-            else:
-                self._client.search_experiments(max_results=1)
+        self.ping()
+        if name := self._settings.experiment_name or sweep_name:
+            self._find_experiment(name)
+        else:
+            self._client.search_experiments(max_results=1)
 
     def ping(self) -> None:
         mlflow_store.ping(self._client, self.patience)
@@ -120,7 +128,7 @@ class MLflowTracker:
         from mlflow.exceptions import MlflowException
 
         if self._is_local:
-            mlflow_store.log_to_sqlite(self._client, self._run_ids[trial.id], rows)
+            mlflow_sqlite.log_rows(self._client, self._run_ids[trial.id], rows)
         else:
             metrics = [
                 Metric(key, float(value), row.time_ms, row.step)
@@ -150,9 +158,10 @@ class MLflowTracker:
             self._correct_last_value(trial)
             self._replayed.remove(trial.id)
         end_time = milliseconds(trial.end_time or trial.start_time)
-        mlflow_store.set_status(self._client, run_id, _STATUS[trial.status], end_time)
+        name = description.run_name(trial, is_best)[:_MAX_NAME_LENGTH]
+        mlflow_store.set_status(self._client, run_id, _STATUS[trial.status], end_time, name)
         tags = {f"tune_rl.{k}": v for k, v in description.outcome(trial, is_best).items()}
-        self._write(trial.id, tags | {_NAME: description.run_name(trial, is_best), _SEAL: seal})
+        self._write(trial.id, tags | {_SEAL: seal})
 
     def conclude(self, seal: str) -> None:
         sweep, run_id = self._sweep, self._run_ids[""]
@@ -229,7 +238,9 @@ class MLflowTracker:
 
     def _create_run(self, trial_id: str, name: str, time: float, tags: dict[str, str]) -> None:
         tags = self._tags | tags | {_SWEEP_ID: self._sweep.id}
-        run = self._client.create_run(self._experiment, milliseconds(time), tags, name[:250])
+        run = self._client.create_run(
+            self._experiment, milliseconds(time), tags, name[:_MAX_NAME_LENGTH]
+        )
         self._run_ids[trial_id] = run.info.run_id
 
     def _write(
@@ -240,12 +251,18 @@ class MLflowTracker:
         def value(item: Any) -> str:
             return description.text(item)[:_MAX_VALUE_LENGTH]
 
-        self._client.log_batch(
-            self._run_ids[trial_id],
-            params=[Param(legal_key(key), value(item)) for key, item in (params or {}).items()],
-            tags=[RunTag(key, value(item)) for key, item in tags.items()],
-            synchronous=True,
-        )
+        run_id = self._run_ids[trial_id]
+        tags = {key: value(item) for key, item in tags.items()}
+        params = {legal_key(key): value(item) for key, item in (params or {}).items()}
+        if self._is_local:
+            mlflow_sqlite.log_labels(self._client, run_id, tags, params)
+        else:
+            self._client.log_batch(
+                run_id,
+                params=[Param(*item) for item in params.items()],
+                tags=[RunTag(*item) for item in tags.items()],
+                synchronous=True,
+            )
 
     def _correct_last_value(self, trial: Trial) -> None:
         """A run's table shows the value at its highest step, which may be from a first attempt."""

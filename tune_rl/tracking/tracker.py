@@ -50,7 +50,11 @@ class Tracker(Protocol):
     """
 
     label: str
+    modules: list[str]  # imported beforehand, so that no call's patience is spent on that
     patience: float  # seconds without an answer after which it counts as hanging
+
+    def needs_check(self, sweep_name: str) -> bool:
+        """False if the settings are plainly right. It is quick, and imports none of `modules`."""
 
     def check(self, sweep_name: str) -> None:
         """Raises if the settings cannot work."""

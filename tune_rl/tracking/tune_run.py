@@ -12,6 +12,8 @@ from typing import Any
 
 import pyarrow.fs
 from ray import tune
+from ray._common.usage.usage_lib import usage_stats_enabled
+from ray.air._internal import usage
 from ray.tune.experiment import Trial
 from ray.tune.result import DEFAULT_METRIC
 from ray.tune.schedulers import PopulationBasedTraining
@@ -19,6 +21,17 @@ from ray.tune.stopper import CombinedStopper, TimeoutStopper
 from ray.tune.utils import flatten_dict
 
 from tune_rl.errors import ConfigError
+
+_count_for_statistics = usage.tag_callbacks
+
+
+def skip_unreported_statistics() -> None:
+    """To count callbacks for Ray's usage statistics, `tune.run` imports MLflow and W&B, even when
+    those statistics are off. That holds up the first trial by two seconds.
+    """
+    usage.tag_callbacks = lambda callbacks: (
+        usage_stats_enabled() and _count_for_statistics(callbacks)
+    )
 
 
 class TuneRun:

@@ -61,6 +61,7 @@ class WandbTracker:
         self._runs: dict[str, Any] = {}  # the open ones, by trial id
         self._offline_folders: dict[str, Path] = {}  # by run id
         self._url: str | None = None
+        self.modules = ["wandb"]
         self.patience = settings.timeout or 60.0
 
     @functools.cached_property
@@ -71,9 +72,11 @@ class WandbTracker:
             raise ConfigError("WANDB_MODE is 'disabled'. Unset it, or leave this tracker out")
         return self._settings.offline or not can_go_online()
 
+    def needs_check(self, sweep_name: str) -> bool:
+        return not self._settings.offline and os.environ.get("WANDB_MODE") != "offline"
+
     def check(self, sweep_name: str) -> None:
-        asked_offline = self._settings.offline or os.environ.get("WANDB_MODE") == "offline"
-        if not asked_offline and not self._offline:
+        if not self._offline:
             import wandb
 
             wandb.login(prompt=False, verify=True)
