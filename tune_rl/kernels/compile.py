@@ -22,6 +22,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Everything in fastmath that helps loops vectorise, without the assumption that there is no NaN.
 _FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,
+    "fastmath": _FAST_MATH,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,  # an entry point for C, which only lengthens the first run
+}
 
 
 def _cache_folder() -> Path:
@@ -65,7 +72,7 @@ event.register("numba:compile", _FirstCompileNotice())
 
 def kernel(function: Function) -> Function:
     """Compile `function` on its first call. It releases the GIL, for the learner thread's sake."""
-    compiler = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+    compiler = numba.njit(**_OPTIONS)
     # numba picks the cache folder here, from a setting that other libraries share.
     settings: Any = numba.config
     shared_folder, settings.CACHE_DIR = settings.CACHE_DIR, str(CACHE_FOLDER)

@@ -9,6 +9,7 @@ import numpy as np
 
 from tune_rl.kernels.compile import Array, Floats, Integers, kernel
 from tune_rl.kernels.random import Stream, uniform
+from tune_rl.kernels.vectors import prefetch
 
 
 @kernel
@@ -65,6 +66,7 @@ def sample_by_priority(
                 go_right = (mass[index] >= tree[left]) & (tree[left + 1] > 0)
                 mass[index] -= tree[left] * go_right
                 nodes[index] = left + go_right
+                prefetch(tree, 2 * nodes[index])
                 above_leaves = True
 
     lowest = np.inf

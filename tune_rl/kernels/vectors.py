@@ -1,7 +1,7 @@
-"""Runs of floats that stay in the CPU's vector registers.
+"""CPU operations that numba lacks: runs of floats in vector registers, and prefetching.
 
 numba vectorises a loop by itself, but cannot keep several running sums in registers across one.
-These four operations can be called only from kernels, and check no bounds.
+These operations can be called only from kernels, and check no bounds.
 """
 
 from collections.abc import Callable
@@ -88,3 +88,18 @@ def add_scaled(typing: Any, total: Any, scale: Any, vector: Any) -> Any:
         return builder.fadd(args[0], builder.fmul(scales, args[2], flags=fused), flags=fused)
 
     return _VECTOR(_VECTOR, types.float32, _VECTOR), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Starts to bring `array[index]` into the cache. An index past the end does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = context.make_array(signature.args[0])(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(start, args[1:]), cgutils.voidptr_t)
+        flag = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, flag(0), flag(3), flag(1)])  # to read, into L1, as data
+
+    return types.void(array, types.intp), emit
