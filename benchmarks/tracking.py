@@ -77,7 +77,9 @@ def main() -> None:
         store = Path(folder, "mlflow.db")
         MlflowClient(f"sqlite:///{store}").search_experiments()
         measure([sys.executable, HERE / "contestants" / "ours.py", "first-results"], 2)
-        for contestant in ["none", "ours"] * args.repeats + ["ray"] * (not args.skip_ray):
+        # In an order that gives neither an edge while the machine's speed drifts.
+        turns = (["none", "ours", "ours", "none"] * args.repeats)[: 2 * args.repeats]
+        for contestant in turns + ["ray"] * (not args.skip_ray):
             times.setdefault(contestant, []).append(timed(contestant, store))
     medians = {contestant: statistics.median(runs) for contestant, runs in times.items()}
     print(f"{hardware()}\n")

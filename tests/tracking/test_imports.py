@@ -24,6 +24,22 @@ def test_the_garbage_collector_is_left_as_it_was(monkeypatch, collecting, frozen
         gc.unfreeze()
 
 
+def test_a_file_that_the_user_left_open_is_still_flushed_at_exit(tmp_path):
+    code = """
+        import sys
+        from tune_rl.tracking.imports import import_quickly
+
+        def note(text):
+            notes.write(text)
+
+        notes = open(sys.argv[1], "w")
+        import_quickly(["this"])
+        note("kept")
+    """
+    run_python(code, tmp_path / "notes")
+    assert (tmp_path / "notes").read_text() == "kept"
+
+
 @pytest.mark.parametrize("reporting", [True, False])
 def test_ray_still_counts_callbacks_for_whoever_reports_usage(monkeypatch, reporting):
     recorded = []

@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 
 from tune_rl import ConfigError
-from tune_rl.tracking import MLflowCallback, mlflow_sqlite
+from tune_rl.tracking import MLflowCallback, mlflow_sqlite, mlflow_store
 from tune_rl.tracking.tracker import Row
 
 
@@ -66,6 +66,15 @@ def test_sqlite_gets_the_tags_and_params_that_log_batch_would_write(folder, clie
     for table in ("tags", "params"):
         assert len(rows_of(folder, table, theirs)) >= 3
         assert rows_of(folder, table, ours) == rows_of(folder, table, theirs)
+
+
+def test_a_run_ends_as_it_would_through_mlflow(folder, client):
+    ours, theirs = (client.create_run("0", start_time=1).info.run_id for _ in range(2))
+    mlflow_sqlite.end_run(client, ours, "KILLED", 5, "BEST 001")
+    mlflow_store.set_status(client, theirs, "KILLED", 5, "BEST 001")
+    sql(folder, "UPDATE runs SET artifact_uri = NULL")  # which holds the run's id
+    for table in ("runs", "tags"):
+        assert rows_of(folder, table, ours) == rows_of(folder, table, theirs) != set()
 
 
 def test_a_sound_store_or_a_place_for_one_is_ready(folder, client):

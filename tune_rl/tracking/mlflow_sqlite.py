@@ -29,6 +29,7 @@ _KEEP_NEWEST = f"""
 _LABEL = "(run_uuid, key, value) VALUES (?, ?, ?) ON CONFLICT (key, run_uuid)"
 _ADD_PARAM = f"INSERT INTO params {_LABEL} DO NOTHING"
 _SET_TAG = f"INSERT INTO tags {_LABEL} DO UPDATE SET value = excluded.value"
+_END_RUN = "UPDATE runs SET status = ?, end_time = ?, name = ? WHERE run_uuid = ?"
 
 
 def is_ready(path: Path, experiment: str) -> bool:
@@ -66,6 +67,12 @@ def log_labels(
     mlflow_store.execute(
         client, {sql: [(run_id, *item) for item in new.items()] for sql, new in statements.items()}
     )
+
+
+def end_run(client: "MlflowClient", run_id: str, status: str, end_time: int, name: str) -> None:
+    """As `mlflow_store.set_status`, which reads the whole run too."""
+    ending, naming = (status, end_time, name, run_id), (run_id, "mlflow.runName", name)
+    mlflow_store.execute(client, {_END_RUN: [ending], _SET_TAG: [naming]})
 
 
 def _schema() -> set[str]:

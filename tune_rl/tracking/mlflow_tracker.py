@@ -159,7 +159,8 @@ class MLflowTracker:
             self._replayed.remove(trial.id)
         end_time = milliseconds(trial.end_time or trial.start_time)
         name = description.run_name(trial, is_best)[:_MAX_NAME_LENGTH]
-        mlflow_store.set_status(self._client, run_id, _STATUS[trial.status], end_time, name)
+        end_run = mlflow_sqlite.end_run if self._is_local else mlflow_store.set_status
+        end_run(self._client, run_id, _STATUS[trial.status], end_time, name)
         tags = {f"tune_rl.{k}": v for k, v in description.outcome(trial, is_best).items()}
         self._write(trial.id, tags | {_SEAL: seal})
 
