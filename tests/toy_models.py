@@ -23,3 +23,20 @@ class BoardModel(torch.nn.Module):
 
     def forward(self, boards):
         return self.dense(self.conv(boards.permute(0, 3, 1, 2)).relu().flatten(1)).relu()
+
+
+class DropoutModel(TinyModel):
+    def forward(self, obs):
+        return torch.nn.functional.dropout(super().forward(obs), 0.5, self.training)
+
+
+class ScanningModel(torch.nn.Module):
+    """Reads the observation's numbers in turn, with the call that cuDNN's warning asks for."""
+
+    def __init__(self, observation_space, action_space, num_outputs):
+        super().__init__()
+        self.gru = torch.nn.GRU(1, num_outputs, batch_first=True)
+
+    def forward(self, obs):
+        self.gru.flatten_parameters()
+        return self.gru(obs.unsqueeze(-1))[1][0]

@@ -42,6 +42,20 @@ def small(algorithm, /, **changes):
     return config | changes
 
 
+def reaches(trainer, score, within):
+    while (result := trainer.train())["timesteps_total"] < within:
+        if result["score"] >= score:
+            return True
+    return False
+
+
+def quick(algorithm):
+    settings = {"lr": 0.01, "gamma": 0.5, "evaluation_duration": 20, "timesteps_per_iteration": 256}
+    if algorithm == "rainbow":
+        settings |= {"v_min": 0, "v_max": 4, "num_atoms": 11}
+    return settings | ({"n_step": 1} if algorithm in Q_LEARNING else {})
+
+
 def learner_stats(result, policy_id="default_policy"):
     return result["info"]["learner"][policy_id]["learner_stats"]
 
@@ -55,6 +69,13 @@ def same(first, second):
     assert first.keys() == second.keys()
     assert first
     return all(np.array_equal(first[name], second[name]) for name in first)
+
+
+def assert_same_update(one, other):
+    first, second = learner_stats(one.train()), learner_stats(other.train())
+    assert second == pytest.approx(first, rel=1e-3, abs=1e-6)
+    for name, expected in weights_of(one).items():
+        np.testing.assert_allclose(weights_of(other)[name], expected, atol=2e-5, err_msg=name)
 
 
 def epsilons_of(trainer):

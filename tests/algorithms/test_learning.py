@@ -1,22 +1,8 @@
 import pytest
 
 from tests.toys import Aim, Identity, Pair, Recall
-from tests.trainers import ACTOR_CRITIC, Q_LEARNING, every_algorithm, every_backend
+from tests.trainers import ACTOR_CRITIC, every_algorithm, every_backend, quick, reaches
 from tune_rl import get_trainer
-
-
-def reaches(trainer, score, within):
-    while (result := trainer.train())["timesteps_total"] < within:
-        if result["score"] >= score:
-            return True
-    return False
-
-
-def quick(algorithm):
-    settings = {"lr": 0.01, "gamma": 0.5, "evaluation_duration": 20, "timesteps_per_iteration": 256}
-    if algorithm == "rainbow":
-        settings |= {"v_min": 0, "v_max": 4, "num_atoms": 11}
-    return settings | ({"n_step": 1} if algorithm in Q_LEARNING else {})
 
 
 @every_backend

@@ -127,6 +127,21 @@ def test_the_update_is_that_of_torchs_own_adam():
     assert_close(ours.get_weights(), reference.get_weights())
 
 
+@pytest.mark.parametrize("backend", ["compiled", "torch"])
+def test_the_moments_of_a_dead_input_reach_zero_without_becoming_denormal(backend):
+    config = config_class("a2c").parse({"backend": backend, "model": {"fcnet_hiddens": [4]}})
+    policy = BUILT_IN_POLICIES["a2c"](spaces.Box(-9, 9, (3,)), spaces.Discrete(2), config)
+    batch = policy.postprocess(transitions(np.random.default_rng(0), policy, 20))
+    policy.learn_on_batch(batch)
+    batch["obs"][:, 0] = 0
+    sizes = []
+    for _ in range(900):
+        policy.learn_on_batch(batch)
+        sizes.append(abs(policy.learner.read("adam_mean")["encoder.dense.0.weight"][0, 0]))
+    assert sizes[0] > 0 == sizes[-1]
+    assert min(size for size in sizes if size) >= np.finfo(np.float32).tiny
+
+
 @pytest.mark.parametrize(
     ("algorithm", "changes", "reason"),
     [

@@ -19,6 +19,7 @@ LINEAR, RELU, TANH = range(3)
 ACTIVATIONS = {"linear": LINEAR, "relu": RELU, "tanh": TANH}
 
 BETA_1, BETA_2 = 0.9, 0.999
+SMALLEST_MEAN, SMALLEST_SQUARE = 1e-30, 1e-34
 f32 = np.float32
 
 
@@ -164,8 +165,8 @@ def adam_step(net: Mlp, step: int, settings: Array) -> float:
         mean = f32(BETA_1) * means[index] + f32(1 - BETA_1) * grad
         square = f32(BETA_2) * squares[index] + f32(1 - BETA_2) * grad * grad
         # The moments of a dead unit decay into denormals, which are slow to compute with.
-        mean = f32(0) if abs(mean) < f32(1e-30) else mean
-        square = f32(0) if square < f32(1e-34) else square
+        mean = f32(0) if abs(mean) < f32(SMALLEST_MEAN) else mean
+        square = f32(0) if square < f32(SMALLEST_SQUARE) else square
         means[index], squares[index] = mean, square
         params[index] -= rate * mean / (np.sqrt(square) + epsilon)
     return norm

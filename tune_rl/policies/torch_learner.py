@@ -3,17 +3,18 @@
 import contextlib
 import copy
 import math
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from torch import Tensor, distributed
+from torch import Tensor, distributed, nn
 
 from tune_rl.batch import Batch
 from tune_rl.kernels.acting import epsilon_greedy
 from tune_rl.kernels.compile import Array, Floats, Integers
-from tune_rl.kernels.mlp import BETA_1, BETA_2
+from tune_rl.kernels.mlp import BETA_1, BETA_2, SMALLEST_MEAN, SMALLEST_SQUARE
 from tune_rl.kernels.random import Stream, new_stream, uniform
 from tune_rl.models.network import Network
 from tune_rl.policies import losses
@@ -27,17 +28,39 @@ Tensors = dict[str, Tensor]
 
 
 @contextlib.contextmanager
-def _seeded(stream: Stream | None) -> Iterator[None]:
-    """Draw torch's CPU randomness from `stream`, and leave the global generator as it was."""
+def _seeded(stream: Stream | None, device: torch.device) -> Iterator[None]:
+    """Draw torch's randomness from `stream`, and leave the global generators as they were."""
     if stream is None:
         yield
         return
-    before = torch.get_rng_state()
-    torch.default_generator.manual_seed(int(uniform(stream) * 2**53))
+    generators = [torch.default_generator]
+    if device.type == "cuda":
+        index = torch.cuda.current_device()  # which also makes the GPUs' generators
+        generators.append(torch.cuda.default_generators[index])
+    before = [generator.get_state() for generator in generators]
+    seed = int(uniform(stream) * 2**53)
+    for generator in generators:
+        generator.manual_seed(seed)
     try:
         yield
     finally:
-        torch.set_rng_state(before)
+        for generator, state in zip(generators, before, strict=True):
+            generator.set_state(state)
+
+
+def _pin_recurrent_weights(model: nn.Module) -> None:
+    """On a GPU, `flatten_parameters` would move them out of the vector that Adam updates.
+
+    cuDNN then copies them for each call, and its warning advises that very method.
+    """
+    for module in model.modules():
+        if isinstance(module, nn.RNNBase):
+            module.flatten_parameters = _do_nothing  # type: ignore[method-assign]
+            warnings.filterwarnings("ignore", "RNN module weights are not part of single")
+
+
+def _do_nothing() -> None:
+    """Not a lambda, so that the model can still be pickled."""
 
 
 class TorchLearner(Learner):
@@ -48,8 +71,10 @@ class TorchLearner(Learner):
         self._policy = policy
         self.device = torch.device(policy.device)
         self.rank, self.world_size = 0, 1  # a learner group sets these
-        with _seeded(new_stream(seed)):
+        with _seeded(new_stream(seed), self.device):
             self.model = Network(policy.architecture, seed).to(self.device).eval()
+        if self.device.type == "cuda":
+            _pin_recurrent_weights(self.model)
         self.target_model = copy.deepcopy(self.model).requires_grad_(False) if has_target else None
 
         # With every parameter a view of one vector, clipping, averaging and Adam are a few calls.
@@ -76,7 +101,7 @@ class TorchLearner(Learner):
     def update(self, batch: Batch, minibatches: Integers | None) -> Stats:
         self._set_mode(training=True, noisy=True)
         loaded = {name: self._tensor(column) for name, column in batch.items()}
-        with _seeded(self._policy.stream if self._draws_random_numbers() else None):
+        with _seeded(self._policy.stream if self._draws_random_numbers() else None, self.device):
             if minibatches is None:
                 return self._as_numbers(self._update_once(loaded, 1.0))
             sizes = batch["mask"].sum(1) if "mask" in batch else np.ones(len(batch["obs"]))
@@ -118,7 +143,11 @@ class TorchLearner(Learner):
             root_correction = math.sqrt(1 - BETA_2**self.steps)
             self._means.lerp_(grads, 1 - BETA_1)
             self._squares.mul_(BETA_2).addcmul_(grads, grads, value=1 - BETA_2)
-            denominator = self._squares.sqrt().add_(epsilon * root_correction)
+            if self.steps % 100 == 0:  # before a dead unit's moments decay into slow denormals
+                self._means.masked_fill_(self._means.abs() < SMALLEST_MEAN, 0)
+                self._squares.masked_fill_(self._squares < SMALLEST_SQUARE, 0)
+            # The floor is lost beside epsilon, and spares MKL its slow path for the root of zero.
+            denominator = self._squares.clamp_min(1e-37).sqrt_().add_(epsilon * root_correction)
             step_size = rate * root_correction / (1 - BETA_1**self.steps)
             self.params.addcdiv_(self._means, denominator, value=-step_size)
         return norm
@@ -155,7 +184,7 @@ class TorchQ(TorchLearner):
     ) -> tuple[Floats, None]:
         self._set_mode(training=False, noisy=noise is not None)
         inputs = self._tensor(obs)
-        with _seeded(noise):
+        with _seeded(noise, self.device):
             values, _ = losses.q_values(self.model, inputs, self._policy.config)
         return self.model.mask_illegal(values, inputs).cpu().numpy(), None
 
