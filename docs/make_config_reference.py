@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-from tune_rl.config import CONFIG_CLASSES
+from tune_rl.algorithms import registry
+from tune_rl.algorithms.registry import ALGORITHMS
 from tune_rl.config.fields import ScheduleShape, Section
 from tune_rl.config.keys import ALIASES, INERT, PER_POLICY, is_mutable
 
@@ -21,7 +22,7 @@ key that is set but has no effect gets a `ConfigWarning`.
 **M** marks a key that PBT or `config_schedule` may change during a run. **P** marks one that a
 policy may [override](extending.md#several-agents)."""
 GROUPS = {
-    "All algorithms": set(CONFIG_CLASSES),
+    "All algorithms": set(ALGORITHMS),
     "Ape-X, DQN and Rainbow": {"apex", "dqn", "rainbow"},
     "PPO, A2C and IMPALA": {"ppo", "a2c", "impala"},
 }
@@ -51,7 +52,7 @@ def defaults_text(by_algorithm, group):
 
 def render():
     defaults, meanings = {}, {}
-    for algorithm, config_class in CONFIG_CLASSES.items():
+    for algorithm, config_class in ((name, registry.config_class(name)) for name in ALGORITHMS):
         for key, value, meaning in entries(config_class.model_construct()):
             defaults.setdefault(key, {})[algorithm] = value
             meanings[key] = meaning
@@ -60,8 +61,8 @@ def render():
         lines += ["", f"## {title}", "", "| Key | Default | Meaning | |", "|---|---|---|---|"]
         for key, by_algorithm in defaults.items():
             own = {name: value for name, value in by_algorithm.items() if name in group}
-            everyone_has_it = len(by_algorithm) == len(CONFIG_CLASSES)
-            if own and everyone_has_it == (len(group) == len(CONFIG_CLASSES)):
+            everyone_has_it = len(by_algorithm) == len(ALGORITHMS)
+            if own and everyone_has_it == (len(group) == len(ALGORITHMS)):
                 marks = "M" * is_mutable(key) + "P" * (key.split(".")[0] in PER_POLICY)
                 default = defaults_text(own, group)
                 lines.append(f"| `{key}` | {default} | {meanings[key]} | {marks} |")

@@ -6,17 +6,17 @@ from pathlib import Path
 import pytest
 
 from tune_rl import ConfigWarning, run_sweep
-from tune_rl.config import CONFIG_CLASSES
-from tune_rl.records.sweep_file import SweepSettings
-from tune_rl.records.sweep_file_syntax import read_data
+from tune_rl.algorithms.registry import ALGORITHMS
 from tune_rl.sweep import check_sweep
+from tune_rl.sweep.file.settings import SweepSettings
+from tune_rl.sweep.file.syntax import read_data
 
 SEARCHES = Path(__file__).parent.parent / "searches"
 FILES = sorted(SEARCHES.glob("*.yaml"))
 
 
 def test_every_algorithm_has_a_ready_sweep():
-    assert {SweepSettings.parse(read_data(file)).algorithm for file in FILES} == set(CONFIG_CLASSES)
+    assert {SweepSettings.parse(read_data(file)).algorithm for file in FILES} == set(ALGORITHMS)
 
 
 @pytest.mark.slow

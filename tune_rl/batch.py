@@ -12,7 +12,7 @@ import lz4.block
 import numpy as np
 
 from tune_rl.config.sections import DEFAULT_POLICY_ID as DEFAULT_POLICY_ID
-from tune_rl.kernels.compile import Array
+from tune_rl.nn.compiled.jit import Array
 
 LEARNER_INFO = "learner"
 LEARNER_STATS_KEY = "learner_stats"

@@ -133,10 +133,10 @@ def replay(capacity: int) -> None:
     import numpy as np
     import psutil
 
-    from tune_rl.kernels.random import new_stream
+    from tune_rl.nn.compiled.random import new_rng
     from tune_rl.replay.buffer import PrioritizedReplayBuffer
 
-    rng, stream = np.random.default_rng(0), new_stream(0)
+    rng, stream = np.random.default_rng(0), new_rng(0)
     rows = {name: np.ones((1000, 4), np.float32) for name in ("obs", "new_obs")}
     rows |= {name: np.ones(1000, np.float32) for name in ("rewards", "n_steps")}
     rows |= {"actions": np.ones(1000, np.int64), "terminateds": np.ones(1000, bool)}

@@ -11,7 +11,7 @@ from tests.records.journals import Driver
 from tests.trainers import run_python, small
 from tune_rl import ConfigError, DQNTrainer, load_sweep
 from tune_rl.analysis.ranges import edge_warnings
-from tune_rl.records.sweep_file_ranges import Range
+from tune_rl.config.ranges import Range
 
 FORMAT_1 = Path(__file__).parent.parent / "sweep" / "format_1"
 

@@ -8,8 +8,9 @@ from gymnasium import spaces
 from tests.toy_models import TinyModel
 from tests.trainers import same, weights_of
 from tune_rl import ConfigError, PPOTrainer
-from tune_rl.config import config_class
-from tune_rl.policies import BUILT_IN_POLICIES, PPOPolicy
+from tune_rl.algorithms.registry import config_class
+from tune_rl.checkpoint.loading import BUILT_IN_POLICIES
+from tune_rl.policies import PPOPolicy
 
 
 def pick(rng, *options):

@@ -5,7 +5,7 @@ from gymnasium import spaces
 
 from tests.trainers import learner_stats
 from tune_rl.config import DQNConfig
-from tune_rl.models.distributions import Categorical, Gaussian
+from tune_rl.nn.torch.distributions import Categorical, Gaussian
 from tune_rl.policies import QPolicy
 from tune_rl.policies.filters import ObservationFilter, RewardFilter, merge_moments, moments_of
 from tune_rl.policies.losses import clipped_surrogate, project_distribution, value_loss

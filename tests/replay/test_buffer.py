@@ -3,7 +3,7 @@ import pytest
 
 from tests.trainers import run_python, same
 from tune_rl import ConfigError
-from tune_rl.kernels.random import new_stream
+from tune_rl.nn.compiled.random import new_rng
 from tune_rl.replay.buffer import PrioritizedReplayBuffer, ReplayBuffer
 from tune_rl.replay.shard import ReplayShard
 
@@ -26,7 +26,7 @@ def test_frequencies_match_priorities_after_many_wraps(capacity):
         buffer.update_priorities(late, priorities[late])
 
     held = priorities[-capacity:] ** 0.7
-    batch = buffer.sample(50_000, 0.5, new_stream(0))
+    batch = buffer.sample(50_000, 0.5, new_rng(0))
     rows = batch["obs"] - (len(priorities) - capacity)
     assert np.array_equal(batch["ids"], batch["obs"])
     assert np.bincount(rows) / 50_000 == pytest.approx(held / held.sum(), abs=1e-3)
@@ -44,9 +44,9 @@ def test_a_new_row_gets_the_highest_priority_and_empty_places_get_none():
     buffer = PrioritizedReplayBuffer(100, alpha=1)
     buffer.add(numbered(0, 2, [1, 4]))
     buffer.add(numbered(2, 1))
-    assert np.bincount(buffer.sample(9, 1.0, new_stream(0))["obs"]).tolist() == [1, 4, 4]
+    assert np.bincount(buffer.sample(9, 1.0, new_rng(0))["obs"]).tolist() == [1, 4, 4]
     buffer.set_alpha(0.5)
-    assert np.bincount(buffer.sample(5, 1.0, new_stream(0))["obs"]).tolist() == [1, 2, 2]
+    assert np.bincount(buffer.sample(5, 1.0, new_rng(0))["obs"]).tolist() == [1, 2, 2]
 
 
 def test_uniform_replay_draws_the_newest_rows_evenly():
@@ -54,12 +54,12 @@ def test_uniform_replay_draws_the_newest_rows_evenly():
     for start in range(0, 12, 3):
         buffer.add(numbered(start, 3))
     assert buffer.contents()["obs"].tolist() == [7, 8, 9, 10, 11]
-    counts = np.bincount(buffer.sample(50_000, 0.0, new_stream(0))["obs"] - 7)
+    counts = np.bincount(buffer.sample(50_000, 0.0, new_rng(0))["obs"] - 7)
     assert counts / 50_000 == pytest.approx([0.2] * 5, abs=0.008)
 
 
 def test_synchronized_replay_gives_all_policies_the_same_steps():
-    shard = ReplayShard(10, None, synchronized=True, stream=new_stream(0))
+    shard = ReplayShard(10, None, synchronized=True, rng=new_rng(0))
     shard.add({"a": numbered(0, 25), "b": numbered(0, 25)})
     assert same(*shard.replay(20, 0.0).values())
     shard.add({"a": numbered(25, 1)})

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tune_rl.records.sweep_file_ranges import Range
+from tune_rl.config.ranges import Range
 from tune_rl.search.mutation import mutate, select_by_bandit
 
 RANGES = {

@@ -5,9 +5,11 @@ from ray.tune.search.optuna import OptunaSearch
 from ray.tune.search.variant_generator import generate_variants
 
 from tune_rl import ConfigError
-from tune_rl.config import CONFIG_CLASSES, ApexConfig, DQNConfig, is_mutable
+from tune_rl.algorithms.registry import ALGORITHMS, config_class
+from tune_rl.config import ApexConfig, DQNConfig
 from tune_rl.config.dicts import look_up, merge
-from tune_rl.records.sweep_file_ranges import Range
+from tune_rl.config.keys import is_mutable
+from tune_rl.config.ranges import Range
 from tune_rl.schedules import schedule_value
 from tune_rl.search import default_space, epsilon_space, lr_schedule_space
 from tune_rl.search.checks import ineffective_ranges
@@ -60,19 +62,19 @@ def test_one_space_gives_valid_schedules_under_every_search(search):
 
 
 @pytest.mark.parametrize("steps", [None, 10, STEPS])
-@pytest.mark.parametrize("algorithm", CONFIG_CLASSES)
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_key_of_a_default_space_takes_effect_and_can_mutate(algorithm, steps):
     fixed, ranges = split_space(default_space(algorithm.upper(), steps))
     assert "lr" in ranges
     assert ("lr_schedule.shape" in ranges) == (steps is not None)
-    assert ineffective_ranges(CONFIG_CLASSES[algorithm], with_values({}, fixed), ranges) == {}
+    assert ineffective_ranges(config_class(algorithm), with_values({}, fixed), ranges) == {}
     assert all(map(is_mutable, ranges))
 
 
-@pytest.mark.parametrize("algorithm", CONFIG_CLASSES)
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_a_default_space_holds_the_default_rate_and_discount(algorithm):
     _, ranges = split_space(default_space(algorithm, STEPS))
-    defaults = CONFIG_CLASSES[algorithm].defaults()
+    defaults = config_class(algorithm).defaults()
     for key in ("lr", "gamma"):
         low, high = ranges[key].extremes
         assert low <= defaults[key] <= high

@@ -9,7 +9,7 @@ from tune_rl.analysis.statistics import interquartile_mean
 from tune_rl.records.reader import read_journal
 from tune_rl.sweep import confirm_sweep, tables
 from tune_rl.sweep.confirmation import _compare, _default_config, _first_unused_seed
-from tune_rl.sweep.plan import plan_sweep
+from tune_rl.sweep.file.plan import plan_sweep
 
 
 def test_reported_scores_come_from_seeds_that_the_search_never_saw(finished):

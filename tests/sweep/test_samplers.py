@@ -3,7 +3,7 @@ import statistics
 
 import pytest
 
-from tune_rl.records.sweep_file import SweepSettings
+from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.sweep.samplers import sampler_for
 
 

@@ -1,9 +1,9 @@
 """Rainbow: distributional DQN with noisy heads (Hessel et al. 2018, arXiv:1710.02298)."""
 
-from tune_rl.algorithms.trainer import Trainer
-from tune_rl.config import RainbowConfig
+from tune_rl.algorithms.q_learning.config import RainbowConfig
+from tune_rl.algorithms.q_learning.policy import QPolicy
 from tune_rl.optimizers import SyncReplayOptimizer
-from tune_rl.policies import QPolicy
+from tune_rl.training.trainer import Trainer
 
 RAINBOW_DEFAULT_CONFIG = RainbowConfig.defaults()
 

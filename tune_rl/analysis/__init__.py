@@ -8,11 +8,16 @@ from tune_rl.lazy import lazy_exports
 __all__, __getattr__, __dir__ = lazy_exports(
     __name__,
     {
-        "results": ["SweepResults", "load_sweep"],
-        "curves": ["plot_epsilons", "plot_learning_rates", "plot_scores", "plot_worker_returns"],
-        "parameters": ["plot_importance", "plot_parameters"],
-        "outcomes": ["plot_confirmation", "plot_family_tree", "plot_time"],
-        "previews": ["preview_epsilons", "preview_schedules"],
-        "report": ["write_report"],
+        "analysis.results": ["SweepResults", "load_sweep"],
+        "analysis.curves": [
+            "plot_epsilons",
+            "plot_learning_rates",
+            "plot_scores",
+            "plot_worker_returns",
+        ],
+        "analysis.parameters": ["plot_importance", "plot_parameters"],
+        "analysis.outcomes": ["plot_confirmation", "plot_family_tree", "plot_time"],
+        "analysis.previews": ["preview_epsilons", "preview_schedules"],
+        "analysis.report": ["write_report"],
     },
 )

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from tune_rl.algorithms.q_learning.config import ApexConfig
+from tune_rl.algorithms.q_learning.exploration import epsilons_at
 from tune_rl.analysis.drawing import BLUE, STEPS, axes, log_scale
-from tune_rl.config import ApexConfig
 from tune_rl.errors import ConfigError
-from tune_rl.exploration import epsilons_at
 from tune_rl.schedules import schedule_value
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tune_rl.records.sweep_file_ranges import Range
+from tune_rl.config.ranges import Range
 from tune_rl.records.values import number
 
 _EDGE = 0.1  # of a range, on its own scale

@@ -14,14 +14,14 @@ import pandas as pd
 from tune_rl.analysis.ranges import edge_warnings, tried_range
 from tune_rl.checkpoint import is_checkpoint, load_policy
 from tune_rl.config.dicts import MISSING, look_up
+from tune_rl.config.ranges import Range
 from tune_rl.errors import CheckpointError, ConfigError, did_you_mean
-from tune_rl.policies import Policy
+from tune_rl.policies.policy import Policy
 from tune_rl.records.files import CONFIRM_FILE, SUMMARY_FILE, SWEEP_FILE, read_saved_sweep
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import read_journal
 from tune_rl.records.summary import best_checkpoint, best_trial, config_with_history, ranking
-from tune_rl.records.sweep_file_ranges import Range
 from tune_rl.records.tune_results import read_tune_results
 from tune_rl.records.values import number, redact
 

@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 
 from tune_rl.errors import CheckpointError
-from tune_rl.kernels.compile import Array
+from tune_rl.nn.compiled.jit import Array
 
 FORMAT = "tune_rl.checkpoint"
 FORMAT_VERSION = 1

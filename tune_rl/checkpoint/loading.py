@@ -2,15 +2,23 @@
 
 from typing import Any
 
+from tune_rl.algorithms.actor_critic.policy import A2CPolicy, ImpalaPolicy, PPOPolicy
+from tune_rl.algorithms.q_learning.policy import QPolicy
+from tune_rl.algorithms.registry import config_class
 from tune_rl.batch import DEFAULT_POLICY_ID
 from tune_rl.checkpoint.folders import opened
 from tune_rl.checkpoint.format import Manifest, load_manifest, read_arrays
 from tune_rl.checkpoint.spaces import space_from_json, space_to_json
-from tune_rl.config import AlgorithmConfig, config_class
+from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.dicts import to_json
 from tune_rl.errors import CheckpointError, did_you_mean
-from tune_rl.models.catalog import REGISTERED_MODELS
-from tune_rl.policies import BUILT_IN_POLICIES, Policy
+from tune_rl.nn.catalog import REGISTERED_MODELS
+from tune_rl.policies.policy import Policy
+from tune_rl.policies.random import RandomPolicy
+
+BUILT_IN_POLICIES: dict[str | None, type[Policy]] = {
+    cls.kind: cls for cls in (A2CPolicy, ImpalaPolicy, PPOPolicy, QPolicy, RandomPolicy)
+}
 
 
 def describe_policy(policy: Policy) -> dict[str, Any]:

@@ -7,13 +7,12 @@ from typing import Any, BinaryIO
 from tune_rl.checkpoint.folders import opened
 from tune_rl.checkpoint.format import load_manifest
 from tune_rl.checkpoint.loading import build_policy
-from tune_rl.config import AlgorithmConfig
+from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.dicts import flatten, merge
 from tune_rl.envs.registry import REGISTERED_ENVS, EnvCreator, find_creator, make_env
 from tune_rl.errors import ConfigError
-from tune_rl.kernels.random import new_stream
-from tune_rl.policies import Policy
-from tune_rl.policies.policy import Acting
+from tune_rl.nn.compiled.random import new_rng
+from tune_rl.policies.policy import Acting, Policy
 from tune_rl.sampling.agent_collector import AgentCollector
 from tune_rl.sampling.episodes import Episode, EpisodeCallbacks
 from tune_rl.sampling.evaluation import Evaluator, evaluation_result
@@ -85,7 +84,7 @@ def render_episode(path: Any, max_frames: int = 300, env: Any = None) -> list[An
     try:
         horizon = min(max_frames, config.horizon or max_frames)
         AgentCollector([made], policies, config, horizon, 0, ()).play(
-            [0], Acting(False, new_stream(0))
+            [0], Acting(False, new_rng(0))
         )
     finally:
         made.close()

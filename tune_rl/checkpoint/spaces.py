@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from tune_rl.envs.spaces import Space
 from tune_rl.errors import ConfigError
-from tune_rl.kernels.compile import Array
+from tune_rl.nn.compiled.jit import Array
 
 
 def space_to_json(space: Space) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from tune_rl.errors import ConfigError
-from tune_rl.kernels.compile import Array
+from tune_rl.nn.compiled.jit import Array
 
 ACTION_MASK = "action_mask"
 

@@ -9,8 +9,8 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
+from tune_rl.algorithms.q_learning.config import ApexConfig
 from tune_rl.batch import MultiBatch
-from tune_rl.config import ApexConfig
 from tune_rl.optimizers.learner_thread import LearnerThread
 from tune_rl.optimizers.sync_replay import SyncReplayOptimizer
 from tune_rl.replay.shard import Priorities
@@ -29,7 +29,7 @@ class AsyncReplayOptimizer(SyncReplayOptimizer[ApexConfig]):
     def __init__(self, workers: WorkerSet, config: ApexConfig, placement: Placement) -> None:
         super().__init__(workers, config, placement)
         self.shards = ShardSet(
-            config, placement.take("shard", config.num_shard_actors), self.replay.stream
+            config, placement.take("shard", config.num_shard_actors), self.replay.rng
         )
         self.learner = LearnerThread(self._learn_in_thread, config.optimizer.learner_queue_size)
         self._new_priorities: deque[tuple[Any, Priorities]] = deque()

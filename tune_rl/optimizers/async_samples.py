@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tune_rl.config import ImpalaConfig
+from tune_rl.algorithms.actor_critic.config import ImpalaConfig
 from tune_rl.optimizers.learner_thread import LearnerThread
 from tune_rl.optimizers.optimizer import PolicyOptimizer
 from tune_rl.workers.resources import Placement

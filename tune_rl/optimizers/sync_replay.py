@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar, cast
 
+from tune_rl.algorithms.q_learning.config import DQNConfig
+from tune_rl.algorithms.q_learning.policy import QPolicy
 from tune_rl.batch import MultiBatch, compress, decompress
-from tune_rl.config import DQNConfig
-from tune_rl.kernels.random import new_stream
+from tune_rl.nn.compiled.random import new_rng
 from tune_rl.optimizers.optimizer import PolicyOptimizer
-from tune_rl.policies import QPolicy
 from tune_rl.policies.learner import Stats
 from tune_rl.replay.shard import Priorities, ReplayShard
 from tune_rl.schedules import anneal
@@ -25,8 +25,8 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
     def __init__(self, workers: WorkerSet, config: Config, placement: Placement) -> None:
         super().__init__(workers, config, placement)
         alpha = config.prioritized_replay_alpha if config.prioritized_replay else None
-        stream = new_stream(workers.seed, 0)
-        self.replay = ReplayShard(config.buffer_size, alpha, config.synchronize_sampling, stream)
+        rng = new_rng(workers.seed, 0)
+        self.replay = ReplayShard(config.buffer_size, alpha, config.synchronize_sampling, rng)
         self.num_target_updates = self.last_target_update = 0
         self.rows_owed = 0.0  # what `training_intensity` asks for and has not yet had
         self._steps_stored = 0
@@ -121,7 +121,7 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
         return [self.replay.stats()]
 
     def get_counters(self) -> dict[str, Any]:
-        own = {"steps_stored": self.steps_stored, "replay_stream": int(self.replay.stream[0])}
+        own = {"steps_stored": self.steps_stored, "replay_stream": int(self.replay.rng[0])}
         return {**super().get_counters(), **own}
 
     @property
@@ -138,7 +138,7 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
 
     def restore(self, counters: Mapping[str, Any], replay: MultiBatch) -> None:
         super().restore(counters, replay)
-        self.replay.stream[0] = counters["replay_stream"]
+        self.replay.rng[0] = counters["replay_stream"]
         replay = {
             key: self._as_configured(key, replay[key]) for key in self.policies if key in replay
         }

@@ -3,8 +3,8 @@
 import warnings
 from typing import Any
 
+from tune_rl.algorithms.actor_critic.config import A2CConfig
 from tune_rl.batch import MultiBatch, standardized
-from tune_rl.config import A2CConfig
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.optimizers.optimizer import PolicyOptimizer
 from tune_rl.policies.learner import Stats
@@ -24,7 +24,7 @@ class SyncSGDOptimizer(PolicyOptimizer[A2CConfig]):
 
     def start(self) -> None:
         if self._learner_placements:
-            self.learners = LearnerGroup(self.workers.blueprint, self._learner_placements)
+            self.learners = LearnerGroup(self.workers.run_spec, self._learner_placements)
             self.learners.connect()
 
     def step(self, steps_wanted: int = 1) -> None:

@@ -1,12 +1,13 @@
-"""Policies: how to act, what to add to sampled rows, and the loss."""
+"""Policies: how to act, what to add to sampled rows, and how to learn."""
 
-from tune_rl.policies.actor_critic import A2CPolicy, ImpalaPolicy, PPOPolicy
-from tune_rl.policies.policy import Policy
-from tune_rl.policies.q_learning import QPolicy
-from tune_rl.policies.random import RandomPolicy
+from tune_rl.lazy import lazy_exports
 
-__all__ = ["A2CPolicy", "ImpalaPolicy", "PPOPolicy", "Policy", "QPolicy", "RandomPolicy"]
-
-BUILT_IN_POLICIES: dict[str | None, type[Policy]] = {
-    cls.kind: cls for cls in (A2CPolicy, ImpalaPolicy, PPOPolicy, QPolicy, RandomPolicy)
-}
+__all__, __getattr__, __dir__ = lazy_exports(
+    __name__,
+    {
+        "algorithms.actor_critic.policy": ["A2CPolicy", "ImpalaPolicy", "PPOPolicy"],
+        "algorithms.q_learning.policy": ["QPolicy"],
+        "policies.policy": ["Policy"],
+        "policies.random": ["RandomPolicy"],
+    },
+)

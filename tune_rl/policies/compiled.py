@@ -5,18 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tune_rl.algorithms.actor_critic import kernels as actor_critic
+from tune_rl.algorithms.q_learning import kernels as q_learning
 from tune_rl.batch import Batch
-from tune_rl.kernels import actor_critic, q_learning
-from tune_rl.kernels.compile import Array, Floats, Integers
-from tune_rl.kernels.mlp import ACTIVATIONS, OUTPUTS, Mlp, forward
-from tune_rl.kernels.random import Stream
-from tune_rl.models.actions import log_softmax
-from tune_rl.models.architecture import Architecture, DenseLayer
+from tune_rl.nn.actions import log_softmax
+from tune_rl.nn.architecture import Architecture, DenseLayer
+from tune_rl.nn.compiled.jit import Array, Floats, Integers
+from tune_rl.nn.compiled.mlp import ACTIVATIONS, OUTPUTS, Mlp, forward
+from tune_rl.nn.compiled.random import Rng
 from tune_rl.policies.learner import ALIGNMENT, Layout, Learner, Stats, aligned
 
 if TYPE_CHECKING:
-    from tune_rl.policies.actor_critic import ActorCriticPolicy
-    from tune_rl.policies.q_learning import QPolicy
+    from tune_rl.algorithms.actor_critic.policy import ActorCriticPolicy
+    from tune_rl.algorithms.q_learning.policy import QPolicy
 
 
 def why_not_compiled(architecture: Architecture) -> str | None:
@@ -127,14 +128,14 @@ class CompiledQ(CompiledLearner):
         self._ones = np.ones(0, np.float32)
 
     def action_outputs(
-        self, obs: Array, state: Floats | None, noise: Stream | None
+        self, obs: Array, state: Floats | None, noise: Rng | None
     ) -> tuple[Floats, None]:
         layers, params, _, _, outputs, _ = self._net_for(len(obs))
         return q_learning.q_values(layers, params, outputs, self._head, _flat(obs)), None
 
-    def explore(self, obs: Array, epsilons: Array, stream: Stream) -> Integers:
+    def explore(self, obs: Array, epsilons: Array, rng: Rng) -> Integers:
         layers, params, _, _, outputs, _ = self._net_for(len(obs))
-        return q_learning.explore(layers, params, outputs, self._head, _flat(obs), epsilons, stream)
+        return q_learning.explore(layers, params, outputs, self._head, _flat(obs), epsilons, rng)
 
     def _columns(self, batch: Batch) -> tuple[Array, Array, Array, Array, Array, Array]:
         if len(self._ones) != len(batch["obs"]):
@@ -177,7 +178,7 @@ class CompiledActorCritic(CompiledLearner):
         self._log_std_start = self.layout.starts.get("log_std", -1)
 
     def action_outputs(
-        self, obs: Array, state: Floats | None, noise: Stream | None
+        self, obs: Array, state: Floats | None, noise: Rng | None
     ) -> tuple[Floats, None]:
         layers, params, _, _, outputs, _ = self._net_for(len(obs))
         head, log_std_start = self._head, self._log_std_start

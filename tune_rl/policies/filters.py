@@ -3,8 +3,8 @@
 import numpy as np
 
 from tune_rl.batch import Batch
-from tune_rl.kernels.compile import Array, Floats
-from tune_rl.kernels.returns import running_returns
+from tune_rl.nn.compiled.jit import Array, Floats
+from tune_rl.nn.compiled.returns import running_returns
 
 # Moments are [3, size]: the count, the mean, and the sum of squared deviations from it.
 

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tune_rl.batch import Batch
-from tune_rl.kernels.compile import Array, Floats, Integers
-from tune_rl.kernels.random import Stream
+from tune_rl.nn.compiled.jit import Array, Floats, Integers
+from tune_rl.nn.compiled.random import Rng
 from tune_rl.policies.policy import Weights
 
 Stats = dict[str, Any]
@@ -51,7 +51,7 @@ class Learner(ABC):
 
     @abstractmethod
     def action_outputs(
-        self, obs: Array, state: Floats | None, noise: Stream | None
+        self, obs: Array, state: Floats | None, noise: Rng | None
     ) -> tuple[Floats, Floats | None]:
         """Q-values or distribution inputs, and the next state. `noise` is for a noisy network."""
 
@@ -63,7 +63,7 @@ class Learner(ABC):
         """Actor-critic: distribution inputs, values and the next state."""
         raise NotImplementedError
 
-    def explore(self, obs: Array, epsilons: Array, stream: Stream) -> Integers:
+    def explore(self, obs: Array, epsilons: Array, rng: Rng) -> Integers:
         """Q-learning: epsilon-greedy actions, from a network with its noise on if it has any."""
         raise NotImplementedError
 

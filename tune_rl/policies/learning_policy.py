@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from tune_rl.batch import Batch
-from tune_rl.config import AlgorithmConfig
+from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.spaces import Space
 from tune_rl.errors import ConfigError, DivergenceError
-from tune_rl.kernels.compile import Integers
-from tune_rl.kernels.random import new_stream
-from tune_rl.models.architecture import Architecture
+from tune_rl.nn.architecture import Architecture
+from tune_rl.nn.compiled.jit import Integers
+from tune_rl.nn.compiled.random import new_rng
 from tune_rl.policies.compiled import why_not_compiled
 from tune_rl.policies.filters import ObservationFilter, RewardFilter
 from tune_rl.policies.learner import Learner, Stats
@@ -24,7 +24,7 @@ from tune_rl.schedules import schedule_value
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from tune_rl.models.network import Network
+    from tune_rl.nn.torch.network import Network
     from tune_rl.policies.torch_learner import TorchLearner
 
 
@@ -48,7 +48,7 @@ class LearningPolicy(Policy):
             self.observation_filter = ObservationFilter(self.encoder.size)
         if config.reward_filter == "MeanStdFilter":
             self.reward_filter = RewardFilter()
-        self.stream = new_stream(seed, 0)  # for learning
+        self.rng = new_rng(seed, 0)  # for learning
         self.architecture = self._architecture()
         self.state_size = self.architecture.state_size
         obstacle = self._why_not_compiled()
@@ -179,11 +179,11 @@ class LearningPolicy(Policy):
         state = super().get_state()
         for group in self.learner.groups[1:]:
             state |= {f"{group}/{name}": array for name, array in self.learner.read(group).items()}
-        return state | {"adam_steps": np.array([self.learner.steps]), "stream": self.stream.copy()}
+        return state | {"adam_steps": np.array([self.learner.steps]), "stream": self.rng.copy()}
 
     def set_state(self, state: Weights) -> None:
         super().set_state(state)
         for group in self.learner.groups[1:]:
             self.learner.write(group, group_of(state, group))
         self.learner.steps = int(state["adam_steps"][0])
-        self.stream[:] = state["stream"]
+        self.rng[:] = state["stream"]

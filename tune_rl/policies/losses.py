@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import huber_loss
 
-from tune_rl.config import DQNConfig
-from tune_rl.kernels.actor_critic import LossTerms
-from tune_rl.models.actions import Actions
-from tune_rl.models.distributions import distribution_for
-from tune_rl.models.network import Network
+from tune_rl.algorithms.actor_critic.kernels import LossTerms
+from tune_rl.algorithms.q_learning.config import DQNConfig
+from tune_rl.nn.actions import Actions
+from tune_rl.nn.torch.distributions import distribution_for
+from tune_rl.nn.torch.network import Network
 
 Tensors = dict[str, Tensor]
 

@@ -4,12 +4,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from tune_rl.config import AlgorithmConfig
+from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.spaces import ObservationEncoder, Space
 from tune_rl.errors import ConfigError
-from tune_rl.kernels.compile import Array, Floats, Integers
-from tune_rl.kernels.random import Stream, new_stream
-from tune_rl.models.actions import actions_for
+from tune_rl.nn.actions import actions_for
+from tune_rl.nn.compiled.jit import Array, Floats, Integers
+from tune_rl.nn.compiled.random import Rng, new_rng
 from tune_rl.policies.filters import Filter, ObservationFilter, RewardFilter
 
 Weights = dict[str, Array]
@@ -19,7 +19,7 @@ class Acting(NamedTuple):
     """How to choose a batch of actions."""
 
     explore: bool
-    stream: Stream  # the only source of randomness to use
+    rng: Rng  # the only source of randomness to use
     envs: slice | Integers | None = None  # each row's place among all sampling environments
 
 
@@ -50,7 +50,7 @@ class Policy:
         self.sampled_envs = slice(0)  # which of all sampling environments this copy acts in
         self.observation_filter: ObservationFilter | None = None
         self.reward_filter: RewardFilter | None = None
-        self._single_action_stream = new_stream(seed)
+        self._single_action_rng = new_rng(seed)
 
     def compute_actions(
         self, obs: Array, state: Floats | None, acting: Acting
@@ -77,7 +77,7 @@ class Policy:
         if self.state_size:
             given = self.initial_state() if state is None or not len(state) else state
             state_in = np.array(given, np.float32).reshape(1, self.state_size)
-        acting = Acting(explore, self._single_action_stream)
+        acting = Acting(explore, self._single_action_rng)
         actions, state_out = self.compute_actions(encoded, state_in, acting)
         action = self.actions.for_env(actions)[0]
         if not as_tuple:

@@ -12,25 +12,25 @@ import torch
 from torch import Tensor, distributed, nn
 
 from tune_rl.batch import Batch
-from tune_rl.kernels.acting import epsilon_greedy
-from tune_rl.kernels.compile import Array, Floats, Integers
-from tune_rl.kernels.mlp import BETA_1, BETA_2, SMALLEST_MEAN, SMALLEST_SQUARE
-from tune_rl.kernels.random import Stream, new_stream, uniform
-from tune_rl.models.network import Network
+from tune_rl.nn.compiled.acting import epsilon_greedy
+from tune_rl.nn.compiled.jit import Array, Floats, Integers
+from tune_rl.nn.compiled.mlp import BETA_1, BETA_2, SMALLEST_MEAN, SMALLEST_SQUARE
+from tune_rl.nn.compiled.random import Rng, new_rng, uniform
+from tune_rl.nn.torch.network import Network
 from tune_rl.policies import losses
 from tune_rl.policies.learner import Layout, Learner, Stats
 
 if TYPE_CHECKING:
+    from tune_rl.algorithms.q_learning.policy import QPolicy
     from tune_rl.policies.learning_policy import LearningPolicy
-    from tune_rl.policies.q_learning import QPolicy
 
 Tensors = dict[str, Tensor]
 
 
 @contextlib.contextmanager
-def _seeded(stream: Stream | None, device: torch.device) -> Iterator[None]:
-    """Draw torch's randomness from `stream`, and leave the global generators as they were."""
-    if stream is None:
+def _seeded(rng: Rng | None, device: torch.device) -> Iterator[None]:
+    """Draw torch's randomness from `rng`, and leave the global generators as they were."""
+    if rng is None:
         yield
         return
     generators = [torch.default_generator]
@@ -38,7 +38,7 @@ def _seeded(stream: Stream | None, device: torch.device) -> Iterator[None]:
         index = torch.cuda.current_device()  # which also makes the GPUs' generators
         generators.append(torch.cuda.default_generators[index])
     before = [generator.get_state() for generator in generators]
-    seed = int(uniform(stream) * 2**53)
+    seed = int(uniform(rng) * 2**53)
     for generator in generators:
         generator.manual_seed(seed)
     try:
@@ -71,7 +71,7 @@ class TorchLearner(Learner):
         self._policy = policy
         self.device = torch.device(policy.device)
         self.rank, self.world_size = 0, 1  # a learner group sets these
-        with _seeded(new_stream(seed), self.device):
+        with _seeded(new_rng(seed), self.device):
             self.model = Network(policy.architecture, seed).to(self.device).eval()
         if self.device.type == "cuda":
             _pin_recurrent_weights(self.model)
@@ -101,7 +101,7 @@ class TorchLearner(Learner):
     def update(self, batch: Batch, minibatches: Integers | None) -> Stats:
         self._set_mode(training=True, noisy=True)
         loaded = {name: self._tensor(column) for name, column in batch.items()}
-        with _seeded(self._policy.stream if self._draws_random_numbers() else None, self.device):
+        with _seeded(self._policy.rng if self._draws_random_numbers() else None, self.device):
             if minibatches is None:
                 return self._as_numbers(self._update_once(loaded, 1.0))
             sizes = batch["mask"].sum(1) if "mask" in batch else np.ones(len(batch["obs"]))
@@ -180,7 +180,7 @@ class TorchQ(TorchLearner):
 
     @torch.no_grad()
     def action_outputs(
-        self, obs: Array, state: Floats | None, noise: Stream | None
+        self, obs: Array, state: Floats | None, noise: Rng | None
     ) -> tuple[Floats, None]:
         self._set_mode(training=False, noisy=noise is not None)
         inputs = self._tensor(obs)
@@ -188,9 +188,9 @@ class TorchQ(TorchLearner):
             values, _ = losses.q_values(self.model, inputs, self._policy.config)
         return self.model.mask_illegal(values, inputs).cpu().numpy(), None
 
-    def explore(self, obs: Array, epsilons: Array, stream: Stream) -> Integers:
-        noise = stream if self._policy.architecture.noise else None
-        return epsilon_greedy(self.action_outputs(obs, None, noise)[0], epsilons, stream)
+    def explore(self, obs: Array, epsilons: Array, rng: Rng) -> Integers:
+        noise = rng if self._policy.architecture.noise else None
+        return epsilon_greedy(self.action_outputs(obs, None, noise)[0], epsilons, rng)
 
     @torch.no_grad()
     def td_errors(self, batch: Batch) -> Floats:
@@ -215,7 +215,7 @@ class TorchActorCritic(TorchLearner):
         return [None if result is None else result.cpu().numpy() for result in results]
 
     def action_outputs(
-        self, obs: Array, state: Floats | None, noise: Stream | None
+        self, obs: Array, state: Floats | None, noise: Rng | None
     ) -> tuple[Floats, Floats | None]:
         outputs, _, state = self._run(obs, state, with_values=False)
         return outputs, state

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tune_rl.errors import ConfigError
-from tune_rl.records.sweep_file import SweepSettings, errors_in
+from tune_rl.sweep.file.settings import SweepSettings, errors_in
 
 SWEEP_FILE = "sweep.json"
 CONFIRM_FILE = "confirm.json"

@@ -3,9 +3,9 @@
 import numpy as np
 
 from tune_rl.batch import Batch, row_count, take
-from tune_rl.kernels.compile import Array, Floats, Integers
-from tune_rl.kernels.random import Stream, integers
-from tune_rl.kernels.sum_tree import sample_by_priority, set_priorities
+from tune_rl.nn.compiled.jit import Array, Floats, Integers
+from tune_rl.nn.compiled.random import Rng, integers
+from tune_rl.replay.sum_tree import sample_by_priority, set_priorities
 
 PRIORITIES = "priorities"
 
@@ -40,8 +40,8 @@ class ReplayBuffer:
                 column[rows] = batch[name][-self.capacity :]
         self.added += count
 
-    def sample(self, count: int, beta: float, stream: Stream) -> Batch:
-        return self.rows(integers(stream, len(self), count))
+    def sample(self, count: int, beta: float, rng: Rng) -> Batch:
+        return self.rows(integers(rng, len(self), count))
 
     def rows(self, rows: Integers) -> Batch:
         return {name: column.take(rows, 0) for name, column in self._columns.items()}
@@ -81,8 +81,8 @@ class PrioritizedReplayBuffer(ReplayBuffer):
             priorities = np.full(len(ids), self._highest, np.float32)
         self.update_priorities(ids, priorities)
 
-    def sample(self, count: int, beta: float, stream: Stream) -> Batch:
-        rows, ids, weights = sample_by_priority(self._tree, count, beta, self.added, stream)
+    def sample(self, count: int, beta: float, rng: Rng) -> Batch:
+        rows, ids, weights = sample_by_priority(self._tree, count, beta, self.added, rng)
         batch = self.rows(rows)
         batch["ids"], batch["weights"] = ids, weights
         return batch

@@ -4,20 +4,20 @@ from collections import Counter
 
 from tune_rl.batch import MultiBatch
 from tune_rl.errors import ConfigError
-from tune_rl.kernels.compile import Floats, Integers
-from tune_rl.kernels.random import Stream, integers
+from tune_rl.nn.compiled.jit import Floats, Integers
+from tune_rl.nn.compiled.random import Rng, integers
 from tune_rl.replay.buffer import PrioritizedReplayBuffer, ReplayBuffer
 
 Priorities = dict[str, tuple[Integers, Floats]]  # row ids and their new priorities, by policy id
 
 
 class ReplayShard:
-    def __init__(self, capacity: int, alpha: float | None, synchronized: bool, stream: Stream):
+    def __init__(self, capacity: int, alpha: float | None, synchronized: bool, rng: Rng):
         """`alpha` is `None` for uniform replay."""
         self.capacity = capacity
         self.alpha = alpha
         self.synchronized = synchronized
-        self.stream = stream.copy()
+        self.rng = rng.copy()
         self.buffers: dict[str, ReplayBuffer] = {}
         self._counts: Counter[str] = Counter()
 
@@ -37,7 +37,7 @@ class ReplayShard:
         self._counts["batches_replayed"] += 1
         if not (self.synchronized and self.buffers):
             return {
-                policy_id: buffer.sample(count, beta, self.stream)
+                policy_id: buffer.sample(count, beta, self.rng)
                 for policy_id, buffer in self.buffers.items()
             }
         added = {policy_id: buffer.added for policy_id, buffer in self.buffers.items()}
@@ -46,7 +46,7 @@ class ReplayShard:
                 "synchronize_sampling: needs every trained policy to have the same number of rows "
                 f"for each step, but so far they have {added}."
             )
-        rows = integers(self.stream, min(*added.values(), self.capacity), count)
+        rows = integers(self.rng, min(*added.values(), self.capacity), count)
         return {policy_id: buffer.rows(rows) for policy_id, buffer in self.buffers.items()}
 
     def update_priorities(self, priorities: Priorities) -> None:

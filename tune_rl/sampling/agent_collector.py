@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from tune_rl.batch import Batch, take
-from tune_rl.config import AlgorithmConfig
+from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.atari import LIFE_LOST
 from tune_rl.envs.checks import reads_steps
 from tune_rl.envs.multi_agent import ALL, ByAgent, Env, MultiAgentEnv, as_multi_agent
 from tune_rl.errors import ConfigError, DivergenceError
-from tune_rl.kernels.acting import first_non_finite
-from tune_rl.kernels.compile import Array, Floats
-from tune_rl.kernels.random import Stream
+from tune_rl.nn.compiled.acting import first_non_finite
+from tune_rl.nn.compiled.jit import Array, Floats
+from tune_rl.nn.compiled.random import Rng
 from tune_rl.policies.policy import Acting, Policy
 from tune_rl.sampling.collector import Collected, Collector, next_seed, non_finite
 from tune_rl.sampling.episodes import Episode, EpisodeCallbacks, FinishedEpisode
@@ -83,11 +83,11 @@ class AgentCollector(Collector):
         self._rows: defaultdict[str, list[tuple[Any, ...]]] = defaultdict(list)
         self._finished: list[FinishedEpisode] = []
 
-    def collect(self, length: int, stream: Stream) -> Collected:
+    def collect(self, length: int, rng: Rng) -> Collected:
         self._training = True
         if not self._seeded:
             for game in self._games:
-                self._start(game, next_seed(stream))
+                self._start(game, next_seed(rng))
             self._seeded = True
         counted = {game.place: 0 for game in self._games}
         env_steps = agent_steps = 0
@@ -99,7 +99,7 @@ class AgentCollector(Collector):
                 counted[game.place] += len(game.to_act) if self._count_agent_steps else 1
                 agent_steps += len(game.to_act)
             env_steps += len(games)
-            self._step(games, Acting(True, stream))
+            self._step(games, Acting(True, rng))
             games = [
                 game
                 for game in games

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from tune_rl.batch import MultiBatch
 from tune_rl.errors import DivergenceError
-from tune_rl.kernels.random import Stream, uniform
+from tune_rl.nn.compiled.random import Rng, uniform
 from tune_rl.policies.policy import Acting
 from tune_rl.sampling.episodes import FinishedEpisode
 
@@ -21,7 +21,7 @@ class Collector(ABC):
     """One instance serves either `collect` or `play`, never both."""
 
     @abstractmethod
-    def collect(self, length: int, stream: Stream) -> Collected:
+    def collect(self, length: int, rng: Rng) -> Collected:
         """A training fragment of `length` steps in each environment."""
 
     @abstractmethod
@@ -30,11 +30,11 @@ class Collector(ABC):
 
     @abstractmethod
     def forget_episodes(self) -> None:
-        """Make the next fragment start new episodes, seeded from its stream."""
+        """Make the next fragment start new episodes, seeded from its rng."""
 
 
-def next_seed(stream: Stream) -> int:
-    return int(uniform(stream) * 2**31)
+def next_seed(rng: Rng) -> int:
+    return int(uniform(rng) * 2**31)
 
 
 def non_finite(what: str, value: Any, env_index: int, where: str) -> DivergenceError:

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tune_rl.config import AlgorithmConfig
+from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.dicts import merge
 from tune_rl.envs.registry import EnvCreator, make_env
-from tune_rl.kernels.random import new_stream
+from tune_rl.nn.compiled.random import new_rng
 from tune_rl.policies.policy import Acting, Policy
-from tune_rl.sampling.blueprint import collector_for
 from tune_rl.sampling.collector import next_seed
 from tune_rl.sampling.episodes import FinishedEpisode, summarize
+from tune_rl.sampling.run_spec import collector_for
 
 DEFAULT_STEP_CAP = 10_000
 
@@ -29,9 +29,9 @@ class Evaluator:
 
     def play(self, episodes: int, *key: int) -> list[FinishedEpisode]:
         """Exactly that many episodes. The same `key` gives the same starts."""
-        stream = new_stream(*key)
-        seeds = [next_seed(stream) for _ in range(episodes)]
-        return self._collector.play(seeds, Acting(self._config.evaluation_config.explore, stream))
+        rng = new_rng(*key)
+        seeds = [next_seed(rng) for _ in range(episodes)]
+        return self._collector.play(seeds, Acting(self._config.evaluation_config.explore, rng))
 
     def close(self) -> None:
         for env in self._envs:

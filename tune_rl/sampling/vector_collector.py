@@ -10,9 +10,9 @@ import numpy as np
 from tune_rl.batch import take
 from tune_rl.envs.checks import reads_steps
 from tune_rl.errors import DivergenceError
-from tune_rl.kernels.acting import first_non_finite
-from tune_rl.kernels.compile import Array
-from tune_rl.kernels.random import Stream
+from tune_rl.nn.compiled.acting import first_non_finite
+from tune_rl.nn.compiled.jit import Array
+from tune_rl.nn.compiled.random import Rng
 from tune_rl.policies.policy import Acting, Policy
 from tune_rl.sampling.collector import Collected, Collector, next_seed, non_finite
 from tune_rl.sampling.episodes import FinishedEpisode
@@ -46,11 +46,11 @@ class VectorCollector(Collector):
         return FinishedEpisode(place, self._lengths[index], total, [(self._policy_id, total)], {})
 
     @reads_steps
-    def collect(self, length: int, stream: Stream) -> Collected:
+    def collect(self, length: int, rng: Rng) -> Collected:
         policy, count = self._policy, len(self._envs)
         encoder, scale = policy.encoder, policy.observation_filter
         if self._obs is None:
-            first = np.stack([self._reset(index, next_seed(stream)) for index in range(count)])
+            first = np.stack([self._reset(index, next_seed(rng)) for index in range(count)])
             self._check(first, 0)
             self._obs = scale(first, update=True) if scale else first
 
@@ -62,7 +62,7 @@ class VectorCollector(Collector):
             encoder.is_plain,
         )
         act, for_env = policy.compute_actions, policy.actions.for_env
-        acting, envs = Acting(True, stream, self._places), list(enumerate(self._envs))
+        acting, envs = Acting(True, rng, self._places), list(enumerate(self._envs))
         rows = length * count
         frames = np.empty((count + rows, *encoder.shape), encoder.dtype)
         frame = frames[:count] = self._obs

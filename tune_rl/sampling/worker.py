@@ -6,19 +6,20 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from tune_rl.algorithms.q_learning.config import ApexConfig
+from tune_rl.algorithms.q_learning.policy import QPolicy
 from tune_rl.batch import DEFAULT_POLICY_ID, Batch, MultiBatch, compress
-from tune_rl.config import AlgorithmConfig, ApexConfig
+from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.multi_agent import Env
 from tune_rl.envs.registry import make_env
 from tune_rl.errors import did_you_mean
-from tune_rl.kernels.compile import Array
-from tune_rl.kernels.random import new_stream
-from tune_rl.policies import Policy, QPolicy
+from tune_rl.nn.compiled.jit import Array
+from tune_rl.nn.compiled.random import new_rng
 from tune_rl.policies.learning_policy import LearningPolicy
-from tune_rl.policies.policy import Weights
+from tune_rl.policies.policy import Policy, Weights
 from tune_rl.replay.buffer import PRIORITIES
-from tune_rl.sampling.blueprint import Blueprint, collector_for
 from tune_rl.sampling.episodes import FinishedEpisode
+from tune_rl.sampling.run_spec import RunSpec, collector_for
 
 Result = TypeVar("Result")
 FilterMoments = dict[tuple[str, str], Array]  # by policy id and filter name
@@ -43,16 +44,16 @@ class SampleReport(NamedTuple):
 
 
 class RolloutWorker:
-    def __init__(self, blueprint: Blueprint, seed: int, worker_index: int, device: str = "cpu"):
+    def __init__(self, run_spec: RunSpec, seed: int, worker_index: int, device: str = "cpu"):
         """Index 0 is the local worker, which has environments only if there are no others."""
-        config = self.config = blueprint.config
+        config = self.config = run_spec.config
         self.worker_index = worker_index
-        self._seed, self._is_atari = seed, blueprint.is_atari
-        self.policies = blueprint.build_policies(seed, device)
+        self._seed, self._is_atari = seed, run_spec.is_atari
+        self.policies = run_spec.build_policies(seed, device)
         self.trained = {
             policy_id: policy
             for policy_id, policy in self.policies.items()
-            if policy_id in blueprint.trained and isinstance(policy, LearningPolicy)
+            if policy_id in run_spec.trained and isinstance(policy, LearningPolicy)
         }
         self._filters = {
             (policy_id, name): each
@@ -64,7 +65,7 @@ class RolloutWorker:
         if worker_index or not (config.num_workers or config.in_evaluation):
             count = config.num_envs_per_worker
             first = max(worker_index - 1, 0) * count
-            creator, env_config = blueprint.env_creator, config.env_config
+            creator, env_config = run_spec.env_creator, config.env_config
             self.envs = [make_env(creator, env_config, worker_index, i) for i in range(count)]
             for policy in self.policies.values():
                 policy.sampled_envs = slice(first, first + count)
@@ -75,7 +76,7 @@ class RolloutWorker:
 
     def start_afresh(self, timestep: int, restarts: int = 0) -> None:
         """Drop unfinished episodes. What follows depends only on the seed and these arguments."""
-        self._stream = new_stream(self._seed, self.worker_index, timestep, restarts)
+        self._rng = new_rng(self._seed, self.worker_index, timestep, restarts)
         if self.envs:
             self._collector.forget_episodes()
         for policy in self.trained.values():
@@ -94,7 +95,7 @@ class RolloutWorker:
         if timestep is not None:
             self.set_timestep(timestep)
         sampled, env_steps, agent_steps, episodes = self._collector.collect(
-            config.fragment_length, self._stream
+            config.fragment_length, self._rng
         )
         batches = {}
         for policy_id, policy in self.trained.items():

@@ -1,16 +1,13 @@
 """Search spaces, schedulers and a stopper for tuning reinforcement learning with Ray Tune."""
 
-from tune_rl.search.halving import asha
-from tune_rl.search.population import pb2, pbt
-from tune_rl.search.spaces import default_space, epsilon_space, lr_schedule_space
-from tune_rl.search.stopping import stop_when
+from tune_rl.lazy import lazy_exports
 
-__all__ = [
-    "asha",
-    "default_space",
-    "epsilon_space",
-    "lr_schedule_space",
-    "pb2",
-    "pbt",
-    "stop_when",
-]
+__all__, __getattr__, __dir__ = lazy_exports(
+    __name__,
+    {
+        "search.halving": ["asha"],
+        "search.population": ["pb2", "pbt"],
+        "search.spaces": ["default_space", "epsilon_space", "lr_schedule_space"],
+        "search.stopping": ["stop_when"],
+    },
+)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tune_rl.config import canonical_key, is_mutable
 from tune_rl.config.dicts import covers
+from tune_rl.config.keys import canonical_key, is_mutable
+from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
-from tune_rl.records.sweep_file_ranges import Range
 from tune_rl.search.domains import with_values
 
 # Not the middle: a float range over a key that takes whole numbers must show as one.

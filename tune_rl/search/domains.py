@@ -6,8 +6,8 @@ from typing import Any
 from ray.tune.search.sample import Categorical, Domain, Float, Integer, LogUniform, Uniform
 
 from tune_rl.config.dicts import flatten, merge, nest
+from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
-from tune_rl.records.sweep_file_ranges import Range
 
 
 def with_values(config: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:

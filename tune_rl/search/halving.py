@@ -7,9 +7,9 @@ from typing import Any
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import AsyncHyperBandScheduler
 
+from tune_rl._ray.trials import read_note, write_note
 from tune_rl.errors import ConfigError
 from tune_rl.search.spaces import positive_steps
-from tune_rl.search.tune_internals import read_note, write_note
 
 _NOTE = "asha_rungs"
 

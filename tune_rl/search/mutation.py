@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tune_rl.records.sweep_file_ranges import Range
+from tune_rl.config.ranges import Range
 
 # A share of the range, not a factor of the value: 1.2 times a gamma of 0.99 is no discount, and
 # 1.2 times zero is zero.

@@ -10,11 +10,11 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import PopulationBasedTraining
 from ray.tune.utils import flatten_dict
 
-from tune_rl.config import is_mutable
+from tune_rl._ray import trials
 from tune_rl.config.dicts import MISSING, look_up
+from tune_rl.config.keys import is_mutable
+from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
-from tune_rl.records.sweep_file_ranges import Range
-from tune_rl.search import tune_internals
 from tune_rl.search.checks import refuse_immutable, refuse_ineffective
 from tune_rl.search.domains import split_space, with_values
 from tune_rl.search.mutation import mutate, select_by_bandit
@@ -106,9 +106,9 @@ class Pbt(PopulationBasedTraining):
             if look_up(trial.config, key) is MISSING
         }
         # On resume, Tune undoes the mutations of a config that holds a class or a function.
-        values |= tune_internals.read_note(trial, _MUTATED) or {}
+        values |= trials.read_note(trial, _MUTATED) or {}
         trial.set_config(with_values(trial.config, values))
-        tune_internals.write_note(trial, _MUTATED, self._values(trial))
+        trials.write_note(trial, _MUTATED, self._values(trial))
         if not self._trial_state:
             self._config_class = getattr(trial.get_trainable_cls(), "config_class", None)
             if self._config_class:
@@ -136,19 +136,19 @@ class Pbt(PopulationBasedTraining):
         donor = self._choose_donor(trial)
         if donor is None:
             self._align(trial, self._trial_state[trial].last_train_time)
-            tune_internals.schedule_save(tune_controller, trial)
+            trials.schedule_save(tune_controller, trial)
             return
         saved: Any = donor.latest_checkpoint_result
         steps, score = self._standing(donor)
         state = self._trial_state[donor]
         state.last_checkpoint, state.last_score = saved.checkpoint, score
         state.last_result = dict(saved.metrics)
-        if tune_internals.withhold(donor, saved):
+        if trials.withhold(donor, saved):
             self._withheld.append((donor, saved))
         self._exploit(tune_controller, trial, donor)
         self._last_borrowed[trial] = steps
         self._align(trial, steps)
-        tune_internals.write_note(trial, _MUTATED, self._values(trial))
+        trials.write_note(trial, _MUTATED, self._values(trial))
 
     def _choose_donor(self, trial: Trial) -> Trial | None:
         """One of the best trials, if `trial` is among the worst."""
@@ -208,7 +208,7 @@ class Pbt(PopulationBasedTraining):
         needed = {t.checkpoint.path for t in live if t.checkpoint and _is_borrowing(t)}
         for donor, saved in list(self._withheld):
             if saved.checkpoint.path not in needed:
-                tune_internals.give_back(donor, saved)
+                trials.give_back(donor, saved)
                 self._withheld.remove((donor, saved))
 
 
@@ -227,7 +227,7 @@ class Pb2(Pbt):
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
         super().on_trial_add(tune_controller, trial)
-        if observed := tune_internals.read_note(trial, _OBSERVED):
+        if observed := trials.read_note(trial, _OBSERVED):
             self._observations[trial.trial_id] = observed
 
     def observe(
@@ -247,7 +247,7 @@ class Pb2(Pbt):
         state: Any = self._trial_state[trial]
         now = (state.last_train_time, state.last_score)
         self.observe(trial.trial_id, trial.config, self._standing(trial), now)
-        tune_internals.write_note(trial, _OBSERVED, self._observations.get(trial.trial_id))
+        trials.write_note(trial, _OBSERVED, self._observations.get(trial.trial_id))
         super()._checkpoint_or_exploit(trial, *arguments, **keywords)
 
     def _explore(self, donor: Trial) -> dict[str, Any]:

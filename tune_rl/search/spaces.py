@@ -8,10 +8,11 @@ from typing import Any
 
 from ray import tune
 
-from tune_rl.config import algorithm_name, canonical_key
+from tune_rl.algorithms.registry import algorithm_name
 from tune_rl.config.dicts import flatten, nest
+from tune_rl.config.keys import canonical_key
+from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
-from tune_rl.records.sweep_file_ranges import Range
 from tune_rl.search.domains import is_searched
 
 SHAPES = ["constant", "linear", "cosine", "exponential", "step"]

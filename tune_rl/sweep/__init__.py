@@ -1,15 +1,13 @@
-"""The verbs of `tune-rl`, as Python functions."""
+"""The commands of `tune-rl`, as Python functions."""
 
-from tune_rl.sweep.confirmation import confirm_sweep
-from tune_rl.sweep.history import replay_config
-from tune_rl.sweep.preview import check_sweep
-from tune_rl.sweep.verbs import extend_sweep, resume_sweep, run_sweep
+from tune_rl.lazy import lazy_exports
 
-__all__ = [
-    "check_sweep",
-    "confirm_sweep",
-    "extend_sweep",
-    "replay_config",
-    "resume_sweep",
-    "run_sweep",
-]
+__all__, __getattr__, __dir__ = lazy_exports(
+    __name__,
+    {
+        "sweep.confirmation": ["confirm_sweep"],
+        "sweep.history": ["replay_config"],
+        "sweep.preview": ["check_sweep"],
+        "sweep.running": ["extend_sweep", "resume_sweep", "run_sweep"],
+    },
+)

@@ -9,9 +9,9 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.utils import flatten_dict
 
+from tune_rl._ray.trials import forget_checkpoints
 from tune_rl.records.history import Sweep
 from tune_rl.records.summary import checkpoint_metric, merit
-from tune_rl.search.tune_internals import forget_checkpoints
 from tune_rl.sweep.trial_source import tune_checkpoint
 
 _MAX_SECONDS_UNSAVED = 300

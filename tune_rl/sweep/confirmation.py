@@ -5,26 +5,26 @@ import os
 import shutil
 from typing import Any
 
+from tune_rl.algorithms.registry import config_class
 from tune_rl.analysis.statistics import (
     are_tied,
     bootstrap_interval,
     interquartile_mean,
     probability_of_improvement,
 )
-from tune_rl.config import config_class
 from tune_rl.errors import ConfigError, did_you_mean
 from tune_rl.records.files import CONFIRM_FILE, write_json
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.summary import config_with_history
-from tune_rl.records.sweep_file import SweepSettings
 from tune_rl.records.values import redact
-from tune_rl.search import stop_when
+from tune_rl.search.stopping import stop_when
+from tune_rl.sweep.file.plan import check_runnable, trial_config
+from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.sweep.folder import TRIALS, SweepFolder
-from tune_rl.sweep.plan import check_runnable, trial_config
-from tune_rl.sweep.recall import has_ended, restart
+from tune_rl.sweep.resuming import has_ended, restart
+from tune_rl.sweep.running import top_trials
 from tune_rl.sweep.session import session
 from tune_rl.sweep.trial_source import Start
-from tune_rl.sweep.verbs import top_trials
 
 FORMAT_VERSION = 1
 DEFAULT = "default"

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
+from tune_rl._ray.trials import open_storage
 from tune_rl.checkpoint import copy_checkpoint
 from tune_rl.errors import ConfigError
 from tune_rl.records.files import (
@@ -29,9 +30,8 @@ from tune_rl.records.summary import (
     config_with_history,
     write_summary,
 )
-from tune_rl.records.sweep_file import SweepSettings
 from tune_rl.records.values import redact
-from tune_rl.search.tune_internals import open_storage
+from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.sweep.trial_source import checkpoint_number, tune_checkpoint
 
 TRIALS = "trials"

@@ -7,19 +7,19 @@ from typing import Any
 
 import psutil
 
-from tune_rl.algorithms.lookup import get_trainer
-from tune_rl.config import AlgorithmConfig, config_class
+from tune_rl.algorithms.q_learning.exploration import epsilons_at
+from tune_rl.algorithms.registry import config_class, get_trainer
+from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.sections import EvaluationConfig
 from tune_rl.errors import ConfigError, ConfigWarning, DivergenceError, last_frame
-from tune_rl.exploration import epsilons_at
-from tune_rl.records.sweep_file import SweepSettings
 from tune_rl.records.values import redact
-from tune_rl.sampling.blueprint import Blueprint
 from tune_rl.sampling.evaluation import Evaluator
+from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.schedules import schedule_value
 from tune_rl.search.checks import typical_values
 from tune_rl.search.halving import Asha
-from tune_rl.sweep.plan import Source, plan_sweep, scheduler_for, trial_config
+from tune_rl.sweep.file.plan import Source, plan_sweep, scheduler_for, trial_config
+from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.sweep.samplers import RandomSampler
 from tune_rl.workers.registrations import env_creator
 
@@ -62,10 +62,8 @@ def _warn_if_steps_fail(config: AlgorithmConfig) -> None:
     )
     try:
         creator = env_creator(short)
-        blueprint = Blueprint.of(short, creator, get_trainer(short.algorithm).policy_class)
-        with contextlib.closing(
-            Evaluator(short, creator, blueprint.build_policies(0))
-        ) as evaluator:
+        run_spec = RunSpec.of(short, creator, get_trainer(short.algorithm).policy_class)
+        with contextlib.closing(Evaluator(short, creator, run_spec.build_policies(0))) as evaluator:
             evaluator.play(1, 0)
     except Exception as error:
         cause = str(error)

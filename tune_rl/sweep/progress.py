@@ -18,8 +18,8 @@ from rich.text import Text
 
 from tune_rl.records.history import Trial
 from tune_rl.records.reader import JournalReader
-from tune_rl.records.sweep_file import SweepSettings
 from tune_rl.records.values import number
+from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.sweep.tables import Table
 
 _REFRESH_S = 0.5

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tune_rl.records.sweep_file import SweepSettings
-from tune_rl.records.sweep_file_ranges import Range
+from tune_rl.config.ranges import Range
+from tune_rl.sweep.file.settings import SweepSettings
 
 
 class RandomSampler:

@@ -17,7 +17,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import TrialScheduler
 from ray.tune.utils import flatten_dict
 
-from tune_rl.algorithms.lookup import get_trainer
+from tune_rl.algorithms.registry import get_trainer
 from tune_rl.errors import ConfigError, ConfigWarning, did_you_mean
 from tune_rl.records.history import Sweep
 from tune_rl.sweep.checkpoints import CheckpointKeeper

@@ -14,8 +14,8 @@ from rich.text import Text
 
 from tune_rl.config.dicts import look_up
 from tune_rl.records.history import Sweep
-from tune_rl.records.sweep_file import SweepSettings
 from tune_rl.records.values import number
+from tune_rl.sweep.file.settings import SweepSettings
 
 _LEADERBOARD_ROWS = 10
 

@@ -16,9 +16,9 @@ from ray.exceptions import RayActorError
 from ray.tune.experiment import Trial
 from ray.tune.search import SearchAlgorithm
 
+from tune_rl._ray.trials import start_from, use_folder
 from tune_rl.errors import CheckpointError, ConfigError, DivergenceError
 from tune_rl.records import history
-from tune_rl.search.tune_internals import start_from, use_folder
 
 # A second attempt would end the same way.
 _FINAL_ERRORS = (ConfigError, DivergenceError, CheckpointError)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import ray
 from ray import exceptions
 
-from tune_rl.config import AlgorithmConfig
+from tune_rl.config.base import AlgorithmConfig
 
 Actor = Any
 Ref = Any

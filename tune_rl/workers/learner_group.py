@@ -13,22 +13,22 @@ from typing import Any
 import ray
 
 from tune_rl.batch import Batch
-from tune_rl.config import AlgorithmConfig
+from tune_rl.config.base import AlgorithmConfig
 from tune_rl.policies.learner import Stats
 from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.policies.policy import Weights
-from tune_rl.sampling.blueprint import Blueprint
+from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.workers.resources import ActorOptions
 
 
 class GroupLearner:
-    def __init__(self, blueprint: Blueprint, rank: int, world_size: int) -> None:
+    def __init__(self, run_spec: RunSpec, rank: int, world_size: int) -> None:
         self._rank, self._world_size = rank, world_size
-        self._on_gpu = blueprint.config.num_gpus > 0
-        self._timeout = datetime.timedelta(seconds=max(blueprint.config.worker_timeout_s, 120))
+        self._on_gpu = run_spec.config.num_gpus > 0
+        self._timeout = datetime.timedelta(seconds=max(run_spec.config.worker_timeout_s, 120))
         device = "cuda" if self._on_gpu else "cpu"
-        self._policies: dict[str, Any] = dict(blueprint.build_policies(0, device))
-        for policy_id in blueprint.trained:
+        self._policies: dict[str, Any] = dict(run_spec.build_policies(0, device))
+        for policy_id in run_spec.trained:
             learner = self._policies[policy_id].learner
             learner.rank, learner.world_size = rank, world_size
 
@@ -72,10 +72,10 @@ class GroupLearner:
 
 
 class LearnerGroup:
-    def __init__(self, blueprint: Blueprint, placements: list[ActorOptions]) -> None:
+    def __init__(self, run_spec: RunSpec, placements: list[ActorOptions]) -> None:
         remote: Any = ray.remote(GroupLearner)
         self.actors = [
-            remote.options(**options).remote(blueprint, rank, len(placements))
+            remote.options(**options).remote(run_spec, rank, len(placements))
             for rank, options in enumerate(placements)
         ]
 

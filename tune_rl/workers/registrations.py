@@ -1,6 +1,6 @@
 """Carries what the driver registered to the processes in which Tune runs trials.
 
-A trial passes it on to its own workers inside the `Blueprint`.
+A trial passes it on to its own workers inside the `RunSpec`.
 """
 
 import ray
@@ -8,10 +8,10 @@ from ray import cloudpickle
 from ray.experimental.internal_kv import _internal_kv_get, _internal_kv_put
 from ray.tune.registry import ENV_CREATOR, _global_registry
 
-from tune_rl.config import AlgorithmConfig
+from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.registry import REGISTERED_ENVS, EnvCreator, find_creator
-from tune_rl.models.catalog import REGISTERED_MODELS
-from tune_rl.sampling.blueprint import custom_models
+from tune_rl.nn.catalog import REGISTERED_MODELS
+from tune_rl.sampling.run_spec import custom_models
 
 
 def env_creator(config: AlgorithmConfig) -> EnvCreator:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import ray
 
+from tune_rl.algorithms.q_learning.config import ApexConfig
 from tune_rl.batch import MultiBatch, concat_by_policy, row_count, take
-from tune_rl.config import ApexConfig
-from tune_rl.kernels.random import Stream, new_stream, uniform
+from tune_rl.nn.compiled.random import Rng, new_rng, uniform
 from tune_rl.replay.shard import Priorities, ReplayShard
 from tune_rl.workers.actor_group import Actor, ActorGroup, Ref
 from tune_rl.workers.resources import ActorOptions
@@ -29,8 +29,8 @@ class _Mail:
 
 
 class ShardSet:
-    def __init__(self, config: ApexConfig, placements: list[ActorOptions], stream: Stream) -> None:
-        self._config, self._placements, self._stream = config, placements, stream
+    def __init__(self, config: ApexConfig, placements: list[ActorOptions], rng: Rng) -> None:
+        self._config, self._placements, self._rng = config, placements, rng
         self._alpha = config.prioritized_replay_alpha
         self.mail = [_Mail() for _ in placements]
         self.group = ActorGroup("shard", len(placements), self._start_shard, config)
@@ -40,9 +40,9 @@ class ShardSet:
         config, count = self._config, len(self.mail)
         capacity = (config.buffer_size + index) // count
         alpha = self._alpha if config.prioritized_replay else None
-        stream = new_stream(int(uniform(self._stream) * 2**53))
+        rng = new_rng(int(uniform(self._rng) * 2**53))
         shard = RemoteShard.options(**self._placements[index])
-        return shard.remote(capacity, alpha, config.synchronize_sampling, stream)
+        return shard.remote(capacity, alpha, config.synchronize_sampling, rng)
 
     @property
     def steps_stored(self) -> int:
@@ -50,7 +50,7 @@ class ShardSet:
 
     def add(self, rows: Ref, steps: int) -> None:
         """Send a fragment, by reference, to a random shard."""
-        index = int(uniform(self._stream) * len(self.mail))
+        index = int(uniform(self._rng) * len(self.mail))
         mail = self.mail[index]
         mail.steps += steps
         mail.fragments.append(rows)
@@ -62,7 +62,7 @@ class ShardSet:
         enough = max(mail.steps for mail in self.mail) / 2
         busy = self.group.in_flight
         free = [i for i, mail in enumerate(self.mail) if mail.steps >= enough and busy[i] < depth]
-        return min(free, key=lambda index: busy[index] + uniform(self._stream), default=None)
+        return min(free, key=lambda index: busy[index] + uniform(self._rng), default=None)
 
     def request(self, index: int, batches: int, size: int, beta: float) -> None:
         """Deliver a shard's mail and ask for batches. The task's note is `(mail, batches)`."""

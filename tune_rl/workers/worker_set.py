@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import ray
 
 from tune_rl.batch import MultiBatch
-from tune_rl.config import AlgorithmConfig
-from tune_rl.policies import Policy
-from tune_rl.sampling.blueprint import Blueprint
+from tune_rl.config.base import AlgorithmConfig
+from tune_rl.policies.policy import Policy
+from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.worker import RolloutWorker, SampleReport, Snapshot
 from tune_rl.workers.actor_group import Actor, ActorGroup, Ref, ready_among
 from tune_rl.workers.resources import ActorOptions
@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 class RemoteWorker(RolloutWorker):
     def __init__(
         self,
-        blueprint: Blueprint,
+        run_spec: RunSpec,
         seed: int,
         worker_index: int,
         config: AlgorithmConfig,
@@ -29,7 +29,7 @@ class RemoteWorker(RolloutWorker):
         restarts: int,
     ) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        super().__init__(blueprint, seed, worker_index)
+        super().__init__(run_spec, seed, worker_index)
         self.configure(config, timestep)
         self.start_afresh(timestep, restarts)
 
@@ -48,11 +48,11 @@ class RemoteWorker(RolloutWorker):
 
 class WorkerSet:
     def __init__(
-        self, blueprint: Blueprint, seed: int, placements: list[ActorOptions], device: str
+        self, run_spec: RunSpec, seed: int, placements: list[ActorOptions], device: str
     ) -> None:
-        self.blueprint, self.seed, self._placements = blueprint, seed, placements
-        self.local = RolloutWorker(blueprint, seed, 0, device)
-        self.group = ActorGroup("worker", len(placements), self._start_worker, blueprint.config)
+        self.run_spec, self.seed, self._placements = run_spec, seed, placements
+        self.local = RolloutWorker(run_spec, seed, 0, device)
+        self.group = ActorGroup("worker", len(placements), self._start_worker, run_spec.config)
         self.num_weight_syncs = 0
         self.num_weight_puts = 0
         self._snapshot: Ref = None
@@ -66,7 +66,7 @@ class WorkerSet:
     def _start_worker(self, index: int) -> Actor:
         local = self.local
         actor = RemoteWorker.options(**self._placements[index]).remote(  # type: ignore[attr-defined]
-            self.blueprint, self.seed, index + 1, local.config, local.timestep, self.group.restarts
+            self.run_spec, self.seed, index + 1, local.config, local.timestep, self.group.restarts
         )
         self._sent[index] = self._snapshot
         actor.set_snapshot.remote(self._snapshot)

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from tune_rl.nn.compiled.acting import ILLEGAL, epsilon_greedy, sample_categorical, sample_gaussian
+from tune_rl.nn.compiled.mlp import TANH, activate
+from tune_rl.nn.compiled.random import new_rng
+
+ROWS = 100_000
+
+
+def rows_of(*values):
+    return np.tile(np.array(values, np.float32), (ROWS, 1))
+
+
+def shares(actions):
+    return np.bincount(actions, minlength=4) / ROWS
+
+
+def test_epsilon_greedy_spreads_epsilon_over_the_legal_actions():
+    actions = epsilon_greedy(rows_of(0, 2, ILLEGAL, 1), np.full(ROWS, 0.3), new_rng(0))
+    assert shares(actions) == pytest.approx([0.1, 0.8, 0, 0.1], abs=0.006)
+    assert 2 not in actions
+
+
+def test_categorical_samples_follow_the_softmax():
+    actions = sample_categorical(rows_of(ILLEGAL, *np.log([1, 2, 5])), new_rng(0))
+    assert shares(actions) == pytest.approx([0, 1 / 8, 2 / 8, 5 / 8], abs=0.007)
+    assert 0 not in actions
+
+
+def test_gaussian_samples_have_their_mean_and_deviation():
+    actions = sample_gaussian(rows_of(1, -2, 0, np.log(0.5)), new_rng(0))
+    assert actions.mean(0) == pytest.approx([1, -2], abs=0.015)
+    assert np.cov(actions.T).ravel() == pytest.approx([1, 0, 0, 0.25], abs=0.02)
+
+
+def test_the_vectorised_tanh_is_tanh_and_keeps_nan():
+    inputs = np.append(np.linspace(-20, 20, 100_001), [np.inf, np.nan]).astype(np.float32)
+    outputs = inputs.copy()
+    activate(outputs, TANH)
+    np.testing.assert_allclose(outputs, np.tanh(inputs), atol=1e-6, rtol=0)

@@ -1,0 +1,137 @@
+import json
+
+import pytest
+from ray import tune
+
+from tests.sweep.small import small_sweep
+from tune_rl import ConfigError, ConfigWarning
+from tune_rl.search import default_space
+from tune_rl.sweep import check_sweep
+from tune_rl.sweep.file.plan import plan_sweep
+
+APEX = {"algorithm": "apex", "env": "CartPole-v1"}
+
+
+def plan(**settings):
+    return plan_sweep(APEX | settings, {})
+
+
+def test_schedules_get_their_length_from_timesteps():
+    settings = plan(timesteps=5000, space={"lr_schedule.shape": {"choice": ["linear", "cosine"]}})
+    assert settings.config == {"lr_schedule": {"steps": 5000}}
+    assert plan(config={"lr_schedule.steps": 7}).config["lr_schedule"] == {"steps": 7}
+    options = plan(space={"lr_schedule": {"choice": [{"shape": "cosine"}, [[0, 1e-3]]]}})
+    assert options.ranges["lr_schedule"].values == (
+        {"steps": 100_000, "shape": "cosine"},
+        [[0, 1e-3]],
+    )
+
+
+def test_the_default_space_leaves_out_what_the_config_fixes_or_makes_pointless():
+    assert {"lr", "gamma", "exploration_config.alpha"} <= set(plan().ranges)
+    config = {"gamma": 0.9, "lr_schedule": [[0, 1e-3]], "num_workers": 0}
+    assert set(plan(config=config).ranges) == {
+        "n_step",
+        "exploration_config.base",
+        "exploration_config.schedule.final_scale",
+    }
+    annealed = plan(config={"exploration_config.type": "EpsilonGreedy"})
+    assert annealed.config["exploration_config"] == {"type": "EpsilonGreedy"}
+
+
+def test_quoted_numbers_aliases_and_tunes_domains_give_the_same_plan():
+    clean = plan(config={"buffer_size": 10_000}, space={"lr": {"choice": [1e-4, 1e-3]}})
+    typed = plan(
+        config={"replay_buffer_config": {"capacity": "1e4"}},
+        space={"sgd_stepsize": tune.choice(["1e-4", "0.001"])},
+    )
+    assert json.dumps(typed.to_dict()) == json.dumps(clean.to_dict())
+    assert plan(space=default_space("apex", 100_000)) == plan()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"config": {"gama": 0.9}}, "config.gama: unknown key. Did you mean 'gamma'"),
+        ({"space": {"gama": {"uniform": [0, 1]}}}, "space.gama: unknown key"),
+        ({"space": {"gamma": {"uniform": [0.9, 1.1]}}}, "space.gamma: should be less than or"),
+        ({"space": {"n_step": {"uniform": [1, 5]}}}, "space.n_step: .* Use randint"),
+        ({"space": {"lr_schedule.shape": {"choice": ["linear", "cos"]}}}, "space.lr_schedule.sh"),
+        (
+            {"config": {"lr_schedule": [[0, 1]]}, "space": {"lr": {"uniform": [0, 1]}}},
+            "space.lr: is searched, but would have no effect",
+        ),
+        (
+            {"scheduler": "pbt", "space": {"num_workers": {"choice": [1, 2]}}},
+            "num_workers: cannot change",
+        ),
+        ({"scheduler": {"type": "pbt", "interval": 1e6}}, "scheduler.interval: must be below"),
+        ({"config": {"buffer_size": 1e12}}, r"buffer_size: .*\d [GT]i?B"),
+        ({"space": {"buffer_size": {"choice": [1e4, 1e12]}}}, r"buffer_size: .*\d [GT]i?B"),
+        ({"env": "CartPol-v1"}, "CartPol"),
+        ({"metric": "scor"}, "metric: .* Did you mean 'score'"),
+        ({"imports": "missing.py"}, "imports: there is no Python file"),
+        ({"storage": "s3://me:secret@bucket"}, "storage: would be saved with its secret"),
+        ({"tracking": {"mlflo": True}}, "tracking.*mlflo"),
+        ({"config": {"before_learn_on_batch": len}}, "config.before_learn_on_batch: .* saved"),
+    ],
+)
+def test_a_sweep_that_cannot_run_is_refused(settings, message):
+    with pytest.raises(ConfigError, match=message):
+        plan(**settings)
+
+
+def test_an_error_in_the_users_file_gives_its_line(tmp_path):
+    (tmp_path / "broken_env.py").write_text("import gymnasium\ngymnasium.nothing\n")
+    (tmp_path / "sweep.json").write_text(json.dumps(APEX | {"imports": "broken_env.py"}))
+    with pytest.raises(ConfigError, match=r"sweep\.json: imports: .*py, line 2: AttributeError"):
+        check_sweep(tmp_path / "sweep.json")
+
+
+def test_trials_that_would_be_identical_get_a_warning():
+    with pytest.warns(ConfigWarning, match="they repeat"):
+        plan(trials=2, space={"n_step": {"grid": [1, 2]}})
+
+
+def test_check_shows_the_schedules_that_trials_would_have():
+    config = {"lr_schedule": {"shape": "linear"}, "exploration_config.epsilon_timesteps": 200}
+    space = {"lr": {"grid": [0.1, 0.2]}}
+    checked = check_sweep(small_sweep(config, space=space, trials=1, scheduler="asha"))
+    assert (checked["total_trials"], checked["rungs"]) == (2, [80, 240])
+    assert checked["steps"] == [0, 20, 100, 200, 300, 400]
+    assert checked["trials"][1]["lr"] == pytest.approx([0.2, 0.19, 0.15, 0.1, 0.05, 0])
+    assert checked["trials"][1]["epsilon"][2] == pytest.approx([0.51, 0.51])
+    assert checked["bundles"] == [{"CPU": 1}]
+
+
+def test_a_keyword_takes_tunes_domains_as_the_dict_does():
+    space = {"lr": tune.uniform(0.1, 0.2)}
+    assert plan_sweep(small_sweep(), {"space": space}) == plan_sweep(small_sweep(space=space), {})
+
+
+def test_a_sweep_is_refused_only_if_the_environment_takes_none_of_its_options():
+    def with_choices(*options):
+        space = {"env_config.choices": {"grid": list(options)}}
+        return small_sweep(env="tests.toys:Identity", space=space, trials=1)
+
+    with pytest.warns(ConfigWarning, match="A trial would fail.*could not be built"):
+        assert check_sweep(with_choices(-1, 3))["total_trials"] == 2
+    with pytest.raises(ConfigError, match="could not be built"):
+        check_sweep(with_choices(-1, -2))
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("typo", r"AttributeError.*\n.*small\.py.*in step\n +return self\.observaton$"),
+        ("old step", r"env: step\(\) must return .* got 4\)\.$"),
+    ],
+)
+def test_a_check_finds_a_step_that_cannot_work(fault, message):
+    with pytest.warns(ConfigWarning, match=message):
+        check_sweep(small_sweep({"env_config": {"fault": fault}}))
+
+
+@pytest.mark.filterwarnings("error::tune_rl.ConfigWarning")
+def test_a_check_of_a_sound_environment_is_silent():
+    assert check_sweep(small_sweep())["total_trials"] == 3

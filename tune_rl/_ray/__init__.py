@@ -1,0 +1,1 @@
+"""Every use of Ray's private names. Each has a test that runs real Ray."""

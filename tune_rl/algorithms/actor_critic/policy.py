@@ -1,0 +1,235 @@
+"""The policies of A2C, PPO and IMPALA."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tune_rl.algorithms.actor_critic.config import (
+    A2CConfig,
+    ActorCriticConfig,
+    ImpalaConfig,
+    PPOConfig,
+)
+from tune_rl.algorithms.actor_critic.kernels import STATS, LossTerms
+from tune_rl.batch import Batch, row_count
+from tune_rl.nn.actions import MultiDiscreteActions
+from tune_rl.nn.architecture import Architecture
+from tune_rl.nn.compiled.jit import Array, Floats, Integers
+from tune_rl.nn.compiled.random import uniform
+from tune_rl.nn.compiled.returns import generalized_advantages, trajectory_ends, vtrace
+from tune_rl.policies.compiled import CompiledActorCritic
+from tune_rl.policies.learner import Learner, Stats
+from tune_rl.policies.learning_policy import LearningPolicy
+from tune_rl.policies.policy import Acting, Weights
+from tune_rl.policies.sequences import to_sequences
+from tune_rl.schedules import schedule_value
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class ActorCriticPolicy(LearningPolicy):
+    stat_names = STATS
+    config: ActorCriticConfig
+
+    def _architecture(self) -> Architecture:
+        return Architecture(
+            self.config.model,
+            self.encoder,
+            self.action_space,
+            outputs=self.actions.outputs,
+            value_outputs=1,
+            may_separate_value=True,
+            log_stds=self.actions.log_stds,
+            orthogonal=True,
+        )
+
+    def _why_not_compiled(self) -> str | None:
+        if isinstance(self.actions, MultiDiscreteActions):
+            return "it has no kernels for MultiDiscrete actions"
+        return super()._why_not_compiled()
+
+    def _learner(self, compiled: bool, seed: int) -> Learner:
+        if compiled:
+            return CompiledActorCritic(self, seed)
+        from tune_rl.policies.torch_learner import TorchActorCritic
+
+        return TorchActorCritic(self, seed)
+
+    def compute_actions(
+        self, obs: Array, state: Floats | None, acting: Acting
+    ) -> tuple[Array, Floats | None]:
+        inputs, state = self.learner.action_outputs(obs, state, None)
+        if acting.explore:
+            return self.actions.sample(inputs, acting.rng), state
+        return self.actions.greedy(inputs), state
+
+    def action_info(self, obs: Array, state: Floats | None, actions: Array) -> dict[str, Any]:
+        inputs, values, _ = self.learner.predict(obs, state)
+        logp = self.actions.log_prob(inputs, actions)
+        return {"action_dist_inputs": inputs[0], "action_logp": logp[0], "vf_preds": values[0]}
+
+    def _evaluate(self, batch: Batch) -> tuple[Floats, Floats, Floats]:
+        """Each row's distribution inputs, value, and the value of its next observation."""
+        inputs, values, states = self.learner.predict(batch["obs"], batch.get("state_in"))
+        next_values = np.append(values[1:], np.float32(0))
+        next_values[batch["terminateds"]] = 0
+        cut = batch["ends"] & ~batch["terminateds"]
+        if cut.any():
+            last_states = None if states is None else states[cut]
+            next_values[cut] = self.learner.predict(batch["new_obs"][cut], last_states)[1]
+        return inputs, values, next_values
+
+    def postprocess(self, batch: Batch) -> Batch:
+        # One pass over the fragment costs far less than a value and a log probability each step.
+        batch["ends"] = trajectory_ends(batch["streams"], batch["terminateds"], batch["truncateds"])
+        inputs, values, next_values = self._evaluate(batch)
+        batch["action_dist_inputs"], batch["vf_preds"] = inputs, values
+        batch["action_logp"] = self.actions.log_prob(inputs, batch["actions"])
+        self._add_targets(batch, next_values)
+        return batch
+
+    def _add_targets(self, batch: Batch, next_values: Floats) -> None:
+        """Add `advantages` and `value_targets`, if they can be known at sampling time."""
+
+    def _column_types(self) -> dict[str, tuple[tuple[int, ...], Any]]:
+        outputs, log_stds = self.actions.outputs, self.actions.log_stds
+        example = self.actions.greedy(np.zeros((1, outputs + log_stds), np.float32))
+        return {
+            "obs": (self.encoder.shape, self.encoder.dtype),
+            "actions": (example.shape[1:], example.dtype),
+            "action_dist_inputs": ((outputs + log_stds,), np.float32),
+            **dict.fromkeys(("action_logp", "vf_preds", *self._target_columns), ((), np.float32)),
+        }
+
+    _target_columns: tuple[str, ...] = ("advantages", "value_targets")
+
+    def learn_on_batch(self, batch: Batch) -> Stats:
+        rows = row_count(batch)
+        batch = {name: column for name, column in batch.items() if name != "new_obs"}
+        if self.state_size:
+            batch = to_sequences(batch, self.config.model.max_seq_len)
+        stats = self._update(batch, self._minibatches(row_count(batch), rows))
+        self.record_stats(stats)
+        return stats
+
+    def _minibatches(self, items: int, rows: int) -> Integers:
+        """For each update, the numbers of its items: rows, or with an LSTM sequences."""
+        return np.arange(self._splittable(items))[None]
+
+    def _splittable(self, items: int) -> int:
+        """`items` rounded down to what the learners can share evenly."""
+        learners = self.config.num_learner_actors or 1
+        return items // learners * learners or items
+
+    def loss_terms(self) -> LossTerms:
+        config = self.config
+        entropy = schedule_value(config.entropy_coeff_schedule, config.entropy_coeff, self.timestep)
+        return LossTerms(
+            clipped=False,
+            clip=math.inf,
+            vf_clip=math.inf,
+            vf_coeff=config.vf_loss_coeff,
+            entropy_coeff=entropy,
+            kl_coeff=0.0,
+        )
+
+    def applied_values(self) -> dict[str, float]:
+        return {**super().applied_values(), "entropy_coeff": self.loss_terms().entropy_coeff}
+
+    def loss(self, batch: dict[str, "Tensor"]) -> tuple["Tensor", dict[str, "Tensor"]]:
+        from tune_rl.policies.losses import actor_critic_loss
+
+        return actor_critic_loss(self.model, self.actions, batch, self.loss_terms())
+
+
+class A2CPolicy(ActorCriticPolicy):
+    kind = "a2c"
+    config: A2CConfig
+
+    def _add_targets(self, batch: Batch, next_values: Floats) -> None:
+        config, values = self.config, batch["vf_preds"]
+        trace = config.lambda_ if config.use_gae else 1.0
+        batch["advantages"] = generalized_advantages(
+            batch["rewards"], values, next_values, batch["ends"], config.gamma, trace
+        )
+        batch["value_targets"] = batch["advantages"] + values
+
+
+class PPOPolicy(A2CPolicy):
+    kind = "ppo"
+    config: PPOConfig
+
+    # Kept apart from `kl_coeff`, so that a restored trial's own coefficient takes effect.
+    kl_multiplier = 1.0
+
+    def _minibatches(self, items: int, rows: int) -> Integers:
+        config = self.config
+        size = self._splittable(min(max(config.sgd_minibatch_size * items // rows, 1), items))
+        order = np.tile(np.arange(items), (config.num_sgd_iter, 1))
+        if config.shuffle_sequences:
+            order = np.random.default_rng(int(uniform(self.rng) * 2**53)).permuted(order, axis=1)
+        return np.ascontiguousarray(order[:, : items // size * size]).reshape(-1, size)
+
+    def learn_on_batch(self, batch: Batch) -> Stats:
+        stats = super().learn_on_batch(batch)
+        kl = stats.get("kl")
+        if self.config.kl_coeff and kl is not None:
+            if kl > 2 * self.config.kl_target:
+                self.kl_multiplier = min(self.kl_multiplier * 1.5, 1e4)
+            elif kl < self.config.kl_target / 2:
+                # The floor lets the penalty come back after a long quiet stretch.
+                self.kl_multiplier = max(self.kl_multiplier / 2, 1e-4)
+        return stats
+
+    def loss_terms(self) -> LossTerms:
+        config, terms = self.config, super().loss_terms()
+        return terms._replace(
+            clipped=True,
+            clip=schedule_value(config.clip_param_schedule, config.clip_param, self.timestep),
+            vf_clip=config.vf_clip_param or math.inf,
+            kl_coeff=config.kl_coeff * self.kl_multiplier,
+        )
+
+    def applied_values(self) -> dict[str, float]:
+        terms = self.loss_terms()
+        own = {"cur_clip_param": terms.clip, "cur_kl_coeff": terms.kl_coeff}
+        return {**super().applied_values(), **own}
+
+    def get_state(self) -> Weights:
+        return {**super().get_state(), "kl_multiplier": np.array([self.kl_multiplier])}
+
+    def set_state(self, state: Weights) -> None:
+        super().set_state(state)
+        self.kl_multiplier = float(state["kl_multiplier"][0])
+
+
+class ImpalaPolicy(ActorCriticPolicy):
+    kind = "impala"
+    config: ImpalaConfig
+
+    _target_columns = ("rewards",)
+
+    def _column_types(self) -> dict[str, tuple[tuple[int, ...], Any]]:
+        types = super()._column_types()
+        flags = dict.fromkeys(("ends", "terminateds"), ((), np.bool_))
+        return {**types, "new_obs": types["obs"], **flags}
+
+    def learn_on_batch(self, batch: Batch) -> Stats:
+        """V-trace's targets carry no gradient, so they come first and the rest is A2C's update."""
+        config = self.config
+        inputs, values, next_values = self._evaluate(batch)
+        log_ratios = self.actions.log_prob(inputs, batch["actions"]) - batch["action_logp"]
+        targets, advantages = vtrace(
+            batch["rewards"],
+            values,
+            next_values,
+            np.exp(np.minimum(log_ratios, 20)),
+            batch["ends"],
+            config.gamma,
+            config.lambda_,
+            config.vtrace_clip_rho_threshold,
+            config.vtrace_clip_pg_rho_threshold,
+        )
+        return super().learn_on_batch({**batch, "value_targets": targets, "advantages": advantages})

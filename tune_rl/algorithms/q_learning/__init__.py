@@ -1,0 +1,1 @@
+"""DQN, Rainbow and Ape-X."""

@@ -1,0 +1,151 @@
+"""The policy of DQN, Rainbow and Ape-X."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tune_rl.algorithms.q_learning.config import DQNConfig
+from tune_rl.algorithms.q_learning.exploration import epsilons_at
+from tune_rl.batch import Batch, concat, row_count, take
+from tune_rl.errors import ConfigError
+from tune_rl.nn.actions import DiscreteActions
+from tune_rl.nn.architecture import Architecture
+from tune_rl.nn.compiled.jit import Array, Floats
+from tune_rl.nn.compiled.returns import n_step_returns, trajectory_ends
+from tune_rl.policies.compiled import CompiledQ
+from tune_rl.policies.learner import Learner, Stats
+from tune_rl.policies.learning_policy import LearningPolicy
+from tune_rl.policies.policy import Acting
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from tune_rl.nn.torch.network import Network
+
+
+class QPolicy(LearningPolicy):
+    kind = "dqn"
+    stat_names = ("total_loss", "mean_q", "grad_gnorm")
+    architecture_keys = (
+        *LearningPolicy.architecture_keys,
+        *("dueling", "hiddens", "num_atoms", "v_min", "v_max", "noisy"),
+    )
+    config: DQNConfig
+
+    _unfinished: Batch | None = None  # rows whose n-step return waits for the next fragment
+
+    def _architecture(self) -> Architecture:
+        if not isinstance(self.actions, DiscreteActions):
+            raise ConfigError(
+                f"env: Q-learning needs Discrete actions, got {self.action_space}. Use PPO, A2C "
+                "or IMPALA."
+            )
+        config = self.config
+        return Architecture(
+            config.model,
+            self.encoder,
+            self.action_space,
+            outputs=self.actions.outputs * config.num_atoms,
+            value_outputs=config.num_atoms if config.dueling else 0,
+            head_hiddens=tuple(config.hiddens),
+            noise=config.sigma0 if config.noisy else None,
+        )
+
+    def _why_not_compiled(self) -> str | None:
+        distributional = "it has no kernels for num_atoms above 1" * (self.config.num_atoms > 1)
+        return distributional or super()._why_not_compiled()
+
+    def _learner(self, compiled: bool, seed: int) -> Learner:
+        if compiled:
+            return CompiledQ(self, seed)
+        from tune_rl.policies.torch_learner import TorchQ
+
+        return TorchQ(self, seed)
+
+    @property
+    def target_model(self) -> "Network":
+        assert self._torch_learner.target_model
+        return self._torch_learner.target_model
+
+    def set_timestep(self, timestep: int) -> None:
+        super().set_timestep(timestep)
+        config = self.config
+        self.epsilons = epsilons_at(config.exploration_config, config.num_sampling_envs, timestep)
+
+    def get_exploration_state(self) -> dict[str, float]:
+        own = self.epsilons[self.sampled_envs]
+        epsilon = float(own.mean()) if len(own) else 0.0
+        return {**super().get_exploration_state(), "cur_epsilon": epsilon}
+
+    def compute_actions(
+        self, obs: Array, state: Floats | None, acting: Acting
+    ) -> tuple[Array, None]:
+        explore, rng, envs = acting
+        if not explore:
+            return self.learner.action_outputs(obs, None, None)[0].argmax(1), None
+        epsilons = np.full(len(obs), self.epsilons.mean()) if envs is None else self.epsilons[envs]
+        return self.learner.explore(obs, epsilons, rng), None
+
+    def action_info(self, obs: Array, state: Floats | None, actions: Array) -> dict[str, Any]:
+        return {"q_values": self.learner.action_outputs(obs, None, None)[0][0]}
+
+    def postprocess(self, batch: Batch) -> Batch | None:
+        """n-step rows. One that a fragment cuts short is held back until it can be finished."""
+        n_step = self.config.n_step
+        if self._unfinished:
+            batch = concat([self._unfinished, batch])
+            batch = take(batch, batch["streams"].argsort(kind="stable"))
+            self._unfinished = None
+        if n_step == 1:
+            del batch["streams"], batch["truncateds"]
+            batch["n_steps"] = np.empty(row_count(batch), np.float32)
+            batch["n_steps"].fill(1)  # np.ones takes three times as long
+            return batch
+        terminateds, truncateds = batch["terminateds"], batch["truncateds"]
+        ends = trajectory_ends(batch["streams"], terminateds, truncateds)
+        sums, counts, lasts = n_step_returns(batch["rewards"], ends, self.config.gamma, n_step)
+        finished = (counts == n_step) | (terminateds | truncateds)[lasts]
+        self._unfinished = take(batch, ~finished)
+        lasts = lasts[finished]
+        if not len(lasts):
+            return None
+        return {
+            "obs": batch["obs"][finished],
+            "actions": batch["actions"][finished],
+            "rewards": sums[finished],
+            "new_obs": batch["new_obs"][lasts],
+            "terminateds": terminateds[lasts],
+            "n_steps": counts[finished],
+        }
+
+    def forget_unfinished_episodes(self) -> None:
+        super().forget_unfinished_episodes()
+        self._unfinished = None
+
+    def priorities(self, td_errors: Floats) -> Floats:
+        result: Floats = np.abs(td_errors) + np.float32(self.config.prioritized_replay_eps)
+        return result
+
+    def checked(self, batch: dict[str, Any]) -> Batch:
+        ones = np.ones(len(batch.get("obs", ())), np.float32)
+        spelt_dones = {"terminateds": batch["dones"]} if "dones" in batch else {}
+        return super().checked({"n_steps": ones, "weights": ones, **spelt_dones, **batch})
+
+    def _column_types(self) -> dict[str, tuple[tuple[int, ...], Any]]:
+        return {
+            **dict.fromkeys(("obs", "new_obs"), (self.encoder.shape, self.encoder.dtype)),
+            **dict.fromkeys(("rewards", "n_steps", "weights"), ((), np.float32)),
+            "actions": ((), np.int64),
+            "terminateds": ((), np.bool_),
+        }
+
+    def learn_on_batch(self, batch: Batch) -> Stats:
+        stats = self._update(batch)
+        self.record_stats(stats)
+        return stats
+
+    def loss(self, batch: dict[str, "Tensor"]) -> tuple["Tensor", dict[str, "Tensor"]]:
+        """The statistics must include each row's `td_error`, which sets its priority."""
+        from tune_rl.policies.losses import q_loss
+
+        return q_loss(self.model, self.target_model, batch, self.config)

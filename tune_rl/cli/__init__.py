@@ -1,0 +1,3 @@
+"""The `tune-rl` command: parsing and printing only."""
+
+from tune_rl.cli.commands import main as main

@@ -1,0 +1,3 @@
+from tune_rl.cli import main
+
+main()

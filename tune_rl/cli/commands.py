@@ -1,0 +1,327 @@
+"""The `tune-rl` command. It only parses and prints, and imports the rest once a verb needs it."""
+
+import shlex
+import sys
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tune_rl import __version__
+from tune_rl.errors import CheckpointError, ConfigError
+
+NO_SUCCESS, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+class _Count(click.ParamType[int]):
+    """A positive whole number, also written as 1e5 or 100_000."""
+
+    name = "N"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> int:
+        try:
+            count = float(value)
+        except ValueError:
+            count = 0.0
+        if count < 1 or not count.is_integer():
+            self.fail(f"{value!r} is not a positive whole number.", param, ctx)
+        return int(count)
+
+
+class _Verbs(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning_once()
+            try:
+                return super().invoke(ctx)
+            except (ConfigError, CheckpointError) as error:
+                click.echo(f"Error: {error}", err=True)
+                sys.exit(BAD_INPUT)
+            except KeyboardInterrupt:
+                hint = f" Go on with: {ctx.meta['go_on']}" if "go_on" in ctx.meta else ""
+                click.echo(f"Interrupted.{hint}", err=True)
+                sys.exit(INTERRUPTED)
+
+
+_folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+_address = click.option("--address", help="Join this Ray cluster instead of starting Ray here.")
+_imports = click.option(
+    "--import", "imports", multiple=True, metavar="FILE", help="Run this .py file first."
+)
+_top = click.option("--top", type=_Count(), default=3, show_default=True, help="Trials to take.")
+
+
+def _sweep_options(command: Any) -> Any:
+    for option in [
+        click.option("--time-budget-s", type=_Count(), help="Stop after this many seconds."),
+        click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The sweep's seed."),
+        click.option("--timesteps", type=_Count(), help="Environment steps for each trial."),
+        click.option("--trials", type=_Count(), help="How many trials to run."),
+        click.option("--env", help="A Gymnasium id, or another name of an environment."),
+        click.option("--algorithm", help="apex, dqn, rainbow, ppo, a2c or impala."),
+        click.argument("file", required=False, type=click.Path(path_type=Path)),
+    ]:
+        command = option(command)
+    return command
+
+
+@click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def main() -> None:
+    """Tune reinforcement learning with Ray Tune.
+
+    \b
+    Example:
+      tune-rl run --algorithm apex --env CartPole-v1 --out runs/first
+
+    Exit status: 0 done, 1 no trial succeeded, 2 bad input, 130 interrupted.
+    """
+
+
+@main.command()
+@_sweep_options
+@click.option("--out", type=click.Path(), metavar="DIR", help="Default: a new folder in runs/.")
+@_address
+def run(file: Path | None, out: str | None, address: str | None, **options: Any) -> None:
+    """Run a sweep. Options replace the keys of FILE.
+
+    \b
+    Examples:
+      tune-rl run searches/demo.yaml --out runs/demo
+      tune-rl run --algorithm ppo --env CartPole-v1 --trials 8 --timesteps 5e4
+    """
+    _require_sweep(file, options)
+    from tune_rl.sweep.file.plan import quick_sweep
+    from tune_rl.sweep.running import default_folder, run_sweep
+
+    out = out or default_folder()
+    _on_interrupt("resume", out)
+    sweep = file or quick_sweep(options["algorithm"])
+    _finish(run_sweep(sweep, out, address=address, **_given(options)), Path(out))
+
+
+@main.command()
+@_sweep_options
+def check(file: Path | None, **options: Any) -> None:
+    """Check a sweep and show its trials, without starting Ray.
+
+    \b
+    Example:
+      tune-rl check searches/demo.yaml
+    """
+    _require_sweep(file, options)
+    from tune_rl.sweep import tables
+    from tune_rl.sweep.file.plan import quick_sweep
+    from tune_rl.sweep.preview import check_sweep
+
+    sweep = file or quick_sweep(options["algorithm"])
+    _print(tables.preview(check_sweep(sweep, **_given(options))))
+
+
+@main.command()
+@_folder
+@_address
+def resume(folder: Path, address: str | None) -> None:
+    """Finish a sweep that was stopped or killed.
+
+    \b
+    Example:
+      tune-rl resume runs/demo
+    """
+    from tune_rl.sweep.running import resume_sweep
+
+    _on_interrupt("resume", folder)
+    _finish(resume_sweep(folder, address=address), folder)
+
+
+@main.command()
+@_folder
+@click.option("--timesteps", type=_Count(), help="The new total. Default: as many steps again.")
+@_top
+@_address
+def extend(folder: Path, timesteps: int | None, top: int, address: str | None) -> None:
+    """Train the best finished trials further.
+
+    \b
+    Example:
+      tune-rl extend runs/demo --top 2 --timesteps 300_000
+    """
+    from tune_rl.sweep.running import extend_sweep
+
+    _on_interrupt("resume", folder)
+    _finish(extend_sweep(folder, timesteps, top=top, address=address), folder)
+
+
+@main.command()
+@_folder
+@_top
+@click.option("--seeds", type=_Count(), default=10, show_default=True, help="Seeds for each.")
+@click.option("--metric", help="What to compare. Default: the sweep's metric.")
+@_address
+def confirm(folder: Path, top: int, seeds: int, metric: str | None, address: str | None) -> None:
+    """Compare the best configs with the default, on new seeds.
+
+    \b
+    Example:
+      tune-rl confirm runs/demo --top 3 --seeds 10
+    """
+    from tune_rl.sweep import tables
+    from tune_rl.sweep.confirmation import confirm_sweep
+
+    _on_interrupt("confirm", folder, "--top", top, "--seeds", seeds)
+    report = confirm_sweep(folder, top=top, seeds=seeds, metric=metric, address=address)
+    _print([*tables.confirmation(report), f"\nSaved in {folder / 'confirm.json'}"])
+
+
+@main.command()
+@click.argument("checkpoint", type=click.Path(path_type=Path))
+@click.option("--episodes", type=_Count(), default=10, show_default=True)
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, metavar="N")
+@click.option("--env", help="Default: the environment that it was trained on.")
+@_imports
+def evaluate(checkpoint: Path, episodes: int, seed: int, env: str | None, imports: Any) -> None:
+    """Play greedy episodes with a checkpoint, or a sweep's best.
+
+    \b
+    Example:
+      tune-rl evaluate runs/demo/best --episodes 100
+    """
+    from tune_rl.checkpoint import evaluate_checkpoint
+    from tune_rl.sweep.file.imports import import_files
+
+    import_files(imports)
+    if (checkpoint / "summary.json").exists():
+        checkpoint /= "best"
+    found = evaluate_checkpoint(checkpoint, episodes=episodes, seed=seed, env=env)
+    click.echo(
+        "Mean return {episode_reward_mean:.2f} over {} episodes (min {episode_reward_min:.2f}, "
+        "max {episode_reward_max:.2f}; mean length {episode_len_mean:.1f})".format(
+            episodes, **found
+        )
+    )
+
+
+@main.command()
+@_folder
+@click.option("--mlflow", metavar="URI", help="Send to this MLflow store or server.")
+@click.option("--wandb", metavar="PROJECT", help="Send to this W&B project.")
+def sync(folder: Path, mlflow: str | None, wandb: str | None) -> None:
+    """Complete a sweep's record in MLflow or W&B.
+
+    \b
+    Examples:
+      tune-rl sync runs/demo
+      tune-rl sync runs/demo --wandb my-project
+    """
+    from tune_rl import tracking
+
+    targets = {"mlflow": mlflow and {"tracking_uri": mlflow}, "wandb": wandb and {"project": wandb}}
+    try:
+        _print(tracking.sync(folder, _given(targets) or None))
+    except tracking.TrackerError as error:
+        raise click.ClickException(str(error)) from None
+
+
+@main.command()
+@_folder
+@click.option("--out", type=click.Path(), metavar="FILE", help="Default: DIR/report.html.")
+@click.option("--csv", type=click.Path(), metavar="FILE", help="Also write the trials as CSV.")
+@_imports
+@click.option("--wandb", is_flag=True, help="Also publish a W&B Report.")
+@click.option("--project", help="With --wandb. Default: the sweep's W&B project.")
+@click.option("--entity", help="With --wandb. Default: the sweep's W&B entity.")
+def report(
+    folder: Path, out: str | None, csv: str | None, imports: Any, wandb: bool, **place: Any
+) -> None:
+    """Explain a sweep in one HTML page.
+
+    \b
+    Examples:
+      tune-rl report runs/demo
+      tune-rl report runs/demo --wandb
+    """
+    if _given(place) and not wandb:
+        raise click.UsageError("--project and --entity need --wandb.")
+    from tune_rl.analysis import load_sweep, write_report
+    from tune_rl.sweep.file.imports import import_files
+
+    import_files(imports)
+    sweep = load_sweep(folder)
+    click.echo(write_report(sweep, out))
+    if csv:
+        sweep.to_csv(csv)
+    if wandb:
+        from tune_rl import tracking
+
+        try:
+            click.echo(tracking.wandb_report(folder, **place).url)
+        except tracking.TrackerError as error:
+            raise click.ClickException(str(error)) from None
+
+
+def _require_sweep(file: Path | None, options: dict[str, Any]) -> None:
+    if file is None and not (options["algorithm"] and options["env"]):
+        raise click.UsageError("Give a sweep file, or both --algorithm and --env.")
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _command(*words: object) -> str:
+    return shlex.join(["tune-rl", *map(str, words)])
+
+
+def _on_interrupt(*words: object) -> None:
+    click.get_current_context().meta["go_on"] = _command(*words)
+
+
+def _finish(summary: dict[str, Any], folder: Path) -> None:
+    from tune_rl.records.files import read_saved_sweep
+    from tune_rl.records.reader import JournalReader
+    from tune_rl.sweep.tables import leaderboard
+
+    settings, trials = read_saved_sweep(folder.expanduser()), summary["trials"]
+    journal = JournalReader(folder.expanduser(), keep_metrics=False)
+    if trials:
+        journal.refresh()
+    _print(leaderboard(summary, settings, journal.sweep))
+    if len(trials) < settings.total_trials or any(t["status"] == "interrupted" for t in trials):
+        click.echo(f"The time budget ran out. Go on with: {_command('resume', folder)}")
+    if any(trial["status"] == "failed" for trial in trials):
+        click.echo(f"Tracebacks are in {folder / 'journal.jsonl'}")
+    if not summary["best"]:
+        click.echo(f"No trial finished with a value of {settings.metric}.", err=True)
+        sys.exit(NO_SUCCESS)
+    click.echo(
+        f"Its checkpoint is {folder / 'best'}, and its config {folder / 'best_config.json'}\n"
+        f"A search favours lucky runs. Test it on new seeds with: {_command('confirm', folder)}"
+    )
+
+
+def _print(lines: Iterable[Any]) -> None:
+    from rich.console import Console
+
+    # A pipe has no width to keep to.
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else 250)
+    for line in lines:
+        if isinstance(line, str):
+            click.echo(line)
+        else:
+            console.print(line)
+
+
+def _show_warning_once() -> Any:
+    """Shows our own warnings without the file and line that raised them."""
+    show_as_usual, shown = warnings.showwarning, set()
+
+    def show(message: Any, category: type[Warning], *where: Any) -> None:
+        if not category.__module__.startswith("tune_rl."):
+            show_as_usual(message, category, *where)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            click.echo(f"Warning: {message}", err=True)
+
+    return show

@@ -1,1 +1,0 @@
-"""Compiled numerics, one kernel for each mathematical step."""

@@ -1,0 +1,5 @@
+"""Custom models."""
+
+from tune_rl.nn.catalog import ModelCatalog
+
+__all__ = ["ModelCatalog"]

@@ -1,0 +1,1 @@
+"""The compiled back end, in numba."""

@@ -1,0 +1,84 @@
+"""From a network's outputs to actions. Both back ends choose actions with these."""
+
+import math
+
+import numpy as np
+
+from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
+from tune_rl.nn.compiled.random import Rng, normal, uniform
+
+# The Q-value or logit of an illegal action. Finite, so that a row with none legal gives no NaN.
+ILLEGAL = -1e9
+
+
+@kernel
+def best_column(values: Floats, row: int) -> int:
+    best = 0
+    for column in range(1, values.shape[1]):
+        if values[row, column] > values[row, best]:
+            best = column
+    return best
+
+
+@kernel
+def epsilon_greedy(q_values: Floats, epsilons: Array, rng: Rng) -> Integers:
+    """For each row, a uniform legal action with that row's probability, or else the best."""
+    rows, choices = q_values.shape
+    actions = np.empty(rows, np.int64)
+    for row in range(rows):
+        actions[row] = best_column(q_values, row)
+        if uniform(rng) < epsilons[row]:
+            legal = 0
+            for action in range(choices):
+                if q_values[row, action] != ILLEGAL:
+                    legal += 1
+                    if uniform(rng) * legal < 1.0:  # reservoir sampling
+                        actions[row] = action
+    return actions
+
+
+@kernel
+def sample_categorical(logits: Floats, rng: Rng) -> Integers:
+    rows, choices = logits.shape
+    actions = np.empty(rows, np.int64)
+    for row in range(rows):
+        actions[row] = best_column(logits, row)
+        highest = logits[row, actions[row]]
+        total = 0.0
+        for action in range(choices):
+            weight = math.exp(logits[row, action] - highest)
+            total += weight
+            if uniform(rng) * total < weight:  # weighted reservoir sampling
+                actions[row] = action
+    return actions
+
+
+@kernel
+def sample_gaussian(means_and_log_stds: Floats, rng: Rng) -> Floats:
+    rows, size = len(means_and_log_stds), means_and_log_stds.shape[1] // 2
+    actions = np.empty((rows, size), np.float32)
+    for row in range(rows):
+        for index in range(size):
+            deviation = math.exp(means_and_log_stds[row, size + index])
+            actions[row, index] = means_and_log_stds[row, index] + deviation * normal(rng)
+    return actions
+
+
+@kernel
+def scale_and_clip(actions: Floats, centre: Array, radius: Array, low: Array, high: Array) -> Array:
+    """`centre + radius * actions`, kept within the bounds and in their dtype."""
+    scaled = np.empty(actions.shape, low.dtype)
+    for row in range(actions.shape[0]):
+        for index in range(actions.shape[1]):
+            value = centre[index] + radius[index] * actions[row, index]
+            scaled[row, index] = min(max(value, low[index]), high[index])
+    return scaled
+
+
+@kernel
+def first_non_finite(values: Array) -> int:
+    """The index of the first NaN or infinity in a flat array, or -1."""
+    for index in range(len(values)):
+        if not math.isfinite(values[index]):
+            return index
+    return -1

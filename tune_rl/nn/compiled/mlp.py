@@ -1,0 +1,172 @@
+"""The forward and backward pass of a tree of dense layers, and Adam.
+
+A network is a table with a row for each layer, in the order of evaluation. A layer reads the
+observation or an earlier layer, so one table describes separate policy and value networks as well
+as a trunk with two heads. Sizes are data, and these kernels compile once for all networks.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
+from tune_rl.nn.compiled.products import product, product_of_columns, product_of_rows
+
+# The table's columns. SOURCE is -1 for the observation; WEIGHT and BIAS are offsets in `params`.
+SOURCE, INPUTS, OUTPUTS, WEIGHT, BIAS, ACTIVATION = range(6)
+LINEAR, RELU, TANH = range(3)
+ACTIVATIONS = {"linear": LINEAR, "relu": RELU, "tanh": TANH}
+
+BETA_1, BETA_2 = 0.9, 0.999
+SMALLEST_MEAN, SMALLEST_SQUARE = 1e-30, 1e-34
+f32 = np.float32
+
+
+class Mlp(NamedTuple):
+    layers: Integers
+    params: Floats
+    grads: Floats
+    moments: Floats  # [2, parameter]: Adam's means of the gradient and of its square
+    outputs: Floats  # [layer, room]: scratch space for what each layer put out
+    deltas: Floats  # the same, for the loss's gradient with respect to those outputs
+
+
+@kernel
+def tanh(x: np.float32) -> np.float32:
+    """Within 1e-6 of tanh. A ratio of polynomials vectorises, where libm's tanh does not."""
+    limit = f32(7.9053111)
+    x = limit if x > limit else x
+    x = -limit if x < -limit else x
+    square = x * x
+    top = f32(-2.76076847742355e-16) * square + f32(2.00018790482477e-13)
+    top = top * square + f32(-8.60467152213735e-11)
+    top = top * square + f32(5.12229709037114e-08)
+    top = top * square + f32(1.48572235717979e-05)
+    top = top * square + f32(6.37261928875436e-04)
+    top = top * square + f32(4.89352455891786e-03)
+    bottom = f32(1.19825839466702e-06) * square + f32(1.18534705686654e-04)
+    bottom = bottom * square + f32(2.26843463243900e-03)
+    bottom = bottom * square + f32(4.89352518554385e-03)
+    return x * top / bottom
+
+
+@kernel
+def activate(values: Floats, activation: int) -> None:
+    if activation == RELU:
+        for index in range(len(values)):
+            # A product, since a condition here compiles to masked stores, which are slow.
+            values[index] *= f32(values[index] > 0)
+    elif activation == TANH:
+        for index in range(len(values)):
+            values[index] = tanh(values[index])
+
+
+@kernel
+def back_through_activation(deltas: Floats, outputs: Floats, activation: int) -> None:
+    if activation == RELU:
+        for index in range(len(deltas)):
+            deltas[index] *= f32(outputs[index] > 0)
+    elif activation == TANH:
+        for index in range(len(deltas)):
+            deltas[index] *= f32(1) - outputs[index] * outputs[index]
+
+
+@kernel
+def matrix(flat: Floats, start: int, rows: int, columns: int) -> Floats:
+    return flat[start : start + rows * columns].reshape((rows, columns))
+
+
+@kernel
+def layer_view(scratch: Floats, layers: Integers, layer: int, rows: int) -> Floats:
+    """One layer's part of `outputs` or `deltas`, as [rows, width]."""
+    return matrix(scratch[layer], np.int64(0), rows, layers[layer, OUTPUTS])  # type: ignore[arg-type]
+
+
+@kernel
+def forward(layers: Integers, params: Floats, outputs: Floats, obs: Floats) -> None:
+    rows = len(obs)
+    for layer in range(len(layers)):
+        source, width = layers[layer, SOURCE], layers[layer, OUTPUTS]
+        inputs = obs if source < 0 else layer_view(outputs, layers, source, rows)
+        result = layer_view(outputs, layers, layer, rows)
+        weights = matrix(params, layers[layer, WEIGHT], layers[layer, INPUTS], width)
+        product(inputs, weights, result)
+        bias = params[layers[layer, BIAS] :]
+        for row in range(rows):
+            for column in range(width):
+                result[row, column] += bias[column]
+        activate(outputs[layer, : rows * width], layers[layer, ACTIVATION])
+
+
+@kernel
+def backward(net: Mlp, obs: Floats) -> None:
+    """Fill `net.grads`, after `forward` on `obs` and after the loss has set the heads' deltas."""
+    layers, rows = net.layers, len(obs)
+    has_delta = np.zeros(len(layers), np.bool_)
+    for layer in range(len(layers) - 1, -1, -1):
+        source, width = layers[layer, SOURCE], layers[layer, OUTPUTS]
+        back_through_activation(
+            net.deltas[layer, : rows * width], net.outputs[layer], layers[layer, ACTIVATION]
+        )
+        delta = layer_view(net.deltas, layers, layer, rows)
+        inputs = obs if source < 0 else layer_view(net.outputs, layers, source, rows)
+        start, fan_in = layers[layer, WEIGHT], layers[layer, INPUTS]
+        product_of_columns(inputs, delta, matrix(net.grads, start, fan_in, width))
+        sum_rows(delta, net.grads[layers[layer, BIAS] :])
+        if source < 0:
+            continue
+        weights = matrix(net.params, start, fan_in, width)
+        source_delta = layer_view(net.deltas, layers, source, rows)
+        if has_delta[source]:  # the trunk under two heads
+            more = np.empty_like(source_delta)
+            product_of_rows(delta, weights, more)
+            add(net.deltas[source], more.ravel())
+        else:
+            product_of_rows(delta, weights, source_delta)
+        has_delta[source] = True
+
+
+@kernel
+def sum_rows(values: Floats, sums: Floats) -> None:
+    for column in range(values.shape[1]):
+        sums[column] = 0
+    for row in range(values.shape[0]):
+        for column in range(values.shape[1]):
+            sums[column] += values[row, column]
+
+
+@kernel
+def add(totals: Floats, values: Floats) -> None:
+    for index in range(len(values)):
+        totals[index] += values[index]
+
+
+@kernel
+def adam_step(net: Mlp, step: int, settings: Array) -> float:
+    """Clip the gradient and take Adam's step number `step`. Returns the norm before clipping.
+
+    `settings` is [learning rate, epsilon, largest norm]. A gradient that is not finite changes
+    nothing, so that the caller can report it with the weights intact.
+    """
+    params, grads, means, squares = net.params, net.grads, net.moments[0], net.moments[1]
+    squared_norm = f32(0)
+    for index in range(len(grads)):
+        squared_norm += grads[index] * grads[index]
+    norm = math.sqrt(squared_norm)
+    if not math.isfinite(norm):
+        return norm
+    clip = f32(min(1.0, settings[2] / (norm + 1e-6)))
+    root_correction = math.sqrt(1 - BETA_2 ** float(step))
+    rate = f32(settings[0] * root_correction / (1 - BETA_1 ** float(step)))
+    epsilon = f32(settings[1] * root_correction)
+    for index in range(len(params)):
+        grad = grads[index] * clip
+        mean = f32(BETA_1) * means[index] + f32(1 - BETA_1) * grad
+        square = f32(BETA_2) * squares[index] + f32(1 - BETA_2) * grad * grad
+        # The moments of a dead unit decay into denormals, which are slow to compute with.
+        mean = f32(0) if abs(mean) < f32(SMALLEST_MEAN) else mean
+        square = f32(0) if square < f32(SMALLEST_SQUARE) else square
+        means[index], squares[index] = mean, square
+        params[index] -= rate * mean / (np.sqrt(square) + epsilon)
+    return norm

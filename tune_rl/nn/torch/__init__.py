@@ -1,0 +1,1 @@
+"""The torch back end. Nothing else in `nn` imports torch."""

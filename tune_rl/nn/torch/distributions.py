@@ -1,0 +1,59 @@
+"""Action distributions in torch, for losses. Each method returns one number a row."""
+
+import torch
+from torch import Tensor
+
+from tune_rl.algorithms.actor_critic.kernels import HALF_LOG_TWO_PI
+from tune_rl.nn.actions import Actions, BoxActions, MultiDiscreteActions
+
+
+class Categorical:
+    """One or more independent choices, whose logits lie side by side."""
+
+    def __init__(self, logits: Tensor, sizes: list[int]) -> None:
+        parts = logits.split(sizes, -1) if len(sizes) > 1 else [logits]
+        self._log_probs = [part.log_softmax(-1) for part in parts]
+        self.log_probs = torch.cat(self._log_probs, -1) if len(sizes) > 1 else self._log_probs[0]
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        if actions.dim() == 1:
+            return self.log_probs.gather(1, actions.unsqueeze(1)).squeeze(1)
+        parts = zip(self._log_probs, actions.split(1, 1), strict=True)
+        return torch.cat([part.gather(1, taken) for part, taken in parts], 1).sum(1)
+
+    def entropy(self) -> Tensor:
+        return -(self.log_probs.exp() * self.log_probs).sum(-1)
+
+    def kl(self, other: "Distribution") -> Tensor:
+        """KL(self, other)."""
+        assert isinstance(other, Categorical)
+        return (self.log_probs.exp() * (self.log_probs - other.log_probs)).sum(-1)
+
+
+class Gaussian:
+    def __init__(self, inputs: Tensor) -> None:
+        self.means, self.log_stds = inputs.chunk(2, -1)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        misses = (actions - self.means) / self.log_stds.exp()
+        return -(0.5 * misses.square() + self.log_stds + HALF_LOG_TWO_PI).sum(-1)
+
+    def entropy(self) -> Tensor:
+        return (self.log_stds + 0.5 + HALF_LOG_TWO_PI).sum(-1)
+
+    def kl(self, other: "Distribution") -> Tensor:
+        """KL(self, other)."""
+        assert isinstance(other, Gaussian)
+        spread = (2 * self.log_stds).exp() + (self.means - other.means).square()
+        ratio = spread / (2 * other.log_stds).exp()
+        return (other.log_stds - self.log_stds + (ratio - 1) / 2).sum(-1)
+
+
+Distribution = Categorical | Gaussian
+
+
+def distribution_for(actions: Actions, inputs: Tensor) -> Distribution:
+    if isinstance(actions, BoxActions):
+        return Gaussian(inputs)
+    sizes = actions.sizes if isinstance(actions, MultiDiscreteActions) else [actions.outputs]
+    return Categorical(inputs, sizes)

@@ -1,0 +1,117 @@
+"""The torch layers that networks are made of."""
+
+import torch
+from torch import Tensor, nn
+
+from tune_rl.errors import ConfigError
+from tune_rl.nn.architecture import Architecture, DenseLayer
+from tune_rl.nn.catalog import find_model
+
+_ACTIVATIONS = {
+    "linear": None,
+    "relu": torch.relu,
+    "tanh": torch.tanh,
+    "elu": nn.functional.elu,
+    "swish": nn.functional.silu,
+}
+
+
+class Dense(nn.Module):
+    """A linear layer and its activation. The weight is [inputs, outputs], as in the kernels."""
+
+    def __init__(self, layer: DenseLayer, seed: int) -> None:
+        super().__init__()
+        weight, bias = layer.initial_weights(seed)
+        self.weight = nn.Parameter(torch.from_numpy(weight))
+        self.bias = nn.Parameter(torch.from_numpy(bias))
+        self.activation = layer.activation
+
+    def linear(self, inputs: Tensor) -> Tensor:
+        return torch.addmm(self.bias, inputs, self.weight)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        activation = _ACTIVATIONS[self.activation]
+        outputs: Tensor = activation(self.linear(inputs)) if activation else self.linear(inputs)
+        return outputs
+
+
+class NoisyDense(Dense):
+    """Factorised Gaussian noise (Fortunato et al. 2018, arXiv:1706.10295), fresh for each row."""
+
+    def __init__(self, layer: DenseLayer, seed: int, scale: float) -> None:
+        super().__init__(layer, seed)
+        self.weight_sigma = nn.Parameter(torch.full_like(self.weight, scale * layer.inputs**-0.5))
+        self.bias_sigma = nn.Parameter(torch.full_like(self.bias, scale * layer.inputs**-0.5))
+        self.noisy = False
+
+    def linear(self, inputs: Tensor) -> Tensor:
+        outputs = super().linear(inputs)
+        if not self.noisy:
+            return outputs
+        # Drawn on the CPU, where the policy seeds the generator.
+        noise = torch.randn(len(inputs), sum(self.weight.shape)).to(inputs.device)
+        noise_in, noise_out = (noise.sign() * noise.abs().sqrt()).split(list(self.weight.shape), 1)
+        spread = torch.addmm(self.bias_sigma, inputs * noise_in, self.weight_sigma)
+        return torch.addcmul(outputs, spread, noise_out)
+
+
+class Convolutions(nn.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        assert architecture.image_shape
+        channels, height, width = architecture.image_shape
+        self.channels_first = architecture.channels_first
+        self.layers = nn.ModuleList()
+        for filters, kernel, stride in architecture.convolutions:
+            kernel = (kernel, kernel) if isinstance(kernel, int) else kernel
+            if kernel[0] > height or kernel[1] > width:
+                raise ConfigError(
+                    f"model.conv_filters: a {kernel[0]} x {kernel[1]} kernel does not fit its "
+                    f"{height} x {width} input."
+                )
+            self.layers.append(nn.Conv2d(channels, filters, kernel, stride))
+            channels = filters
+            height, width = (height - kernel[0]) // stride + 1, (width - kernel[1]) // stride + 1
+        self.outputs = channels * height * width
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.dim() == 3:
+            images = images.unsqueeze(1)
+        elif not self.channels_first:
+            images = images.permute(0, 3, 1, 2)
+        for layer in self.layers:
+            images = torch.relu(layer(images))
+        return images.flatten(1)
+
+
+def build_custom_model(architecture: Architecture) -> tuple[nn.Module, int]:
+    """The user's model, tried on a batch of two, and the width of its output."""
+    model, shape = architecture.model, architecture.observations.model_shape
+    assert model.custom_model
+    model_class = find_model(model.custom_model)
+    where = f"model.custom_model: {model_class.__name__}"
+    if not issubclass(model_class, nn.Module):
+        raise ConfigError(f"{where} is not a torch.nn.Module.")
+    if not model.fcnet_hiddens:
+        raise ConfigError(f"{where} takes its num_outputs from fcnet_hiddens, which is empty.")
+    width = model.fcnet_hiddens[-1]
+    spaces = architecture.observations.model_space, architecture.action_space
+    try:
+        module = model_class(*spaces, width, **model.custom_model_config)
+    except TypeError as error:
+        raise ConfigError(
+            f"{where} must take (observation_space, action_space, num_outputs, "
+            f"**custom_model_config): {error}"
+        ) from error
+    try:
+        with torch.no_grad():
+            output = module.eval()(torch.zeros(2, *shape))
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise ConfigError(f"{where} fails on inputs of shape {(2, *shape)}: {error}") from error
+    got = tuple(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
+    if got != (2, width):
+        raise ConfigError(
+            f"{where} returned {got} for inputs of shape {(2, *shape)}, but must return "
+            f"(batch, num_outputs), here {(2, width)}."
+        )
+    return module, width

@@ -1,0 +1,1 @@
+"""Reads a sweep file into one plan."""

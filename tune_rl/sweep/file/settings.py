@@ -1,0 +1,255 @@
+"""A sweep's settings, checked, from the data of a sweep file."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+
+from tune_rl.algorithms.registry import algorithm_name
+from tune_rl.config.dicts import covers, flatten
+from tune_rl.config.fields import (
+    Count,
+    Fraction,
+    NonNegative,
+    Positive,
+    Real,
+    Section,
+    Size,
+    describe,
+)
+from tune_rl.config.keys import canonical_key
+from tune_rl.config.ranges import KINDS, Range
+from tune_rl.errors import ConfigError, did_you_mean
+from tune_rl.sweep.file.syntax import MAX_DEPTH, too_deep
+
+MAX_TRIALS = 10_000
+
+# The keys inside these are the user's own, so a dot in one is just a character.
+_OPAQUE = ("env_config", "custom_model_config", "policies", "policy_mapping", "tags")
+_SCHEDULER_OPTIONS = {
+    "none": (),
+    "asha": ("grace_timesteps", "reduction_factor"),
+    "pbt": ("interval", "quantile_fraction", "resample_probability"),
+    "pb2": ("interval", "quantile_fraction"),
+}
+
+_Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+_Text = BeforeValidator(lambda value: str(value).strip() if type(value) in (str, int) else value)
+
+
+class SchedulerSettings(Section):
+    type: Annotated[Literal["none", "asha", "pbt", "pb2"], _Word] = "none"
+    grace_timesteps: Size | None = None
+    reduction_factor: Positive | None = None
+    interval: Size | None = None
+    quantile_fraction: Fraction | None = None
+    resample_probability: Fraction | None = None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"type"}, exclude_none=True)
+
+    @property
+    def is_population(self) -> bool:
+        return self.type in ("pbt", "pb2")
+
+    @model_validator(mode="after")
+    def _options_take_effect(self) -> Self:
+        for option in self.options:
+            if option not in _SCHEDULER_OPTIONS[self.type]:
+                raise ValueError(f"{option} has no effect with type {self.type!r}")
+        return self
+
+
+class StopSettings(Section):
+    score: Real | None = None
+    plateau: Size | None = None
+    min_gain: NonNegative = 0.0
+
+
+class SweepSettings(Section):
+    """The keys of a sweep file, which docs/sweeps.md describes."""
+
+    name: Annotated[str, _Text] = ""
+    algorithm: str
+    env: Annotated[str, _Text]
+    imports: list[str] = Field(default=[])
+    timesteps: Size = 100_000
+    trials: Size | None = None
+    seed: Count = 0
+    metric: Annotated[str, _Text] = "score"
+    mode: Annotated[Literal["max", "min"], _Word] = "max"
+    scheduler: SchedulerSettings = SchedulerSettings.model_construct()
+    searcher: Annotated[Literal["random", "optuna"], _Word] = "random"
+    stop: StopSettings = StopSettings.model_construct()
+    time_budget_s: Positive | None = None
+    max_concurrent_trials: Size | None = None
+    max_retries: Count = 2
+    checkpoint_interval: Size | None = None
+    storage: str | None = None
+    tracking: dict[str, Any] = Field(default={})
+    config: dict[str, Any] = Field(default={})
+    space: dict[str, Range] | None = None
+
+    @field_validator("scheduler", mode="before")
+    @classmethod
+    def _from_name(cls, given: Any) -> Any:
+        return {"type": given or "none"} if isinstance(given, str) or given is False else given
+
+    @field_validator("imports", mode="before")
+    @classmethod
+    def _from_one_path(cls, given: Any) -> Any:
+        paths = [given] if isinstance(given, str | Path) else given
+        if not isinstance(paths, list):
+            return given
+        return [str(path) if isinstance(path, Path) else path for path in paths]
+
+    @classmethod
+    def parse(cls, given: Any) -> Self:
+        """Raises ConfigError("dotted.key: cause")."""
+        if not isinstance(given, Mapping):
+            raise ConfigError("must hold keys and values, at least `algorithm` and `env`.")
+        # A key with nothing after it counts as left out.
+        data = {key: value for key, value in _nested(given, "").items() if value is not None}
+        if "algorithm" in data:
+            data["algorithm"] = algorithm_name(data["algorithm"])
+        if "space" in data:
+            _read_space(data)
+        try:
+            settings = cls.model_validate(data)
+        except ValidationError as error:
+            raise ConfigError(describe(error)) from None
+        settings._check()
+        return settings
+
+    @property
+    def ranges(self) -> dict[str, Range]:
+        return self.space or {}
+
+    @property
+    def grid(self) -> dict[str, Range]:
+        return {key: span for key, span in self.ranges.items() if span.kind == "grid"}
+
+    @property
+    def grid_size(self) -> int:
+        return math.prod(len(span.values) for span in self.grid.values())
+
+    @property
+    def total_trials(self) -> int:
+        only_one_sample = self.grid or self.space == {}
+        return (self.trials or (1 if only_one_sample else 16)) * self.grid_size
+
+    def _check(self) -> None:
+        if self.total_trials > MAX_TRIALS:
+            key = "space: the grid makes" if self.grid else "trials: that is"
+            raise ConfigError(f"{key} more than the limit of {MAX_TRIALS:,} trials.")
+        if self.searcher != "random" and self.grid:
+            raise ConfigError(f"space.{next(iter(self.grid))}: a grid needs `searcher: random`.")
+        if self.scheduler.is_population:
+            name = self.scheduler.type
+            if self.searcher != "random":
+                raise ConfigError(f"searcher: {name} does its own search. Leave searcher out.")
+            if self.max_concurrent_trials:
+                raise ConfigError(f"max_concurrent_trials: all of {name}'s trials take turns.")
+            if self.checkpoint_interval:
+                raise ConfigError(f"checkpoint_interval: {name} saves at scheduler.interval.")
+            if self.config.get("config_schedule"):
+                raise ConfigError(f"config.config_schedule: would undo the mutations of {name}.")
+            if self.total_trials < 2:
+                raise ConfigError(f"trials: {name} needs at least two.")
+        if "env" in self.config or "env" in self.ranges:
+            raise ConfigError("env: belongs at the top of the file only.")
+        fixed = [canonical_key(key) for key in flatten(self.config)]
+        for key in self.ranges:
+            if any(covers(key, other) for other in fixed):
+                raise ConfigError(f"space.{key}: is also fixed in config. Keep one of the two.")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data that parses back to equal settings."""
+        data = super().to_dict()
+        if self.space is not None:
+            data["space"] = {key: {s.kind: list(s.values)} for key, s in self.space.items()}
+        return data
+
+
+@contextmanager
+def errors_in(path: Path | None) -> Iterator[None]:
+    """Puts the name of the file, if there is one, before a ConfigError's message."""
+    try:
+        yield
+    except ConfigError as error:
+        if path is None:
+            raise
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def _nested(mapping: Mapping[Any, Any], prefix: str) -> dict[str, Any]:
+    """`mapping` with dotted keys as nested ones. One key given both ways is a duplicate."""
+    nested: dict[str, Any] = {}
+    for key, value in mapping.items():
+        names = str(key).split(".")
+        if prefix.count(".") + len(names) > MAX_DEPTH:
+            raise too_deep()
+        if isinstance(value, Mapping) and names[-1] not in _OPAQUE:
+            value = _nested(value, f"{prefix}{key}.")
+        for name in reversed(names):
+            value = {name: value}
+        nested = _joined(nested, value, prefix)
+    return nested
+
+
+def _joined(first: dict[str, Any], second: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    joined = dict(first)
+    for name, value in second.items():
+        if name in first and not (isinstance(first[name], dict) and isinstance(value, dict)):
+            raise ConfigError(f"{prefix}{name}: duplicate key.")
+        joined[name] = _joined(first[name], value, f"{prefix}{name}.") if name in first else value
+    return joined
+
+
+def _read_space(data: dict[str, Any]) -> None:
+    """Turns `space` into ranges by dotted key, and moves its fixed values to `config`."""
+    for section in ("space", "config"):
+        if not isinstance(data.get(section, {}), dict):
+            raise ConfigError(f"{section}: must hold keys and values, not {data[section]!r}.")
+    ranges: dict[str, Range] = {}
+    for spelt, value in _space_entries(data["space"], ""):
+        key = canonical_key(spelt)
+        if key in ranges:
+            raise ConfigError(f"space.{spelt}: duplicate key: it is another name for {key}.")
+        if isinstance(value, Range):
+            ranges[key] = value
+        else:
+            data["config"] = _joined(data.get("config", {}), _nested({key: value}, ""), "config.")
+    data["space"] = dict(sorted(ranges.items()))
+
+
+def _space_entries(space: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in space.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, list | tuple):
+            hint = did_you_mean(name, KINDS) if prefix else ""
+            raise ConfigError(
+                f"space.{key}: a list needs a kind of range, like {{choice: {list(value)}}}. "
+                f"The kinds are {', '.join(KINDS)}.{hint}"
+            )
+        if value is None or value == {}:
+            raise ConfigError(f"space.{key}: has no range.")
+        if not isinstance(value, dict):
+            yield key, value
+            continue
+        kinds = [kind for kind in value if _kind(kind) in KINDS]
+        if not kinds:
+            yield from _space_entries(value, f"{key}.")
+        elif len(value) > 1:
+            raise ConfigError(f"space.{key}: takes one kind of range, not {list(value)}.")
+        else:
+            yield key, Range.parse(f"space.{key}", _kind(kinds[0]), value[kinds[0]])
+
+
+def _kind(name: Any) -> str:
+    plain = str(name).lower().replace("_", "").replace("-", "")
+    return "grid" if plain == "gridsearch" else plain

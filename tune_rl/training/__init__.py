@@ -1,0 +1,1 @@
+"""The Trainable, and the runs that it holds."""

@@ -1,0 +1,120 @@
+"""One seed of a trial: its workers, its optimizer, its evaluation and its results."""
+
+from typing import Any
+
+from tune_rl.algorithms.q_learning.policy import QPolicy
+from tune_rl.batch import LEARNER_INFO, LEARNER_STATS_KEY
+from tune_rl.optimizers.optimizer import PolicyOptimizer, Timer
+from tune_rl.sampling.episodes import FinishedEpisode, mean, summarize
+from tune_rl.sampling.evaluation import Evaluator, evaluation_result, score_of
+from tune_rl.sampling.run_spec import RunSpec
+from tune_rl.workers.resources import Placement
+from tune_rl.workers.worker_set import WorkerSet
+
+SMOOTHING_EPISODES = 100
+
+
+class Run:
+    def __init__(
+        self,
+        run_spec: RunSpec,
+        optimizer_class: type[PolicyOptimizer[Any]],
+        seed: int,
+        placement: Placement,
+    ) -> None:
+        config = run_spec.config
+        device = "cuda" if config.num_gpus and not config.num_learner_actors else "cpu"
+        self.workers = WorkerSet(
+            run_spec, seed, placement.take("worker", config.num_workers), device
+        )
+        self.optimizer = optimizer_class(self.workers, config, placement)
+        self.recent_episodes: list[FinishedEpisode] = []
+        self.evaluation_episodes: list[FinishedEpisode] = []
+        self._evaluator: Evaluator | None = None
+        self._evaluations_at_this_step = 0
+
+    def start(self) -> None:
+        self.workers.start()
+        self.optimizer.start()
+        self.workers.group.wait_until_started()
+
+    def evaluate(self) -> list[FinishedEpisode]:
+        """Fresh episodes. Their seeds follow from the step, so a call changes no later score."""
+        config, workers = self.optimizer.config, self.workers
+        if not self._evaluator:
+            creator = workers.run_spec.env_creator
+            self._evaluator = Evaluator(config, creator, workers.local.policies)
+        self._evaluations_at_this_step += 1
+        key = (workers.seed, self.optimizer.num_steps_sampled, self._evaluations_at_this_step)
+        return self._evaluator.play(config.evaluation_duration, *key)
+
+    def train(self, evaluate: bool) -> dict[str, Any]:
+        optimizer, evaluating = self.optimizer, Timer()
+        config = optimizer.config
+        optimizer.run_iteration()
+        self._evaluations_at_this_step = 0
+        if evaluate:
+            with evaluating:
+                self.evaluation_episodes = self.evaluate()
+        new, optimizer.new_episodes = optimizer.new_episodes, []
+        self.recent_episodes = [*self.recent_episodes, *new][-max(len(new), SMOOTHING_EPISODES) :]
+
+        training = summarize(self.recent_episodes, config.multiagent.specs)
+        evaluation = evaluation_result(self.evaluation_episodes, config)
+        timers = {**optimizer.timers, "evaluate": evaluating}
+        return {
+            "score": score_of(evaluation if config.evaluation_interval else training, config),
+            "timesteps_total": optimizer.num_steps_sampled,
+            "agent_timesteps_total": optimizer.num_agent_steps_sampled,
+            "episodes_total": optimizer.num_episodes,
+            "episodes_this_iter": len(new),
+            **training,
+            "evaluation": evaluation,
+            "num_healthy_workers": self.workers.group.num_healthy,
+            "timers": {f"{name}_time_s": timer.seconds for name, timer in timers.items()},
+            "sampler_perf": {"mean_step_ms": 1000 * optimizer.worker_seconds_per_step},
+            "info": self._info(),
+        }
+
+    def _info(self) -> dict[str, Any]:
+        policies = self.optimizer.policies
+        backends = {policy.learner.backend for policy in policies.values()}
+        groups = self._env_groups()
+        explorers = [policy for policy in policies.values() if isinstance(policy, QPolicy)]
+        epsilons = explorers[0].epsilons.tolist() if explorers else []
+        returns: dict[str, list[float]] = {name: [] for name in groups}
+        names = [name for name, envs in groups.items() for _ in envs]
+        for episode in self.recent_episodes:
+            if episode.env_index < len(names):  # a checkpoint may come from more workers
+                returns[names[episode.env_index]].append(episode.total_reward)
+        return {
+            "backend": "+".join(sorted(backends)),
+            **self.optimizer.stats(),
+            "epsilon_per_worker": {
+                name: mean(epsilons[envs.start : envs.stop])
+                for name, envs in groups.items()
+                if epsilons
+            },
+            "return_per_worker": {name: mean(values) for name, values in returns.items()},
+            LEARNER_INFO: {
+                key: {LEARNER_STATS_KEY: policies[key].take_stats()} for key in policies
+            },
+        }
+
+    def _env_groups(self) -> dict[str, range]:
+        """The sampling environments of each worker; with no workers, each one alone."""
+        workers, size = self.optimizer.config.num_workers, self.optimizer.config.num_envs_per_worker
+        if not workers:
+            return {f"env_{index}": range(index, index + 1) for index in range(size)}
+        return {f"worker_{i + 1}": range(i * size, (i + 1) * size) for i in range(workers)}
+
+    def forget_evaluations(self) -> None:
+        self._evaluations_at_this_step = 0
+
+    def stop(self) -> None:
+        try:
+            self.optimizer.stop()
+        finally:
+            self.workers.stop()
+        if self._evaluator:
+            self._evaluator.close()

@@ -1,0 +1,115 @@
+"""A trainer's runs into a checkpoint folder, and back."""
+
+from pathlib import Path
+from typing import Any
+
+import tune_rl
+from tune_rl.checkpoint.format import Arrays, Manifest, load_manifest, read_arrays, write_files
+from tune_rl.checkpoint.loading import describe_policy
+from tune_rl.config.dicts import flatten, to_json
+from tune_rl.errors import CheckpointError
+from tune_rl.sampling.episodes import FinishedEpisode
+from tune_rl.training.run import SMOOTHING_EPISODES, Run
+
+
+def save_runs(folder: Path, runs: list[Run], counters: dict[str, Any]) -> None:
+    files: dict[str, Arrays] = {}
+
+    def add_files(prefix: str, by_policy: dict[str, Arrays]) -> dict[str, str]:
+        # Files are numbered because a policy id may hold any character.
+        names = {key: f"{prefix}{number}.safetensors" for number, key in enumerate(by_policy)}
+        files.update({names[key]: arrays for key, arrays in by_policy.items()})
+        return names
+
+    entries = []
+    for index, run in enumerate(runs):
+        states = {key: policy.get_state() for key, policy in run.workers.local.policies.items()}
+        entries.append(
+            {
+                "seed": run.workers.seed,
+                "policies": add_files(f"run{index}-policy", states),
+                "replay": add_files(f"run{index}-replay", run.optimizer.replay_to_save()),
+                "counters": run.optimizer.get_counters(),
+                "recent_episodes": run.recent_episodes[-SMOOTHING_EPISODES:],
+                "evaluation_episodes": run.evaluation_episodes,
+            }
+        )
+    workers = runs[0].workers
+    manifest = {
+        "tune_rl_version": tune_rl.__version__,
+        "algorithm": workers.local.config.algorithm,
+        "config": workers.local.config.to_dict(),
+        "counters": counters,
+        "policies": {key: describe_policy(each) for key, each in workers.local.policies.items()},
+        "trained_policies": workers.run_spec.trained,
+        "agents": workers.run_spec.agents,
+        "runs": entries,
+    }
+    write_files(folder, to_json(manifest), files)
+
+
+def restore_runs(folder: Path, runs: list[Run]) -> dict[str, Any]:
+    """Returns the trainer's counters. Everything is read and checked before anything changes."""
+    manifest = load_manifest(folder)
+    _check_fit(folder, manifest, runs)
+    loaded = []
+    for run, entry in zip(runs, manifest["runs"], strict=False):
+        policies = run.workers.local.policies
+        states = {key: read_arrays(folder, manifest, entry["policies"][key]) for key in policies}
+        for key, policy in policies.items():
+            _check_shapes(f"Policy {key!r} in {folder}", states[key], policy.get_state())
+        wanted = {} if run.optimizer.config.in_evaluation else entry["replay"]
+        replay = {key: read_arrays(folder, manifest, name) for key, name in wanted.items()}
+        loaded.append((run, entry, states, replay))
+
+    for run, entry, states, replay in loaded:
+        for key, policy in run.workers.local.policies.items():
+            policy.set_state(states[key])
+        run.optimizer.restore(entry["counters"], replay)
+        run.recent_episodes = _episodes(entry["recent_episodes"], states)
+        run.evaluation_episodes = _episodes(entry["evaluation_episodes"], states)
+        run.forget_evaluations()
+    counters: dict[str, Any] = manifest["counters"]
+    return counters
+
+
+def _episodes(saved: list[Any], policy_ids: dict[str, Any]) -> list[FinishedEpisode]:
+    episodes = [FinishedEpisode(*fields) for fields in saved]
+    return [
+        each._replace(agent_returns=[pair for pair in each.agent_returns if pair[0] in policy_ids])
+        for each in episodes
+    ]
+
+
+def _check_fit(folder: Path, manifest: Manifest, runs: list[Run]) -> None:
+    if len(manifest["runs"]) < len(runs):
+        raise CheckpointError(
+            f"{folder} holds {len(manifest['runs'])} seeds, but num_seeds is {len(runs)}."
+        )
+    for policy_id, policy in runs[0].workers.local.policies.items():
+        if policy_id not in manifest["policies"]:
+            saved_ids = list(manifest["policies"])
+            raise CheckpointError(f"{folder} has no policy {policy_id!r}, only {saved_ids}.")
+        saved, own = flatten(manifest["policies"][policy_id]), flatten(describe_policy(policy))
+        # These change what the weights mean without changing their shapes.
+        for key in (
+            "kind",
+            "architecture.model.fcnet_activation",
+            "architecture.observation_filter",
+        ):
+            if saved.get(key) != own.get(key):
+                raise CheckpointError(
+                    f"Policy {policy_id!r} in {folder} ({manifest['algorithm']}) has "
+                    f"{key.removeprefix('architecture.')} {saved.get(key)!r}, but this trainer's "
+                    f"is {own.get(key)!r}."
+                )
+
+
+def _check_shapes(what: str, saved: Arrays, own: Arrays) -> None:
+    weights = [name for name in saved if name.startswith("weights/")]
+    for name in (*own, *weights):
+        shapes = [each[name].shape if name in each else "absent" for each in (saved, own)]
+        if shapes[0] != shapes[1]:
+            raise CheckpointError(
+                f"{what} does not fit this trainer: {name} is {shapes[0]} there, {shapes[1]} here."
+            )

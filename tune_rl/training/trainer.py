@@ -1,0 +1,260 @@
+"""The Trainable: a thin adapter between Tune and a list of runs, one for each seed."""
+
+import contextlib
+import functools
+import math
+import os
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import ray
+from ray import tune
+
+from tune_rl._ray.trainable import TuneTrainable
+from tune_rl.analysis.statistics import interquartile_mean
+from tune_rl.batch import DEFAULT_POLICY_ID
+from tune_rl.checkpoint.folders import next_checkpoint_path, opened, written_atomically
+from tune_rl.config.base import AlgorithmConfig
+from tune_rl.config.dicts import merge
+from tune_rl.errors import ConfigError
+from tune_rl.optimizers.optimizer import PolicyOptimizer
+from tune_rl.policies.policy import Policy, Weights
+from tune_rl.sampling.evaluation import evaluation_result
+from tune_rl.sampling.run_spec import RunSpec
+from tune_rl.training import machine
+from tune_rl.training.run import Run
+from tune_rl.training.saving import restore_runs, save_runs
+from tune_rl.workers import registrations, resources
+from tune_rl.workers.cluster import ensure_ray
+from tune_rl.workers.worker_set import WorkerSet
+
+
+class SavedCheckpoint(str):
+    """A checkpoint's path, which also has Tune's `checkpoint` attribute."""
+
+    @property
+    def checkpoint(self) -> tune.Checkpoint:
+        return tune.Checkpoint(str(self))
+
+
+class Trainer(TuneTrainable):
+    """An algorithm. A subclass names its config class, its policy and its optimizer."""
+
+    config_class: ClassVar[type[AlgorithmConfig]]
+    policy_class: ClassVar[type[Policy]]
+    optimizer_class: ClassVar[type[PolicyOptimizer[Any]]]
+
+    def __init__(
+        self, config: Mapping[str, Any] | None = None, env: Any = None, *, storage: Any = None
+    ) -> None:
+        self.runs: list[Run] = []
+        if not isinstance(config, Mapping | None):
+            raise ConfigError(f"A config is a dict, got {config!r}.")
+        super().__init__({**(config or {}), **({} if env is None else {"env": env})}, storage)
+
+    def __init_subclass__(cls) -> None:
+        """`tune.with_resources` replaces the one hook that runs on the driver. It must publish."""
+        if own := vars(cls).get("default_resource_request"):
+
+            @functools.wraps(own.__func__)
+            def publishing(trainer: type["Trainer"], config: dict[str, Any]) -> Any:
+                Trainer.default_resource_request.__func__(trainer, config)  # type: ignore[attr-defined]
+                return own.__get__(None, trainer)(config)
+
+            cls.default_resource_request = classmethod(publishing)  # type: ignore[assignment]
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        bundles = [{"CPU": 1.0}]
+        # An error here would end the whole sweep. `setup` raises it again, for this trial alone.
+        with contextlib.suppress(ConfigError):
+            settings = cls.config_class.parse(config, warn=False)
+            if ray.is_initialized():
+                registrations.publish(settings)
+                bundles = resources.request_for(settings)
+            else:
+                bundles = cls.resource_bundles(settings, os.cpu_count() or 1)
+        return tune.PlacementGroupFactory(bundles)
+
+    @classmethod
+    def resource_bundles(
+        cls, config: AlgorithmConfig, cluster_cpus: float
+    ) -> list[resources.Bundle]:
+        return resources.resource_bundles(config, cluster_cpus)
+
+    @classmethod
+    def check(cls, config: Mapping[str, Any]) -> AlgorithmConfig:
+        """Raise the `ConfigError` that training would, without starting Ray."""
+        settings = cls.config_class.parse(config)
+        run_spec = RunSpec.of(settings, registrations.env_creator(settings), cls.policy_class)
+        run_spec.build_policies(seed=0)
+        machine.check_replay_fits(run_spec)
+        return settings
+
+    def setup(self, config: dict[str, Any]) -> None:
+        settings = self._settings = self.config_class.parse(config)
+        self.config = merge(config, settings.to_dict())
+        find_env = registrations.fetch if self.under_tune else registrations.env_creator
+        run_spec = RunSpec.of(settings, find_env(settings), self.policy_class)
+        if settings.num_workers or settings.num_learner_actors:
+            run_spec.build_policies(seed=0)  # a bad model fails before Ray takes seconds to start
+            ensure_ray()
+        if self.under_tune:
+            resources.request_for(settings)
+        machine.check_local_gpu(settings)
+        machine.check_replay_fits(run_spec)
+
+        self._score_area = self._scored_steps = 0.0
+        self._scheduled_entries = 0
+        seed = secrets.randbits(31) if settings.seed is None else settings.seed
+        placement = resources.Placement(settings)
+        try:
+            with machine.limited_threads(settings.num_cpus_for_driver):
+                for index in range(settings.num_seeds):
+                    self.runs.append(Run(run_spec, self.optimizer_class, seed + index, placement))
+                    self.runs[-1].start()
+            self._follow_config_schedule()
+        except BaseException:
+            self.cleanup()
+            raise
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        """Start over, since Tune does not say whether this is a mutation or another trial."""
+        self.cleanup()
+        self.setup(new_config)
+        return True
+
+    def cleanup(self) -> None:
+        runs, self.runs = self.runs, []
+        with contextlib.ExitStack() as stack:
+            for run in runs:
+                stack.callback(run.stop)
+
+    def _follow_config_schedule(self) -> None:
+        steps = self.optimizer.num_steps_sampled
+        due = sum(start <= steps for start, _ in self._settings.config_schedule)
+        if due != self._scheduled_entries:
+            self._scheduled_entries = due
+            for run in self.runs:
+                run.optimizer.configure(self._settings.at_step(steps))
+
+    def step(self) -> dict[str, Any]:
+        settings = self._settings
+        if settings.in_evaluation:
+            raise ConfigError("in_evaluation: this trainer only acts. Turn it off to train.")
+        self._follow_config_schedule()
+        steps_before, interval = self.optimizer.num_steps_sampled, settings.evaluation_interval
+        # The first iteration is always evaluated: schedulers cannot rank a trial with no score.
+        due = interval is not None and (
+            (self.iteration + 1) % interval == 0 or not self.runs[0].evaluation_episodes
+        )
+        with machine.limited_threads(settings.num_cpus_for_driver):
+            results = [run.train(evaluate=due) for run in self.runs]
+
+        result = _over_seeds(results)
+        result["evaluation"] = _over_seeds([each["evaluation"] for each in results])
+        scores = [each["score"] for each in results]
+        if not math.isnan(result["score"]):
+            steps = result["timesteps_total"] - steps_before
+            self._score_area += result["score"] * steps
+            self._scored_steps += steps
+        return {
+            **result,
+            "score_auc": self._score_area / self._scored_steps if self._scored_steps else math.nan,
+            "score_spread": float(np.std(scores, ddof=1)) if len(scores) > 1 else math.nan,
+            "score_per_seed": {f"seed_{index}": score for index, score in enumerate(scores)},
+            "perf": machine.load(),
+        }
+
+    def evaluate(self) -> dict[str, Any]:
+        """Run `evaluation_duration` fresh episodes now. Training is not affected."""
+        with machine.limited_threads(self._settings.num_cpus_for_driver):
+            config = self.optimizer.config
+            result = _over_seeds([evaluation_result(run.evaluate(), config) for run in self.runs])
+        return {**result, "evaluation": result}
+
+    def save(self, checkpoint_dir: str | os.PathLike[str] | None = None) -> Any:
+        """Add a numbered checkpoint under `checkpoint_dir`, and return its path."""
+        if self.under_tune and checkpoint_dir is None:
+            return super().save()
+        path = next_checkpoint_path(Path(checkpoint_dir or self.logdir).expanduser().absolute())
+        with written_atomically(path) as draft:
+            self.save_checkpoint(str(draft))
+        return SavedCheckpoint(path)
+
+    def save_checkpoint(self, checkpoint_dir: str) -> None:
+        counters = {
+            "timesteps_total": self.optimizer.num_steps_sampled,
+            "score_area": self._score_area,
+            "scored_steps": self._scored_steps,
+            **self.tune_counters,
+        }
+        save_runs(Path(checkpoint_dir), self.runs, counters)
+
+    def restore(self, checkpoint_path: Any) -> None:
+        """Bring back state, never hyperparameters, from a checkpoint or the newest in a folder."""
+        # Tune's own `restore` would unpickle a file of a certain name, if the folder had one.
+        self.load_checkpoint(checkpoint_path)
+
+    def load_checkpoint(self, checkpoint: Any) -> None:
+        self._first_run()
+        with opened(checkpoint) as folder:
+            counters = restore_runs(folder, self.runs)
+        self._score_area, self._scored_steps = counters["score_area"], counters["scored_steps"]
+        self.tune_counters = counters
+        self._follow_config_schedule()
+
+    def _first_run(self) -> Run:
+        if not self.runs:
+            raise RuntimeError("This trainer has been stopped.")
+        return self.runs[0]
+
+    @property
+    def workers(self) -> WorkerSet:
+        return self._first_run().workers
+
+    @property
+    def optimizer(self) -> PolicyOptimizer[Any]:
+        return self._first_run().optimizer
+
+    def get_policy(self, policy_id: str = DEFAULT_POLICY_ID) -> Policy:
+        return self.workers.local.get_policy(policy_id)
+
+    def get_weights(self, policies: list[str] | None = None) -> dict[str, Weights]:
+        return self.workers.local.get_weights(policies)
+
+    def set_weights(self, weights: dict[str, Weights]) -> None:
+        self.workers.local.set_weights(weights)
+        self.workers.sync_weights()
+
+    def compute_single_action(
+        self,
+        obs: Any,
+        state: Any = None,
+        *,
+        explore: bool = False,
+        policy_id: str = DEFAULT_POLICY_ID,
+        full_fetch: bool = False,
+    ) -> Any:
+        """An action; with `state` or `full_fetch`, `(action, state, info)`."""
+        policy = self.get_policy(policy_id)
+        return policy.compute_single_action(obs, state, explore=explore, full_fetch=full_fetch)
+
+    compute_action = compute_single_action
+
+
+def _over_seeds(results: list[dict[str, Any]]) -> dict[str, Any]:
+    """The first run's result, with returns as interquartile means over all runs."""
+    first = results[0]
+    merged = {
+        key: interquartile_mean([result[key] for result in results])
+        for key in ("score", "episode_reward_mean", "episode_len_mean")
+    }
+    by_policy = {
+        key: interquartile_mean([result["policy_reward_mean"][key] for result in results])
+        for key in first["policy_reward_mean"]
+    }
+    return {**first, **merged, "policy_reward_mean": by_policy}
