@@ -221,3 +221,33 @@ def test_a_follower_holds_only_what_ranks_even_when_the_metric_changes(tmp_path)
     Driver(tmp_path, metric="loss")
     follower.refresh()
     assert follower.sweep.trials["a"].last("loss") == 0.5
+
+
+def test_a_recommendation_stands_until_a_trial_starts(tmp_path):
+    driver = Driver(tmp_path)
+    driver.run("a", 1)
+    assert read_journal(tmp_path).recommendation is None
+    driver.journal.recommend({"trial": "a", "interval": (0, 1)})
+    driver.journal.recommend({"trial": "a", "interval": (0, 2)})
+    driver.close()
+    driver = Driver(tmp_path)
+    assert read_journal(tmp_path).recommendation == {"trial": "a", "interval": [0, 2]}
+    driver.start("b")
+    assert read_journal(tmp_path).recommendation is None
+
+
+@pytest.mark.parametrize("keep_metrics", [True, False])
+def test_steps_spent_count_what_a_restart_went_back_on(tmp_path, keep_metrics):
+    driver, _ = exploited(tmp_path)
+    costs = {"env_steps_this_iter": 230, "evaluation_steps_this_iter": 30}
+    driver.start("a")
+    driver.train("a", 1, **costs)
+    saved = driver.save("a")
+    driver.train("a", 2, **costs)
+    driver.start("a", origin=saved)
+    driver.train("a", 2, **costs)
+    reader = JournalReader(tmp_path, keep_metrics)
+    reader.refresh()
+    spent = {t.id: (t.steps_spent, t.evaluation_steps) for t in reader.sweep.trials.values()}
+    assert spent == {"strong": (200, 0), "weak": (400, 0), "a": (690, 90)}
+    assert reader.sweep.steps_spent == 1290

@@ -90,6 +90,9 @@ class Trial:
     error: str | None = None  # the traceback, if it failed
     retries: int = 0
     end_time: float | None = None
+    # What it cost: all environment steps, those that a restart went back on too.
+    steps_spent: int = 0
+    evaluation_steps: int = 0
     # Oldest first. Results that a restart went back on are gone; those before an exploit stay.
     results: list[Result] = field(default_factory=list, repr=False)
     # Every checkpoint ever saved and not overwritten, by location. See `checkpoints`.
@@ -184,3 +187,9 @@ class Sweep:
     last_time: float = 0.0  # of the newest line in the journal
     running: bool = False
     trials: dict[str, Trial] = field(default_factory=dict, repr=False)
+    # The search's latest advice, unless a trial has started since.
+    recommendation: dict[str, Any] | None = field(default=None, repr=False)
+
+    @property
+    def steps_spent(self) -> int:
+        return sum(trial.steps_spent for trial in self.trials.values())

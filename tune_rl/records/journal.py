@@ -2,6 +2,7 @@
 
 Every line has `event` and `time`. The first is `sweep`; each driver process then writes `open`,
 the trials' `start`, `result`, `checkpoint`, `retry` and `end`, and `close` unless it is killed.
+A search that recommends a config says so in a `recommendation`.
 """
 
 import json
@@ -93,6 +94,10 @@ class JournalWriter:
 
     def end(self, trial: str, status: str, reason: str, error: str | None = None) -> None:
         self._write("end", trial=trial, status=status, reason=redact(reason), error=redact(error))
+
+    def recommend(self, recommendation: Mapping[str, Any]) -> None:
+        """What the search advises. It stands until a trial starts again."""
+        self._write("recommendation", recommendation=plain(recommendation))
 
     def close(self) -> None:
         """The driver stops. Trials that have not ended count as interrupted."""

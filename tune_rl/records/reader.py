@@ -116,6 +116,7 @@ class JournalReader:
                 changed = self._stop_driver("the sweep was interrupted")
             case "start":
                 self._start(event)
+                sweep.recommendation = None
             case "result":
                 self._result(sweep.trials[event["trial"]], event)
             case "checkpoint":
@@ -123,6 +124,8 @@ class JournalReader:
             case "retry":
                 sweep.trials[event["trial"]].retries += 1
                 self._positions[event["trial"]].broken = True
+            case "recommendation":
+                sweep.recommendation = event["recommendation"]
             case "end":
                 trial = sweep.trials[event["trial"]]
                 trial.status, trial.stop_reason = event["status"], event["reason"]
@@ -196,21 +199,22 @@ class JournalReader:
 
     def _result(self, trial: Trial, event: Event) -> None:
         position, metrics = self._positions[trial.id], event["metrics"]
-        timesteps = _timesteps(metrics, default=trial.timesteps + 1)
+        iteration = _count(metrics, "training_iteration", default=trial.timesteps + 1)
+        timesteps = _count(metrics, "timesteps_total", default=iteration)
         while position.unplaced and trial.results and trial.timesteps >= timesteps:
             trial.results.pop()
         previous = trial.results[-1] if trial.results else None
-        env_steps = timesteps
-        if previous:
-            parent = trial.next_exploit.source if trial.next_exploit else previous
-            env_steps = previous.env_steps + max(0, timesteps - parent.timesteps)
+        parent = trial.next_exploit.source if trial.next_exploit else previous
+        advance = max(0, timesteps - (parent.timesteps if parent else 0))
+        trial.steps_spent += _count(metrics, "env_steps_this_iter", default=advance)
+        trial.evaluation_steps += _count(metrics, "evaluation_steps_this_iter", default=0)
         result = Result(
             trial_id=trial.id,
             time=event["time"],
             metrics=self._kept(metrics),
             config=trial.config,
             timesteps=timesteps,
-            env_steps=env_steps,
+            env_steps=previous.env_steps + advance if previous else timesteps,
             offset=self._offset,
             previous=previous,
             exploit=trial.next_exploit,
@@ -252,12 +256,9 @@ def _undo_repeated_exploit(trial: Trial, source: Result) -> None:
             return
 
 
-def _timesteps(metrics: dict[str, Scalar], default: int) -> int:
-    for key in ("timesteps_total", "training_iteration"):
-        value = metrics.get(key)
-        if isinstance(value, int | float) and math.isfinite(value):
-            return int(value)
-    return default
+def _count(metrics: dict[str, Scalar], key: str, default: int) -> int:
+    value = metrics.get(key)
+    return int(value) if isinstance(value, int | float) and math.isfinite(value) else default
 
 
 def _is_alive(driver: Event, last_heard: float) -> bool:
