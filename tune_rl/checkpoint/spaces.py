@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from tune_rl.envs.spaces import Space
 from tune_rl.errors import ConfigError
 from tune_rl.nn.compiled.jit import Array
+from tune_rl.nn.observations import Space
 
 
 def space_to_json(space: Space) -> dict[str, Any]:

@@ -7,11 +7,11 @@ import numpy as np
 from gymnasium import spaces
 
 from tune_rl.algorithms.actor_critic.kernels import HALF_LOG_TWO_PI
-from tune_rl.envs.spaces import Space
 from tune_rl.errors import ConfigError
 from tune_rl.nn.compiled.acting import sample_categorical, sample_gaussian, scale_and_clip
 from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.compiled.random import Rng
+from tune_rl.nn.observations import Space
 
 
 class Actions(ABC):

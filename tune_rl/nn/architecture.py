@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tune_rl.config.sections import ModelConfig
-from tune_rl.envs.spaces import ObservationEncoder, Space
 from tune_rl.errors import ConfigError
 from tune_rl.nn.compiled.jit import Floats
+from tune_rl.nn.observations import ObservationEncoder, Space
 
 Convolution = tuple[int, int | tuple[int, int], int]  # channels, kernel, stride
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from tune_rl.batch import Batch
 from tune_rl.config.base import AlgorithmConfig
-from tune_rl.envs.spaces import Space
 from tune_rl.errors import ConfigError, DivergenceError
 from tune_rl.nn.architecture import Architecture
-from tune_rl.nn.compiled.jit import Integers
+from tune_rl.nn.compiled.jit import Floats, Integers
 from tune_rl.nn.compiled.random import new_rng
+from tune_rl.nn.observations import Space
 from tune_rl.policies.compiled import why_not_compiled
 from tune_rl.policies.filters import ObservationFilter, RewardFilter
 from tune_rl.policies.learner import Learner, Stats
@@ -55,6 +55,7 @@ class LearningPolicy(Policy):
         if obstacle and config.backend == "compiled":
             raise ConfigError(f"backend: 'compiled' cannot run this, because {obstacle}.")
         self.learner = self._learner(not obstacle and config.backend != "torch", seed)
+        self.backend = self.learner.backend
         self._stat_sums: defaultdict[str, float] = defaultdict(float)
         self._stat_count = 0
         self.set_timestep(0)
@@ -99,6 +100,20 @@ class LearningPolicy(Policy):
     def learn_on_batch(self, batch: Batch) -> Stats:
         """Train on postprocessed rows, and return this call's statistics."""
         raise NotImplementedError
+
+    def td_errors(self, batch: Batch) -> Floats:
+        """On a worker: the errors of postprocessed rows, which give their first priorities."""
+        raise NotImplementedError
+
+    def priorities(self, td_errors: Floats) -> Floats:
+        raise NotImplementedError
+
+    def update_targets(self) -> None:
+        self.learner.update_target()
+
+    @property
+    def num_updates(self) -> int:
+        return self.learner.steps
 
     def checked(self, batch: dict[str, Any]) -> Batch:
         """A batch from user code, in the dtypes and shapes that kernels rely on."""

@@ -5,11 +5,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from tune_rl.config.base import AlgorithmConfig
-from tune_rl.envs.spaces import ObservationEncoder, Space
 from tune_rl.errors import ConfigError
 from tune_rl.nn.actions import actions_for
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.random import Rng, new_rng
+from tune_rl.nn.observations import ObservationEncoder, Space
 from tune_rl.policies.filters import Filter, ObservationFilter, RewardFilter
 
 Weights = dict[str, Array]
@@ -28,6 +28,7 @@ class Policy:
 
     kind: ClassVar[str | None] = None  # names a built-in in checkpoints
     state_size = 0
+    epsilons: Array = np.zeros(0)  # of each sampling environment, if the policy explores by them
 
     def __init__(
         self,

@@ -122,6 +122,9 @@ class QPolicy(LearningPolicy):
         super().forget_unfinished_episodes()
         self._unfinished = None
 
+    def td_errors(self, batch: Batch) -> Floats:
+        return self.learner.td_errors(batch)
+
     def priorities(self, td_errors: Floats) -> Floats:
         result: Floats = np.abs(td_errors) + np.float32(self.config.prioritized_replay_eps)
         return result
