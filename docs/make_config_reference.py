@@ -6,7 +6,7 @@ from pathlib import Path
 from tune_rl.algorithms import registry
 from tune_rl.algorithms.registry import ALGORITHMS
 from tune_rl.config.fields import ScheduleShape, Section
-from tune_rl.config.keys import ALIASES, INERT, PER_POLICY, is_mutable
+from tune_rl.config.keys import ALIASES, INERT
 
 PAGE = Path(__file__).with_name("config.md")
 INTRODUCTION = """\
@@ -63,7 +63,8 @@ def render():
             own = {name: value for name, value in by_algorithm.items() if name in group}
             everyone_has_it = len(by_algorithm) == len(ALGORITHMS)
             if own and everyone_has_it == (len(group) == len(ALGORITHMS)):
-                marks = "M" * is_mutable(key) + "P" * (key.split(".")[0] in PER_POLICY)
+                config = registry.config_class(next(iter(own)))
+                marks = "M" * config.is_mutable(key) + "P" * config.is_per_policy(key)
                 default = defaults_text(own, group)
                 lines.append(f"| `{key}` | {default} | {meanings[key]} | {marks} |")
     lines += ["", "## A schedule as a dict", "", "| Key | Default | Meaning |", "|---|---|---|"]

@@ -3,17 +3,12 @@
 Names load on first use, so that loading a policy or reading a sweep never imports Ray.
 """
 
+from tune_rl.algorithms.registry import ALGORITHMS as _ALGORITHMS
 from tune_rl.lazy import lazy_exports
 
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "algorithms.a2c": ["A2CTrainer", "A2C_DEFAULT_CONFIG"],
-    "algorithms.apex": ["ApexTrainer", "APEX_DEFAULT_CONFIG"],
-    "algorithms.dqn": ["DQNTrainer", "DQN_DEFAULT_CONFIG"],
-    "algorithms.impala": ["ImpalaTrainer", "IMPALA_DEFAULT_CONFIG"],
-    "algorithms.ppo": ["PPOTrainer", "PPO_DEFAULT_CONFIG"],
-    "algorithms.rainbow": ["RainbowTrainer", "RAINBOW_DEFAULT_CONFIG"],
     "algorithms.registry": ["get_trainer"],
     "training.trainer": ["Trainer"],
     "analysis": ["load_sweep"],
@@ -26,4 +21,7 @@ _EXPORTS = {
     "sampling": ["EpisodeCallbacks"],
     "sweep": ["run_sweep"],
 }
+for _name, _algorithm in _ALGORITHMS.items():
+    _names = _EXPORTS.setdefault(f"algorithms.{_algorithm.family}.trainers", [])
+    _names += [_algorithm.trainer, f"{_name.upper()}_DEFAULT_CONFIG"]
 __all__, __getattr__, __dir__ = lazy_exports(__name__, _EXPORTS)

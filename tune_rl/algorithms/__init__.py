@@ -1,1 +1,4 @@
-"""The Trainables. An algorithm is a config class, a policy and an optimizer."""
+"""A folder for each family of algorithms, and their table.
+
+The modules that are named after one algorithm only keep import paths that programs use.
+"""

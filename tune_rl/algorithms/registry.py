@@ -1,44 +1,117 @@
-"""The table of algorithms. Looking up a config imports no Ray."""
+"""The table of algorithms. It holds only names, so that each look-up imports no more than it needs.
 
+Every function also takes `module:Class`, which names a user's subclass of `Trainer`.
+"""
+
+import importlib
 import pkgutil
-from typing import TYPE_CHECKING
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tune_rl.config.base import AlgorithmConfig
 from tune_rl.errors import ConfigError, did_you_mean
 
 if TYPE_CHECKING:
+    from tune_rl.config.base import AlgorithmConfig
+    from tune_rl.policies.policy import Policy
     from tune_rl.training.trainer import Trainer
 
-_PREFIXES = {
-    "apex": "Apex",
-    "dqn": "DQN",
-    "rainbow": "Rainbow",
-    "ppo": "PPO",
-    "a2c": "A2C",
-    "impala": "Impala",
+
+class Algorithm(NamedTuple):
+    family: str  # a folder here, with the modules `trainers`, `config`, `policy` and `space`
+    trainer: str
+    config: str
+    policy: str
+    other_names: tuple[str, ...] = ()
+
+
+ALGORITHMS = {
+    "apex": Algorithm("q_learning", "ApexTrainer", "ApexConfig", "QPolicy", ("adqn", "apexdqn")),
+    "dqn": Algorithm("q_learning", "DQNTrainer", "DQNConfig", "QPolicy"),
+    "rainbow": Algorithm("q_learning", "RainbowTrainer", "RainbowConfig", "QPolicy", ("rdqn",)),
+    "ppo": Algorithm("actor_critic", "PPOTrainer", "PPOConfig", "PPOPolicy"),
+    "a2c": Algorithm("actor_critic", "A2CTrainer", "A2CConfig", "A2CPolicy"),
+    "impala": Algorithm("actor_critic", "ImpalaTrainer", "ImpalaConfig", "ImpalaPolicy"),
 }
-ALGORITHMS = list(_PREFIXES)
-_OTHER_NAMES = {"adqn": "apex", "apexdqn": "apex", "rdqn": "rainbow"}
 
 
 def algorithm_name(name: str) -> str:
-    """The canonical name of an algorithm, however it was capitalised or hyphenated."""
-    plain = "".join(filter(str.isalnum, str(name).lower()))
-    plain = _OTHER_NAMES.get(plain, plain)
-    if plain not in _PREFIXES:
-        hint = did_you_mean(plain, _PREFIXES) or f" Choose from {', '.join(_PREFIXES)}."
-        raise ConfigError(f"algorithm: there is no {name!r}.{hint}")
-    return plain
+    """A built-in's name, however it was capitalised or hyphenated; `module:Class` as it is."""
+    if isinstance(name, str) and ":" in name:
+        if not all(part.isidentifier() for part in name.replace(":", ".", 1).split(".")):
+            raise ConfigError(f"algorithm: {name!r} is not of the form module:Class.")
+        return name
+    plain = _plain(str(name))
+    for known, algorithm in ALGORITHMS.items():
+        if plain == _plain(known) or plain in algorithm.other_names:
+            return known
+    hint = did_you_mean(plain, ALGORITHMS) or f" Choose from {', '.join(ALGORITHMS)}."
+    raise ConfigError(f"algorithm: there is no {name!r}.{hint}")
 
 
-def config_class(name: str) -> type[AlgorithmConfig]:
-    found: type[AlgorithmConfig] = pkgutil.resolve_name(
-        f"tune_rl.config:{_PREFIXES[algorithm_name(name)]}Config"
-    )
-    return found
+def _plain(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
+
+
+def family_module(name: str, module: str) -> ModuleType:
+    """A module in the folder of a built-in algorithm."""
+    return importlib.import_module(f"tune_rl.algorithms.{ALGORITHMS[name].family}.{module}")
 
 
 def get_trainer(name: str) -> type["Trainer"]:
-    """The trainer class for a name such as `"PPO"`, `"apex"` or `"Ape-X"`."""
-    found: type[Trainer] = pkgutil.resolve_name(f"tune_rl:{_PREFIXES[algorithm_name(name)]}Trainer")
+    """The trainer class for a name such as `"PPO"`, `"apex"`, `"Ape-X"` or `"module:Class"`."""
+    name = algorithm_name(name)
+    if name not in ALGORITHMS:
+        return _users_trainer(name)
+    found: type[Trainer] = getattr(family_module(name, "trainers"), ALGORITHMS[name].trainer)
     return found
+
+
+def config_class(name: str) -> type["AlgorithmConfig"]:
+    name = algorithm_name(name)
+    if name not in ALGORITHMS:
+        return _users_trainer(name).config_class
+    found: type[AlgorithmConfig] = getattr(family_module(name, "config"), ALGORITHMS[name].config)
+    return found
+
+
+def policy_class(name: str) -> type["Policy"]:
+    name = algorithm_name(name)
+    if name not in ALGORITHMS:
+        return _users_trainer(name).policy_class
+    found: type[Policy] = getattr(family_module(name, "policy"), ALGORITHMS[name].policy)
+    return found
+
+
+def built_in_base(name: str) -> str | None:
+    """The built-in algorithm whose config this one's is, or derives from."""
+    lineage = (getattr(base, "algorithm", None) for base in config_class(name).__mro__)
+    return next((each for each in lineage if each in ALGORITHMS), None)
+
+
+def built_in_mutability(key: str) -> bool | None:
+    """Whether any built-in algorithm can change the dotted `key` mid-run; `None` if none has it."""
+    configs = [config for config in map(config_class, ALGORITHMS) if config.has_key(key)]
+    return any(config.is_mutable(key) for config in configs) if configs else None
+
+
+def _users_trainer(name: str) -> type["Trainer"]:
+    module_name, class_name = name.split(":")
+    try:
+        module = importlib.import_module(module_name)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        missing = isinstance(error, ModuleNotFoundError) and error.name == module_name
+        hint = " In a sweep file, list its file under `imports`." if missing else ""
+        raise ConfigError(f"algorithm: cannot import {name!r}: {cause}.{hint}") from error
+    try:
+        found: Any = pkgutil.resolve_name(name)
+    except AttributeError:
+        hint = did_you_mean(class_name, vars(module))
+        raise ConfigError(f"algorithm: {module_name} has no {class_name!r}.{hint}") from None
+    if not (isinstance(found, type) and issubclass(found, pkgutil.resolve_name("tune_rl:Trainer"))):
+        raise ConfigError(f"algorithm: {name!r} is not a subclass of tune_rl.Trainer.")
+    trainer: type[Trainer] = found
+    for part in ("config_class", "policy_class", "optimizer_class"):
+        if not isinstance(getattr(trainer, part, None), type):
+            raise ConfigError(f"algorithm: {name!r} must set {part} to a class.")
+    return trainer

@@ -18,15 +18,26 @@ from tune_rl.config.fields import (
     describe,
     in_step_order,
 )
-from tune_rl.config.keys import PER_POLICY, is_mutable, resolve_aliases
+from tune_rl.config.keys import canonical_key, resolve_aliases
 from tune_rl.config.sections import EvaluationConfig, ModelConfig, MultiAgentConfig
 from tune_rl.errors import ConfigError, ConfigWarning
 
 FilterName = Literal["NoFilter", "MeanStdFilter"]
 
+_UPDATE_KEYS = ("gamma", "lr", "lr_schedule", "adam_epsilon", "grad_clip")
+
 
 class AlgorithmConfig(Section):
     algorithm: ClassVar[str]
+    # Each class speaks for the keys that it adds. If it lists no mutable keys, all of them are.
+    mutable_keys: ClassVar[tuple[str, ...]] = (
+        *_UPDATE_KEYS,
+        *("train_batch_size", "rollout_fragment_length"),
+    )
+    per_policy_keys: ClassVar[tuple[str, ...]] = (
+        *_UPDATE_KEYS,
+        *("model", "backend", "observation_filter", "reward_filter", "clip_rewards"),
+    )
 
     env: Any = None
     """A Gymnasium id, a registered name, `module:attribute`, a class or a function."""
@@ -108,6 +119,27 @@ class AlgorithmConfig(Section):
         return DefaultConfig(cls.model_construct().to_dict())
 
     @classmethod
+    def has_key(cls, key: str) -> bool:
+        return canonical_key(key).split(".")[0] in cls.key_names()
+
+    @classmethod
+    def is_mutable(cls, key: str) -> bool:
+        """Whether PBT or `config_schedule` may change the dotted `key` in the middle of a run."""
+        holders = [
+            base for base in cls.__mro__ if issubclass(base, AlgorithmConfig) and base.has_key(key)
+        ]
+        if not holders:
+            return False
+        listed = vars(holders[-1]).get("mutable_keys")
+        return listed is None or any(covers(each, canonical_key(key)) for each in listed)
+
+    @classmethod
+    def is_per_policy(cls, key: str) -> bool:
+        """Whether one of several policies may override the dotted `key`."""
+        listed = (each for base in cls.__mro__ for each in vars(base).get("per_policy_keys", ()))
+        return any(covers(each, key) for each in listed)
+
+    @classmethod
     def parse(cls, given: Mapping[str, Any], warn: bool = True) -> Self:
         """The checked config, with defaults filled in. Raises `ConfigError`."""
         if not isinstance(given, Mapping):
@@ -146,7 +178,7 @@ class AlgorithmConfig(Section):
     def _check_overrides(self) -> None:
         for start, changes in self.config_schedule:
             for key in flatten(resolve_aliases(changes, {}, warn=False)):
-                if not is_mutable(key):
+                if self.has_key(key) and not self.is_mutable(key):
                     raise ConfigError(f"config_schedule: {key} cannot change during a run.")
             try:
                 self.at_step(start)
@@ -156,7 +188,7 @@ class AlgorithmConfig(Section):
             try:
                 self.for_policy(policy_id)
                 for key in resolve_aliases(spec.config, {}, warn=False):
-                    if key not in PER_POLICY:
+                    if not self.is_per_policy(key):
                         raise ConfigError(f"{key}: all policies share it; set it at the top.")
             except ConfigError as error:
                 raise ConfigError(f"multiagent.policies.{policy_id}.config.{error}") from None

@@ -76,11 +76,15 @@ class Section(BaseModel):
         frozen=True, arbitrary_types_allowed=True, use_attribute_docstrings=True, defer_build=True
     )
 
+    @classmethod
+    def key_names(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
         if isinstance(given, dict):
-            known = [field.alias or name for name, field in cls.model_fields.items()]
+            known = cls.key_names()
             for key in given:
                 if key not in known:
                     raise UnknownKeyError(str(key), known)

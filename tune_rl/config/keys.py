@@ -66,11 +66,6 @@ MUTABLE = (
     "prioritized_replay_eps", "optimizer.max_weight_sync_delay",
 )  # fmt: skip
 
-PER_POLICY = (
-    *_LOSS_KEYS, "model", "backend", "observation_filter", "reward_filter", "clip_rewards",
-    "dueling", "hiddens", "num_atoms", "v_min", "v_max", "noisy", "sigma0",
-)  # fmt: skip
-
 
 def canonical_key(key: str) -> str:
     return ALIASES.get(key, key)

@@ -62,24 +62,6 @@ class EvaluationConfig(Section):
     """Step cap of an evaluation episode. Default: `horizon`, the time limit, or else 10,000."""
 
 
-class SampleQueueConfig(Section):
-    learner_queue_size: Size = 8
-    """Train batches that may wait for the learner thread."""
-    sample_task_depth: Size = 2
-    """Sample tasks in flight for each worker."""
-
-
-class AsyncReplayConfig(SampleQueueConfig):
-    num_replay_buffer_shards: Size = 1
-    """Actors that share the replay buffer."""
-    max_weight_sync_delay: Count = 400
-    """Steps that a worker samples before it gets new weights."""
-    replay_task_depth: Size = 4
-    """Replay tasks in flight for each shard."""
-    discard_queued_samples: bool = False
-    """Drop and count a batch that finds the learner's queue full, instead of waiting."""
-
-
 class PolicySpec(Section):
     policy: Literal["random"] | type | None = None
     """A `Policy` subclass, `"random"`, or `None` for the algorithm's own."""

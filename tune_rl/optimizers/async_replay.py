@@ -9,8 +9,8 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
-from tune_rl.algorithms.q_learning.config import ApexConfig
 from tune_rl.batch import MultiBatch
+from tune_rl.config.optimizers import AsyncReplayConfig
 from tune_rl.optimizers.learner_thread import LearnerThread
 from tune_rl.optimizers.sync_replay import SyncReplayOptimizer
 from tune_rl.replay.shard import Priorities
@@ -23,10 +23,10 @@ from tune_rl.workers.worker_set import WorkerSet
 _MAX_BATCHES_A_TASK = 4
 
 
-class AsyncReplayOptimizer(SyncReplayOptimizer[ApexConfig]):
+class AsyncReplayOptimizer(SyncReplayOptimizer[AsyncReplayConfig]):
     """With no workers it samples and learns in turn, as its base class does."""
 
-    def __init__(self, workers: WorkerSet, config: ApexConfig, placement: Placement) -> None:
+    def __init__(self, workers: WorkerSet, config: AsyncReplayConfig, placement: Placement) -> None:
         super().__init__(workers, config, placement)
         self.shards = ShardSet(
             config, placement.take("shard", config.num_shard_actors), self.replay.rng
@@ -151,7 +151,7 @@ class AsyncReplayOptimizer(SyncReplayOptimizer[ApexConfig]):
                 self._queue_replayed(ref)
             self._request_replays(runs_free=False)
 
-    def configure(self, config: ApexConfig) -> None:
+    def configure(self, config: AsyncReplayConfig) -> None:
         super().configure(config)
         self.shards.set_alpha(config.prioritized_replay_alpha)
 

@@ -2,17 +2,19 @@
 
 from typing import Any
 
-from tune_rl.algorithms.actor_critic.config import ImpalaConfig
+from tune_rl.config.optimizers import AsyncSamplesConfig
 from tune_rl.optimizers.learner_thread import LearnerThread
 from tune_rl.optimizers.optimizer import PolicyOptimizer
 from tune_rl.workers.resources import Placement
 from tune_rl.workers.worker_set import WorkerSet
 
 
-class AsyncSamplesOptimizer(PolicyOptimizer[ImpalaConfig]):
+class AsyncSamplesOptimizer(PolicyOptimizer[AsyncSamplesConfig]):
     """A full queue holds the driver, and so the workers, which bounds how stale a batch can be."""
 
-    def __init__(self, workers: WorkerSet, config: ImpalaConfig, placement: Placement) -> None:
+    def __init__(
+        self, workers: WorkerSet, config: AsyncSamplesConfig, placement: Placement
+    ) -> None:
         super().__init__(workers, config, placement)
         self.learner = LearnerThread(self._learn, config.optimizer.learner_queue_size)
         self._published_updates = 0

@@ -1,11 +1,10 @@
-"""Sample into replay, then learn from replay, in turn: DQN and Rainbow."""
+"""Sample into replay, then learn from replay, in turn."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-from tune_rl.algorithms.q_learning.config import DQNConfig
-from tune_rl.algorithms.q_learning.policy import QPolicy
 from tune_rl.batch import MultiBatch, compress, decompress
+from tune_rl.config.optimizers import ReplayConfig
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.optimizers.optimizer import PolicyOptimizer
 from tune_rl.policies.learner import Stats
@@ -14,7 +13,7 @@ from tune_rl.schedules import anneal
 from tune_rl.workers.resources import Placement
 from tune_rl.workers.worker_set import WorkerSet
 
-Config = TypeVar("Config", bound=DQNConfig)
+Config = TypeVar("Config", bound=ReplayConfig)
 
 _MAX_DEFAULT_REPLAY_BYTES = 256 * 2**20
 
@@ -92,7 +91,7 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
                     "Prioritized replay needs each row's 'td_error' from the loss, and the 'ids' "
                     "column kept in step by before_learn_on_batch."
                 )
-            priorities[key] = batch["ids"], cast(QPolicy, self.policies[key]).priorities(errors)
+            priorities[key] = batch["ids"], self.policies[key].priorities(errors)
         return priorities
 
     def _learn(self, batches: MultiBatch, steps: int) -> dict[str, Stats]:

@@ -1,10 +1,10 @@
-"""Sample a train batch, learn from it, and send the new weights: PPO and A2C."""
+"""Sample a train batch, learn from it, and send the new weights."""
 
 import warnings
 from typing import Any
 
-from tune_rl.algorithms.actor_critic.config import A2CConfig
 from tune_rl.batch import MultiBatch, standardized
+from tune_rl.config.optimizers import SyncSGDConfig
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.optimizers.optimizer import PolicyOptimizer
 from tune_rl.policies.learner import Stats
@@ -13,10 +13,10 @@ from tune_rl.workers.resources import Placement
 from tune_rl.workers.worker_set import WorkerSet
 
 
-class SyncSGDOptimizer(PolicyOptimizer[A2CConfig]):
+class SyncSGDOptimizer(PolicyOptimizer[SyncSGDConfig]):
     """The epochs of permuted minibatches are the policy's, so that one kernel can run them all."""
 
-    def __init__(self, workers: WorkerSet, config: A2CConfig, placement: Placement) -> None:
+    def __init__(self, workers: WorkerSet, config: SyncSGDConfig, placement: Placement) -> None:
         super().__init__(workers, config, placement)
         self._learner_placements = placement.take("learner", config.num_learner_actors)
         self.learners: LearnerGroup | None = None

@@ -6,10 +6,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tune_rl.algorithms.q_learning.config import ApexConfig
-from tune_rl.algorithms.q_learning.policy import QPolicy
 from tune_rl.batch import DEFAULT_POLICY_ID, Batch, MultiBatch, compress
 from tune_rl.config.base import AlgorithmConfig
+from tune_rl.config.optimizers import AsyncReplayConfig
 from tune_rl.envs.multi_agent import Env
 from tune_rl.envs.registry import make_env
 from tune_rl.errors import did_you_mean
@@ -115,14 +114,14 @@ class RolloutWorker:
         batch = policy.postprocess(sampled)
         if batch is None:
             return None
-        if self._gives_priorities and isinstance(policy, QPolicy):
+        if self._gives_priorities:
             batch[PRIORITIES] = policy.priorities(policy.learner.td_errors(batch))
         return compress(batch) if config.compress_observations else batch
 
     def configure(self, config: AlgorithmConfig, timestep: int) -> None:
         """Take on a config that differs from the present one only in mutable keys."""
         self.config = config
-        self._gives_priorities = isinstance(config, ApexConfig) and config.prioritized_replay
+        self._gives_priorities = isinstance(config, AsyncReplayConfig) and config.prioritized_replay
         self.timestep = timestep
         for policy_id, policy in self.policies.items():
             policy.config = config.for_policy(policy_id)

@@ -8,7 +8,8 @@ from typing import Any
 
 from ray import tune
 
-from tune_rl.algorithms.registry import algorithm_name
+from tune_rl.algorithms.q_learning.space import epsilon_ranges
+from tune_rl.algorithms.registry import built_in_base, family_module
 from tune_rl.config.dicts import flatten, nest
 from tune_rl.config.keys import canonical_key
 from tune_rl.config.ranges import Range
@@ -16,19 +17,7 @@ from tune_rl.errors import ConfigError
 from tune_rl.search.domains import is_searched
 
 SHAPES = ["constant", "linear", "cosine", "exponential", "step"]
-DISTRIBUTIONS = ["geometric", "linear", "constant"]
 
-_ON_POLICY = {"gamma": (0.95, 0.999), "entropy_coeff": (1e-4, 2e-2)}
-_Q_LEARNING = {"gamma": (0.97, 0.999), "n_step": (1, 5)}
-_STUDIED = {"lr": (3e-4, 3e-3), "gamma": (0.97, 0.999)}  # see benchmarks/study.py
-_DEFAULT_RANGES: dict[str, dict[str, Any]] = {
-    "apex": _Q_LEARNING | _STUDIED,
-    "dqn": _Q_LEARNING,
-    "rainbow": _Q_LEARNING,
-    "ppo": _ON_POLICY | _STUDIED | {"lambda": (0.8, 1.0), "clip_param": (0.1, 0.3)},
-    "a2c": _ON_POLICY | {"lambda": (0.9, 1.0)},
-    "impala": _ON_POLICY,
-}
 # How a (low, high) tuple is spread, where not uniformly.
 _KINDS = {
     "lr": "loguniform",
@@ -92,27 +81,16 @@ def epsilon_space(
         "final_epsilon": final_epsilon,
         "epsilon_timesteps": epsilon_timesteps,
     }
-    values: dict[str, Any]
-    if annealed:
-        lengths = (2_000, 50_000) if steps is None else (steps // 20 + 1, steps // 2 + 2)
-        values = {"type": "EpsilonGreedy", "final_epsilon": (0.01, 0.1)}
-        values["epsilon_timesteps"] = lengths
-    else:
-        values = {"type": "PerWorkerEpsilonGreedy", "distribution": DISTRIBUTIONS}
-        values |= {"base": (0.05, 0.6), "alpha": (1.0, 8.0)}
-        if steps is not None:
-            values["decay"] = (0.05, 1.0)
+    values = epsilon_ranges(steps, annealed)
     for name, value in arguments.items():
         if value is None:
             continue
-        if name not in values:
+        key = f"exploration_config.{'schedule.final_scale' if name == 'decay' else name}"
+        if key not in values:
             needs = "`steps`" if name == "decay" and not annealed else f"annealed={not annealed}"
             raise ConfigError(f"{name}: takes effect only with {needs}.")
-        values[name] = value
-    if "decay" in values:
-        values["schedule.final_scale"] = values.pop("decay")
-        values |= {"schedule.shape": "linear", "schedule.steps": steps}
-    return _space({f"exploration_config.{name}": value for name, value in values.items()})
+        values[key] = value
+    return _space(values)
 
 
 def default_space(algorithm: str, steps: int | None = None, **ranges: Any) -> dict[str, Any]:
@@ -121,11 +99,11 @@ def default_space(algorithm: str, steps: int | None = None, **ranges: Any) -> di
     With `steps`, the space has schedules over that many steps; without, a constant rate.
     Keywords narrow, fix or add config keys: `gamma=0.99`, `**{"lr_schedule.shape": "cosine"}`.
     """
-    name = algorithm_name(algorithm)
+    base = built_in_base(algorithm)
+    steps = None if steps is None else positive_steps("steps", steps)
     values = {"lr": (1e-4, 3e-3)} if steps is None else _leaves(lr_schedule_space(steps))
-    if name in ("apex", "dqn"):
-        values |= _leaves(epsilon_space(steps, annealed=name == "dqn"))
-    values |= _DEFAULT_RANGES[name]
+    if base:
+        values |= family_module(base, "space").default_ranges(base, steps)
     for key, value in _leaves(ranges).items():
         values = {old: kept for old, kept in values.items() if not old.startswith(f"{key}.")}
         values[canonical_key(key)] = value

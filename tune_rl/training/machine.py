@@ -10,8 +10,8 @@ import psutil
 import ray
 from threadpoolctl import ThreadpoolController
 
-from tune_rl.algorithms.q_learning.config import DQNConfig
 from tune_rl.config.base import AlgorithmConfig
+from tune_rl.config.optimizers import ReplayConfig
 from tune_rl.envs.spaces import ObservationEncoder
 from tune_rl.errors import ConfigError
 from tune_rl.sampling.run_spec import RunSpec
@@ -19,7 +19,7 @@ from tune_rl.sampling.run_spec import RunSpec
 
 def check_replay_fits(run_spec: RunSpec) -> None:
     config = run_spec.config
-    if not isinstance(config, DQNConfig) or config.in_evaluation:
+    if not isinstance(config, ReplayConfig) or config.in_evaluation:
         return
     row_bytes = 0
     for policy_id in run_spec.trained:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from tune_rl.algorithms.q_learning.policy import QPolicy
 from tune_rl.batch import LEARNER_INFO, LEARNER_STATS_KEY
 from tune_rl.optimizers.optimizer import PolicyOptimizer, Timer
 from tune_rl.sampling.episodes import FinishedEpisode, mean, summarize
@@ -80,8 +79,7 @@ class Run:
         policies = self.optimizer.policies
         backends = {policy.learner.backend for policy in policies.values()}
         groups = self._env_groups()
-        explorers = [policy for policy in policies.values() if isinstance(policy, QPolicy)]
-        epsilons = explorers[0].epsilons.tolist() if explorers else []
+        epsilons = next((list(getattr(each, "epsilons", ())) for each in policies.values()), [])
         returns: dict[str, list[float]] = {name: [] for name in groups}
         names = [name for name, envs in groups.items() for _ in envs]
         for episode in self.recent_episodes:

@@ -1,4 +1,4 @@
-"""Ape-X's replay shards, as the driver sees them."""
+"""The replay shards, as the driver sees them."""
 
 import dataclasses
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import ray
 
-from tune_rl.algorithms.q_learning.config import ApexConfig
 from tune_rl.batch import MultiBatch, concat_by_policy, row_count, take
+from tune_rl.config.optimizers import AsyncReplayConfig
 from tune_rl.nn.compiled.random import Rng, new_rng, uniform
 from tune_rl.replay.shard import Priorities, ReplayShard
 from tune_rl.workers.actor_group import Actor, ActorGroup, Ref
@@ -29,7 +29,7 @@ class _Mail:
 
 
 class ShardSet:
-    def __init__(self, config: ApexConfig, placements: list[ActorOptions], rng: Rng) -> None:
+    def __init__(self, config: AsyncReplayConfig, placements: list[ActorOptions], rng: Rng) -> None:
         self._config, self._placements, self._rng = config, placements, rng
         self._alpha = config.prioritized_replay_alpha
         self.mail = [_Mail() for _ in placements]

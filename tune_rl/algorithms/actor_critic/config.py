@@ -1,17 +1,17 @@
 """The configs of A2C, PPO and IMPALA."""
 
-from collections.abc import Callable
-from typing import Any
-
 from pydantic import Field
 
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.fields import Count, Fraction, NonNegative, Positive, Schedule, Size
-from tune_rl.config.sections import SampleQueueConfig
+from tune_rl.config.optimizers import AsyncSamplesConfig, SyncSGDConfig
 from tune_rl.errors import ConfigError
 
 
 class ActorCriticConfig(AlgorithmConfig):
+    mutable_keys = ("lambda", "vf_loss_coeff", "entropy_coeff", "entropy_coeff_schedule")
+    per_policy_keys = mutable_keys
+
     adam_epsilon: Positive = 1e-5
     grad_clip: Positive | None = 0.5
     num_envs_per_worker: Size = 8
@@ -32,8 +32,9 @@ class ActorCriticConfig(AlgorithmConfig):
         return keys
 
 
-class A2CConfig(ActorCriticConfig):
+class A2CConfig(ActorCriticConfig, SyncSGDConfig):
     algorithm = "a2c"
+    mutable_keys = per_policy_keys = ("use_gae",)
 
     lr: NonNegative = 1e-3
     train_batch_size: Size = 128
@@ -41,55 +42,20 @@ class A2CConfig(ActorCriticConfig):
 
     use_gae: bool = True
     """Off: the advantage is the discounted return less the value."""
-    standardize_fields: list[str] = Field(default=[])
-    """Columns of the train batch to bring to mean 0 and deviation 1."""
-    postprocess_batch: Callable[..., Any] | None = None
-    """`fn(batches, policies)` returns the train batches to learn on, by policy id."""
-    num_learners: Size = 1
-    """Above 1, that many CPU actors split each minibatch and average their gradients."""
-    straggler_mitigation: bool = False
-    """Fill the train batch from whichever workers finish first."""
-
-    @property
-    def fragment_length(self) -> int:
-        if self.straggler_mitigation and self.num_workers > 1 and not self.rollout_fragment_length:
-            # Fast workers can only stand in for a slow one if a batch takes many fragments.
-            return -(-super().fragment_length // 4)
-        return super().fragment_length
-
-    @property
-    def num_learner_actors(self) -> int:
-        learners = max(self.num_learners, int(self.num_gpus))
-        return learners if learners > 1 else 0
-
-    @property
-    def minibatch_size(self) -> int:
-        return self.train_batch_size
-
-    def check(self) -> None:
-        if self.num_gpus > 1 and self.num_gpus % 1:
-            raise ConfigError(f"num_gpus: above 1 it must be whole, got {self.num_gpus}.")
-        if self.num_gpus and self.num_learners not in (1, self.num_gpus):
-            raise ConfigError("num_learners: with GPUs there is one learner on each; leave it out.")
-        rows = self.minibatch_size
-        if rows < self.num_learner_actors:
-            raise ConfigError(
-                f"num_learners: {self.num_learner_actors} learners cannot split {rows} rows."
-            )
 
     def ineffective_keys(self) -> dict[str, str]:
         keys = super().ineffective_keys()
         if not self.use_gae:
             keys["lambda"] = "use_gae is off"
-        if self.num_workers < 2:
-            keys["straggler_mitigation"] = "it needs two workers or more"
-        if not self.num_workers:
-            keys["compress_observations"] = "with no workers and no replay, nothing is sent or kept"
         return keys
 
 
 class PPOConfig(A2CConfig):
     algorithm = "ppo"
+    mutable_keys = per_policy_keys = (
+        *("sgd_minibatch_size", "num_sgd_iter", "shuffle_sequences", "kl_coeff", "kl_target"),
+        *("clip_param", "clip_param_schedule", "vf_clip_param"),
+    )
 
     lr: NonNegative = 3e-4
     train_batch_size: Size = 2048
@@ -135,8 +101,9 @@ class PPOConfig(A2CConfig):
         return keys
 
 
-class ImpalaConfig(ActorCriticConfig):
+class ImpalaConfig(ActorCriticConfig, AsyncSamplesConfig):
     algorithm = "impala"
+    mutable_keys = per_policy_keys = ("vtrace_clip_rho_threshold", "vtrace_clip_pg_rho_threshold")
 
     lr: NonNegative = 1e-3
     num_workers: Count = 2
@@ -149,11 +116,3 @@ class ImpalaConfig(ActorCriticConfig):
     """The cap on importance ratios in value targets."""
     vtrace_clip_pg_rho_threshold: Positive = 1.0
     """The cap on importance ratios in the policy gradient."""
-    optimizer: SampleQueueConfig = SampleQueueConfig.model_construct(learner_queue_size=2)
-
-    def ineffective_keys(self) -> dict[str, str]:
-        keys = super().ineffective_keys()
-        if not self.num_workers:
-            unused = [f"optimizer.{name}" for name in SampleQueueConfig.model_fields]
-            keys |= dict.fromkeys([*unused, "compress_observations"], "num_workers is 0")
-        return keys
