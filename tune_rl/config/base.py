@@ -99,6 +99,11 @@ class AlgorithmConfig(Section):
     """Iterations between evaluations. With `None`, `score` is the training return."""
     evaluation_duration: Size = 10
     """Episodes in an evaluation."""
+    evaluation_schedule: (
+        Annotated[list[tuple[Count, Size]], Field(min_length=1), AfterValidator(in_step_order)]
+        | None
+    ) = None
+    """`[[step, steps], ...]`: evaluate only on reaching each `step`, for about `steps` steps."""
     evaluation_config: EvaluationConfig = EvaluationConfig.model_construct()
 
     num_gpus: NonNegative = 0
@@ -194,6 +199,11 @@ class AlgorithmConfig(Section):
                 raise ConfigError(f"multiagent.policies.{policy_id}.config.{error}") from None
 
     @property
+    def evaluates(self) -> bool:
+        """Whether `score` comes from evaluation, and not from training episodes."""
+        return bool(self.evaluation_schedule or self.evaluation_interval)
+
+    @property
     def num_sampling_envs(self) -> int:
         return max(self.num_workers, 1) * self.num_envs_per_worker
 
@@ -219,6 +229,10 @@ class AlgorithmConfig(Section):
         keys: dict[str, str] = {}
         if isinstance(self.lr_schedule, list):
             keys["lr"] = "a list lr_schedule gives the rates themselves"
+        if self.evaluation_schedule:
+            keys["evaluation_duration"] = "evaluation_schedule says for how long"
+            if self.evaluation_interval:
+                keys["evaluation_interval"] = "evaluation_schedule says when"
         if not (self.num_workers or self.num_learner_actors):
             unused = ("num_cpus_per_worker", "worker_timeout_s", "max_worker_restarts")
             keys |= dict.fromkeys(unused, "num_workers is 0")

@@ -111,15 +111,13 @@ class AgentCollector(Collector):
         return Collected(batches, env_steps, agent_steps, episodes)
 
     def play(self, seeds: list[int], acting: Acting) -> list[FinishedEpisode]:
-        waiting = iter(seeds)
-        while True:
-            for game in self._games:
-                if game.episode is None and (seed := next(waiting, None)) is not None:
-                    self._start(game, seed)
-            if not (games := [game for game in self._games if game.episode]):
-                episodes, self._finished = self._finished, []
-                return episodes
+        games = self._games[: len(seeds)]
+        for game, seed in zip(games, seeds, strict=True):
+            self._start(game, seed)
+        while games := [game for game in games if game.episode]:
             self._step(games, acting)
+        episodes, self._finished = self._finished, []
+        return episodes
 
     def forget_episodes(self) -> None:
         self._seeded = False

@@ -26,7 +26,7 @@ class Collector(ABC):
 
     @abstractmethod
     def play(self, seeds: list[int], acting: Acting) -> list[FinishedEpisode]:
-        """One whole episode for each seed, with nothing recorded and no filter changed."""
+        """One whole episode in each of the first `len(seeds)` environments. No filter changes."""
 
     @abstractmethod
     def forget_episodes(self) -> None:

@@ -37,24 +37,43 @@ class Run:
         self.optimizer.start()
         self.workers.group.wait_until_started()
 
+    @property
+    def evaluator(self) -> Evaluator:
+        if not self._evaluator:
+            creator, policies = self.workers.run_spec.env_creator, self.workers.local.policies
+            self._evaluator = Evaluator(self.optimizer.config, creator, policies)
+        return self._evaluator
+
     def evaluate(self) -> list[FinishedEpisode]:
         """Fresh episodes. Their seeds follow from the step, so a call changes no later score."""
-        config, workers = self.optimizer.config, self.workers
-        if not self._evaluator:
-            creator = workers.run_spec.env_creator
-            self._evaluator = Evaluator(config, creator, workers.local.policies)
         self._evaluations_at_this_step += 1
-        key = (workers.seed, self.optimizer.num_steps_sampled, self._evaluations_at_this_step)
-        return self._evaluator.play(config.evaluation_duration, *key)
+        key = (self.workers.seed, self.optimizer.num_steps_sampled, self._evaluations_at_this_step)
+        return self.evaluator.play(self.optimizer.config.evaluation_duration, *key)
 
-    def train(self, evaluate: bool) -> dict[str, Any]:
+    def _evaluate_if_due(self, iteration: int, steps_before: int) -> list[FinishedEpisode]:
+        """What is due follows from the counters alone, so a restore repeats and skips nothing."""
+        config, steps_now = self.optimizer.config, self.optimizer.num_steps_sampled
+        if config.evaluation_schedule:
+            for step, steps in reversed(config.evaluation_schedule):
+                if steps_before < max(step, 1) <= steps_now:
+                    # The 0 sets these starts apart from those of `evaluate`, which counts from 1.
+                    return self.evaluator.play_for(steps, self.workers.seed, step, 0)
+            return []
+        interval = config.evaluation_interval
+        # The first iteration is always evaluated: schedulers cannot rank a trial with no score.
+        due = interval and (iteration % interval == 0 or not self.evaluation_episodes)
+        return self.evaluate() if due else []
+
+    def train(self, iteration: int) -> dict[str, Any]:
         optimizer, evaluating = self.optimizer, Timer()
         config = optimizer.config
+        steps_before, env_steps_before = optimizer.num_steps_sampled, self._env_steps_taken()
         optimizer.run_iteration()
         self._evaluations_at_this_step = 0
-        if evaluate:
-            with evaluating:
-                self.evaluation_episodes = self.evaluate()
+        with evaluating:
+            played = self._evaluate_if_due(iteration, steps_before)
+        self.evaluation_episodes = played or self.evaluation_episodes
+        evaluation_steps = sum(episode.length for episode in played)
         new, optimizer.new_episodes = optimizer.new_episodes, []
         self.recent_episodes = [*self.recent_episodes, *new][-max(len(new), SMOOTHING_EPISODES) :]
 
@@ -62,11 +81,13 @@ class Run:
         evaluation = evaluation_result(self.evaluation_episodes, config)
         timers = {**optimizer.timers, "evaluate": evaluating}
         return {
-            "score": score_of(evaluation if config.evaluation_interval else training, config),
+            "score": score_of(evaluation if config.evaluates else training, config),
             "timesteps_total": optimizer.num_steps_sampled,
             "agent_timesteps_total": optimizer.num_agent_steps_sampled,
             "episodes_total": optimizer.num_episodes,
             "episodes_this_iter": len(new),
+            "env_steps_this_iter": self._env_steps_taken() - env_steps_before + evaluation_steps,
+            "evaluation_steps_this_iter": evaluation_steps,
             **training,
             "evaluation": evaluation,
             "num_healthy_workers": self.workers.group.num_healthy,
@@ -74,6 +95,12 @@ class Run:
             "sampler_perf": {"mean_step_ms": 1000 * optimizer.worker_seconds_per_step},
             "info": self._info(),
         }
+
+    def _env_steps_taken(self) -> int:
+        """With the fragments in flight, which workers finish even if nothing takes them in."""
+        config = self.optimizer.config
+        fragment = config.fragment_length * config.num_envs_per_worker
+        return self.optimizer.num_env_steps_sampled + len(self.workers.group.tasks) * fragment
 
     def _info(self) -> dict[str, Any]:
         policies = self.optimizer.policies

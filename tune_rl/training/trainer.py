@@ -14,7 +14,6 @@ import ray
 from ray import tune
 
 from tune_rl._ray.trainable import TuneTrainable
-from tune_rl.analysis.statistics import interquartile_mean
 from tune_rl.batch import DEFAULT_POLICY_ID
 from tune_rl.checkpoint.folders import next_checkpoint_path, opened, written_atomically
 from tune_rl.config.base import AlgorithmConfig
@@ -27,6 +26,7 @@ from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.training import machine
 from tune_rl.training.run import Run
 from tune_rl.training.saving import restore_runs, save_runs
+from tune_rl.training.seeds import over_seeds
 from tune_rl.workers import registrations, resources
 from tune_rl.workers.cluster import ensure_ray
 from tune_rl.workers.worker_set import WorkerSet
@@ -146,16 +146,11 @@ class Trainer(TuneTrainable):
         if settings.in_evaluation:
             raise ConfigError("in_evaluation: this trainer only acts. Turn it off to train.")
         self._follow_config_schedule()
-        steps_before, interval = self.optimizer.num_steps_sampled, settings.evaluation_interval
-        # The first iteration is always evaluated: schedulers cannot rank a trial with no score.
-        due = interval is not None and (
-            (self.iteration + 1) % interval == 0 or not self.runs[0].evaluation_episodes
-        )
+        steps_before = self.optimizer.num_steps_sampled
         with machine.limited_threads(settings.num_cpus_for_driver):
-            results = [run.train(evaluate=due) for run in self.runs]
+            results = [run.train(self.iteration + 1) for run in self.runs]
 
-        result = _over_seeds(results)
-        result["evaluation"] = _over_seeds([each["evaluation"] for each in results])
+        result = over_seeds(results)
         scores = [each["score"] for each in results]
         if not math.isnan(result["score"]):
             steps = result["timesteps_total"] - steps_before
@@ -173,7 +168,7 @@ class Trainer(TuneTrainable):
         """Run `evaluation_duration` fresh episodes now. Training is not affected."""
         with machine.limited_threads(self._settings.num_cpus_for_driver):
             config = self.optimizer.config
-            result = _over_seeds([evaluation_result(run.evaluate(), config) for run in self.runs])
+            result = over_seeds([evaluation_result(run.evaluate(), config) for run in self.runs])
         return {**result, "evaluation": result}
 
     def save(self, checkpoint_dir: str | os.PathLike[str] | None = None) -> Any:
@@ -244,17 +239,3 @@ class Trainer(TuneTrainable):
         return policy.compute_single_action(obs, state, explore=explore, full_fetch=full_fetch)
 
     compute_action = compute_single_action
-
-
-def _over_seeds(results: list[dict[str, Any]]) -> dict[str, Any]:
-    """The first run's result, with returns as interquartile means over all runs."""
-    first = results[0]
-    merged = {
-        key: interquartile_mean([result[key] for result in results])
-        for key in ("score", "episode_reward_mean", "episode_len_mean")
-    }
-    by_policy = {
-        key: interquartile_mean([result["policy_reward_mean"][key] for result in results])
-        for key in first["policy_reward_mean"]
-    }
-    return {**first, **merged, "policy_reward_mean": by_policy}

@@ -1,0 +1,51 @@
+"""One result from those of a trial's seeds, in which whatever can rank trials covers them all."""
+
+from typing import Any
+
+import numpy as np
+
+from tune_rl.analysis.statistics import interquartile_mean
+
+# Schedules and stopping go by these clocks, so they stay those of one run.
+_CLOCKS = (
+    *("timesteps_total", "agent_timesteps_total"),
+    *("num_steps_sampled", "num_env_steps_sampled", "num_agent_steps_sampled"),
+)
+# What the trial cost, and what went wrong in it.
+_SUMS = (
+    *("env_steps_this_iter", "evaluation_steps_this_iter", "timers"),
+    *("num_worker_restarts", "num_shard_restarts"),
+)
+
+
+def over_seeds(results: list[dict[str, Any]]) -> dict[str, Any]:
+    return results[0] if len(results) == 1 else _merged(results)
+
+
+def _merged(sections: list[dict[str, Any]], shared_name: str | None = None) -> dict[str, Any]:
+    """A custom metric that only some seeds recorded is taken over those."""
+    keys = dict.fromkeys(key for section in sections for key in section)
+    return {
+        key: _combined(shared_name or key, [each[key] for each in sections if key in each])
+        for key in keys
+    }
+
+
+def _combined(name: str, values: list[Any]) -> Any:
+    first = values[0]
+    if isinstance(first, dict):
+        # The keys under these are policy ids or timers, which all follow the section's rule.
+        by_section = name.startswith("policy_reward_") or name in _SUMS
+        return _merged(values, name if by_section else None)
+    if isinstance(first, list):
+        return [item for value in values for item in value]
+    if name in _SUMS:
+        return sum(values)
+    if name in _CLOCKS or isinstance(first, str) or all(value == first for value in values):
+        return first
+    if name.endswith("_min") or name == "num_healthy_workers":
+        return np.min(values).item()
+    if name.endswith("_max"):
+        return np.max(values).item()
+    is_count = all(isinstance(value, int) for value in values)
+    return round(np.mean(values)) if is_count else interquartile_mean(values)
