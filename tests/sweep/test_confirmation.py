@@ -1,8 +1,10 @@
 import json
 import math
 
+import numpy as np
 import pytest
 
+from tests.analysis.scores import bimodal, normal
 from tests.sweep.small import small_sweep
 from tune_rl import ConfigError, DQNTrainer
 from tune_rl.analysis.statistics import interquartile_mean
@@ -52,6 +54,37 @@ def test_a_failed_run_counts_as_the_worst_and_ties_are_named():
     assert (entries["similar"]["tied_with_best"], entries["default"]["tied_with_best"]) == (1, 0)
     lowest = _compare(values, sign=-1)[0]
     assert (lowest["id"], lowest["iqm"]) == ("default", 3)
+
+
+def share_separated(samples):
+    """How often `confirm` calls some config worse than the best."""
+    reports = [
+        _compare({"default": first} | dict(enumerate(rest)), sign=1)
+        for first, *rest in samples.tolist()
+    ]
+    return np.mean([not all(entry["tied_with_best"] for entry in report) for report in reports])
+
+
+@pytest.fixture
+def few_resamples(monkeypatch):
+    """The verdict does not use the intervals, which would take most of the time."""
+    monkeypatch.setattr("tune_rl.analysis.statistics.RESAMPLES", 10)
+
+
+@pytest.mark.usefixtures("few_resamples")
+@pytest.mark.parametrize("scores", [normal, bimodal])
+@pytest.mark.parametrize(("configs", "seeds"), [(2, 2), (2, 3), (4, 3), (4, 5)])
+def test_identical_configs_are_rarely_told_apart(scores, configs, seeds):
+    samples = scores(np.random.default_rng(0), (400, configs, seeds))
+    assert share_separated(samples) <= 0.08  # 5%, and three standard errors
+
+
+@pytest.mark.usefixtures("few_resamples")
+@pytest.mark.parametrize(("seeds", "deviations"), [(2, 40), (3, 10), (5, 4), (10, 2)])
+def test_a_clearly_worse_config_is_told_apart(seeds, deviations):
+    samples = np.random.default_rng(0).normal(size=(50, 4, seeds))
+    samples[:, 0] -= deviations
+    assert share_separated(samples) >= 0.9
 
 
 def test_new_seeds_lie_above_all_that_trials_used():

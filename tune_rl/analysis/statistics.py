@@ -1,10 +1,16 @@
-"""Statistics over seeds, after Agarwal et al. 2021 (arXiv:2108.13264)."""
+"""Statistics over seeds, after Agarwal et al. 2021 (arXiv:2108.13264).
 
+Functions import scipy when they run, since every trainer imports this module.
+"""
+
+import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+ALPHA = 0.05
 RESAMPLES = 10_000
 
 
@@ -14,16 +20,48 @@ def interquartile_mean(values: Sequence[float]) -> float:
     return float("nan") if np.isnan(scores).any() else float(_trimmed_means(scores))
 
 
-def bootstrap_interval(values: Sequence[float]) -> tuple[float, float]:
-    """A 95% percentile bootstrap interval for the interquartile mean."""
-    return _central_95(_resampled_means(values, np.random.default_rng(0)))
+def confidence_interval(values: Sequence[float]) -> tuple[float, float]:
+    """A 95% interval for the interquartile mean of two or more runs.
+
+    It is Hesterberg's expanded percentile bootstrap (arXiv:1411.5279). That never leaves the range
+    of the runs, which for fewer than six is too narrow, so those get Student's interval too.
+    """
+    from scipy import stats
+
+    scores = np.sort(np.asarray(values, dtype=float))  # so that the order given does not matter
+    count = len(scores)
+    t = stats.t.isf(ALPHA / 2, count - 1)
+    tail = stats.norm.sf(t * math.sqrt(count / (count - 1)))
+    resampled = np.random.default_rng(0).choice(scores, size=(RESAMPLES, count))
+    low, high = np.quantile(_trimmed_means(resampled), [tail, 1 - tail])
+    if count < 6:
+        centre, margin = interquartile_mean(values), t * scores.std(ddof=1) / math.sqrt(count)
+        low, high = min(low, centre - margin), max(high, centre + margin)
+    return float(low), float(high)
 
 
-def are_tied(first: Sequence[float], second: Sequence[float]) -> bool:
-    """Whether the 95% interval for the difference of the interquartile means holds zero."""
-    rng = np.random.default_rng(0)
-    low, high = _central_95(_resampled_means(first, rng) - _resampled_means(second, rng))
-    return low <= 0 <= high
+def are_tied(
+    first: Sequence[float], second: Sequence[float], others: Sequence[Sequence[float]] = ()
+) -> bool:
+    """Whether two configs' runs could differ by luck alone.
+
+    `others` are the runs of the configs that the two were picked from. Among identical configs,
+    the chance that any pair at all is told apart is at most about 5%.
+    """
+    from scipy import stats
+
+    configs, seeds = 2 + len(others), min(len(first), len(second))
+    # Ranks assume nothing of the scores, which in RL often fall into solved and collapsed.
+    ranks = stats.mannwhitneyu(first, second, method="exact" if seeds <= 20 else "asymptotic")
+    if ranks.pvalue <= ALPHA / math.comb(configs, 2):
+        return False
+    if seeds < 2 or 0 < probability_of_improvement(first, second) < 1:
+        return True
+    # With few seeds no order is rare enough, so a clean sweep is judged by its margin. Runs can
+    # agree by luck, so their spread counts as no less than that of all the configs.
+    variances = [np.var(runs, ddof=1) for runs in (first, second, *others) if len(runs) > 1]
+    error = math.sqrt(max(np.mean(variances[:2]), np.mean(variances)) / seeds)
+    return bool(abs(np.mean(first) - np.mean(second)) <= _tukey_range(configs, seeds - 1) * error)
 
 
 def probability_of_improvement(values: Sequence[float], baseline: Sequence[float]) -> float:
@@ -37,11 +75,9 @@ def _trimmed_means(rows: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(np.sort(rows)[..., cut : count - cut].mean(axis=-1))
 
 
-def _resampled_means(values: Sequence[float], rng: np.random.Generator) -> NDArray[np.float64]:
-    scores = np.sort(np.asarray(values, dtype=float))  # so that the order given does not matter
-    return _trimmed_means(rng.choice(scores, size=(RESAMPLES, len(scores))))
+@functools.cache
+def _tukey_range(groups: int, degrees_of_freedom: int) -> float:
+    """How many standard errors the best and the worst of identical groups rarely lie apart."""
+    from scipy import stats
 
-
-def _central_95(estimates: NDArray[np.float64]) -> tuple[float, float]:
-    low, high = np.percentile(estimates, [2.5, 97.5])
-    return float(low), float(high)
+    return float(stats.studentized_range.isf(ALPHA, groups, degrees_of_freedom))

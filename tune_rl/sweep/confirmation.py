@@ -8,7 +8,7 @@ from typing import Any
 from tune_rl.algorithms.registry import config_class
 from tune_rl.analysis.statistics import (
     are_tied,
-    bootstrap_interval,
+    confidence_interval,
     interquartile_mean,
     probability_of_improvement,
 )
@@ -165,13 +165,16 @@ def _compare(values: dict[str, list[float]], sign: int) -> list[dict[str, Any]]:
     def is_tied(name: str) -> bool:
         # Beyond the quarter that the IQM leaves out, its value is made of stand-ins.
         fragile = failures[name] > max(failures[order[0]], len(values[name]) // 4)
-        return name == order[0] or (not fragile and are_tied(merits[name], merits[order[0]]))
+        others = [merits[other] for other in order[1:] if other != name]
+        return name == order[0] or (
+            not fragile and are_tied(merits[name], merits[order[0]], others)
+        )
 
     return [
         {
             "id": name,
             "iqm": sign * interquartile_mean(merits[name]),
-            "interval": sorted(sign * end for end in bootstrap_interval(merits[name])),
+            "interval": sorted(sign * end for end in confidence_interval(merits[name])),
             "probability_of_beating_default": (
                 None
                 if name == DEFAULT
