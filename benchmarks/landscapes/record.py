@@ -1,0 +1,153 @@
+"""Records the learning curves of many configs on many tasks. It goes on where it was stopped.
+
+    python benchmarks/landscapes/record.py ppo --drawn 48 --bred 24
+
+The first configs are drawn from the algorithm's wide space. The rest are bred from the best so far.
+Config n trains with seed n, and all are evaluated on the same starts.
+"""
+
+import argparse
+import csv
+import json
+import math
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from tasks import TASKS
+
+from tune_rl import DivergenceError, get_trainer
+from tune_rl.algorithms.registry import config_class
+from tune_rl.config.dicts import nest
+from tune_rl.sampling.evaluation import Evaluator
+from tune_rl.search.mutation import mutate
+from tune_rl.search.portfolio import experience_of
+
+CURVES = Path(__file__).parent / "curves"
+POINTS = 10
+EPISODES, FINAL_EPISODES = 4, 24
+PARENTS, BROOD = 6, 12
+
+
+def read_configs(algorithm):
+    path = CURVES / f"{algorithm}.jsonl"
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def read_curves(algorithm):
+    """{(task, config number): its scores, NaN from where it diverged}"""
+    path = CURVES / f"{algorithm}.csv"
+    rows = csv.reader(path.read_text().splitlines()) if path.exists() else []
+    return {(task, int(number)): list(map(float, scores)) for task, number, _, *scores in rows}
+
+
+def table(algorithm):
+    """The tasks, and the scores [task, config, point] of the configs that ran on all of them."""
+    curves = read_curves(algorithm)
+    tasks = [task for task in TASKS if (task, 0) in curves]
+    count = 0
+    while all((task, count) in curves for task in tasks):
+        count += 1
+    return tasks, np.array([[curves[task, n] for n in range(count)] for task in tasks])
+
+
+def merits(scores):
+    """Final scores [task, config] on one scale: 0 at a task's median or below, 1 at its best."""
+    final = np.nan_to_num(scores[..., -1], nan=-np.inf)
+    median, best = np.median(final, axis=1)[:, None], final.max(axis=1)[:, None]
+    floor = np.where(median < best, median, np.quantile(final, 0.1, axis=1, method="higher")[:, None])
+    return np.clip((final - floor) / np.maximum(best - floor, 1e-9), 0, 1)
+
+
+def rounded(values):
+    return {key: float(f"{v:.2g}") if isinstance(v, float) and v < 0.8 else v for key, v in values.items()}
+
+
+def drawn(ranges, count):
+    """A Latin hypercube, so that each range is covered evenly."""
+    rng = np.random.default_rng(0)
+    positions = {key: (rng.permutation(count) + rng.random(count)) / count for key in ranges}
+    return [{key: span.at(positions[key][n]) for key, span in ranges.items()} for n in range(count)]
+
+
+def bred(algorithm, ranges, count):
+    """Each takes its keys from two of the best configs, and changes a quarter of them a little."""
+    configs = read_configs(algorithm)
+    rng = np.random.default_rng(len(configs))
+    best = np.argsort(-merits(table(algorithm)[1]).mean(axis=0))[:PARENTS]
+    children = []
+    for _ in range(count):
+        parents = rng.choice(best, 2, replace=False)
+        child = {key: configs[rng.choice(parents)][key] for key in ranges}
+        changed = {key: span for key, span in ranges.items() if rng.random() < 0.25}
+        children.append(child | mutate(child, changed, rng, 0.25))
+    return children
+
+
+def train(algorithm, experience, values, task, seed):
+    replays = "buffer_size" in experience.ranges
+    steps = task.steps // 2 if replays else task.steps
+    values = experience.base | experience.fixed | experience.for_steps(values, steps)
+    for key in list(values):
+        if key.endswith("schedule.final_scale"):
+            values[key.replace("final_scale", "steps")] = steps
+    config = nest(values) | {
+        "env": lambda _: task.make(replays or task.discrete),
+        "seed": seed,
+        "num_workers": 0,
+        "evaluation_interval": None,
+        "timesteps_per_iteration": steps // 40,
+    }
+    trainer = get_trainer(algorithm)(config=config)
+    local = trainer.workers.local
+    wide = local.config.updated({"num_envs_per_worker": 8})
+    evaluator, scores, done = Evaluator(wide, config["env"], local.policies), [], 0
+    try:
+        for point in range(1, POINTS + 1):
+            while done < steps * point / POINTS:
+                done = trainer.train()["timesteps_total"]
+            episodes = evaluator.play(FINAL_EPISODES if point == POINTS else EPISODES, point)
+            scores.append(np.mean([episode.total_reward for episode in episodes]))
+    except DivergenceError:
+        scores += [math.nan] * (POINTS - len(scores))
+    trainer.stop()
+    return scores
+
+
+def record(algorithm, experience, tasks):
+    done = read_curves(algorithm)
+    for number, values in enumerate(read_configs(algorithm)):
+        for task in (task for task in tasks if (task, number) not in done):
+            started = time.process_time()
+            scores = train(algorithm, experience, values, TASKS[task], number)
+            seconds = f"{time.process_time() - started:.2f}"
+            with (CURVES / f"{algorithm}.csv").open("a") as file:
+                print(task, number, seconds, *(f"{s:.4g}" for s in scores), sep=",", file=file)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("algorithm")
+    parser.add_argument("--drawn", type=int, default=48)
+    parser.add_argument("--bred", type=int, default=24)
+    parser.add_argument("--tasks", type=int, default=len(TASKS), help="use only the first few")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    algorithm, tasks = options.algorithm, list(TASKS)[: options.tasks]
+    experience = experience_of(config_class(algorithm))
+    with FileLock(CURVES / f".{algorithm}.lock", timeout=0):
+        record(algorithm, experience, tasks)
+        while (left := options.drawn + options.bred - len(read_configs(algorithm))) > 0:
+            if read_configs(algorithm):
+                configs = bred(algorithm, experience.ranges, min(left, BROOD))
+            else:
+                configs = drawn(experience.ranges, options.drawn)
+            with (CURVES / f"{algorithm}.jsonl").open("a") as file:
+                file.writelines(json.dumps(rounded(values)) + "\n" for values in configs)
+            record(algorithm, experience, tasks)
+
+
+if __name__ == "__main__":
+    main()
