@@ -17,6 +17,7 @@ from rich.live import Live
 from rich.text import Text
 
 from tune_rl.records.history import Trial
+from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.values import number
 from tune_rl.sweep.file.settings import SweepSettings
@@ -32,6 +33,7 @@ class Progress(tune.Callback):
 
     def __init__(self, folder: Path, settings: SweepSettings, count: int) -> None:
         self._reader = JournalReader(folder, keep_metrics=False)
+        self._journal = folder / JOURNAL_FILE
         self._settings = settings
         self._count = count
         self._running: dict[str, Trial] = {}
@@ -61,8 +63,9 @@ class Progress(tune.Callback):
             self._live.stop()
 
     def setup(self, *arguments: Any, **info: Any) -> None:
-        self._reader.refresh()
-        for trial in self._reader.sweep.trials.values():  # from before a resume
+        if self._journal.exists():  # from before a resume
+            self._reader.refresh()
+        for trial in self._reader.sweep.trials.values():
             self._rank(trial)
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
@@ -75,7 +78,7 @@ class Progress(tune.Callback):
 
     def _refresh(self) -> None:
         self._refreshed = time.monotonic()
-        for trial_id in sorted(self._reader.refresh()):
+        for trial_id in sorted(self._reader.refresh() if self._journal.exists() else ()):
             trial = self._reader.sweep.trials[trial_id]
             self._running.pop(trial_id, None)
             if trial.status == "running":
