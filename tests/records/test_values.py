@@ -1,22 +1,7 @@
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 
-from tune_rl.records.values import plain, redact, scalars
-
-
-def test_any_config_becomes_json_that_is_the_same_in_every_process():
-    config = {1: np.float32(0.5), "a": (np.arange(2), {"y", "x"}), "f": json.loads, "o": object()}
-    assert plain(config | {"p": Path("a/b"), "t": np.True_}) == {
-        "1": 0.5,
-        "a": [[0, 1], ["x", "y"]],
-        "f": "json.loads",
-        "o": "builtins.object",
-        "p": "a/b",
-        "t": True,
-    }
+from tune_rl.records.values import redact, scalars
 
 
 def test_scalars_are_flat_and_free_of_noise():

@@ -17,7 +17,7 @@ from tune_rl.config.dicts import MISSING, look_up
 from tune_rl.config.ranges import Range
 from tune_rl.errors import CheckpointError, ConfigError, did_you_mean
 from tune_rl.policies.policy import Policy
-from tune_rl.records.files import CONFIRM_FILE, SUMMARY_FILE, SWEEP_FILE, read_saved_sweep
+from tune_rl.records.files import CONFIRM_FILE, SUMMARY_FILE, SWEEP_FILE, saved_ranges
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import read_journal
@@ -61,7 +61,7 @@ class SweepResults:
     def ranges(self) -> dict[str, Range]:
         """What was searched: as the sweep file says, or else as far as the trials show."""
         if (self.folder / SWEEP_FILE).is_file():
-            return read_saved_sweep(self.folder).ranges
+            return saved_ranges(self.folder)
         keys = dict.fromkeys(key for trial in self.ranked for key in trial.searched)
         known = [trial for trial in self.ranked if trial.config]
         return {key: tried_range([value_of(trial, key) for trial in known]) for key in sorted(keys)}

@@ -1,7 +1,12 @@
 """Nested configs as plain data: dotted keys, merging, and a JSON form."""
 
+import ast
+import contextlib
 import copy
+import math
+import os
 from collections.abc import Callable, Mapping
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +14,10 @@ import numpy as np
 from tune_rl.errors import ConfigError
 
 MISSING = object()
+MAX_DEPTH = 20
+
+# The keys inside these are the user's own, so a dot in one is just a character.
+_OPAQUE = ("env_config", "custom_model_config", "policies", "policy_mapping", "tags")
 
 
 class DefaultConfig(dict[str, Any]):
@@ -34,26 +43,46 @@ def flatten(
     return flat
 
 
-def nest(dotted: Mapping[str, Any]) -> dict[str, Any]:
-    """`{"a.b": 1}` as `{"a": {"b": 1}}`. Dotted keys apply on top of plain ones."""
-    nested = {key: value for key, value in dotted.items() if "." not in str(key)}
-    for key, value in dotted.items():
-        if "." in str(key):
-            first, rest = key.split(".", 1)
-            section = nested.get(first)
-            if section is not None and not isinstance(section, Mapping):
-                raise ConfigError(f"{key}: {first} is {section!r}, which has no keys.")
-            nested[first] = merge(section or {}, nest({rest: value}))
+def nest(dotted: Mapping[str, Any], strict: bool = False, prefix: str = "") -> dict[str, Any]:
+    """`{"a.b": 1}` as `{"a": {"b": 1}}`. Dotted keys apply on top of plain ones.
+
+    `strict` is for sweep files: every level may have dotted keys, and a key given both ways is a
+    duplicate. Errors name keys with `prefix` before them.
+    """
+    if prefix.count(".") >= MAX_DEPTH:
+        raise too_deep()
+    nested: dict[str, Any] = {}
+    for key, value in sorted(dotted.items(), key=lambda item: "." in str(item[0])):
+        name, dot, rest = str(key).partition(".")
+        if dot:
+            if not isinstance(section := nested.get(name), Mapping | None):
+                raise ConfigError(f"{prefix}{key}: {name} is {section!r}, which has no keys.")
+            value = nest({rest: value}, strict, f"{prefix}{name}.")
+        elif strict and isinstance(value, Mapping) and name not in _OPAQUE:
+            value = nest(value, strict, f"{prefix}{name}.")
+        nested = merge(nested, {name: value}, strict, prefix)
     return nested
 
 
-def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `overrides` on top: a dict merges into a dict, anything else replaces."""
+def merge(
+    base: Mapping[str, Any], overrides: Mapping[str, Any], strict: bool = False, prefix: str = ""
+) -> dict[str, Any]:
+    """`base` with `overrides` on top: a dict merges into a dict, anything else replaces.
+
+    With `strict`, replacing is an error, which names the key with `prefix` before it.
+    """
     merged = dict(base)
     for key, value in overrides.items():
-        both_dicts = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = merge(merged[key], value) if both_dicts else value
+        if isinstance(value, Mapping) and isinstance(merged.get(key), Mapping):
+            value = merge(merged[key], value, strict, f"{prefix}{key}.")
+        elif strict and key in merged:
+            raise ConfigError(f"{prefix}{key}: duplicate key.")
+        merged[key] = value
     return merged
+
+
+def too_deep() -> ConfigError:
+    return ConfigError(f"is nested deeper than the limit of {MAX_DEPTH} levels.")
 
 
 def look_up(config: Any, key: str) -> Any:
@@ -70,15 +99,56 @@ def covers(key: str, other: str) -> bool:
     return other == key or other.startswith(f"{key}.")
 
 
-def to_json(value: Any) -> Any:
-    """`value` as JSON data. Functions, classes and other objects leave only their names."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): to_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [to_json(item) for item in value]
-    if value is None or isinstance(value, str | int | float):
-        return value
-    named = value if hasattr(value, "__qualname__") else type(value)
-    return f"<{named.__module__}.{named.__qualname__}>"
+def to_json(
+    value: Any, *, allow_nan: bool = True, default: Callable[[str, Any], Any] | None = None
+) -> Any:
+    """`value` as JSON data that is the same in every process.
+
+    A key such as 0 becomes "<key 0>", which `restore_keys` undoes. Without `allow_nan`, what is
+    not finite becomes None. Any other object leaves only its name, like "<module.Name>", unless
+    `default(dotted_key, object)` gives something in its place.
+    """
+
+    def convert(key: str, value: Any) -> Any:
+        if isinstance(value, np.ndarray | np.generic):
+            value = value.tolist()
+        if value is None or isinstance(value, bool | str):
+            return value
+        if isinstance(value, Integral):
+            return int(value)
+        if isinstance(value, Real):
+            return float(value) if allow_nan or math.isfinite(value) else None
+        if isinstance(value, Mapping):
+            return {_json_key(k): convert(f"{key}.{k}".lstrip("."), v) for k, v in value.items()}
+        if isinstance(value, list | tuple):
+            return [convert(key, item) for item in value]
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if default:
+            return convert(key, default(key, value))
+        if isinstance(value, set | frozenset):
+            return sorted((convert(key, item) for item in value), key=str)
+        # Not repr(): it often holds an address, which would look like a change after a restart.
+        named = value if hasattr(value, "__qualname__") else type(value)
+        return f"<{named.__module__}.{named.__qualname__}>"
+
+    return convert("", value)
+
+
+def restore_keys(value: Any) -> Any:
+    """`value` with the keys that `to_json` spelt as text back as they were."""
+    if type(value) in (dict, DefaultConfig):  # the user's own containers keep their class
+        return {_original_key(key): restore_keys(item) for key, item in value.items()}
+    return [restore_keys(item) for item in value] if type(value) is list else value
+
+
+def _json_key(key: Any) -> str:
+    key = key.item() if isinstance(key, np.generic) else key
+    return f"<key {key!r}>" if key is None or type(key) in (bool, int, float, tuple) else str(key)
+
+
+def _original_key(key: Any) -> Any:
+    if isinstance(key, str) and key.startswith("<key ") and key.endswith(">"):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return ast.literal_eval(key.removeprefix("<key ").removesuffix(">"))
+    return key

@@ -1,13 +1,18 @@
-"""The values that one key is searched over."""
+"""The values that one key is searched over, and numbers as people write them."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from tune_rl.errors import ConfigError, did_you_mean
-from tune_rl.sweep.file.syntax import as_number
 
 KINDS = ("uniform", "loguniform", "randint", "lograndint", "choice", "grid")
+
+INTEGER = re.compile(r"[-+]?\d+(_\d+)*", re.ASCII)
+_FLOAT = re.compile(r"[-+]?(\d+(_\d+)*\.?(\d+(_\d+)*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+COMMA_NUMBER = re.compile(r"[-+]?[\d.]+(,\d+)+(\.\d+)?([eE][-+]?\d+)?")
+COMMA_HINT = "Write numbers with a decimal point and no commas, like 0.001 or 100_000."
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,15 @@ class Range:
         clipped = min(max(value, lowest), highest)
         return int(clipped) if self.is_integer else float(clipped)
 
+    def joined(self, other: "Range") -> "Range":
+        """The range of this kind that also holds `other`, where there is one."""
+        if self.is_numeric and other.is_numeric:
+            ends = self.values + other.values
+            return Range(self.kind, (min(ends), max(ends)))
+        if self.is_numeric or other.is_numeric:
+            return self
+        return Range(self.kind, (*self.values, *(v for v in other.values if v not in self.values)))
+
     def __str__(self) -> str:
         if not self.is_numeric:
             return f"{self.kind} of {', '.join(map(str, self.values))}"
@@ -90,6 +104,20 @@ class Range:
         if self.is_integer:
             return f"{scale} whole numbers, {lowest} to {highest}"
         return f"{scale}, {lowest:g} to {highest:g}"
+
+
+def as_number(value: Any, key: str) -> Any:
+    """The number that a string spells; any other value comes back unchanged."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip().replace("\N{MINUS SIGN}", "-")
+    if COMMA_NUMBER.fullmatch(text):
+        raise ConfigError(f"{key}: {value!r} holds a comma. {COMMA_HINT}")
+    if len(text) > 100:  # no real number is this long, and int() refuses very long ones
+        return value
+    if INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _FLOAT.fullmatch(text) else value
 
 
 def _is_finite_number(value: Any) -> bool:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tune_rl.config.dicts import to_json
+from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
 
@@ -20,6 +22,17 @@ def read_saved_sweep(folder: str | os.PathLike[str]) -> SweepSettings:
     saved = read_saved(folder)
     with errors_in(Path(folder, SWEEP_FILE)):
         return SweepSettings.parse(saved["settings"])
+
+
+def saved_ranges(folder: str | os.PathLike[str]) -> dict[str, Range]:
+    """What the sweep in `folder` searches, with any of its algorithms."""
+    saved = read_saved(folder)
+    ranges: dict[str, Range] = {}
+    for search in [saved["settings"], *saved.get("searches", {}).values()]:
+        for key, spelt in (search.get("space") or {}).items():
+            span = Range.parse(key, *next(iter(spelt.items())))
+            ranges[key] = ranges.get(key, span).joined(span)
+    return ranges
 
 
 def read_saved(folder: str | os.PathLike[str]) -> dict[str, Any]:
@@ -44,7 +57,7 @@ def write_json(path: Path, data: Mapping[str, Any]) -> None:
     """Replaces the file in one step, so that a crash leaves the old one or the new one."""
     draft = path.with_name(f".{path.name}.tmp")
     with draft.open("w", encoding="utf-8") as file:
-        file.write(json.dumps(data, indent=2) + "\n")
+        file.write(json.dumps(to_json(data), indent=2) + "\n")
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)

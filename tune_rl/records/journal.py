@@ -17,8 +17,9 @@ from typing import Any
 
 import psutil
 
+from tune_rl.config.dicts import to_json
 from tune_rl.errors import ConfigError
-from tune_rl.records.values import plain, redact, scalars
+from tune_rl.records.values import redact, scalars
 
 JOURNAL_FILE = "journal.jsonl"
 FORMAT_VERSION = 1
@@ -71,13 +72,13 @@ class JournalWriter:
         origin = None
         if checkpoint is not None:
             marks = ("trial_id", "training_iteration", "time_total_s")
-            origin = {key: plain((saved_at or {}).get(key)) for key in marks}
+            origin = {key: to_json((saved_at or {}).get(key)) for key in marks}
             origin["path"] = self._portable(checkpoint)
         self._write(
             "start",
             trial=trial,
             name=name,
-            config=plain(config),
+            config=to_json(config),
             searched=list(searched),
             origin=origin,
         )
@@ -97,7 +98,7 @@ class JournalWriter:
 
     def recommend(self, recommendation: Mapping[str, Any]) -> None:
         """What the search advises. It stands until a trial starts again."""
-        self._write("recommendation", recommendation=plain(recommendation))
+        self._write("recommendation", recommendation=to_json(recommendation))
 
     def close(self) -> None:
         """The driver stops. Trials that have not ended count as interrupted."""

@@ -181,6 +181,7 @@ class JournalReader:
             replaced = trial.results[-1] if trial.results else None
             lent = Checkpoint(self._absolute(event["origin"]["path"]), source)
             trial.next_exploit = Exploit(lent, replaced, trial.config)
+            self.sweep.mutates = True
         elif not position.unplaced:
             _go_back(trial, source)
         position.broken = False

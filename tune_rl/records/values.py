@@ -3,11 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from numbers import Integral, Real
-from pathlib import PurePath
 from typing import Any
-
-import numpy as np
 
 from tune_rl.config.dicts import flatten
 
@@ -45,29 +41,6 @@ _SECRET_PARAMETER = re.compile(
     r"[^\s&;'\"]+",
     re.IGNORECASE,
 )
-
-
-def plain(value: Any) -> Any:
-    """`value` as JSON data. A class or function becomes its name, any other object its type's."""
-    if value is None or isinstance(value, bool | str):
-        return value
-    if isinstance(value, Integral):
-        return int(value)
-    if isinstance(value, Real):
-        return float(value)
-    if isinstance(value, np.ndarray | np.generic):
-        return plain(value.tolist())
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, set | frozenset):
-        return sorted((plain(item) for item in value), key=str)
-    if isinstance(value, PurePath):
-        return str(value)
-    # Not repr(): it often holds an address, which would look like a change after every restart.
-    named = value if hasattr(value, "__qualname__") else type(value)
-    return f"{named.__module__}.{named.__qualname__}"
 
 
 def scalars(result: Mapping[str, Any]) -> dict[str, Scalar]:

@@ -1,27 +1,24 @@
-"""Turns a YAML or JSON sweep file into plain data, or says where it is wrong.
+"""Turns a YAML or JSON sweep file into plain data, or says where it is wrong."""
 
-PyYAML only parses here. Its constructors would take the last of two equal keys, read `1e-4` as
-text and `010` as eight, and expand aliases without limit.
-"""
-
+import copy
 import json
 import re
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from tune_rl.config.dicts import MAX_DEPTH as MAX_DEPTH
+from tune_rl.config.dicts import too_deep as too_deep
+from tune_rl.config.ranges import COMMA_HINT, COMMA_NUMBER, INTEGER, as_number
 from tune_rl.errors import ConfigError
 
 MAX_BYTES = 100_000
-MAX_DEPTH = 20
 MAX_VALUES = 50_000  # after aliases are expanded
 
-_INTEGER = re.compile(r"[-+]?\d+(_\d+)*", re.ASCII)
-_FLOAT = re.compile(r"[-+]?(\d+(_\d+)*\.?(\d+(_\d+)*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_COMMA_NUMBER = re.compile(r"[-+]?[\d.]+(,\d+)+(\.\d+)?([eE][-+]?\d+)?")
-_COMMA_HINT = "Write numbers with a decimal point and no commas, like 0.001 or 100_000."
+_PLAIN, _TEXT, _MERGE = "!plain", "tag:yaml.org,2002:str", "tag:yaml.org,2002:merge"
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(["", "~", "null"]),
     **dict.fromkeys(["true", "yes", "on"], True),
@@ -29,6 +26,7 @@ _WORDS: dict[str, Any] = {
     ".inf": float("inf"),
     "-.inf": float("-inf"),
 }
+_Pair = tuple[yaml.Node, yaml.Node]
 
 
 def read_data(path: Path) -> Any:
@@ -41,139 +39,121 @@ def read_data(path: Path) -> Any:
     if len(content) > MAX_BYTES:
         raise ConfigError(f"is larger than the limit of {MAX_BYTES:,} bytes.")
     try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise ConfigError(f"line {line}: not UTF-8 text. Save the file as UTF-8.") from None
-    return _parse_json(text) if path.suffix.lower() == ".json" else _parse_yaml(text)
-
-
-def as_number(value: Any, key: str) -> Any:
-    """The number that a string spells; any other value comes back unchanged."""
-    if not isinstance(value, str):
-        return value
-    text = value.strip().replace("\N{MINUS SIGN}", "-")
-    if _COMMA_NUMBER.fullmatch(text):
-        raise ConfigError(f"{key}: {value!r} holds a comma. {_COMMA_HINT}")
-    if len(text) > 100:  # no real number is this long, and int() refuses very long ones
-        return value
-    if _INTEGER.fullmatch(text):
-        return int(text)
-    return float(text) if _FLOAT.fullmatch(text) else value
-
-
-def too_deep() -> ConfigError:
-    return ConfigError(f"is nested deeper than the limit of {MAX_DEPTH} levels.")
-
-
-class _Pairs(list[tuple[str, Any]]):
-    """A JSON object, with its duplicate keys still there."""
-
-
-def _parse_json(text: str) -> Any:
-    def build(value: Any, path: tuple[str, ...]) -> Any:
-        if len(path) > MAX_DEPTH:
-            raise too_deep()
-        if isinstance(value, _Pairs):
-            mapping = {}
-            for key, item in value:
-                if key in mapping:
-                    raise ConfigError(f"{'.'.join((*path, key))}: duplicate key.")
-                mapping[key] = build(item, (*path, key))
-            return mapping
-        if isinstance(value, list):
-            return [build(item, (*path, str(index))) for index, item in enumerate(value)]
-        return value
-
-    try:
-        pairs = json.loads(text, object_pairs_hook=_Pairs)
-    except json.JSONDecodeError as error:
-        raise _line_error(text, error.lineno - 1, f"not valid JSON: {error.msg}.") from None
-    except ValueError as error:
-        raise ConfigError(f"not valid JSON: {error}.") from None
+        return _read_json(content) if path.suffix.lower() == ".json" else _read_yaml(content)
     except RecursionError:
         raise too_deep() from None
-    return build(pairs, ())
 
 
-def _parse_yaml(text: str) -> Any:
+def _read_json(content: bytes) -> Any:
     try:
-        _check_events(text)
-        root = yaml.compose(text, Loader=yaml.BaseLoader)
+        pairs = json.loads(content, object_pairs_hook=tuple)
+    except json.JSONDecodeError as error:
+        raise _line_error(error.doc, error.lineno - 1, f"not valid JSON: {error.msg}.") from None
+    except UnicodeDecodeError as error:
+        raise _encoding_error(content, error.start) from None
+    except ValueError as error:
+        raise ConfigError(f"not valid JSON: {error}.") from None
+    return _from_pairs(pairs, ())
+
+
+def _from_pairs(value: Any, path: tuple[str, ...]) -> Any:
+    """Makes dicts of JSON objects that were read as tuples, so as to keep their duplicate keys."""
+    if len(path) > MAX_DEPTH:
+        raise too_deep()
+    if isinstance(value, list):
+        return [_from_pairs(item, (*path, str(index))) for index, item in enumerate(value)]
+    if not isinstance(value, tuple):
+        return value
+    mapping = {}
+    for key, item in value:
+        if key in mapping:
+            raise ConfigError(f"{'.'.join((*path, key))}: duplicate key.")
+        mapping[key] = _from_pairs(item, (*path, key))
+    return mapping
+
+
+def _read_yaml(content: bytes) -> Any:
+    try:
+        return yaml.load(content, _Loader)
+    except yaml.reader.ReaderError as error:
+        if error.encoding != "unicode":
+            raise _encoding_error(content, error.position) from None
+        cause = f"holds the control character {chr(int(error.character))!r}"
+        raise ConfigError(f"not valid YAML: {cause}. Save the file as UTF-8 text.") from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line if error.problem_mark else 0
         if "'\\t'" in str(error.problem):
-            raise _line_error(text, line, "holds a tab. YAML takes only spaces.") from None
+            raise _error_at(error.problem_mark, "holds a tab. YAML takes only spaces.") from None
         cause = ", ".join(filter(None, [error.context, error.problem]))
-        raise _line_error(text, line, f"not valid YAML: {cause}.") from None
-    except yaml.YAMLError as error:
-        raise ConfigError(f"not valid YAML: {str(error).splitlines()[0]}.") from None
-    return None if root is None else _Builder().build(root, ())
+        raise _error_at(error.problem_mark, f"not valid YAML: {cause}.") from None
 
 
-def _line_error(text: str, index: int, cause: str) -> ConfigError:
-    shown = "".join(text.splitlines()[index : index + 1]).strip()[:60]
-    return ConfigError(f"line {index + 1} ({shown!r}): {cause}")
+class _Loader(yaml.SafeLoader):
+    """Where SafeLoader would take the last of two equal keys, read `1e-4` as text and `010` as
+    eight, and expand aliases without limit."""
 
+    values = 0
 
-def _check_events(text: str) -> None:
-    """Refuses tags and deep nesting, in the one pass of PyYAML's that does not recurse."""
-    depth = 0
-    for event in yaml.parse(text, Loader=yaml.BaseLoader):
+    def resolve(self, kind: type[yaml.Node], value: str, implicit: Any) -> Any:
+        if kind is yaml.ScalarNode and implicit[0]:
+            return _MERGE if value == "<<" else _PLAIN
+        return super().resolve(kind, value, implicit)
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+        event = self.peek_event()
         if tag := getattr(event, "tag", None):
-            line = event.start_mark.line if event.start_mark else 0
-            raise _line_error(text, line, f"the tag {tag!r} is not allowed.")
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
-            raise too_deep()
+            raise _error_at(event.start_mark, f"the tag {tag!r} is not allowed.")
+        return super().compose_node(parent, index)
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        return super().construct_document(self._checked(node, ()))
 
-class _Builder:
-    """Makes values from YAML nodes, counting them, since one alias can stand for many."""
-
-    def __init__(self) -> None:
-        self._count = 0
-
-    def build(self, node: yaml.Node, path: tuple[str, ...]) -> Any:
-        self._count += 1
-        if self._count > MAX_VALUES:
+    def _checked(self, node: yaml.Node, path: tuple[str, ...]) -> yaml.Node:
+        """A copy with its aliases expanded. PyYAML misorders merges that share a node."""
+        self.values += 1
+        if self.values > MAX_VALUES:
             raise ConfigError(f"its aliases expand to over the limit of {MAX_VALUES:,} values.")
         if len(path) > MAX_DEPTH:
             raise too_deep()
+        node = copy.copy(node)
         if isinstance(node, yaml.MappingNode):
-            return self._mapping(node, path)
-        if isinstance(node, yaml.SequenceNode):
+            node.value = list(self._checked_pairs(node.value, path))
+        elif isinstance(node, yaml.SequenceNode):
             _refuse_split_number(node.value, path)
-            return [self.build(item, (*path, str(i))) for i, item in enumerate(node.value)]
-        if not _is_plain(node):
-            return node.value
-        if node.value.lower() in _WORDS:
-            return _WORDS[node.value.lower()]
-        return as_number(node.value, ".".join(path))
+            node.value = [self._checked(item, (*path, str(i))) for i, item in enumerate(node.value)]
+        elif node.tag == _PLAIN:
+            as_number(node.value, ".".join(path))  # here, a decimal comma's error can name its key
+        return node
 
-    def _mapping(self, node: yaml.MappingNode, path: tuple[str, ...]) -> dict[str, Any]:
-        for (key, value), (next_key, _) in pairwise(node.value):
+    def _checked_pairs(self, pairs: list[_Pair], path: tuple[str, ...]) -> Iterator[_Pair]:
+        for (key, value), (next_key, _) in pairwise(pairs):
             _refuse_split_number([value, next_key], (*path, str(key.value)), certain=True)
-        merged: dict[str, Any] = {}
-        own: dict[str, Any] = {}
-        for key, value in node.value:
+        seen = set()
+        for key, value in pairs:
             line = f"line {key.start_mark.line + 1}"
             if not isinstance(key, yaml.ScalarNode):
                 raise ConfigError(f"{line}: a key must be a name, not a list or a mapping.")
-            name = key.value.strip()
-            if name in own:
+            key, name = copy.copy(key), key.value.strip()
+            # Of several `<<` in one mapping, PyYAML would keep only the last.
+            key.value = f"<< {key.start_mark.index}" if key.tag == _MERGE else name
+            if key.tag == _PLAIN and not _keeps_type(name, path):
+                key.tag = _TEXT
+            if (read := _read_plain(self, key) if key.tag == _PLAIN else key.value) in seen:
                 raise ConfigError(f"{'.'.join((*path, name))}: duplicate key on {line}.")
-            built = self.build(value, (*path, name))
-            if name == "<<" and isinstance(built, dict):
-                merged |= built
-            else:
-                own[name] = built
-        return merged | own
+            seen.add(read)
+            yield key, self._checked(value, (*path, name))
 
 
-def _is_plain(node: yaml.Node) -> bool:
-    return isinstance(node, yaml.ScalarNode) and not node.style
+def _read_plain(loader: _Loader, node: Any) -> Any:
+    return _WORDS.get(node.value.lower(), as_number(node.value, ""))
+
+
+_Loader.add_constructor(_PLAIN, _read_plain)
+
+
+def _keeps_type(key: str, path: tuple[str, ...]) -> bool:
+    """In the user's own tables a key can be a number, true, false or null. Others are names."""
+    in_table = re.search(r"\b(env_config\b|custom_model_config\.)", ".".join(path))
+    return bool(in_table) and key.lower() not in ("yes", "no", "on", "off") and "," not in key
 
 
 def _refuse_split_number(
@@ -186,12 +166,26 @@ def _refuse_split_number(
     pairs = list(pairwise(nodes))
     tight = [(a, b) for a, b in pairs if b.start_mark.index - a.end_mark.index == 1]
     for left, right in tight:
-        if not (_is_plain(left) and _is_plain(right)):
+        if not left.tag == right.tag == _PLAIN:
             continue
         joined = f"{left.value},{right.value}"
         suspect = certain or len(tight) < len(pairs) or re.match(r"0\d", right.value)
-        if suspect and _INTEGER.fullmatch(left.value) and _COMMA_NUMBER.fullmatch(joined):
+        if suspect and INTEGER.fullmatch(left.value) and COMMA_NUMBER.fullmatch(joined):
             raise ConfigError(
                 f"{'.'.join(path)}: {joined!r} on line {left.start_mark.line + 1} looks like a "
-                f"decimal comma. {_COMMA_HINT} Put a space after a comma that separates values."
+                f"decimal comma. {COMMA_HINT} Put a space after a comma that separates values."
             )
+
+
+def _error_at(mark: Any, cause: str) -> ConfigError:
+    return _line_error(mark.buffer.strip("\N{BYTE ORDER MARK}\0"), mark.line, cause)
+
+
+def _line_error(text: str, index: int, cause: str) -> ConfigError:
+    shown = "".join(text.splitlines()[index : index + 1]).strip()[:60]
+    return ConfigError(f"line {index + 1} ({shown!r}): {cause}")
+
+
+def _encoding_error(content: bytes, position: int) -> ConfigError:
+    line = content.count(b"\n", 0, position) + 1
+    return ConfigError(f"line {line}: not UTF-8 text. Save the file as UTF-8.")
