@@ -90,7 +90,7 @@ def train(workload: str) -> None:
     def advance() -> tuple[int, int]:
         result = trainer.train()
         returns.append(result["episode_reward_mean"])
-        return result["timesteps_total"], trainer.get_policy().learner.steps
+        return result["timesteps_total"], trainer.get_policy().num_updates
 
     report_rate(advance, warm_up=2048, returns=returns)
     trainer.stop()

@@ -18,7 +18,7 @@ def test_the_train_batch_is_standardised_hooked_and_split_into_epochs(build):
     info = trainer.train()["info"]
     assert [len(advantages) for advantages in seen] == [32, 32]
     assert (seen[0].mean(), seen[0].std()) == pytest.approx((0, 1), abs=1e-5)
-    assert trainer.get_policy().learner.steps == 2 * 3 * 2
+    assert trainer.get_policy().num_updates == 2 * 3 * 2
     assert (info["num_steps_sampled"], info["num_steps_trained"]) == (64, 64)
     assert all(info[f"{name}_time_ms"] > 0 for name in ("sample", "load", "grad"))
     epochs = trainer.get_policy()._minibatches(32, 32).reshape(3, 32)
@@ -69,7 +69,7 @@ def test_a_caller_s_batch_is_learned_once_or_refused(build, damage, message):
     assert same(before, weights_of(trainer))
     trainer.optimizer.learn_on_batch(batch)
     assert not same(before, weights_of(trainer))
-    assert trainer.get_policy().learner.steps == trainer.optimizer.num_steps_trained == 1
+    assert trainer.get_policy().num_updates == trainer.optimizer.num_steps_trained == 1
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn"])

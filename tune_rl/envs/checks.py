@@ -1,14 +1,9 @@
 """Errors that name the cause when an environment does not follow Gymnasium's API."""
 
-import functools
 import inspect
-from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from tune_rl.errors import ConfigError
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 def first_reset(env: Any) -> tuple[Any, Any]:
@@ -25,23 +20,13 @@ def first_reset(env: Any) -> tuple[Any, Any]:
     return start[0], start[1]
 
 
-def reads_steps(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For a function that takes apart what `step` returns, and is too hot to check it first.
+def explain_bad_step(error: TypeError | ValueError) -> None:
+    """For the handler in a function that takes apart what `step` returns, unchecked for speed.
 
-    An error from deeper down, such as the environment's own, passes unchanged.
+    An error from deeper down, such as the environment's own, is left for the handler to raise.
     """
-
-    @functools.wraps(function)
-    def explaining(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        try:
-            return function(*args, **kwargs)
-        except (TypeError, ValueError) as error:
-            frame = error.__traceback__.tb_next if error.__traceback__ else None
-            if isinstance(error, ConfigError) or frame is None or frame.tb_next:
-                raise
-            raise ConfigError(
-                "env: step() must return (observation, reward, terminated, truncated, info), with "
-                f"an observation that fits its space and a number as the reward: {error}."
-            ) from error
-
-    return explaining
+    if error.__traceback__ and not error.__traceback__.tb_next:
+        raise ConfigError(
+            "env: step() must return (observation, reward, terminated, truncated, info), with "
+            f"an observation that fits its space and a number as the reward: {error}."
+        ) from error

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from tune_rl.envs.checks import reads_steps
+from tune_rl.envs.checks import explain_bad_step
 
 ByAgent = dict[Any, Any]
 Step = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
@@ -61,9 +61,12 @@ class SoleAgentEnv(MultiAgentEnv):
         obs, info = self.env.reset(seed=seed)
         return {SOLE_AGENT: obs}, {SOLE_AGENT: info}
 
-    @reads_steps
     def step(self, actions: ByAgent) -> Step:
-        obs, reward, terminated, truncated, info = self.env.step(actions[SOLE_AGENT])
+        try:
+            obs, reward, terminated, truncated, info = self.env.step(actions[SOLE_AGENT])
+        except (TypeError, ValueError) as error:
+            explain_bad_step(error)
+            raise
         agent = SOLE_AGENT
         return {agent: obs}, {agent: reward}, {ALL: terminated}, {ALL: truncated}, {agent: info}
 

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from tune_rl.envs.multi_agent import ALL, ByAgent, MultiAgentEnv, Step
-from tune_rl.envs.spaces import ACTION_MASK
+from tune_rl.nn.observations import ACTION_MASK
 
 
 def adapt_pettingzoo(env: Any) -> MultiAgentEnv | None:

@@ -40,7 +40,7 @@ class AsyncReplayOptimizer(SyncReplayOptimizer[AsyncReplayConfig]):
     def start(self) -> None:
         if self._is_async:
             self.shards.group.start()
-            self.shards.group.wait_until_started()
+            self.shards.stats()  # waits until they have started
             self.learner.start()
 
     @property

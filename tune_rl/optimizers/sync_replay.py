@@ -98,7 +98,7 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
         stats = super()._learn(batches, steps)
         if self._target_clock - self.last_target_update >= self.config.target_network_update_freq:
             for policy in self.policies.values():
-                policy.learner.update_target()
+                policy.update_targets()
             self.last_target_update = self._target_clock
             self.num_target_updates += 1
         return stats

@@ -12,7 +12,7 @@ import numpy as np
 from tune_rl.batch import Batch, take
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.atari import LIFE_LOST
-from tune_rl.envs.checks import reads_steps
+from tune_rl.envs.checks import explain_bad_step
 from tune_rl.envs.multi_agent import ALL, ByAgent, Env, MultiAgentEnv, as_multi_agent
 from tune_rl.errors import ConfigError, DivergenceError
 from tune_rl.nn.compiled.acting import first_non_finite
@@ -178,9 +178,13 @@ class AgentCollector(Collector):
         for game in games:
             self._advance(game, actions[game.place])
 
-    @reads_steps
     def _advance(self, game: _Game, actions: ByAgent) -> None:
-        observations, rewards, terminateds, truncateds, infos = game.env.step(actions)
+        try:
+            observations, rewards, terminateds, truncateds, infos = map(dict, game.env.step(actions))
+            rewards = dict(zip(rewards, map(float, rewards.values()), strict=True))
+        except (TypeError, ValueError) as error:
+            explain_bad_step(error)
+            raise
         episode = game.episode
         assert episode
         if ALL not in terminateds:
@@ -188,7 +192,7 @@ class AgentCollector(Collector):
         episode.length += 1
         episode.infos.update(infos)
         for agent_id, reward in rewards.items():
-            if not math.isfinite(reward := float(reward)):
+            if not math.isfinite(reward):
                 raise self._error(game, agent_id, "reward", reward)
             agent = self._agent(game, agent_id)
             agent.reward += reward

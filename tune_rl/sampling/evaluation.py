@@ -7,6 +7,7 @@ from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.dicts import merge
 from tune_rl.envs.registry import EnvCreator, make_env
 from tune_rl.nn.compiled.random import Rng, new_rng
+from tune_rl.nn.seeding import seeded_torch
 from tune_rl.policies.policy import Acting, Policy
 from tune_rl.sampling.collector import next_seed
 from tune_rl.sampling.episodes import FinishedEpisode, summarize
@@ -53,7 +54,9 @@ class Evaluator:
         return played
 
     def _play_round(self, seeds: list[int], rng: Rng) -> list[FinishedEpisode]:
-        played = self._collector.play(seeds, Acting(self._config.evaluation_config.explore, rng))
+        acting = Acting(self._config.evaluation_config.explore, rng)
+        with seeded_torch(new_rng(*seeds)):
+            played = self._collector.play(seeds, acting)
         return sorted(played, key=lambda episode: episode.env_index)
 
     def close(self) -> None:

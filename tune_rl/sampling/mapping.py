@@ -6,8 +6,8 @@ from typing import Any
 
 from tune_rl.config.sections import MultiAgentConfig
 from tune_rl.envs.multi_agent import SOLE_AGENT, MultiAgentEnv
-from tune_rl.envs.spaces import Space
 from tune_rl.errors import ConfigError, did_you_mean
+from tune_rl.nn.observations import Space
 from tune_rl.sampling.episodes import Episode
 
 

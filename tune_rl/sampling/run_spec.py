@@ -9,13 +9,15 @@ import gymnasium as gym
 
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.atari import AtariGame
+from tune_rl.envs.batched import EnvLoop
 from tune_rl.envs.checks import first_reset
 from tune_rl.envs.multi_agent import SOLE_AGENT, Env, as_multi_agent
 from tune_rl.envs.registry import EnvCreator, make_env
-from tune_rl.envs.spaces import ObservationEncoder, Space
 from tune_rl.errors import ConfigError
 from tune_rl.nn.catalog import REGISTERED_MODELS, find_model
-from tune_rl.nn.compiled.random import derive_seed
+from tune_rl.nn.compiled.random import derive_seed, new_rng
+from tune_rl.nn.observations import ObservationEncoder, Space
+from tune_rl.nn.seeding import seeded_torch
 from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.policies.policy import Policy
 from tune_rl.policies.random import RandomPolicy
@@ -71,16 +73,15 @@ class RunSpec:
 
     def build_policies(self, seed: int, device: str = "cpu") -> dict[str, Policy]:
         REGISTERED_MODELS.update(self.models)
-        return {
-            policy_id: policy_class(
-                observation_space,
-                action_space,
-                self.config.for_policy(policy_id),
-                seed=derive_seed(seed, zlib.crc32(policy_id.encode())),
-                device=device,
-            )
-            for policy_id, (policy_class, observation_space, action_space) in self.policies.items()
-        }
+        policies = {}
+        for policy_id, (policy_class, obs_space, action_space) in self.policies.items():
+            config = self.config.for_policy(policy_id)
+            own_seed = derive_seed(seed, zlib.crc32(policy_id.encode()))
+            with seeded_torch(new_rng(own_seed)):
+                policies[policy_id] = policy_class(
+                    obs_space, action_space, config, seed=own_seed, device=device
+                )
+        return policies
 
 
 def _probe(
@@ -136,4 +137,4 @@ def collector_for(
     general = others or policy.state_size or config.callbacks or not single
     if general or config.batch_mode == "complete_episodes":
         return AgentCollector(envs, policies, config, horizon, first_env, recorded)
-    return VectorCollector(single, policy_id, policy, horizon, first_env)
+    return VectorCollector(EnvLoop(single, policy.encoder, horizon), policy_id, policy, first_env)

@@ -115,7 +115,7 @@ class RolloutWorker:
         if batch is None:
             return None
         if self._gives_priorities:
-            batch[PRIORITIES] = policy.priorities(policy.learner.td_errors(batch))
+            batch[PRIORITIES] = policy.priorities(policy.td_errors(batch))
         return compress(batch) if config.compress_observations else batch
 
     def configure(self, config: AlgorithmConfig, timestep: int) -> None:

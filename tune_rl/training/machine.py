@@ -12,8 +12,8 @@ from threadpoolctl import ThreadpoolController
 
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.optimizers import ReplayConfig
-from tune_rl.envs.spaces import ObservationEncoder
 from tune_rl.errors import ConfigError
+from tune_rl.nn.observations import ObservationEncoder
 from tune_rl.sampling.run_spec import RunSpec
 
 

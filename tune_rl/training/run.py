@@ -3,6 +3,8 @@
 from typing import Any
 
 from tune_rl.batch import LEARNER_INFO, LEARNER_STATS_KEY
+from tune_rl.nn.compiled.random import new_rng
+from tune_rl.nn.seeding import seeded_torch
 from tune_rl.optimizers.optimizer import PolicyOptimizer, Timer
 from tune_rl.sampling.episodes import FinishedEpisode, mean, summarize
 from tune_rl.sampling.evaluation import Evaluator, evaluation_result, score_of
@@ -35,7 +37,7 @@ class Run:
     def start(self) -> None:
         self.workers.start()
         self.optimizer.start()
-        self.workers.group.wait_until_started()
+        self.workers.foreach_worker(lambda worker: None)  # an error in building one shows here
 
     @property
     def evaluator(self) -> Evaluator:
@@ -68,7 +70,8 @@ class Run:
         optimizer, evaluating = self.optimizer, Timer()
         config = optimizer.config
         steps_before, env_steps_before = optimizer.num_steps_sampled, self._env_steps_taken()
-        optimizer.run_iteration()
+        with seeded_torch(new_rng(self.workers.seed, steps_before)):
+            optimizer.run_iteration()
         self._evaluations_at_this_step = 0
         with evaluating:
             played = self._evaluate_if_due(iteration, steps_before)
@@ -104,9 +107,9 @@ class Run:
 
     def _info(self) -> dict[str, Any]:
         policies = self.optimizer.policies
-        backends = {policy.learner.backend for policy in policies.values()}
+        backends = {policy.backend for policy in policies.values()}
         groups = self._env_groups()
-        epsilons = next((list(getattr(each, "epsilons", ())) for each in policies.values()), [])
+        epsilons = next((each.epsilons.tolist() for each in policies.values()), [])
         returns: dict[str, list[float]] = {name: [] for name in groups}
         names = [name for name, envs in groups.items() for _ in envs]
         for episode in self.recent_episodes:

@@ -52,9 +52,6 @@ class ActorGroup:
         for index in range(len(self.actors)):
             self.actors[index] = self._start(index)
 
-    def wait_until_started(self) -> None:
-        self.call(lambda actor: actor.__ray_ready__.remote())
-
     @property
     def num_healthy(self) -> int:
         return sum(self._answered)

@@ -8,6 +8,8 @@ import ray
 
 from tune_rl.batch import MultiBatch
 from tune_rl.config.base import AlgorithmConfig
+from tune_rl.nn.compiled.random import new_rng
+from tune_rl.nn.seeding import seeded_torch
 from tune_rl.policies.policy import Policy
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.worker import RolloutWorker, SampleReport, Snapshot
@@ -33,6 +35,10 @@ class RemoteWorker(RolloutWorker):
         self.configure(config, timestep)
         self.start_afresh(timestep, restarts)
 
+    def start_afresh(self, timestep: int, restarts: int = 0) -> None:
+        super().start_afresh(timestep, restarts)
+        self._torch_seeds = new_rng(int(self._rng[0]))
+
     def catch_up(self, timestep: int, snapshot: Snapshot | None) -> None:
         if snapshot:
             self.set_snapshot(snapshot)
@@ -43,7 +49,8 @@ class RemoteWorker(RolloutWorker):
         self, timestep: int, snapshot: Snapshot | None
     ) -> tuple[MultiBatch, SampleReport]:
         """As two objects, so that the driver can read the report and pass the rows on unread."""
-        return self.sample(timestep, snapshot)
+        with seeded_torch(self._torch_seeds):
+            return self.sample(timestep, snapshot)
 
 
 class WorkerSet:
