@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationError
 
-from tune_rl.config.dicts import DefaultConfig, covers, flatten, merge
+from tune_rl.config.dicts import DefaultConfig, covers, flatten, merge, restore_keys
 from tune_rl.config.fields import (
     Count,
     Fraction,
@@ -150,6 +150,7 @@ class AlgorithmConfig(Section):
         if not isinstance(given, Mapping):
             raise ConfigError(f"A config is a dict, got {given!r}.")
         defaults = cls.model_construct().to_dict()
+        given = restore_keys(given)
         config = cls._validate(merge(defaults, resolve_aliases(given, defaults, warn)))
         config._check_overrides()
         for message in config.warnings() if warn else ():

@@ -54,7 +54,7 @@ class ExplorationConfig(Section):
 
 
 class EvaluationConfig(Section):
-    env_config: dict[str, Any] = Field(default={})
+    env_config: dict[Any, Any] = Field(default={})
     """Merged over `env_config` for evaluation episodes."""
     explore: bool = False
     """Explore in evaluation as in training, instead of acting greedily."""

@@ -17,7 +17,7 @@ from tune_rl._ray.trainable import TuneTrainable
 from tune_rl.batch import DEFAULT_POLICY_ID
 from tune_rl.checkpoint.folders import next_checkpoint_path, opened, written_atomically
 from tune_rl.config.base import AlgorithmConfig
-from tune_rl.config.dicts import merge
+from tune_rl.config.dicts import merge, restore_keys
 from tune_rl.errors import ConfigError
 from tune_rl.optimizers.optimizer import PolicyOptimizer
 from tune_rl.policies.policy import Policy, Weights
@@ -96,7 +96,7 @@ class Trainer(TuneTrainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         settings = self._settings = self.config_class.parse(config)
-        self.config = merge(config, settings.to_dict())
+        self.config = merge(restore_keys(config), settings.to_dict())
         find_env = registrations.fetch if self.under_tune else registrations.env_creator
         run_spec = RunSpec.of(settings, find_env(settings), self.policy_class)
         if settings.num_workers or settings.num_learner_actors:
