@@ -1,6 +1,7 @@
 """Journals that hold all that our trainers report, for reading and plotting."""
 
 import json
+import math
 
 import numpy as np
 
@@ -50,4 +51,53 @@ def write_pbt(folder):
     configs = [entry | {"tied_with_best": entry["id"] == "b"} for entry in entries]
     confirmation = {"metric": "score", "seeds": [1, 2, 3], "configs": configs}
     (folder / "confirm.json").write_text(json.dumps(confirmation))
+    return folder
+
+
+def write_noise(folder, seed, trials=16):
+    """No key matters."""
+    driver, rng = Driver(folder), np.random.default_rng(seed)
+    for index in range(trials):
+        config = {key: rng.uniform(2, 3) for key in "abcdef"}
+        driver.start(trial := f"t{index:03d}", config, searched=list(config))
+        driver.train(trial, rng.normal())
+        driver.end(trial)
+    driver.close()
+    return folder
+
+
+def write_race(folder):
+    """Two algorithms with their own keys, the default config, and t007 on more seeds.
+
+    One of those is lucky. Every trial begins without a score.
+    """
+    driver = Driver(folder)
+
+    def run(trial, score, searched, algorithm="ppo", seed=0):
+        config = {"algorithm": algorithm, "seed": seed, **searched}
+        driver.start(trial, config, searched=list(searched))
+        driver.train(trial, math.nan, score)
+        driver.end(trial)
+
+    run("default", 3.5, {})
+    for index in range(8):
+        run(f"t{index:03d}", float(index), {"lr": 1e-4 * 2**index, "clip_param": 0.2})
+    for index in range(2):
+        run(f"t{8 + index:03d}", 1.0, {"lr": 1e-3, "n_step": 2 + index}, "dqn")
+    for seed, score in [(1, 99.0), (2, 5.0)]:
+        run(f"t007-seed{seed}", score, {"lr": 1e-4 * 2**7, "clip_param": 0.2}, seed=seed)
+    driver.journal.recommend(
+        {
+            "trial": "t007",
+            "algorithm": "ppo",
+            "config": {"lr": 0.0128},
+            "score": 6.25,
+            "interval": [5.5, 7.5],
+            "seeds": [500, 501],
+            "default_score": 3.5,
+            "verdict": "better",
+            "text": f"Use t007. {HOSTILE}",
+        }
+    )
+    driver.close()
     return folder

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from matplotlib import pyplot
 
-from tests.analysis.sweeps import write_pbt, write_sweep
+from tests.analysis.sweeps import write_pbt, write_race, write_sweep
 from tune_rl import analysis, load_sweep
 from tune_rl.search import epsilon_space, lr_schedule_space
 
@@ -52,6 +52,19 @@ def test_the_key_that_decides_the_score_is_the_most_important(sweep):
         ("lr", "log"),
         ("tag", "linear"),
     ]
+
+
+def test_a_panel_shows_only_the_trials_that_have_its_key(tmp_path):
+    sweep = load_sweep(write_race(tmp_path))
+    panels = analysis.plot_parameters(sweep)
+    points = {p.get_xlabel(): sum(len(line.get_xdata()) for line in p.lines) for p in panels}
+    assert points == {"algorithm": 13, "lr": 12, "n_step": 2}
+    assert [label.get_text() for label in analysis.plot_importance(sweep).get_yticklabels()] == [
+        "lr"
+    ]
+    assert (
+        analysis.plot_scores(sweep).lines[-1].get_marker() == "o"
+    )  # its only score would not show
 
 
 def test_time_is_summed_by_phase(sweep):

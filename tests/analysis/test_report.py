@@ -10,10 +10,11 @@ from urllib.parse import unquote
 
 import pytest
 from click.testing import CliRunner
+from matplotlib.figure import Figure
 
-from tests.analysis.sweeps import HOSTILE, write_pbt, write_sweep
+from tests.analysis.sweeps import HOSTILE, write_pbt, write_race, write_sweep
 from tune_rl import load_sweep
-from tune_rl.analysis import write_report
+from tune_rl.analysis import plot_importance, write_report
 from tune_rl.cli import main
 
 FORMAT_1 = Path(__file__).parent.parent / "sweep" / "format_1"
@@ -89,3 +90,21 @@ def test_a_confirmed_pbt_sweep_shows_its_verdict_and_its_tree(tmp_path):
     assert "b did best: score 8 (95% interval 7 to 9). No other config is tied" in page
     assert 'alt="PBT family tree"' in page
     assert "There is no film of it" in page
+
+
+def test_a_recommendation_opens_the_page(tmp_path):
+    page = write_report(load_sweep(write_race(tmp_path))).read_text()
+    opening = page[page.index("</h1>") : page.index("Leaderboard")]
+    assert opening.startswith(f"</h1>\n<p>Use t007. {html.escape(HOSTILE)}</p>")
+    assert re.findall("<td>(.*?)</td>", opening) == ["ppo", "better", "6.25", "5.5 to 7.5", "3.5"]
+    assert html.escape("config = {'lr': 0.0128}") in opening
+    assert "99" not in opening
+    assert "tune-rl confirm" not in page
+
+
+def test_few_trials_give_no_importance_and_no_score_to_rely_on(tmp_path):
+    sweep = load_sweep(write_sweep(tmp_path, trials=5))
+    page = write_report(sweep).read_text()
+    assert "is flattered" in page
+    assert "Parameter importance" not in page
+    assert "could be chance" in plot_importance(sweep, Figure().add_subplot()).get_title("left")

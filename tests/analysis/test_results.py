@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 from ray import tune
 
-from tests.analysis.sweeps import HOSTILE, write_pbt, write_sweep
+from tests.analysis.sweeps import HOSTILE, write_noise, write_pbt, write_race, write_sweep
 from tests.records.journals import Driver
 from tests.trainers import run_python, small
 from tune_rl import ConfigError, DQNTrainer, load_sweep
+from tune_rl.analysis.parameters import keys_explain_places
 from tune_rl.analysis.ranges import edge_warnings
 from tune_rl.config.ranges import Range
 
@@ -119,5 +120,26 @@ def test_names_and_values_stay_text_in_csv_and_in_jupyter(tmp_path):
     ],
 )
 def test_a_best_value_at_the_edge_of_its_range_gets_a_warning(span, value, side):
-    found = list(edge_warnings({"key": value}, {"key": span}))
+    tried = [(x, 9 - x if side == "upper" else x) for x in range(8)]
+    found = list(edge_warnings({"key": value}, {"key": span}, {"key": tried}))
     assert [f"at the {side} edge" in line for line in found] == [True] * bool(side)
+    against_the_trend = [(x, -place) for x, place in tried]
+    assert not list(edge_warnings({"key": value}, {"key": span}, {"key": against_the_trend}))
+
+
+def test_noise_seldom_earns_advice(tmp_path):
+    sweeps = [load_sweep(write_noise(tmp_path / str(seed), seed)) for seed in range(40)]
+    assert sum(bool(sweep.warnings) for sweep in sweeps) <= 5  # 5%, and over two standard errors
+    assert sum(map(keys_explain_places, sweeps)) <= 5
+
+
+def test_the_recommendation_wins_over_a_lucky_run_unless_the_question_changes(tmp_path):
+    sweep = load_sweep(write_race(tmp_path))
+    assert (sweep.best_trial, sweep.best_config) == ("t007", {"lr": 0.0128})
+    assert repr(sweep).startswith("demo: 13 finished. Use t007.")
+    assert sweep.trials.loc["t008", "config/algorithm"] == "dqn"
+    assert [trial.id for trial in sweep.places] == [f"t{index:03d}" for index in range(7, -1, -1)]
+    assert [line.partition(",")[0] for line in sweep.warnings] == ["The best lr"]
+    lowest = load_sweep(tmp_path, mode="min")
+    assert (lowest.recommendation, lowest.best_trial) == (None, "t000")
+    assert "flattered" in repr(lowest)

@@ -36,7 +36,7 @@ def plot_scores(sweep: SweepResults, metric: str | None = None, ax: Axes | None 
     for trial, style in by_score(sweep, trials, ax):
         steps = [result.env_steps for result in trial.results]
         values = [result.value(shown) for result in trial.results]
-        ax.plot(steps, values, marker=_marker(len(steps)), **style)
+        ax.plot(steps, values, marker=_marker(int(np.isfinite(values).sum())), **style)
         seeds = np.array([_under(result, "score_per_seed/") for result in trial.results])
         if shown == "score" and seeds.shape[1] > 1:
             band = {"color": style["color"], "alpha": 0.15 * style["alpha"], "lw": 0}

@@ -7,11 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from tune_rl.algorithms.q_learning.config import ApexConfig
-from tune_rl.algorithms.q_learning.exploration import epsilons_at
+from tune_rl.algorithms.registry import config_class, family_module
 from tune_rl.analysis.drawing import BLUE, STEPS, axes, log_scale
 from tune_rl.errors import ConfigError
 from tune_rl.schedules import schedule_value
+
+_ALGORITHM = "apex"  # which takes every kind of schedule and of exploration
 
 
 def preview_schedules(space: Mapping[str, Any], samples: int = 20, ax: Axes | None = None) -> Axes:
@@ -32,6 +33,7 @@ def preview_epsilons(
     space: Mapping[str, Any], num_envs: int = 8, samples: int = 20, ax: Axes | None = None
 ) -> Axes:
     """Starting epsilons over `num_envs` environments; for the annealed kind, epsilon over steps."""
+    epsilons_at = family_module(_ALGORITHM, "exploration").epsilons_at
     configs = _samples(space, ("exploration_config",), samples, num_envs_per_worker=num_envs)
     sections = [config.exploration_config for config in configs]
     if all(section.type == "EpsilonGreedy" for section in sections):
@@ -52,7 +54,7 @@ def preview_epsilons(
 
 def _samples(
     space: Mapping[str, Any], keys: tuple[str, ...], count: int, **fixed: Any
-) -> Iterator[ApexConfig]:
+) -> Iterator[Any]:
     """The distinct configs among `count` samples of those keys."""
     rng = np.random.default_rng(0)
 
@@ -65,4 +67,4 @@ def _samples(
 
     drawn = [draw({key: space[key] for key in keys if key in space}) for _ in range(count)]
     for values in {repr(values): values for values in drawn}.values():
-        yield ApexConfig.parse({"num_workers": 0, **fixed, **values}, warn=False)
+        yield config_class(_ALGORITHM).parse({"num_workers": 0, **fixed, **values}, warn=False)

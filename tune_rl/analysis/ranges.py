@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tune_rl.analysis.statistics import ALPHA
 from tune_rl.config.ranges import Range
 from tune_rl.records.values import number
 
@@ -29,7 +30,14 @@ def tried_range(values: list[Any]) -> Range:
     )
 
 
-def edge_warnings(values: Mapping[str, Any], ranges: Mapping[str, Range]) -> Iterator[str]:
+def edge_warnings(
+    values: Mapping[str, Any],
+    ranges: Mapping[str, Range],
+    tried: Mapping[str, list[tuple[float, int]]],
+) -> Iterator[str]:
+    """`tried` has each key's (value, place) pairs. A winner lies at some edge by luck alone more
+    often than not, so advice also needs a trend that stands out among all the keys."""
+    level = ALPHA / max(sum(map(bool, tried.values())), 1)
     for key, value in values.items():
         span = ranges[key]
         ordered = span.is_numeric or (len(span.values) > 2 and all(map(is_number, span.values)))
@@ -42,8 +50,18 @@ def edge_warnings(values: Mapping[str, Any], ranges: Mapping[str, Range]) -> Ite
             ("upper", high, value >= high or position > 1 - _EDGE),
         ]:
             # A fraction, a discount or a count cannot go past these.
-            if is_near and end not in (0, 1):
+            if is_near and end not in (0, 1) and _trend_p_value(tried[key], side) <= level:
                 yield (
                     f"The best {key}, {number(value)}, is at the {side} edge of its range "
                     f"({number(low)} to {number(high)}). Try a range that goes further."
                 )
+
+
+def _trend_p_value(pairs: list[tuple[float, int]], side: str) -> float:
+    """How often luck alone makes places improve this steadily towards that side."""
+    from scipy import stats  # slow to import, and seldom needed
+
+    if len(pairs) < 3:
+        return 1.0
+    alternative = "greater" if side == "lower" else "less"
+    return float(stats.kendalltau(*zip(*pairs, strict=True), alternative=alternative).pvalue)

@@ -6,29 +6,29 @@ import io
 import os
 import pprint
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from html import escape
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
 from tune_rl.analysis import curves, outcomes
 from tune_rl.analysis.drawing import SIZE, NothingToPlot
-from tune_rl.analysis.parameters import plot_importance, plot_parameters
+from tune_rl.analysis.parameters import keys_explain_places, plot_importance, plot_parameters
 from tune_rl.analysis.results import SweepResults
 from tune_rl.checkpoint.playing import write_gif
 from tune_rl.errors import CheckpointError, ConfigError
 from tune_rl.records.values import number, redact
 
 _LEADERS = 10
-_PLOTS = (
+_PLOTS: tuple[Any, ...] = (
     curves.plot_scores,
     outcomes.plot_confirmation,
     curves.plot_learning_rates,
     outcomes.plot_family_tree,
     curves.plot_epsilons,
     curves.plot_worker_returns,
-    plot_importance,
     outcomes.plot_time,
 )
 _HEAD = """<!DOCTYPE html>
@@ -71,9 +71,13 @@ def _text(tag: str, text: str, attributes: str = "") -> str:
 
 def _body(sweep: SweepResults) -> Iterator[str]:
     yield _text("title", sweep.name) + _text("h1", sweep.name)
-    yield _text("p", sweep.headline().removeprefix(f"{sweep.name}: "))
-    if sweep.best_trial:
-        yield _text("p", _verdict(sweep))
+    if sweep.best:
+        yield _text("p", sweep.verdict())
+    if sweep.recommendation:
+        yield _recommendation(sweep.recommendation) + _config(sweep)
+    elif sweep.best and not sweep.confirmation:
+        yield _text("p", "Test the winners on new seeds with: tune-rl confirm")
+    yield _text("p", f"Trials: {sweep.statuses()}.")
     failures = Counter(trial.cause for trial in sweep.ranked if trial.status == "failed")
     failed = [f"{count} failed: {cause}" for cause, count in failures.most_common(_LEADERS)]
     for warning in [*sweep.warnings, *failed]:
@@ -83,11 +87,9 @@ def _body(sweep: SweepResults) -> Iterator[str]:
         everyone = _text("summary", f"All {len(sweep.ranked)} trials")
         yield f"<details>{everyone}{_breakable(sweep.leaderboard_html())}</details>"
     yield from _plots(sweep)
-    if sweep.best_trial:
-        config = pprint.pformat(redact(sweep.best_config), width=90, sort_dicts=False)
-        yield _text("h2", "Best config") + _text(
-            "pre", f"config = {config}".replace("\n", "\n" + 9 * " ")
-        )
+    if sweep.best:
+        if not sweep.recommendation:
+            yield _text("h2", "Best config") + _config(sweep)
         yield _text("h2", "Best policy") + _film(sweep)
 
 
@@ -97,17 +99,21 @@ def _breakable(table: str) -> str:
     return head.replace(".", ".<wbr>").replace("_", "_<wbr>") + end + rows
 
 
-def _verdict(sweep: SweepResults) -> str:
-    if not (found := sweep.confirmation):
-        return "A search favours lucky runs. Test its winners on new seeds with: tune-rl confirm"
-    best, *others = found["configs"]
-    low, high = map(number, best["interval"])
-    tied = ", ".join(entry["id"] for entry in others if entry["tied_with_best"])
-    return (
-        f"On {len(found['seeds'])} unseen seeds, {best['id']} did best: {found['metric']} "
-        f"{number(best['iqm'])} (95% interval {low} to {high}). "
-        + (f"Tied with it: {tied}." if tied else "No other config is tied with it.")
-    )
+def _config(sweep: SweepResults) -> str:
+    config = pprint.pformat(redact(sweep.best_config), width=90, sort_dicts=False)
+    return _text("pre", f"config = {config}".replace("\n", "\n" + 9 * " "))
+
+
+def _recommendation(found: Mapping[str, Any]) -> str:
+    facts = {
+        "algorithm": found["algorithm"],
+        "verdict": found["verdict"],
+        "score": number(found["score"]),
+        "95% interval": " to ".join(map(number, found["interval"] or ())) or "-",
+        "default config's score": number(found["default_score"]),
+    }
+    rows = [_text("th", name) + _text("td", str(value)) for name, value in facts.items()]
+    return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
 
 
 def _image(kind: str, data: bytes, description: str) -> str:
@@ -122,8 +128,11 @@ def _picture(figure: Figure, description: str) -> str:
 
 
 def _plots(sweep: SweepResults) -> Iterator[str]:
-    pictures = []
-    for plot in _PLOTS:
+    plots, pictures = list(_PLOTS), []
+    with contextlib.suppress(NothingToPlot):
+        if keys_explain_places(sweep):
+            plots.append(plot_importance)
+    for plot in plots:
         figure = Figure(SIZE, layout="constrained")
         with contextlib.suppress(NothingToPlot):
             title = plot(sweep, ax=figure.add_subplot()).get_title("left")

@@ -2,6 +2,7 @@
 
 import html
 import json
+import math
 import os
 from collections import Counter
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from tune_rl.analysis.ranges import edge_warnings, tried_range
+from tune_rl.analysis.ranges import edge_warnings, is_number, tried_range
 from tune_rl.checkpoint import is_checkpoint, load_policy
 from tune_rl.config.dicts import MISSING, look_up
 from tune_rl.config.ranges import Range
@@ -42,6 +43,8 @@ def load_sweep(
     reported = {key for t in record.trials.values() for r in t.results[-1:] for key in r.metrics}
     if metric is not None and reported and metric not in reported:
         raise ConfigError(f"metric: trials report no {metric!r}.{did_you_mean(metric, reported)}")
+    if metric not in (None, record.metric) or mode not in (None, record.mode):
+        record.recommendation = None  # it answers another question
     if metric not in (None, record.metric):
         record.metric, record.mode = str(metric), "max"
     record.mode = mode or record.mode
@@ -56,15 +59,41 @@ class SweepResults:
         self.folder, self.name = record.folder, record.name
         self.metric, self.mode = record.metric, record.mode
         self.ranked = ranking(record)
+        self.recommendation = record.recommendation
+        recommended = record.trials.get((self.recommendation or {}).get("trial", ""))
+        self.best = recommended or best_trial(record)
 
     @cached_property
     def ranges(self) -> dict[str, Range]:
         """What was searched: as the sweep file says, or else as far as the trials show."""
         if (self.folder / SWEEP_FILE).is_file():
-            return saved_ranges(self.folder)
-        keys = dict.fromkeys(key for trial in self.ranked for key in trial.searched)
-        known = [trial for trial in self.ranked if trial.config]
-        return {key: tried_range([value_of(trial, key) for trial in known]) for key in sorted(keys)}
+            ranges = saved_ranges(self.folder)
+        else:
+            known = [trial for trial in self.ranked if trial.config]
+            ranges = {
+                key: tried_range([value_of(t, key) for t in known if key in t.searched])
+                for key in sorted({key for trial in known for key in trial.searched})
+            }
+        algorithms = sorted({str(value_of(trial, "algorithm")) for trial in self.ranked})
+        several = {"algorithm": Range("choice", tuple(algorithms))} if len(algorithms) > 1 else {}
+        return several | ranges
+
+    @cached_property
+    def places(self) -> dict[Trial, int]:
+        """The leaderboard place of each distinct config of the winner's algorithm.
+
+        Places, because a pruned trial's last value is from an earlier step than a finished one's.
+        A config counts by its first trial, since only those that did well are run again.
+        """
+        algorithm = self.best and value_of(self.best, "algorithm")
+        first: dict[str, Trial] = {}
+        for trial in self.record.trials.values():
+            if trial.searched and algorithm in (None, value_of(trial, "algorithm")):
+                first.setdefault(repr([value_of(trial, key) for key in self.ranges]), trial)
+        counted = {t for t in first.values() if t.status in ("finished", "pruned")}
+        ended = [t for t in self.ranked if t in counted and math.isfinite(t.last(self.metric))]
+        outcomes = [(trial.status, trial.last(self.metric)) for trial in ended]
+        return dict(zip(ended, map(outcomes.index, outcomes), strict=True))
 
     @cached_property
     def trials(self) -> pd.DataFrame:
@@ -108,25 +137,26 @@ class SweepResults:
 
     @property
     def best_trial(self) -> str | None:
-        """The id of the finished trial with the best last value of the metric."""
-        best = best_trial(self.record)
-        return best.id if best else None
+        """The id of the recommended trial, or else the finished one with the best last value."""
+        return self.best.id if self.best else None
 
     @property
     def best_config(self) -> dict[str, Any]:
         """Ready for a trainer. After PBT, its `config_schedule` replays the winner's history."""
+        if self.recommendation:
+            return dict(self.recommendation["config"])
         return config_with_history(self._winner())
 
     @property
     def best_checkpoint(self) -> Path:
+        copy, summary = self.folder / "best", self.folder / SUMMARY_FILE
         saved = best_checkpoint(self.record, self._winner())
         if saved and saved.path:
             return saved.path
-        summary = self.folder / SUMMARY_FILE
-        if is_checkpoint(self.folder / "best") and summary.is_file():
+        if is_checkpoint(copy) and summary.is_file():
             copied = json.loads(summary.read_bytes())["best"]
-            if copied and copied["id"] == self.best_trial:
-                return self.folder / "best"
+            if self.recommendation or (copied and copied["id"] == self.best_trial):
+                return copy
         raise CheckpointError(f"Trial {self.best_trial} has no checkpoint in {self.folder}.")
 
     def best_policy(self, policy_id: str | None = None) -> Policy:
@@ -134,14 +164,22 @@ class SweepResults:
 
     @property
     def warnings(self) -> list[str]:
-        """A sentence for each value of the best trial that lies at the edge of its range."""
-        best = best_trial(self.record)
-        values = {key: value_of(best, key) for key in self.ranges} if best else {}
-        if best and value_of(best, "lr_schedule.shape") == "constant":
+        """A sentence for each best value at the edge of its range, if trials improve towards it."""
+        # Under PBT, a trial's score comes from its donors' values as much as from its own.
+        if not self.best or self.record.mutates:
+            return []
+        values = {key: value_of(self.best, key) for key in self.ranges}
+        if value_of(self.best, "lr_schedule.shape") == "constant":
             values.pop("lr_schedule.final_scale", None)  # which it never used
-        if best and value_of(best, "exploration_config.distribution") == "constant":
+        if value_of(self.best, "exploration_config.distribution") == "constant":
             values.pop("exploration_config.alpha", None)
-        return list(edge_warnings(values, self.ranges)) if len(self.ranked) > 1 else []
+        tried = {
+            key: [
+                (v, place) for t, place in self.places.items() if is_number(v := value_of(t, key))
+            ]
+            for key in values
+        }
+        return list(edge_warnings(values, self.ranges, tried))
 
     def to_csv(self, path: str | os.PathLike[str], history: bool = False) -> None:
         """Writes `trials`, or `history`, such that a spreadsheet takes no text for a formula."""
@@ -152,17 +190,34 @@ class SweepResults:
             raise ConfigError(f"Cannot write {path}: {error}.") from None
 
     def _winner(self) -> Trial:
-        if best := best_trial(self.record):
-            return best
+        if self.best:
+            return self.best
         raise ConfigError(f"No trial in {self.folder} has finished with a value of {self.metric}.")
 
-    def headline(self) -> str:
+    def statuses(self) -> str:
         counts = Counter(trial.status for trial in self.ranked)
-        statuses = ", ".join(f"{count} {status}" for status, count in counts.items())
-        text = f"{self.name}: {statuses or 'no trials yet'}."
-        if best := best_trial(self.record):
-            text += f" Best: {best.name}, with {self.metric} {number(best.last(self.metric))}."
-        return text
+        return ", ".join(f"{count} {status}" for status, count in counts.items()) or "no trials yet"
+
+    def verdict(self) -> str:
+        """What the sweep found, by the best evidence that it has."""
+        if self.recommendation:
+            return str(self.recommendation["text"])
+        if self.confirmation:
+            best, *others = self.confirmation["configs"]
+            low, high = map(number, best["interval"])
+            tied = ", ".join(entry["id"] for entry in others if entry["tied_with_best"])
+            return (
+                f"On {len(self.confirmation['seeds'])} unseen seeds, {best['id']} did best: "
+                f"{self.confirmation['metric']} {number(best['iqm'])} (95% interval {low} to "
+                f"{high}). "
+                + (f"Tied with it: {tied}." if tied else "No other config is tied with it.")
+            )
+        if not self.best:
+            return ""
+        return (
+            f"Best: {self.best.name}. Its {self.metric}, {number(self.best.last(self.metric))}, "
+            "is flattered by being the best of noisy runs. Expect worse on new seeds."
+        )
 
     def leaderboard_html(self, limit: int | None = None) -> str:
         table = self.trials.iloc[:limit].drop(columns=["stop_reason", "error"]).map(number)
@@ -174,10 +229,10 @@ class SweepResults:
             return str(table.reset_index().to_html(index=False, border=0, escape=True))
 
     def __repr__(self) -> str:
-        return self.headline()
+        return f"{self.name}: {self.statuses()}. {self.verdict()}".rstrip()
 
     def _repr_html_(self) -> str:
-        lines = "".join(f"<p>{html.escape(line)}</p>" for line in [self.headline(), *self.warnings])
+        lines = "".join(f"<p>{html.escape(line)}</p>" for line in [repr(self), *self.warnings])
         return lines + self.leaderboard_html(_SHOWN_TRIALS)
 
 
