@@ -1,8 +1,10 @@
 import math
 
+import gymnasium
 import pytest
 
-from tune_rl import ConfigError
+from tests.trainers import small
+from tune_rl import ConfigError, run_sweep
 from tune_rl.search import stop_when
 
 
@@ -31,6 +33,52 @@ def test_a_plateau_counts_from_the_last_real_gain():
 def test_a_plateau_does_not_begin_before_learning_or_without_a_score():
     assert stops_at(stop_when(plateau=200), [1] * 9, trained_from=400)[0] == 700
     assert stops_at(stop_when(plateau=200), [math.nan] * 4 + [1] * 5)[0] == 700
+
+
+@pytest.mark.parametrize("early", [{"score": 10}, {"plateau": 100}])
+def test_a_trial_that_ends_early_keeps_its_score_for_the_rest_of_score_auc(early):
+    stopper = stop_when(timesteps=1000, **early)
+    # As after a resume, which shows the stopper the results so far.
+    stopper.reason("a", {"timesteps_total": 200, "score": math.nan, "score_auc": math.nan})
+    stopper.reason("a", {"timesteps_total": 300, "score": 12, "score_auc": 12})
+    result = {"timesteps_total": 400, "score": 10, "score_auc": 11}
+    assert stopper("a", result)
+    assert result["score_auc"] == (12 + 7 * 10) / 8
+    result = {"timesteps_total": 1024, "score": 10, "score_auc": 3}
+    assert stopper("b", result)
+    assert result["score_auc"] == 3
+
+
+class Ladder(gymnasium.Env):
+    """Episodes of one step. Each pays `rise` more than the one before, up to `top`."""
+
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, config):
+        self.pay, (self.rise, self.top) = 0, config["curve"]
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        self.pay = min(self.pay + self.rise, self.top)
+        return 0, float(self.pay), True, False, {}
+
+
+def test_score_auc_ranks_first_the_trial_that_solved_the_task_first(local_ray, tmp_path):
+    config = small("ppo", evaluation_duration=1)
+    summary = run_sweep(
+        {"algorithm": "ppo", "env": "tests.search.test_stopping:Ladder", "timesteps": 8 * 64},
+        tmp_path,
+        metric="score_auc",
+        stop={"score": 10},
+        config={key: value for key, value in config.items() if key != "env"},
+        space={"env_config.curve": {"grid": [[4.5, 9], [5, 10]]}},
+        tracking={"mlflow": False},
+        progress=False,
+    )
+    ranked = [(trial["timesteps_total"], trial["metric_value"]) for trial in summary["trials"]]
+    assert ranked == [(128, (5 + 7 * 10) / 8), (512, (4.5 + 7 * 9) / 8)]
 
 
 @pytest.mark.parametrize("arguments", [{}, {"score": 1, "min_gain": 1}, {"plateau": 0}])

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ray.tune import Stopper
-from ray.tune.utils import flatten_dict
 
+from tune_rl.config.dicts import flatten
 from tune_rl.errors import ConfigError
 from tune_rl.search.spaces import positive_steps
 
@@ -22,6 +22,8 @@ def stop_when(
 
     `timesteps`: it has taken that many steps. `score`: its score is at least that. `plateau`: its
     score has not risen by more than `min_gain` for that many steps since learning began.
+
+    A trial that ends before `timesteps` gets the `score_auc` of keeping its last score until then.
     """
     if timesteps is None and score is None and plateau is None:
         raise ConfigError("stop_when needs at least one of timesteps, score and plateau.")
@@ -44,11 +46,13 @@ class StopWhen(Stopper):
         self._plateau = plateau
         self._min_gain = min_gain
         self._records: dict[str, tuple[int, float]] = {}  # trial id -> (steps, score) of last gain
+        self._unscored_steps: dict[str, int] = {}  # before a trial's first score
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         reason = self.reason(trial_id, result)
         if reason:
             result["stop_reason"] = reason
+            self._complete_score_auc(trial_id, result)
         return reason is not None
 
     def stop_all(self) -> bool:
@@ -57,6 +61,8 @@ class StopWhen(Stopper):
     def reason(self, trial_id: str, result: Mapping[str, Any]) -> str | None:
         """Why the trial should stop after this result, if it should."""
         steps = result["timesteps_total"]
+        if math.isnan(result.get("score_auc", 0)):
+            self._unscored_steps[trial_id] = steps
         if self._score is not None and result["score"] >= self._score:
             return f"reached the target score of {self._score:g}"
         if self._timesteps is not None and steps >= self._timesteps:
@@ -68,12 +74,17 @@ class StopWhen(Stopper):
             return f"no gain for {self._plateau:,} steps"
         return None
 
+    def _complete_score_auc(self, trial_id: str, result: dict[str, Any]) -> None:
+        """Otherwise the sooner a trial solved its task, the more its early scores would weigh."""
+        left = (self._timesteps or 0) - result["timesteps_total"]
+        if left > 0 and math.isfinite(result.get("score_auc", math.nan)):
+            scored = max(result["timesteps_total"] - self._unscored_steps.get(trial_id, 0), 0)
+            area = result["score_auc"] * scored + result["score"] * left
+            result["score_auc"] = area / (scored + left)
+
     def _steps_without_gain(self, trial_id: str, result: Mapping[str, Any]) -> int:
         steps, score = int(result["timesteps_total"]), result["score"]
-        if (
-            not math.isfinite(score)
-            or flatten_dict(dict(result)).get("info/num_steps_trained") == 0
-        ):
+        if not math.isfinite(score) or flatten(result, "/").get("info/num_steps_trained") == 0:
             return 0
         since, best = self._records.get(trial_id, (steps, -math.inf))
         if score > best + self._min_gain or steps < since:  # PBT and restores can rewind a trial
