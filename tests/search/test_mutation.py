@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from tune_rl._ray.bandit import select_by_bandit
 from tune_rl.config.ranges import Range
-from tune_rl.search.mutation import mutate, select_by_bandit
+from tune_rl.search.mutation import mutate
 
 RANGES = {
     "gamma": Range("uniform", (0.9, 0.999)),

@@ -4,7 +4,10 @@ import pytest
 from ray import tune
 
 from tests.search.toys import Recorder, run_toy
-from tune_rl import ConfigError
+from tests.trainers import small
+from tune_rl import ConfigError, PPOTrainer
+from tune_rl.config import PPOConfig
+from tune_rl.policies import PPOPolicy
 from tune_rl.records.reader import read_journal
 from tune_rl.search import lr_schedule_space, pb2, pbt
 from tune_rl.tracking import JournalCallback
@@ -38,6 +41,70 @@ def test_pb2_needs_a_numeric_range():
     pbt(space, interval=100)
     with pytest.raises(ConfigError, match="only numeric ranges"):
         pb2(space, interval=100)
+
+
+class PullConfig(PPOConfig):
+    pull: float = 0.0
+    frozen: float = 0.0
+    mutable_keys = ("pull",)
+
+
+class PullPolicy(PPOPolicy):
+    def loss(self, batch):
+        loss, stats = super().loss(batch)
+        return loss, stats | {"pull": loss.new_tensor(self.config.pull)}
+
+
+class PullTrainer(PPOTrainer):
+    config_class, policy_class = PullConfig, PullPolicy
+
+
+def run_pull(folder, space, **options):
+    """Each trial needs both cores, so they take turns and neither ends before the other began."""
+    return tune.run(
+        PullTrainer,
+        config=small("ppo", pull=tune.grid_search([1, 3]), num_cpus_for_driver=2),
+        scheduler=pbt(space, interval=64, resample_probability=0, seed=0),
+        storage_path=str(folder),
+        name="pull",
+        reuse_actors=True,
+        verbose=0,
+        **options,
+    )
+
+
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        ({"frozen": tune.uniform(0, 1)}, "frozen: cannot change"),
+        ({"frozen": [0.1, 0.2]}, "frozen: cannot change"),
+        ({"pul": tune.uniform(0, 1)}, "pul: unknown key"),
+    ],
+)
+def test_an_own_key_that_cannot_change_is_refused_before_training(
+    local_ray, tmp_path, space, message
+):
+    recorder = Recorder()
+    with pytest.raises(ConfigError, match=message):
+        run_pull(tmp_path, space, callbacks=[recorder], stop={"training_iteration": 1})
+    assert not recorder.started_with
+
+
+@pytest.mark.slow
+def test_an_own_key_is_mutated_and_the_loss_uses_it(local_ray, tmp_path):
+    applied = "info/learner/default_policy/learner_stats/pull"
+    run_pull(
+        tmp_path,
+        {"pull": tune.uniform(0, 5)},
+        metric=applied,
+        mode="min",
+        stop={"timesteps_total": 6 * 64},
+        callbacks=[JournalCallback()],
+    )
+    results = [r for t in read_journal(tmp_path / "pull").trials.values() for r in t.results]
+    first = min((result for result in results if result.exploit), key=lambda r: r.offset)
+    assert first.config["pull"] in (pytest.approx(0.5), pytest.approx(1.5))
+    assert [r.value(applied) for r in results] == pytest.approx([r.config["pull"] for r in results])
 
 
 def test_frequent_exploits_finish_with_one_kept_checkpoint(local_ray, tmp_path):

@@ -5,6 +5,7 @@ from ray.tune.search.optuna import OptunaSearch
 from ray.tune.search.variant_generator import generate_variants
 
 from tune_rl import ConfigError
+from tune_rl._ray.bandit import select_by_bandit
 from tune_rl.algorithms.registry import ALGORITHMS, config_class
 from tune_rl.config import ApexConfig, DQNConfig
 from tune_rl.config.dicts import look_up, merge
@@ -14,7 +15,7 @@ from tune_rl.schedules import schedule_value
 from tune_rl.search import default_space, epsilon_space, lr_schedule_space
 from tune_rl.search.checks import ineffective_ranges
 from tune_rl.search.domains import split_space, with_values
-from tune_rl.search.mutation import mutate, select_by_bandit
+from tune_rl.search.mutation import mutate
 
 STEPS = 100_000
 SPACE = {**lr_schedule_space(steps=STEPS), **epsilon_space(STEPS)}

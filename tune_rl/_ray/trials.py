@@ -1,5 +1,6 @@
 """Every use of the private parts of Tune's trials. Each has a test that runs real Tune."""
 
+import copy
 from typing import Any
 
 from ray.train._internal.session import _TrainingResult
@@ -20,6 +21,18 @@ def write_note(trial: Trial, name: str, value: Any) -> None:
 def start_from(trial: Trial, checkpoint: Checkpoint, metrics: dict[str, Any]) -> None:
     """Makes a new trial go on from a checkpoint, with the iteration count that `metrics` has."""
     _manager(trial)._latest_checkpoint_result = _TrainingResult(checkpoint, metrics)
+
+
+def latest_save(trial: Trial) -> Any:
+    """The `checkpoint` that the trial would go on from, and its `metrics`; or None."""
+    return trial.latest_checkpoint_result
+
+
+def take_over(controller: Any, trial: Trial, config: dict[str, Any], saved: Any) -> None:
+    """Pauses a running trial, to go on with `config` from another's `latest_save`."""
+    controller.pause_trial(trial, should_checkpoint=False)
+    trial.set_config(config)
+    start_from(trial, copy.copy(saved.checkpoint), dict(saved.metrics))
 
 
 def use_folder(trial: Any, name: str, last_checkpoint_number: int) -> None:

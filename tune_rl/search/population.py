@@ -2,22 +2,22 @@
 
 import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import PopulationBasedTraining
-from ray.tune.utils import flatten_dict
 
 from tune_rl._ray import trials
-from tune_rl.config.dicts import MISSING, look_up
-from tune_rl.config.keys import is_mutable
+from tune_rl._ray.bandit import select_by_bandit
+from tune_rl.algorithms.registry import built_in_mutability
+from tune_rl.config.dicts import MISSING, flatten, look_up, merge
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
-from tune_rl.search.checks import refuse_immutable, refuse_ineffective
+from tune_rl.search.checks import refuse_ineffective
 from tune_rl.search.domains import split_space, with_values
-from tune_rl.search.mutation import mutate, select_by_bandit
+from tune_rl.search.mutation import mutate
 from tune_rl.search.spaces import positive_steps
 
 _MUTATED = "pbt_values"
@@ -54,7 +54,7 @@ def pb2(
 
 
 class Pbt(PopulationBasedTraining):
-    """Ray's asynchronous PBT, with mutations from a space.
+    """Asynchronous PBT, with mutations from a space. Of Ray's, it keeps the type and the checks.
 
     Every trial saves at every interval, and a trial's standing is that of its latest checkpoint.
     So a donor always has one, and a resume needs nothing but the trials.
@@ -74,31 +74,29 @@ class Pbt(PopulationBasedTraining):
             raise ConfigError(
                 f"resample_probability: must be in [0, 1], not {resample_probability}."
             )
-        super().__init__(
-            time_attr="timesteps_total",
-            perturbation_interval=positive_steps("interval", interval),
-            quantile_fraction=quantile_fraction,
-            resample_probability=resample_probability,
-            custom_explore_fn=dict,  # Ray requires one; `_get_new_config` takes its place
-            log_config=False,
-        )
+        super().__init__(custom_explore_fn=dict)  # Ray requires one, and it is never called
+        self.interval = positive_steps("interval", interval)
+        self.quantile_fraction = quantile_fraction
+        self.resample_probability = resample_probability
         self._fixed, self._ranges = _read_space(space)
-        self._mutable = self._mutable_ranges()
-        refuse_immutable(self._ranges)
+        if not _own_lists(self._fixed):  # which may turn out to be choices
+            self._mutable_ranges()
         self._rng = np.random.default_rng(seed)
+        self._sign = 1
         self._config_class: Any = None
+        self._last_turn: dict[Trial, int] = {}  # its steps, for every trial of the population
         self._last_borrowed: dict[Trial, int] = {}  # the steps of the checkpoint
         self._withheld: list[tuple[Trial, Any]] = []
 
-    def _mutable_ranges(self) -> dict[str, Range]:
-        if not self._ranges:
-            raise ConfigError("space: holds no range, so PBT has nothing to mutate.")
-        return self._ranges
-
     def set_search_properties(self, metric: str | None, mode: str | None, **spec: Any) -> bool:
+        self._sign = -1 if mode == "min" else 1
         return super().set_search_properties(metric or "score", mode or "max", **spec)
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        super().on_trial_add(tune_controller, trial)  # refuses a searcher
+        if is_first := not self._last_turn:
+            self._config_class = getattr(trial.get_trainable_cls(), "config_class", None)
+            self._find_own_choices(trial.config)
         sampled = {key: span.at(self._rng.random()) for key, span in self._ranges.items()}
         values = {
             key: value
@@ -108,60 +106,74 @@ class Pbt(PopulationBasedTraining):
         # On resume, Tune undoes the mutations of a config that holds a class or a function.
         values |= trials.read_note(trial, _MUTATED) or {}
         trial.set_config(with_values(trial.config, values))
+        if is_first and self._config_class:
+            refuse_ineffective(self._config_class, trial.config, self._ranges)
+            _refuse_immutable(self._ranges, self._config_class.is_mutable)
         trials.write_note(trial, _MUTATED, self._values(trial))
-        if not self._trial_state:
-            self._config_class = getattr(trial.get_trainable_cls(), "config_class", None)
-            if self._config_class:
-                refuse_ineffective(self._config_class, trial.config, self._ranges)
-        super().on_trial_add(tune_controller, trial)
-        self._align(trial, self._standing(trial)[0])
+        # For the journal: callbacks cannot see the scheduler.
+        trials.write_note(trial, "objective", [self.metric, "max" if self._sign > 0 else "min"])
+        trials.write_note(trial, "mutates", True)
+        self._last_turn[trial] = self._standing(trial)[0]
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        # A custom metric may be missing at first. That is no score yet, not an error.
-        result = {str(self._metric): math.nan} | result
-        return super().on_trial_result(tune_controller, trial, result)
+        if (steps := result.get("timesteps_total")) is None:
+            raise ConfigError("PBT counts steps, so every result needs timesteps_total.")
+        if steps // self.interval <= self._last_turn[trial] // self.interval:
+            return self.CONTINUE
+        others_wait = self.choose_trial_to_run(tune_controller) is not None
+        self._take_turn(tune_controller, trial, steps, self._score(result))
+        if trial.status == Trial.PAUSED:
+            return self.NOOP
+        return self.PAUSE if others_wait else self.CONTINUE
 
     def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
         self._give_back_checkpoints(ending=trial)
 
-    def _checkpoint_or_exploit(
-        self,
-        trial: Trial,
-        tune_controller: Any,
-        upper_quantile: list[Trial],
-        lower_quantile: list[Trial],
-    ) -> None:
-        """Ray calls this with the result that ends each of a trial's intervals."""
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        """Of the trials that wait, the one that is furthest behind."""
+        waiting = [t for t in self._last_turn if t.status in (Trial.PENDING, Trial.PAUSED)]
+        return min(waiting, key=self._last_turn.__getitem__, default=None)
+
+    def debug_string(self) -> str:
+        return f"{type(self).__name__.upper()} every {self.interval:,} steps"
+
+    def _mutable_ranges(self) -> dict[str, Range]:
+        if not self._ranges:
+            raise ConfigError("space: holds no range, so PBT has nothing to mutate.")
+        return self._ranges
+
+    def _find_own_choices(self, config: Mapping[str, Any]) -> None:
+        """A list for a key of the user's own is a choice, if the key holds a single value."""
+        config = merge(self._config_class.defaults() if self._config_class else {}, config)
+        for key in _own_lists(self._fixed):
+            if isinstance(look_up(config, key), int | float | str):
+                self._ranges[key] = Range.parse(key, "choice", self._fixed.pop(key))
+        self._mutable_ranges()
+
+    def _take_turn(self, controller: Any, trial: Trial, steps: int, score: float) -> None:
+        """At the end of an interval, a trial saves or takes over from a donor."""
         self._give_back_checkpoints()
-        donor = self._choose_donor(trial)
+        donor = self._choose_donor(trial, score)
         if donor is None:
-            self._align(trial, self._trial_state[trial].last_train_time)
-            trials.schedule_save(tune_controller, trial)
+            self._last_turn[trial] = steps
+            trials.schedule_save(controller, trial)
             return
-        saved: Any = donor.latest_checkpoint_result
-        steps, score = self._standing(donor)
-        state = self._trial_state[donor]
-        state.last_checkpoint, state.last_score = saved.checkpoint, score
-        state.last_result = dict(saved.metrics)
+        saved = trials.latest_save(donor)
         if trials.withhold(donor, saved):
             self._withheld.append((donor, saved))
-        self._exploit(tune_controller, trial, donor)
-        self._last_borrowed[trial] = steps
-        self._align(trial, steps)
+        trials.take_over(controller, trial, self._mutated_config(donor), saved)
+        self._last_turn[trial] = self._last_borrowed[trial] = self._standing(donor)[0]
         trials.write_note(trial, _MUTATED, self._values(trial))
 
-    def _choose_donor(self, trial: Trial) -> Trial | None:
+    def _choose_donor(self, trial: Trial, own: float) -> Trial | None:
         """One of the best trials, if `trial` is among the worst."""
-        own = self._trial_state[trial].last_score
-        others = [other for other in self._trial_state if other is not trial]
-        others = [other for other in others if other.status != Trial.ERROR]
-        scores = {other: self._standing(other)[1] for other in others if not other.is_finished()}
+        scores = {other: self._standing(other)[1] for other in self._live_but(trial)}
         ranked = sorted(filter(lambda t: math.isfinite(scores[t]), scores), key=scores.__getitem__)
         # The first few to report say little about the population.
-        if own is None or not math.isfinite(own) or len(ranked) < max(1, len(scores) / 2):
+        if not math.isfinite(own) or len(ranked) < max(1, len(scores) / 2):
             return None
         size = len(ranked) + 1
-        quantile = min(math.ceil(size * self._quantile_fraction), size // 2)
+        quantile = min(math.ceil(size * self.quantile_fraction), size // 2)
         if sum(scores[other] < own for other in ranked) >= quantile:
             return None
         # A trial that has just copied another has a config that its checkpoint never ran with.
@@ -170,41 +182,42 @@ class Pbt(PopulationBasedTraining):
         donors = [t for t in donors if self._standing(t)[0] > self._last_borrowed.get(trial, -1)]
         return donors[self._rng.integers(len(donors))] if donors else None
 
-    def _get_new_config(
-        self, trial: Trial, trial_to_clone: Trial
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _mutated_config(self, donor: Trial) -> dict[str, Any]:
         # Values that are valid one by one may still clash, like a zero end with exponential decay.
         for _ in range(20):
-            config = with_values(trial_to_clone.config, self._explore(trial_to_clone))
+            config = with_values(donor.config, self._explore(donor))
             with contextlib.suppress(ConfigError):
                 if self._config_class:
                     self._config_class.parse(config, warn=False)
-                return config, {}
-        return with_values(trial_to_clone.config, {}), {}
+                return config
+        return dict(donor.config)
 
     def _explore(self, donor: Trial) -> dict[str, Any]:
-        return mutate(self._values(donor), self._mutable, self._rng, self._resample_probability)
+        ranges = self._mutable_ranges()
+        return mutate(self._values(donor), ranges, self._rng, self.resample_probability)
 
     def _values(self, trial: Trial) -> dict[str, Any]:
         return {key: look_up(trial.config, key) for key in self._ranges}
 
     def _standing(self, trial: Trial) -> tuple[int, float]:
         """The steps and the score (higher is better) of the trial's latest checkpoint."""
-        saved = trial.latest_checkpoint_result
+        saved = trials.latest_save(trial)
         metrics = saved.metrics if saved else {}
-        name = str(self._metric)
-        score = (metrics if name in metrics else flatten_dict(metrics)).get(name)
-        signed = math.nan if score is None else self._metric_op * score
-        return metrics.get("timesteps_total", 0), signed
+        flat = metrics if self.metric in metrics else flatten(metrics, "/")
+        return metrics.get("timesteps_total", 0), self._score(flat)
 
-    def _align(self, trial: Trial, steps: int) -> None:
-        """Makes the trial's next turn the next multiple of the interval, as for all others."""
-        state = self._trial_state[trial]
-        state.last_train_time = steps
-        state.last_perturbation_time = int(steps - steps % self._perturbation_interval)
+    def _score(self, flat_result: Mapping[str, Any]) -> float:
+        """Higher is better. A custom metric may be missing at first: that is no score yet."""
+        value = flat_result.get(self.metric)
+        return math.nan if value is None else float(self._sign * value)
+
+    def _live_but(self, trial: Trial | None) -> list[Trial]:
+        return [
+            other for other in self._last_turn if other is not trial and not other.is_finished()
+        ]
 
     def _give_back_checkpoints(self, ending: Trial | None = None) -> None:
-        live = [t for t in self._trial_state if not t.is_finished() and t is not ending]
+        live = self._live_but(ending)
         needed = {t.checkpoint.path for t in live if t.checkpoint and _is_borrowing(t)}
         for donor, saved in list(self._withheld):
             if saved.checkpoint.path not in needed:
@@ -243,25 +256,23 @@ class Pb2(Pbt):
             row = [*before, *self._positions(config), gain]
             self._observations.setdefault(trial_id, []).append(row)
 
-    def _checkpoint_or_exploit(self, trial: Trial, *arguments: Any, **keywords: Any) -> None:
-        state: Any = self._trial_state[trial]
-        now = (state.last_train_time, state.last_score)
-        self.observe(trial.trial_id, trial.config, self._standing(trial), now)
+    def _take_turn(self, controller: Any, trial: Trial, steps: int, score: float) -> None:
+        self.observe(trial.trial_id, trial.config, self._standing(trial), (steps, score))
         trials.write_note(trial, _OBSERVED, self._observations.get(trial.trial_id))
-        super()._checkpoint_or_exploit(trial, *arguments, **keywords)
+        super()._take_turn(controller, trial, steps, score)
 
     def _explore(self, donor: Trial) -> dict[str, Any]:
         observations = [row for rows in self._observations.values() for row in rows]
         if len(observations) >= 3:
-            running = [self._positions(t.config) for t in self._trial_state if _is_borrowing(t)]
+            running = [self._positions(t.config) for t in self._last_turn if _is_borrowing(t)]
             with contextlib.suppress(np.linalg.LinAlgError):
                 positions = select_by_bandit(observations, running, *self._standing(donor))
-                pairs = zip(self._mutable.items(), positions, strict=True)
+                pairs = zip(self._mutable_ranges().items(), positions, strict=True)
                 return {key: span.at(position) for (key, span), position in pairs}
         return super()._explore(donor)
 
     def _positions(self, config: Mapping[str, Any]) -> list[float]:
-        return [span.position(look_up(config, key)) for key, span in self._mutable.items()]
+        return [span.position(look_up(config, key)) for key, span in self._mutable_ranges().items()]
 
 
 def _read_space(space: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Range]]:
@@ -269,14 +280,30 @@ def _read_space(space: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Ran
     for key, value in list(fixed.items()):
         # Ray's PBT reads a plain list as a choice, and its users will write one.
         takes_a_list = key.endswith(("schedule", "epsilons", "fields"))
-        if isinstance(value, list) and is_mutable(key) and not takes_a_list:
+        if isinstance(value, list) and built_in_mutability(key) and not takes_a_list:
             ranges[key] = Range.parse(key, "choice", fixed.pop(key))
     if "lr" in ranges and isinstance(fixed.get("lr_schedule"), list):
         raise ConfigError("lr: is searched, but would have no effect: lr_schedule is a list.")
+    # A key that no built-in algorithm has may be the user's own. Their config class will say.
+    _refuse_immutable(ranges, lambda key: built_in_mutability(key) is not False)
     return fixed, ranges
+
+
+def _own_lists(fixed: Mapping[str, Any]) -> list[str]:
+    lists = [key for key, value in fixed.items() if isinstance(value, list)]
+    return [key for key in lists if built_in_mutability(key) is None]
+
+
+def _refuse_immutable(ranges: Mapping[str, Range], is_mutable: Callable[[str], bool]) -> None:
+    for key in ranges:
+        if not is_mutable(key):
+            raise ConfigError(
+                f"{key}: cannot change while a trial trains, so PBT cannot mutate it. "
+                "Give it a fixed value."
+            )
 
 
 def _is_borrowing(trial: Trial) -> bool:
     """Whether the trial's latest checkpoint is still its donor's."""
-    saved = trial.latest_checkpoint_result
+    saved = trials.latest_save(trial)
     return saved is not None and saved.metrics.get("trial_id", trial.trial_id) != trial.trial_id
