@@ -19,6 +19,7 @@ LEARNER_STATS_KEY = "learner_stats"
 
 Batch = dict[str, Array]
 MultiBatch = dict[str, Batch]  # by policy id
+Stats = dict[str, Any]  # of learning: numbers, and under `td_error` one for each row
 
 OBSERVATION_COLUMNS = ("obs", "new_obs")
 

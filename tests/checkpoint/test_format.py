@@ -167,6 +167,6 @@ def test_format_1_opens_acts_and_trains_on(algorithm):
         assert info[expected["output"]] == pytest.approx(expected["values"], abs=1e-4)
     replay = trainer.optimizer.replay_to_save().get("default_policy", {"obs": []})
     assert len(replay["obs"]) == expected["replay_rows"]
-    assert trainer.get_policy().learner.steps == expected["updates"]
+    assert trainer.get_policy().num_updates == expected["updates"]
     assert trainer.train()["timesteps_total"] == 128
     trainer.stop()

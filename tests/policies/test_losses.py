@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from tune_rl.policies.losses import clipped_surrogate, project_distribution, value_loss
 
 from tests.trainers import learner_stats
 from tune_rl.config import DQNConfig
 from tune_rl.nn.torch.distributions import Categorical, Gaussian
 from tune_rl.policies import QPolicy
 from tune_rl.policies.filters import ObservationFilter, RewardFilter, merge_moments, moments_of
-from tune_rl.policies.losses import clipped_surrogate, project_distribution, value_loss
 from tune_rl.policies.sequences import to_sequences
 
 T = torch.tensor
@@ -43,7 +43,7 @@ def test_td_errors_on_hand_computed_numbers(backend, double_q, next_value):
     config = DQNConfig.parse(settings | {"double_q": double_q, "backend": backend})
     policy = QPolicy(spaces.Box(0, 1, (1,)), spaces.Discrete(2), config)
     policy.set_weights({"head.0.weight": np.zeros((1, 2)), "head.0.bias": np.array([12, 8])})
-    policy.learner.update_target()
+    policy.update_targets()
     policy.set_weights({"head.0.weight": np.zeros((1, 2)), "head.0.bias": np.array([1, 2])})
     batch = {"obs": [[0], [0]], "new_obs": [[0], [0]], "actions": [0, 1], "rewards": [3, 1.5]}
     batch |= {"terminateds": [False, True], "n_steps": [2, 1], "weights": [0.5, 1]}

@@ -1,36 +1,61 @@
 """A checkpoint's policies, rebuilt from its manifest alone. No code that it names is imported."""
 
+import inspect
+import json
+import re
+import sys
+import warnings
 from typing import Any
 
-from tune_rl.algorithms.actor_critic.policy import A2CPolicy, ImpalaPolicy, PPOPolicy
-from tune_rl.algorithms.q_learning.policy import QPolicy
-from tune_rl.algorithms.registry import config_class
+from tune_rl.algorithms.registry import ALGORITHMS, config_class, policy_class
 from tune_rl.batch import DEFAULT_POLICY_ID
 from tune_rl.checkpoint.folders import opened
 from tune_rl.checkpoint.format import Manifest, load_manifest, read_arrays
 from tune_rl.checkpoint.spaces import space_from_json, space_to_json
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.dicts import to_json
-from tune_rl.errors import CheckpointError, did_you_mean
+from tune_rl.errors import CheckpointError, ConfigWarning, did_you_mean
 from tune_rl.nn.catalog import REGISTERED_MODELS
-from tune_rl.policies.policy import Policy
+from tune_rl.policies.policy import Policy, built_in_base
 from tune_rl.policies.random import RandomPolicy
 
-BUILT_IN_POLICIES: dict[str | None, type[Policy]] = {
-    cls.kind: cls for cls in (A2CPolicy, ImpalaPolicy, PPOPolicy, QPolicy, RandomPolicy)
-}
+Entry = dict[str, Any]  # a policy's, in the manifest
+Recipe = tuple[type[Policy], type[AlgorithmConfig], dict[str, Any]]  # the last is the config
+
+# A subclass that overrides none of these acts like the built-in policy under it.
+_CHANGE_ACTING = ("compute_actions", "compute_single_action", "initial_state", "_architectures")
+_MAY_CHANGE_ACTING = ("__init__", "action_info", "set_timestep", "set_weights", "set_state")
 
 
-def describe_policy(policy: Policy) -> dict[str, Any]:
-    """A policy's entry in the manifest."""
-    settings = policy.config.to_dict()
-    architecture = {key: settings[key] for key in getattr(policy, "architecture_keys", ())}
-    return {
+def describe_policy(policy: Policy) -> Entry:
+    settings = to_json(policy.config.to_dict())
+    entry = {
         "kind": policy.kind,
         "observation_space": space_to_json(policy.observation_space),
         "action_space": space_to_json(policy.action_space),
-        "architecture": to_json(architecture),
+        "architecture": {key: settings[key] for key in policy.architecture_keys},
     }
+    if policy.is_built_in:
+        return entry
+    own, base, defaults = type(policy), built_in_base(type(policy)), policy.config.defaults()
+    subclass = {
+        "name": _name(own),
+        "base": base.kind,
+        "overrides": [
+            name
+            for name in (*_CHANGE_ACTING, *_MAY_CHANGE_ACTING)
+            if inspect.getattr_static(own, name, None) is not getattr(base, name, None)
+        ],
+        "config_class": _name(type(policy.config)),
+        "config": {
+            key: settings[key] for key in settings if settings[key] != to_json(defaults[key])
+        },
+    }
+    return {**entry, "subclass": subclass}
+
+
+def _name(cls: type) -> str:
+    return f"{cls.__module__}:{cls.__qualname__}"
 
 
 def load_policy(path: Any, policy_id: str | None = None, run: int = 0) -> Policy:
@@ -59,25 +84,70 @@ def build_policy(folder: Any, manifest: Manifest, policy_id: str, run: int) -> P
     if not 0 <= run < len(manifest["runs"]):
         raise CheckpointError(f"{folder} has {len(manifest['runs'])} runs, and no run {run}.")
     entry = manifest["policies"][policy_id]
-    if entry["kind"] not in BUILT_IN_POLICIES:
-        raise CheckpointError(
-            f"Policy {policy_id!r} in {folder} is a class of your own. Restore it with a trainer."
-        )
     state = read_arrays(folder, manifest, manifest["runs"][run]["policies"][policy_id])
-    settings = entry["architecture"]
     try:
-        _adopt_model_class(settings.get("model", {}))
-        config_type = config_class(entry["kind"]) if settings else AlgorithmConfig
-        policy = BUILT_IN_POLICIES[entry["kind"]](
+        _adopt_model_class(entry["architecture"].get("model", {}))
+        policy_type, config_type, settings = _recipe(entry)
+        policy = policy_type(
             space_from_json(entry["observation_space"]),
             space_from_json(entry["action_space"]),
             config_type.parse(settings, warn=False),
+            seed=0,
+            device="cpu",
         )
         policy.set_state(state)
     except (KeyError, ValueError) as error:
         raise CheckpointError(f"Cannot load policy {policy_id!r} of {folder}: {error}") from error
     policy.set_timestep(manifest["counters"]["timesteps_total"])
     return policy
+
+
+def _recipe(entry: Entry) -> Recipe:
+    subclass = entry.get("subclass", {})
+    kind, overrides = subclass.get("base", entry["kind"]), subclass.get("overrides", [])
+    has_base = kind == RandomPolicy.kind or kind in ALGORITHMS
+    if subclass and (overrides or not has_base):
+        try:
+            return _users_recipe(subclass, entry["architecture"])
+        except ValueError as error:
+            problem = f"{subclass['name']} is a class of your own, and {error}"
+            if not has_base or set(overrides) & set(_CHANGE_ACTING):
+                raise ValueError(f"{problem}, or restore it with a trainer.") from None
+            message = f"{problem}. It now acts without its {' and '.join(overrides)}."
+            warnings.warn(message, ConfigWarning, stacklevel=4)
+    if not has_base:
+        raise ValueError("it is a class of your own. Restore it with a trainer.")
+    if kind == RandomPolicy.kind:
+        return RandomPolicy, AlgorithmConfig, {}
+    keys = policy_class(kind).architecture_keys
+    return policy_class(kind), config_class(kind), {key: entry["architecture"][key] for key in keys}
+
+
+def _users_recipe(subclass: dict[str, Any], architecture: dict[str, Any]) -> Recipe:
+    policy_type = _imported(subclass["name"], Policy)
+    built_in = {_name(each): each for each in map(config_class, ALGORITHMS)}
+    name = subclass["config_class"]
+    config_type = built_in.get(name) or _imported(name, AlgorithmConfig)
+    settings = dict(subclass["config"])
+    for key, value in subclass["config"].items():
+        if re.search(r'"<[^"]+>"', json.dumps(value)):  # an object, saved by its name alone
+            if key not in built_in_base(config_type).key_names():
+                raise ValueError(f"a checkpoint cannot hold its {key}. Make that plain data")
+            del settings[key]
+    return policy_type, config_type, settings | architecture
+
+
+def _imported(name: str, base: type) -> Any:
+    module, _, qualified = name.partition(":")
+    if "<locals>" in qualified:
+        raise ValueError(f"{qualified} is defined in a function. Define it at the top of a module")
+    found: Any = sys.modules.get(module)
+    for part in qualified.split("."):
+        found = inspect.getattr_static(found, part, None)  # which runs no lazy import
+    if not (isinstance(found, type) and issubclass(found, base)):
+        step = f"Define {qualified} in this script" if module == "__main__" else f"Import {module}"
+        raise ValueError(f"loading imports no code by itself. {step} first")
+    return found
 
 
 def _adopt_model_class(model: dict[str, Any]) -> None:

@@ -6,9 +6,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from tune_rl.algorithms.actor_critic.kernels import HALF_LOG_TWO_PI
 from tune_rl.errors import ConfigError
-from tune_rl.nn.compiled.acting import sample_categorical, sample_gaussian, scale_and_clip
+from tune_rl.nn.compiled.acting import (
+    HALF_LOG_TWO_PI,
+    sample_categorical,
+    sample_gaussian,
+    scale_and_clip,
+)
 from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.compiled.random import Rng
 from tune_rl.nn.observations import Space
@@ -104,8 +108,8 @@ class BoxActions(Actions):
 
     def log_prob(self, inputs: Floats, actions: Array) -> Floats:
         means, log_stds = np.split(inputs, 2, 1)
-        misses = (actions - means) * np.exp(-log_stds)
-        result: Floats = -(0.5 * misses**2 + log_stds + HALF_LOG_TWO_PI).sum(1)
+        z_scores = (actions - means) * np.exp(-log_stds)
+        result: Floats = -(0.5 * z_scores**2 + log_stds + HALF_LOG_TWO_PI).sum(1)
         return result
 
     def for_env(self, actions: Array) -> Any:

@@ -1,15 +1,17 @@
 """A network as data. Both back ends build theirs from this, with the same names and weights."""
 
+import functools
+import itertools
 import math
 import zlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tune_rl.config.sections import ModelConfig
 from tune_rl.errors import ConfigError
-from tune_rl.nn.compiled.jit import Floats
 from tune_rl.nn.observations import ObservationEncoder, Space
 
 Convolution = tuple[int, int | tuple[int, int], int]  # channels, kernel, stride
@@ -19,13 +21,14 @@ _SMALL_IMAGE: list[Convolution] = [(16, 3, 1)]  # Young and Tian 2019, for MinAt
 
 
 class DenseLayer(NamedTuple):
-    name: str
+    name: str  # that of its block, such as "head", and its place there
+    source: int  # the layer that feeds it, or -1 for the network's input
     inputs: int
     outputs: int
     activation: str
     gain: float | None  # of an orthogonal start; `None` is uniform within 1 / sqrt(inputs)
 
-    def initial_weights(self, seed: int) -> tuple[Floats, Floats]:
+    def initial_weights(self, seed: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """The weight, as [inputs, outputs], and the bias."""
         random = np.random.default_rng([seed, zlib.crc32(self.name.encode())])
         shape = (self.inputs, self.outputs)
@@ -57,6 +60,7 @@ class Architecture:
     log_stds: int = 0
     orthogonal: bool = False
     noise: float | None = None  # the starting scale of noise on the heads' weights
+    has_target: bool = False
 
     @property
     def channels_first(self) -> bool:
@@ -82,8 +86,11 @@ class Architecture:
                 "model.conv_filters: needs images, but observations have shape "
                 f"{self.observations.model_shape}."
             )
-        if self.model.conv_filters is not None:
-            return self.model.conv_filters
+        chosen = self.model.conv_filters
+        return self.default_convolutions if chosen is None else chosen
+
+    @property
+    def default_convolutions(self) -> list[Convolution]:
         side = min(self.image_shape[1:]) if self.image_shape else 0
         return _LARGE_IMAGE if side >= 36 else _SMALL_IMAGE if side >= 6 else []
 
@@ -100,22 +107,49 @@ class Architecture:
         encoders = 2 if self.separate_value else 1
         return 2 * encoders * self.model.lstm_cell_size if self.model.use_lstm else 0
 
-    def encoder_layers(self, name: str, inputs: int) -> list[DenseLayer]:
-        return self._hidden_layers(f"{name}.dense", inputs, self.model.fcnet_hiddens)
+    @property
+    def encoder_widths(self) -> list[int]:
+        """What the front puts out, and then each of the encoder's dense layers."""
+        if self.model.custom_model:
+            return self.model.fcnet_hiddens[-1:]
+        if not (self.convolutions and self.image_shape):
+            return [self.observations.size, *self.model.fcnet_hiddens]
+        _, height, width = self.image_shape
+        for _, kernel, stride in self.convolutions:
+            rows, columns = (kernel, kernel) if isinstance(kernel, int) else kernel
+            if rows > height or columns > width:
+                raise ConfigError(
+                    f"model.conv_filters: a {rows} x {columns} kernel does not fit its "
+                    f"{height} x {width} input."
+                )
+            height, width = (height - rows) // stride + 1, (width - columns) // stride + 1
+        return [self.convolutions[-1][0] * height * width, *self.model.fcnet_hiddens]
 
-    def head_layers(self, name: str, inputs: int) -> list[DenseLayer]:
-        layers = self._hidden_layers(name, inputs, list(self.head_hiddens))
-        # A small gain starts a policy near uniform.
-        outputs, gain = (self.outputs, 0.01) if name == "head" else (self.value_outputs, 1.0)
-        inputs = layers[-1].outputs if layers else inputs
-        last = DenseLayer(
-            f"{name}.{len(layers)}", inputs, outputs, "linear", gain if self.orthogonal else None
-        )
-        return [*layers, last]
+    @functools.cached_property
+    def layers(self) -> list[DenseLayer]:
+        """The table of dense layers, in the order of evaluation."""
+        table: list[DenseLayer] = []
 
-    def _hidden_layers(self, name: str, inputs: int, widths: list[int]) -> list[DenseLayer]:
-        gain = math.sqrt(2) if self.orthogonal else None
-        return [
-            DenseLayer(f"{name}.{index}", fan_in, width, self.model.fcnet_activation, gain)
-            for index, (fan_in, width) in enumerate(zip([inputs, *widths], widths, strict=False))
-        ]
+        def chain(block: str, source: int, widths: list[int], head_gain: float = 0) -> int:
+            for index, sizes in enumerate(itertools.pairwise(widths)):
+                activation, gain = str(self.model.fcnet_activation), math.sqrt(2)
+                if head_gain and index == len(widths) - 2:
+                    activation, gain = "linear", head_gain
+                start = gain if self.orthogonal else None
+                table.append(DenseLayer(f"{block}.{index}", source, *sizes, activation, start))
+                source = len(table) - 1
+            return source
+
+        encoder = self.encoder_widths
+        features = self.model.lstm_cell_size if self.model.use_lstm else encoder[-1]
+        head = [features, *self.head_hiddens]
+        trunk = chain("encoder.dense", -1, encoder)
+        chain("head", trunk, [*head, self.outputs], head_gain=0.01)  # a policy starts near uniform
+        if self.separate_value:
+            trunk = chain("value_encoder.dense", -1, encoder)
+        if self.value_outputs:
+            chain("value_head", trunk, [*head, self.value_outputs], head_gain=1.0)
+        return table
+
+    def block(self, name: str) -> list[DenseLayer]:
+        return [layer for layer in self.layers if layer.name.startswith(f"{name}.")]

@@ -5,9 +5,8 @@ import time
 from collections.abc import Mapping
 from typing import Any, Generic, TypeVar
 
-from tune_rl.batch import MultiBatch, by_policy, concat_by_policy, decompress, row_count
+from tune_rl.batch import MultiBatch, Stats, by_policy, concat_by_policy, decompress, row_count
 from tune_rl.config.base import AlgorithmConfig
-from tune_rl.policies.learner import Stats
 from tune_rl.sampling.episodes import FinishedEpisode
 from tune_rl.sampling.worker import SampleReport
 from tune_rl.workers.actor_group import ready_among

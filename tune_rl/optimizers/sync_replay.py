@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from tune_rl.batch import MultiBatch, compress, decompress
+from tune_rl.batch import MultiBatch, Stats, compress, decompress
 from tune_rl.config.optimizers import ReplayConfig
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.optimizers.optimizer import PolicyOptimizer
-from tune_rl.policies.learner import Stats
 from tune_rl.replay.shard import Priorities, ReplayShard
 from tune_rl.schedules import anneal
 from tune_rl.workers.resources import Placement

@@ -3,11 +3,10 @@
 import warnings
 from typing import Any
 
-from tune_rl.batch import MultiBatch, standardized
+from tune_rl.batch import MultiBatch, Stats, standardized
 from tune_rl.config.optimizers import SyncSGDConfig
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.optimizers.optimizer import PolicyOptimizer
-from tune_rl.policies.learner import Stats
 from tune_rl.workers.learner_group import LearnerGroup
 from tune_rl.workers.resources import Placement
 from tune_rl.workers.worker_set import WorkerSet

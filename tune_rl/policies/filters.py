@@ -3,8 +3,8 @@
 import numpy as np
 
 from tune_rl.batch import Batch
-from tune_rl.nn.compiled.jit import Array, Floats
-from tune_rl.nn.compiled.returns import running_returns
+from tune_rl.nn.compiled.checks import check_lengths
+from tune_rl.nn.compiled.jit import Array, Flags, Floats, kernel
 
 # Moments are [3, size]: the count, the mean, and the sum of squared deviations from it.
 
@@ -65,6 +65,17 @@ class ObservationFilter(Filter):
             self.observe(values)
         values[:] = ((values - self.moments[1]) / self.deviation()).clip(-10, 10)
         return result
+
+
+@kernel
+def running_returns(rewards: Floats, dones: Flags, gamma: float, carried: float) -> Array:
+    """The discounted sum of the episode's rewards so far, at each row of one stream."""
+    check_lengths(len(rewards), (len(dones),))
+    returns = np.empty(len(rewards), np.float64)
+    for row in range(len(rewards)):
+        returns[row] = gamma * carried + rewards[row]
+        carried = 0.0 if dones[row] else returns[row]
+    return returns
 
 
 class RewardFilter(Filter):

@@ -1,36 +1,35 @@
-"""A policy with a network to train: its back end, learning rate, statistics and saved state."""
+"""A policy with networks to train: their back end, learning rate, statistics and saved state."""
 
 import math
-import os
 from collections import defaultdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from tune_rl.batch import Batch
+from tune_rl.batch import Batch, Stats
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.errors import ConfigError, DivergenceError
 from tune_rl.nn.architecture import Architecture
-from tune_rl.nn.compiled.jit import Floats, Integers
+from tune_rl.nn.compiled.jit import Floats
+from tune_rl.nn.compiled.network import CompiledNetwork, why_not_compiled
 from tune_rl.nn.compiled.random import new_rng
+from tune_rl.nn.network import GROUPS, Network, Networks, Weights
 from tune_rl.nn.observations import Space
-from tune_rl.policies.compiled import why_not_compiled
 from tune_rl.policies.filters import ObservationFilter, RewardFilter
-from tune_rl.policies.learner import Learner, Stats
-from tune_rl.policies.policy import Policy, Weights, group_of
+from tune_rl.policies.policy import Policy, group_of
 from tune_rl.schedules import schedule_value
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from tune_rl.nn.torch.network import Network
-    from tune_rl.policies.torch_learner import TorchLearner
+    from tune_rl.nn.torch.model import Model
+    from tune_rl.nn.torch.network import TorchNetwork
 
 
 class LearningPolicy(Policy):
+    """A family names its networks in `_architectures`, and runs them with its `_learner`."""
+
     stat_names: ClassVar[tuple[str, ...]]
-    # The config keys that decide how the policy acts, which a checkpoint needs to rebuild it.
     architecture_keys: ClassVar[tuple[str, ...]] = ("model", "observation_filter", "reward_filter")
 
     def __init__(
@@ -49,41 +48,55 @@ class LearningPolicy(Policy):
         if config.reward_filter == "MeanStdFilter":
             self.reward_filter = RewardFilter()
         self.rng = new_rng(seed, 0)  # for learning
-        self.architecture = self._architecture()
-        self.state_size = self.architecture.state_size
-        obstacle = self._why_not_compiled()
+        architectures = self._architectures()
+        obstacle = next(filter(None, map(self._why_not_compiled, architectures.values())), None)
         if obstacle and config.backend == "compiled":
             raise ConfigError(f"backend: 'compiled' cannot run this, because {obstacle}.")
-        self.learner = self._learner(not obstacle and config.backend != "torch", seed)
-        self.backend = self.learner.backend
+        self.backend = "torch" if obstacle or config.backend == "torch" else "compiled"
+        self.networks = Networks(
+            (name, self._build_network(architecture, seed + index))
+            for index, (name, architecture) in enumerate(architectures.items())
+        )
+        self.network = next(iter(self.networks.values()))
+        self.state_size = self.network.architecture.state_size
+        self.learner = self._learner()
         self._stat_sums: defaultdict[str, float] = defaultdict(float)
         self._stat_count = 0
         self.set_timestep(0)
 
-    def _architecture(self) -> Architecture:
+    def _architectures(self) -> dict[str, Architecture]:
+        """The networks by name, starting with the one that acts."""
         raise NotImplementedError
 
-    def _learner(self, compiled: bool, seed: int) -> Learner:
+    def _learner(self) -> Any:
+        """The family's arithmetic on `networks`, for this `backend`."""
         raise NotImplementedError
 
-    def _why_not_compiled(self) -> str | None:
-        if "kind" not in vars(type(self)):
+    def _why_not_compiled(self, architecture: Architecture) -> str | None:
+        if not self.is_built_in:
             return f"{type(self).__name__} is a subclass, whose loss only torch can run"
         if self.config.num_gpus or self.config.num_learner_actors:
             return "it runs on one CPU learner"
         if self.config.profile_dir:
             return "profile_dir asks for a torch trace"
-        return why_not_compiled(self.architecture)
+        return why_not_compiled(architecture)
+
+    def _build_network(self, architecture: Architecture, seed: int) -> Network:
+        if self.backend == "compiled":
+            return CompiledNetwork(architecture, seed)
+        from tune_rl.nn.torch.network import TorchNetwork
+
+        return TorchNetwork(architecture, seed, self.device)
 
     @property
-    def _torch_learner(self) -> "TorchLearner":
-        if self.learner.backend != "torch":
+    def _torch_network(self) -> "TorchNetwork":
+        if self.backend != "torch":
             raise AttributeError("The compiled back end has no torch model: set backend='torch'.")
-        return self.learner  # type: ignore[return-value]
+        return self.network  # type: ignore[return-value]
 
     @property
-    def model(self) -> "Network":
-        return self._torch_learner.model
+    def model(self) -> "Model":
+        return self._torch_network.model
 
     def loss(self, batch: dict[str, "Tensor"]) -> tuple["Tensor", dict[str, "Tensor"]]:
         """The number to minimise, and statistics to report. Override it for a new algorithm."""
@@ -108,12 +121,14 @@ class LearningPolicy(Policy):
     def priorities(self, td_errors: Floats) -> Floats:
         raise NotImplementedError
 
-    def update_targets(self) -> None:
-        self.learner.update_target()
+    def update_targets(self, tau: float = 1.0) -> None:
+        for network in self.networks.values():
+            if network.architecture.has_target:
+                network.update_target(tau)
 
     @property
     def num_updates(self) -> int:
-        return self.learner.steps
+        return max(network.steps for network in self.networks.values())
 
     def checked(self, batch: dict[str, Any]) -> Batch:
         """A batch from user code, in the dtypes and shapes that kernels rely on."""
@@ -134,34 +149,19 @@ class LearningPolicy(Policy):
     def _column_types(self) -> dict[str, tuple[tuple[int, ...], Any]]:
         raise NotImplementedError
 
-    def _update(self, batch: Batch, minibatches: Integers | None = None) -> Stats:
-        if self.config.profile_dir and self.learner.steps == 0:
-            stats = self._profiled_update(batch, minibatches)
-        else:
-            stats = self.learner.update(batch, minibatches)
+    def record_stats(self, stats: Stats) -> Stats:
+        """Add an update's statistics to the means, unless they show that it diverged."""
         if not math.isfinite(stats["total_loss"] + stats["grad_gnorm"]):
             raise DivergenceError(
-                f"Training diverged at step {self.timestep}, by update {self.learner.steps}: the "
+                f"Training diverged at step {self.timestep}, by update {self.num_updates}: the "
                 f"loss is {stats['total_loss']} and its gradient's norm {stats['grad_gnorm']}, at "
                 f"learning rate {self.cur_lr:g}."
             )
-        return stats
-
-    def _profiled_update(self, batch: Batch, minibatches: Integers | None) -> Stats:
-        import torch.profiler
-
-        with torch.profiler.profile(record_shapes=True, acc_events=True) as profile:
-            stats = self.learner.update(batch, minibatches)
-        folder = Path(str(self.config.profile_dir)).expanduser()
-        folder.mkdir(parents=True, exist_ok=True)
-        profile.export_chrome_trace(str(folder / f"update-{os.getpid()}-{id(self):x}.json"))
-        return stats
-
-    def record_stats(self, stats: Stats) -> None:
         self._stat_count += 1
         for name, value in stats.items():
             if name != "td_error":
                 self._stat_sums[name] += value
+        return stats
 
     def take_stats(self) -> dict[str, float]:
         """Means since the last call (NaN with no update), and the values now applied."""
@@ -175,30 +175,33 @@ class LearningPolicy(Policy):
 
     @property
     def cur_lr(self) -> float:
-        return float(self.learner.adam[0])
+        return float(self.network.adam[0])
 
     def set_timestep(self, timestep: int) -> None:
-        self.timestep = timestep
-        config, adam = self.config, self.learner.adam
-        adam[0] = schedule_value(config.lr_schedule, config.lr, timestep)
-        adam[1] = config.adam_epsilon
-        adam[2] = config.grad_clip or math.inf
+        self.timestep, config = timestep, self.config
+        for network in self.networks.values():
+            adam = network.adam
+            adam[0] = schedule_value(config.lr_schedule, config.lr, timestep)
+            adam[1] = config.adam_epsilon
+            adam[2] = config.grad_clip or math.inf
 
     def get_weights(self) -> Weights:
-        return self.learner.read("weights")
+        return self.networks.read("weights")
 
     def set_weights(self, weights: Weights) -> None:
-        self.learner.write("weights", weights)
+        self.networks.write("weights", weights)
 
     def get_state(self) -> Weights:
         state = super().get_state()
-        for group in self.learner.groups[1:]:
-            state |= {f"{group}/{name}": array for name, array in self.learner.read(group).items()}
-        return state | {"adam_steps": np.array([self.learner.steps]), "stream": self.rng.copy()}
+        for group in GROUPS[1:]:
+            state |= {f"{group}/{name}": array for name, array in self.networks.read(group).items()}
+        steps = np.array([network.steps for network in self.networks.values()])
+        return state | {"adam_steps": steps, "stream": self.rng.copy()}
 
     def set_state(self, state: Weights) -> None:
         super().set_state(state)
-        for group in self.learner.groups[1:]:
-            self.learner.write(group, group_of(state, group))
-        self.learner.steps = int(state["adam_steps"][0])
+        for group in GROUPS[1:]:
+            self.networks.write(group, group_of(state, group))
+        for network, steps in zip(self.networks.values(), state["adam_steps"], strict=True):
+            network.steps = int(steps)
         self.rng[:] = state["stream"]

@@ -9,10 +9,9 @@ from tune_rl.errors import ConfigError
 from tune_rl.nn.actions import actions_for
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.random import Rng, new_rng
+from tune_rl.nn.network import Weights as Weights
 from tune_rl.nn.observations import ObservationEncoder, Space
 from tune_rl.policies.filters import Filter, ObservationFilter, RewardFilter
-
-Weights = dict[str, Array]
 
 
 class Acting(NamedTuple):
@@ -26,7 +25,9 @@ class Acting(NamedTuple):
 class Policy:
     """Maps observations to actions. A subclass that does not learn needs only `compute_actions`."""
 
-    kind: ClassVar[str | None] = None  # names a built-in in checkpoints
+    kind: ClassVar[str | None] = None  # the algorithm whose policy this is, for checkpoints
+    # The config keys that decide how the policy acts, which a checkpoint needs to rebuild it.
+    architecture_keys: ClassVar[tuple[str, ...]] = ()
     state_size = 0
     epsilons: Array = np.zeros(0)  # of each sampling environment, if the policy explores by them
 
@@ -52,6 +53,10 @@ class Policy:
         self.observation_filter: ObservationFilter | None = None
         self.reward_filter: RewardFilter | None = None
         self._single_action_rng = new_rng(seed)
+
+    @property
+    def is_built_in(self) -> bool:
+        return built_in_base(type(self)) is type(self)
 
     def compute_actions(
         self, obs: Array, state: Floats | None, acting: Acting
@@ -128,6 +133,11 @@ class Policy:
         for name, each in self.filters.items():
             each.take_delta()
             each.set_moments(state[f"filters/{name}"])
+
+
+def built_in_base(cls: type[Any]) -> type[Any]:
+    """The nearest of a class and its bases that is not a user's."""
+    return next(base for base in cls.__mro__ if base.__module__.startswith("tune_rl."))
 
 
 def group_of(state: Weights, group: str) -> Weights:

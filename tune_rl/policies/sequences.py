@@ -1,8 +1,21 @@
-"""Rows as padded sequences, for an LSTM."""
+"""Where trajectories end in a batch, and its rows as padded sequences for an LSTM."""
 
 import numpy as np
 
 from tune_rl.batch import Batch
+from tune_rl.nn.compiled.checks import check_lengths
+from tune_rl.nn.compiled.jit import Flags, Integers, kernel
+
+
+@kernel
+def trajectory_ends(streams: Integers, terminateds: Flags, truncateds: Flags) -> Flags:
+    """True where the next row does not follow: an episode is over, or a fragment cuts it."""
+    check_lengths(len(streams), (len(terminateds), len(truncateds)))
+    ends = np.empty(len(streams), np.bool_)
+    for row in range(len(streams)):
+        cut = row + 1 == len(streams) or streams[row + 1] != streams[row]
+        ends[row] = cut or terminateds[row] or truncateds[row]
+    return ends
 
 
 def to_sequences(batch: Batch, max_length: int) -> Batch:

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import tune_rl
-from tune_rl.checkpoint.format import Arrays, Manifest, load_manifest, read_arrays, write_files
+from tune_rl.checkpoint.fit import check_fit
+from tune_rl.checkpoint.format import Arrays, load_manifest, read_arrays, write_files
 from tune_rl.checkpoint.loading import describe_policy
-from tune_rl.config.dicts import flatten, to_json
+from tune_rl.config.dicts import to_json
 from tune_rl.errors import CheckpointError
 from tune_rl.sampling.episodes import FinishedEpisode
 from tune_rl.training.run import SMOOTHING_EPISODES, Run
@@ -51,13 +52,20 @@ def save_runs(folder: Path, runs: list[Run], counters: dict[str, Any]) -> None:
 def restore_runs(folder: Path, runs: list[Run]) -> dict[str, Any]:
     """Returns the trainer's counters. Everything is read and checked before anything changes."""
     manifest = load_manifest(folder)
-    _check_fit(folder, manifest, runs)
+    if len(manifest["runs"]) < len(runs):
+        raise CheckpointError(
+            f"{folder} holds {len(manifest['runs'])} seeds, but num_seeds is {len(runs)}."
+        )
     loaded = []
     for run, entry in zip(runs, manifest["runs"], strict=False):
-        policies = run.workers.local.policies
-        states = {key: read_arrays(folder, manifest, entry["policies"][key]) for key in policies}
-        for key, policy in policies.items():
-            _check_shapes(f"Policy {key!r} in {folder}", states[key], policy.get_state())
+        states = {}
+        for key, policy in run.workers.local.policies.items():
+            if key not in entry["policies"]:
+                saved_ids = list(entry["policies"])
+                raise CheckpointError(f"{folder} has no policy {key!r}, only {saved_ids}.")
+            states[key] = read_arrays(folder, manifest, entry["policies"][key])
+            what = f"Policy {key!r} in {folder} ({manifest['algorithm']})"
+            check_fit(what, manifest["policies"][key], states[key], policy)
         wanted = {} if run.optimizer.config.in_evaluation else entry["replay"]
         replay = {key: read_arrays(folder, manifest, name) for key, name in wanted.items()}
         loaded.append((run, entry, states, replay))
@@ -79,37 +87,3 @@ def _episodes(saved: list[Any], policy_ids: dict[str, Any]) -> list[FinishedEpis
         each._replace(agent_returns=[pair for pair in each.agent_returns if pair[0] in policy_ids])
         for each in episodes
     ]
-
-
-def _check_fit(folder: Path, manifest: Manifest, runs: list[Run]) -> None:
-    if len(manifest["runs"]) < len(runs):
-        raise CheckpointError(
-            f"{folder} holds {len(manifest['runs'])} seeds, but num_seeds is {len(runs)}."
-        )
-    for policy_id, policy in runs[0].workers.local.policies.items():
-        if policy_id not in manifest["policies"]:
-            saved_ids = list(manifest["policies"])
-            raise CheckpointError(f"{folder} has no policy {policy_id!r}, only {saved_ids}.")
-        saved, own = flatten(manifest["policies"][policy_id]), flatten(describe_policy(policy))
-        # These change what the weights mean without changing their shapes.
-        for key in (
-            "kind",
-            "architecture.model.fcnet_activation",
-            "architecture.observation_filter",
-        ):
-            if saved.get(key) != own.get(key):
-                raise CheckpointError(
-                    f"Policy {policy_id!r} in {folder} ({manifest['algorithm']}) has "
-                    f"{key.removeprefix('architecture.')} {saved.get(key)!r}, but this trainer's "
-                    f"is {own.get(key)!r}."
-                )
-
-
-def _check_shapes(what: str, saved: Arrays, own: Arrays) -> None:
-    weights = [name for name in saved if name.startswith("weights/")]
-    for name in (*own, *weights):
-        shapes = [each[name].shape if name in each else "absent" for each in (saved, own)]
-        if shapes[0] != shapes[1]:
-            raise CheckpointError(
-                f"{what} does not fit this trainer: {name} is {shapes[0]} there, {shapes[1]} here."
-            )

@@ -12,9 +12,8 @@ from typing import Any
 
 import ray
 
-from tune_rl.batch import Batch
+from tune_rl.batch import Batch, Stats
 from tune_rl.config.base import AlgorithmConfig
-from tune_rl.policies.learner import Stats
 from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.policies.policy import Weights
 from tune_rl.sampling.run_spec import RunSpec

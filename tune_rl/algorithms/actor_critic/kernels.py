@@ -1,7 +1,9 @@
-"""The update loop of the actor-critic algorithms. `policies.losses` is the definition.
+"""The update loop of the actor-critic algorithms. `losses.py` is the definition.
 
 `head` is the layer that gives logits or means; the last layer gives the value. A Gaussian policy
 keeps its log deviations at `log_std_start` in the parameters; for a categorical one that is -1.
+Each `*_deltas` kernel takes a head's outputs for a minibatch, whose row numbers in `batch` are
+`rows`. It writes the loss's gradient for them into `deltas`, and adds its `STATS` to `sums`.
 """
 
 import math
@@ -9,18 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tune_rl.nn.compiled.acting import best_column
+from tune_rl.nn.compiled.acting import HALF_LOG_TWO_PI, row_argmax
+from tune_rl.nn.compiled.checks import check_actions, check_lengths, check_width
 from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
-from tune_rl.nn.compiled.mlp import Mlp, adam_step, backward, forward, layer_view
+from tune_rl.nn.compiled.mlp import OUTPUTS, Mlp, adam_step, backward, forward, layer_view
 
 STATS = ("total_loss", "policy_loss", "vf_loss", "entropy", "kl", "grad_gnorm")
 TOTAL_LOSS, POLICY_LOSS, VF_LOSS, ENTROPY, KL, GRAD_NORM = range(len(STATS))
-HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 class Rollouts(NamedTuple):
-    obs: Floats
-    actions: Floats  # [row, size]; a categorical action is one column
+    obs: Floats  # [rows, inputs]
+    actions: Floats  # [rows, size]; a categorical action is one column
     action_logp: Floats
     action_dist_inputs: Floats  # log probabilities, or means and then log deviations
     advantages: Floats
@@ -38,7 +40,7 @@ class LossTerms(NamedTuple):
 
 
 @kernel
-def action_outputs(
+def action_dist_inputs(
     layers: Integers, params: Floats, outputs: Floats, head: int, log_std_start: int, obs: Floats
 ) -> Floats:
     """The logits, or the means and then the log deviations. Runs only the policy's layers."""
@@ -63,10 +65,10 @@ def policy_gradient(
     if not terms.clipped:
         return -logp * advantage, -advantage
     ratio = math.exp(logp - old_logp)
-    bounded = min(max(ratio, 1 - terms.clip), 1 + terms.clip)
+    clipped_ratio = min(max(ratio, 1 - terms.clip), 1 + terms.clip)
     # Not a comparison of the two products, which rounding could tell apart when they are equal.
-    if (bounded - ratio) * advantage < 0:
-        return -bounded * advantage, 0.0
+    if (clipped_ratio - ratio) * advantage < 0:
+        return -clipped_ratio * advantage, 0.0
     return -ratio * advantage, -ratio * advantage
 
 
@@ -74,31 +76,36 @@ def policy_gradient(
 def categorical_deltas(
     logits: Floats, deltas: Floats, batch: Rollouts, rows: Integers, terms: LossTerms, sums: Array
 ) -> None:
+    """`logits` and `deltas` are [minibatch, actions]."""
     count, choices = logits.shape
     probs, old_probs = np.empty(choices, np.float32), np.empty(choices, np.float32)
     old_logps = batch.action_dist_inputs
     for index in range(count):
         row = rows[index]
-        highest = logits[index, best_column(logits, index)]
+        max_logit = logits[index, row_argmax(logits, index)]
         total = np.float32(0)
         for action in range(choices):
-            probs[action] = math.exp(logits[index, action] - highest)
+            probs[action] = math.exp(logits[index, action] - max_logit)
             total += probs[action]
-        shift = highest + math.log(total)
+        log_total = max_logit + math.log(total)
         entropy = kl = 0.0
         for action in range(choices):
             probs[action] /= total
             old_probs[action] = math.exp(old_logps[row, action])
-            entropy -= probs[action] * (logits[index, action] - shift)
-            kl += old_probs[action] * (old_logps[row, action] - logits[index, action] + shift)
+            entropy -= probs[action] * (logits[index, action] - log_total)
+            kl += old_probs[action] * (old_logps[row, action] - logits[index, action] + log_total)
         taken = int(batch.actions[row, 0])
-        loss, slope = policy_gradient(
-            logits[index, taken] - shift, batch.action_logp[row], batch.advantages[row], terms
+        loss, logp_grad = policy_gradient(
+            logits[index, taken] - log_total,
+            batch.action_logp[row],
+            batch.advantages[row],
+            terms,
         )
         for action in range(choices):
+            logp = logits[index, action] - log_total
             deltas[index, action] = (
-                slope * ((action == taken) - probs[action])
-                + terms.entropy_coeff * probs[action] * (logits[index, action] - shift + entropy)
+                logp_grad * ((action == taken) - probs[action])
+                + terms.entropy_coeff * probs[action] * (logp + entropy)
                 + terms.kl_coeff * (probs[action] - old_probs[action])
             ) / count
         sums[POLICY_LOSS] += loss / count
@@ -117,6 +124,7 @@ def gaussian_deltas(
     terms: LossTerms,
     sums: Array,
 ) -> None:
+    """`means` and `deltas` are [minibatch, size]. `log_std_grads` [size] is filled too."""
     count, size = means.shape
     precisions = np.empty(size)
     for axis in range(size):
@@ -128,18 +136,23 @@ def gaussian_deltas(
         row = rows[index]
         logp = 0.0
         for axis in range(size):
-            miss = batch.actions[row, axis] - means[index, axis]
-            logp -= 0.5 * miss * miss * precisions[axis] + log_stds[axis] + HALF_LOG_TWO_PI
-        loss, slope = policy_gradient(logp, batch.action_logp[row], batch.advantages[row], terms)
+            residual = batch.actions[row, axis] - means[index, axis]
+            logp -= 0.5 * residual * residual * precisions[axis] + log_stds[axis] + HALF_LOG_TWO_PI
+        loss, logp_grad = policy_gradient(
+            logp, batch.action_logp[row], batch.advantages[row], terms
+        )
         sums[POLICY_LOSS] += loss / count
         for axis in range(size):
-            miss = batch.actions[row, axis] - means[index, axis]
-            moved = means[index, axis] - old[row, axis]
-            spread = (math.exp(2.0 * old[row, size + axis]) + moved * moved) * precisions[axis]
-            sums[KL] += (log_stds[axis] - old[row, size + axis] + (spread - 1) / 2) / count
-            deltas[index, axis] = (slope * miss + terms.kl_coeff * moved) * precisions[axis] / count
+            residual = batch.actions[row, axis] - means[index, axis]
+            shift = means[index, axis] - old[row, axis]
+            ratio = (math.exp(2.0 * old[row, size + axis]) + shift * shift) * precisions[axis]
+            sums[KL] += (log_stds[axis] - old[row, size + axis] + (ratio - 1) / 2) / count
+            deltas[index, axis] = (
+                (logp_grad * residual + terms.kl_coeff * shift) * precisions[axis] / count
+            )
             log_std_grads[axis] += (
-                slope * (miss * miss * precisions[axis] - 1) + terms.kl_coeff * (1 - spread)
+                logp_grad * (residual * residual * precisions[axis] - 1)
+                + terms.kl_coeff * (1 - ratio)
             ) / count
 
 
@@ -147,15 +160,27 @@ def gaussian_deltas(
 def value_deltas(
     values: Floats, deltas: Floats, batch: Rollouts, rows: Integers, terms: LossTerms, sums: Array
 ) -> None:
+    """`values` and `deltas` are [minibatch]."""
     for index in range(len(rows)):
         target, old = batch.value_targets[rows[index]], batch.vf_preds[rows[index]]
-        error = slope = float(values[index] - target)
+        error = error_with_grad = float(values[index] - target)
         if abs(values[index] - old) > terms.vf_clip:
             clipped_error = old + math.copysign(terms.vf_clip, values[index] - old) - target
             if abs(clipped_error) > abs(error):
-                error, slope = clipped_error, 0.0
-        deltas[index] = 2 * terms.vf_coeff * slope / len(rows)
+                error, error_with_grad = clipped_error, 0.0
+        deltas[index] = 2 * terms.vf_coeff * error_with_grad / len(rows)
         sums[VF_LOSS] += error * error / len(rows)
+
+
+@kernel
+def check_rollouts(batch: Rollouts, outputs: int, is_gaussian: bool) -> None:
+    obs, actions, logp, dist_inputs, advantages, targets, values = batch
+    lengths = len(actions), len(logp), len(dist_inputs), len(advantages), len(targets), len(values)
+    check_lengths(len(obs), lengths)
+    check_width(actions, outputs if is_gaussian else 1)
+    check_width(dist_inputs, 2 * outputs if is_gaussian else outputs)
+    if not is_gaussian:
+        check_actions(actions[:, 0], outputs)
 
 
 @kernel
@@ -168,9 +193,10 @@ def train_minibatches(
     terms: LossTerms,
     first_step: int,
     adam: Array,
-    sums: Array,
-) -> None:
-    """One update for each line of row numbers in `minibatches`. Adds their `STATS` to `sums`."""
+) -> Array:
+    """An update for each line of `minibatches` [updates, minibatch]. Returns sums of `STATS`."""
+    check_rollouts(batch, net.layers[head, OUTPUTS], log_std_start >= 0)
+    sums = np.zeros(len(STATS))
     count, last = minibatches.shape[1], len(net.layers) - 1
     obs = np.empty((count, batch.obs.shape[1]), np.float32)
     outputs = layer_view(net.outputs, net.layers, head, count)
@@ -195,3 +221,4 @@ def train_minibatches(
         - terms.entropy_coeff * sums[ENTROPY]
         + terms.kl_coeff * sums[KL]
     )
+    return sums

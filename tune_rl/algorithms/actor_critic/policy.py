@@ -12,29 +12,32 @@ from tune_rl.algorithms.actor_critic.config import (
     PPOConfig,
 )
 from tune_rl.algorithms.actor_critic.kernels import STATS, LossTerms
-from tune_rl.batch import Batch, row_count
+from tune_rl.algorithms.actor_critic.learner import CompiledActorCritic
+from tune_rl.algorithms.actor_critic.returns import generalized_advantages, vtrace
+from tune_rl.batch import Batch, Stats, row_count
 from tune_rl.nn.actions import MultiDiscreteActions
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
+from tune_rl.nn.compiled.network import CompiledNetwork
 from tune_rl.nn.compiled.random import uniform
-from tune_rl.nn.compiled.returns import generalized_advantages, trajectory_ends, vtrace
-from tune_rl.policies.compiled import CompiledActorCritic
-from tune_rl.policies.learner import Learner, Stats
 from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.policies.policy import Acting, Weights
-from tune_rl.policies.sequences import to_sequences
+from tune_rl.policies.sequences import to_sequences, trajectory_ends
 from tune_rl.schedules import schedule_value
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from tune_rl.algorithms.actor_critic.losses import TorchActorCritic
+
 
 class ActorCriticPolicy(LearningPolicy):
     stat_names = STATS
     config: ActorCriticConfig
+    learner: "CompiledActorCritic | TorchActorCritic"
 
-    def _architecture(self) -> Architecture:
-        return Architecture(
+    def _architectures(self) -> dict[str, Architecture]:
+        architecture = Architecture(
             self.config.model,
             self.encoder,
             self.action_space,
@@ -44,23 +47,24 @@ class ActorCriticPolicy(LearningPolicy):
             log_stds=self.actions.log_stds,
             orthogonal=True,
         )
+        return {"actor_critic": architecture}
 
-    def _why_not_compiled(self) -> str | None:
+    def _why_not_compiled(self, architecture: Architecture) -> str | None:
         if isinstance(self.actions, MultiDiscreteActions):
             return "it has no kernels for MultiDiscrete actions"
-        return super()._why_not_compiled()
+        return super()._why_not_compiled(architecture)
 
-    def _learner(self, compiled: bool, seed: int) -> Learner:
-        if compiled:
-            return CompiledActorCritic(self, seed)
-        from tune_rl.policies.torch_learner import TorchActorCritic
+    def _learner(self) -> "CompiledActorCritic | TorchActorCritic":
+        if isinstance(self.network, CompiledNetwork):
+            return CompiledActorCritic(self.network)
+        from tune_rl.algorithms.actor_critic.losses import TorchActorCritic
 
-        return TorchActorCritic(self, seed)
+        return TorchActorCritic(self)
 
     def compute_actions(
         self, obs: Array, state: Floats | None, acting: Acting
     ) -> tuple[Array, Floats | None]:
-        inputs, state = self.learner.action_outputs(obs, state, None)
+        inputs, state = self.learner.action_dist_inputs(obs, state)
         if acting.explore:
             return self.actions.sample(inputs, acting.rng), state
         return self.actions.greedy(inputs), state
@@ -110,9 +114,8 @@ class ActorCriticPolicy(LearningPolicy):
         batch = {name: column for name, column in batch.items() if name != "new_obs"}
         if self.state_size:
             batch = to_sequences(batch, self.config.model.max_seq_len)
-        stats = self._update(batch, self._minibatches(row_count(batch), rows))
-        self.record_stats(stats)
-        return stats
+        minibatches = self._minibatches(row_count(batch), rows)
+        return self.record_stats(self.learner.update(batch, minibatches, self.loss_terms()))
 
     def _minibatches(self, items: int, rows: int) -> Integers:
         """For each update, the numbers of its items: rows, or with an LSTM sequences."""
@@ -139,7 +142,7 @@ class ActorCriticPolicy(LearningPolicy):
         return {**super().applied_values(), "entropy_coeff": self.loss_terms().entropy_coeff}
 
     def loss(self, batch: dict[str, "Tensor"]) -> tuple["Tensor", dict[str, "Tensor"]]:
-        from tune_rl.policies.losses import actor_critic_loss
+        from tune_rl.algorithms.actor_critic.losses import actor_critic_loss
 
         return actor_critic_loss(self.model, self.actions, batch, self.loss_terms())
 
@@ -150,9 +153,9 @@ class A2CPolicy(ActorCriticPolicy):
 
     def _add_targets(self, batch: Batch, next_values: Floats) -> None:
         config, values = self.config, batch["vf_preds"]
-        trace = config.lambda_ if config.use_gae else 1.0
+        lambda_ = config.lambda_ if config.use_gae else 1.0
         batch["advantages"] = generalized_advantages(
-            batch["rewards"], values, next_values, batch["ends"], config.gamma, trace
+            batch["rewards"], values, next_values, batch["ends"], config.gamma, lambda_
         )
         batch["value_targets"] = batch["advantages"] + values
 

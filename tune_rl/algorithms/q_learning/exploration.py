@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tune_rl.config.sections import ExplorationConfig
+from tune_rl.algorithms.q_learning.config import ExplorationConfig
 from tune_rl.schedules import anneal, schedule_value
 
 

@@ -1,18 +1,62 @@
-"""Q-values, TD errors and the update of DQN and Ape-X. `policies.losses` is the definition."""
+"""The kernels of Q-learning. `losses.py` is the definition of its update.
+
+`head` is the layer with an output for each action. If it is not the last, the network is dueling,
+and the last layer gives the state's value.
+"""
 
 import numpy as np
 
-from tune_rl.nn.compiled.acting import best_column, epsilon_greedy
+from tune_rl.nn.compiled.acting import ILLEGAL, row_argmax
+from tune_rl.nn.compiled.checks import check_actions, check_lengths
 from tune_rl.nn.compiled.jit import Array, Flags, Floats, Integers, kernel
-from tune_rl.nn.compiled.mlp import Mlp, adam_step, backward, forward, layer_view
-from tune_rl.nn.compiled.random import Rng
+from tune_rl.nn.compiled.mlp import OUTPUTS, Mlp, adam_step, backward, forward, layer_view
+from tune_rl.nn.compiled.random import Rng, uniform
 
-# `head` is the layer with an output for each action. If it is not the last, the network is
-# dueling, and the last layer gives the state's value.
+# obs [rows, inputs], actions, rewards, new_obs [rows, inputs], terminateds and n_steps. A plain
+# tuple, because a kernel takes longer to recognise a named one.
+Transitions = tuple[Floats, Integers, Floats, Floats, Flags, Floats]
+
+
+@kernel
+def n_step_returns(
+    rewards: Floats, ends: Flags, gamma: float, n_step: int
+) -> tuple[Floats, Floats, Integers]:
+    """For each row: the discounted sum of up to `n_step` rewards, their count, and the last row."""
+    check_lengths(len(rewards), (len(ends),))
+    sums = np.empty(len(rewards), np.float32)
+    counts = np.empty(len(rewards), np.float32)
+    lasts = np.empty(len(rewards), np.int64)
+    for row in range(len(rewards)):
+        last, total, discount = row, float(rewards[row]), 1.0
+        while last - row + 1 < n_step and not ends[last]:
+            last += 1
+            discount *= gamma
+            total += discount * rewards[last]
+        sums[row], counts[row], lasts[row] = total, last - row + 1, last
+    return sums, counts, lasts
+
+
+@kernel
+def epsilon_greedy(q_values: Floats, epsilons: Array, rng: Rng) -> Integers:
+    """For each row, a uniform legal action with that row's probability, or else the best."""
+    rows, choices = q_values.shape
+    check_lengths(rows, (len(epsilons),))
+    actions = np.empty(rows, np.int64)
+    for row in range(rows):
+        actions[row] = row_argmax(q_values, row)
+        if uniform(rng) < epsilons[row]:
+            legal = 0
+            for action in range(choices):
+                if q_values[row, action] != ILLEGAL:
+                    legal += 1
+                    if uniform(rng) * legal < 1.0:  # reservoir sampling
+                        actions[row] = action
+    return actions
 
 
 @kernel
 def q_values(layers: Integers, params: Floats, outputs: Floats, head: int, obs: Floats) -> Floats:
+    """From `obs` [rows, inputs], Q-values [rows, actions]."""
     forward(layers, params, outputs, obs)
     values = layer_view(outputs, layers, head, len(obs)).copy()
     rows, choices = values.shape
@@ -46,22 +90,25 @@ def td_errors(
     net: Mlp,
     target_params: Floats,
     head: int,
-    batch: tuple[Floats, Integers, Floats, Floats, Flags, Floats],
+    batch: Transitions,
     gamma: float,
     double_q: bool,
 ) -> tuple[Floats, float]:
     """Each row's Q-value less its target, and the mean Q-value. Leaves `obs` forwarded."""
     obs, actions, rewards, new_obs, terminateds, n_steps = batch
+    lengths = len(actions), len(rewards), len(new_obs), len(terminateds), len(n_steps)
+    check_lengths(len(obs), lengths)
+    check_actions(actions, net.layers[head, OUTPUTS])
     next_values = q_values(net.layers, target_params, net.outputs, head, new_obs)
-    chooser = next_values
+    selector = next_values
     if double_q:
-        chooser = q_values(net.layers, net.params, net.outputs, head, new_obs)
+        selector = q_values(net.layers, net.params, net.outputs, head, new_obs)
     values = q_values(net.layers, net.params, net.outputs, head, obs)
     errors = np.empty(len(obs), np.float32)
     total = 0.0
     for row in range(len(obs)):
         discount = 0.0 if terminateds[row] else gamma ** int(n_steps[row])
-        target = rewards[row] + discount * next_values[row, best_column(chooser, row)]
+        target = rewards[row] + discount * next_values[row, row_argmax(selector, row)]
         errors[row] = values[row, actions[row]] - target
         total += values[row, actions[row]]
     return errors, total / len(obs)
@@ -70,14 +117,15 @@ def td_errors(
 @kernel
 def huber_deltas(net: Mlp, head: int, actions: Integers, errors: Floats, weights: Floats) -> float:
     """Set the heads' deltas for the weighted mean Huber loss of `errors`, and return that loss."""
+    check_lengths(len(errors), (len(weights),))
     deltas = layer_view(net.deltas, net.layers, head, len(errors))
     rows, choices = deltas.shape
     last = len(net.layers) - 1
     loss = 0.0
     for row in range(rows):
-        slope = min(max(errors[row], -1.0), 1.0)
-        loss += weights[row] * slope * (errors[row] - slope / 2)
-        delta = weights[row] * slope / rows
+        clipped_error = min(max(errors[row], -1.0), 1.0)
+        loss += weights[row] * clipped_error * (errors[row] - clipped_error / 2)
+        delta = weights[row] * clipped_error / rows
         for action in range(choices):
             deltas[row, action] = -delta / choices if head < last else 0.0
         deltas[row, actions[row]] += delta
@@ -91,7 +139,7 @@ def q_update(
     net: Mlp,
     target_params: Floats,
     head: int,
-    batch: tuple[Floats, Integers, Floats, Floats, Flags, Floats],
+    batch: Transitions,
     weights: Floats,
     gamma: float,
     double_q: bool,

@@ -6,21 +6,23 @@ import numpy as np
 
 from tune_rl.algorithms.q_learning.config import DQNConfig
 from tune_rl.algorithms.q_learning.exploration import epsilons_at
-from tune_rl.batch import Batch, concat, row_count, take
+from tune_rl.algorithms.q_learning.kernels import n_step_returns
+from tune_rl.algorithms.q_learning.learner import CompiledQ
+from tune_rl.batch import Batch, Stats, concat, row_count, take
 from tune_rl.errors import ConfigError
 from tune_rl.nn.actions import DiscreteActions
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.jit import Array, Floats
-from tune_rl.nn.compiled.returns import n_step_returns, trajectory_ends
-from tune_rl.policies.compiled import CompiledQ
-from tune_rl.policies.learner import Learner, Stats
+from tune_rl.nn.compiled.network import CompiledNetwork
 from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.policies.policy import Acting
+from tune_rl.policies.sequences import trajectory_ends
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from tune_rl.nn.torch.network import Network
+    from tune_rl.algorithms.q_learning.losses import TorchQ
+    from tune_rl.nn.torch.model import Model
 
 
 class QPolicy(LearningPolicy):
@@ -31,17 +33,18 @@ class QPolicy(LearningPolicy):
         *("dueling", "hiddens", "num_atoms", "v_min", "v_max", "noisy"),
     )
     config: DQNConfig
+    learner: "CompiledQ | TorchQ"
 
     _unfinished: Batch | None = None  # rows whose n-step return waits for the next fragment
 
-    def _architecture(self) -> Architecture:
+    def _architectures(self) -> dict[str, Architecture]:
         if not isinstance(self.actions, DiscreteActions):
             raise ConfigError(
                 f"env: Q-learning needs Discrete actions, got {self.action_space}. Use PPO, A2C "
                 "or IMPALA."
             )
         config = self.config
-        return Architecture(
+        architecture = Architecture(
             config.model,
             self.encoder,
             self.action_space,
@@ -49,23 +52,25 @@ class QPolicy(LearningPolicy):
             value_outputs=config.num_atoms if config.dueling else 0,
             head_hiddens=tuple(config.hiddens),
             noise=config.sigma0 if config.noisy else None,
+            has_target=True,
         )
+        return {"q": architecture}
 
-    def _why_not_compiled(self) -> str | None:
-        distributional = "it has no kernels for num_atoms above 1" * (self.config.num_atoms > 1)
-        return distributional or super()._why_not_compiled()
+    def _why_not_compiled(self, architecture: Architecture) -> str | None:
+        if self.config.num_atoms > 1:
+            return "it has no kernels for num_atoms above 1"
+        return super()._why_not_compiled(architecture)
 
-    def _learner(self, compiled: bool, seed: int) -> Learner:
-        if compiled:
-            return CompiledQ(self, seed)
-        from tune_rl.policies.torch_learner import TorchQ
+    def _learner(self) -> "CompiledQ | TorchQ":
+        if isinstance(self.network, CompiledNetwork):
+            return CompiledQ(self.network)
+        from tune_rl.algorithms.q_learning.losses import TorchQ
 
-        return TorchQ(self, seed)
+        return TorchQ(self, self.config)
 
     @property
-    def target_model(self) -> "Network":
-        assert self._torch_learner.target_model
-        return self._torch_learner.target_model
+    def target_model(self) -> "Model":
+        return self._torch_network.target_model
 
     def set_timestep(self, timestep: int) -> None:
         super().set_timestep(timestep)
@@ -82,12 +87,12 @@ class QPolicy(LearningPolicy):
     ) -> tuple[Array, None]:
         explore, rng, envs = acting
         if not explore:
-            return self.learner.action_outputs(obs, None, None)[0].argmax(1), None
+            return self.learner.q_values(obs).argmax(1), None
         epsilons = np.full(len(obs), self.epsilons.mean()) if envs is None else self.epsilons[envs]
         return self.learner.explore(obs, epsilons, rng), None
 
     def action_info(self, obs: Array, state: Floats | None, actions: Array) -> dict[str, Any]:
-        return {"q_values": self.learner.action_outputs(obs, None, None)[0][0]}
+        return {"q_values": self.learner.q_values(obs)[0]}
 
     def postprocess(self, batch: Batch) -> Batch | None:
         """n-step rows. One that a fragment cuts short is held back until it can be finished."""
@@ -123,7 +128,8 @@ class QPolicy(LearningPolicy):
         self._unfinished = None
 
     def td_errors(self, batch: Batch) -> Floats:
-        return self.learner.td_errors(batch)
+        """Against the online network, which is the only one that workers are sent."""
+        return self.learner.td_errors(batch, self.config)
 
     def priorities(self, td_errors: Floats) -> Floats:
         result: Floats = np.abs(td_errors) + np.float32(self.config.prioritized_replay_eps)
@@ -143,12 +149,10 @@ class QPolicy(LearningPolicy):
         }
 
     def learn_on_batch(self, batch: Batch) -> Stats:
-        stats = self._update(batch)
-        self.record_stats(stats)
-        return stats
+        return self.record_stats(self.learner.update(batch, self.config))
 
     def loss(self, batch: dict[str, "Tensor"]) -> tuple["Tensor", dict[str, "Tensor"]]:
         """The statistics must include each row's `td_error`, which sets its priority."""
-        from tune_rl.policies.losses import q_loss
+        from tune_rl.algorithms.q_learning.losses import q_loss
 
         return q_loss(self.model, self.target_model, batch, self.config)

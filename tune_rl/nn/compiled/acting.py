@@ -4,15 +4,17 @@ import math
 
 import numpy as np
 
+from tune_rl.nn.compiled.checks import check_width
 from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
 from tune_rl.nn.compiled.random import Rng, normal, uniform
 
 # The Q-value or logit of an illegal action. Finite, so that a row with none legal gives no NaN.
 ILLEGAL = -1e9
+HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 @kernel
-def best_column(values: Floats, row: int) -> int:
+def row_argmax(values: Floats, row: int) -> int:
     best = 0
     for column in range(1, values.shape[1]):
         if values[row, column] > values[row, best]:
@@ -21,28 +23,12 @@ def best_column(values: Floats, row: int) -> int:
 
 
 @kernel
-def epsilon_greedy(q_values: Floats, epsilons: Array, rng: Rng) -> Integers:
-    """For each row, a uniform legal action with that row's probability, or else the best."""
-    rows, choices = q_values.shape
-    actions = np.empty(rows, np.int64)
-    for row in range(rows):
-        actions[row] = best_column(q_values, row)
-        if uniform(rng) < epsilons[row]:
-            legal = 0
-            for action in range(choices):
-                if q_values[row, action] != ILLEGAL:
-                    legal += 1
-                    if uniform(rng) * legal < 1.0:  # reservoir sampling
-                        actions[row] = action
-    return actions
-
-
-@kernel
 def sample_categorical(logits: Floats, rng: Rng) -> Integers:
+    """An action for each row of `logits` [rows, actions]."""
     rows, choices = logits.shape
     actions = np.empty(rows, np.int64)
     for row in range(rows):
-        actions[row] = best_column(logits, row)
+        actions[row] = row_argmax(logits, row)
         highest = logits[row, actions[row]]
         total = 0.0
         for action in range(choices):
@@ -55,6 +41,7 @@ def sample_categorical(logits: Floats, rng: Rng) -> Integers:
 
 @kernel
 def sample_gaussian(means_and_log_stds: Floats, rng: Rng) -> Floats:
+    """From [rows, 2 * size], actions [rows, size]."""
     rows, size = len(means_and_log_stds), means_and_log_stds.shape[1] // 2
     actions = np.empty((rows, size), np.float32)
     for row in range(rows):
@@ -67,6 +54,7 @@ def sample_gaussian(means_and_log_stds: Floats, rng: Rng) -> Floats:
 @kernel
 def scale_and_clip(actions: Floats, centre: Array, radius: Array, low: Array, high: Array) -> Array:
     """`centre + radius * actions`, kept within the bounds and in their dtype."""
+    check_width(actions, len(centre))
     scaled = np.empty(actions.shape, low.dtype)
     for row in range(actions.shape[0]):
         for index in range(actions.shape[1]):

@@ -1,6 +1,7 @@
 """The `kernel` decorator: how kernels are compiled, and where they are cached."""
 
 import hashlib
+import inspect
 import os
 import sys
 import tempfile
@@ -31,16 +32,17 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def _cache_folder() -> Path:
-    """A writable folder, named after this install and the source of all kernels.
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
-    numba notices a change only in a kernel's own file, not in the kernels that it calls. It
-    compiles again for another path or version, and that wait must be announced too.
+
+def _cache_folder() -> Path:
+    """A writable folder, named after this install and this package, which all kernels build on.
+
+    numba compiles again for another path or version, and that wait must be announced too.
     """
-    sources = [source.read_bytes() for source in sorted(Path(__file__).parents[2].rglob("*.py"))]
-    sources = [source for source in sources if b"@kernel" in source or b"numba" in source]
-    install = f"{__file__} {numba.__version__} {sys.version}".encode()
-    digest = hashlib.sha256(b"".join([install, *sources])).hexdigest()[:12]
+    sources = [source.read_bytes() for source in sorted(Path(__file__).parent.glob("*.py"))]
+    digest = _digest(__file__, numba.__version__, sys.version, sources)
     root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     folder = Path(root, "tune_rl", f"kernels-{digest}").expanduser()
     try:
@@ -71,12 +73,31 @@ CACHE_FOLDER = _cache_folder()
 event.register("numba:compile", _FirstCompileNotice())
 
 
+_MODULE_DIGESTS: dict[str, str] = {}  # of each module with kernels, by its name
+
+
+def _module_digest(function: Callable[..., Any]) -> str:
+    """Covers all that gets compiled into a module's kernels.
+
+    numba notices a change only in a kernel's own file, not in the kernels and numbers it imports.
+    """
+    if function.__module__ not in _MODULE_DIGESTS:
+        values = function.__globals__.values()
+        numbers = [value for value in values if isinstance(value, int | float | np.number)]
+        origins = [getattr(value, "__module__", getattr(value, "__name__", "")) for value in values]
+        imported = [_MODULE_DIGESTS[name] for name in origins if name in _MODULE_DIGESTS]
+        source = Path(inspect.getfile(function)).read_bytes()
+        _MODULE_DIGESTS[function.__module__] = _digest(source, numbers, imported)
+    return _MODULE_DIGESTS[function.__module__]
+
+
 def kernel(function: Function) -> Function:
     """Compile `function` on its first call. It releases the GIL, for the learner thread's sake."""
     compiler = numba.njit(**_OPTIONS)
     # numba picks the cache folder here, from a setting that other libraries share.
     settings: Any = numba.config
-    shared_folder, settings.CACHE_DIR = settings.CACHE_DIR, str(CACHE_FOLDER)
+    shared_folder = settings.CACHE_DIR
+    settings.CACHE_DIR = str(CACHE_FOLDER / _module_digest(function))
     try:
         return cast(Function, compiler(function))
     finally:

@@ -1,8 +1,8 @@
 """The forward and backward pass of a tree of dense layers, and Adam.
 
 A network is a table with a row for each layer, in the order of evaluation. A layer reads the
-observation or an earlier layer, so one table describes separate policy and value networks as well
-as a trunk with two heads. Sizes are data, and these kernels compile once for all networks.
+network's input or an earlier layer, so one table describes two separate networks as well as a
+trunk with two heads. Sizes are data, and these kernels compile once for all networks.
 """
 
 import math
@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tune_rl.nn.compiled.checks import check_width
 from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
 from tune_rl.nn.compiled.products import product, product_of_columns, product_of_rows
 
-# The table's columns. SOURCE is -1 for the observation; WEIGHT and BIAS are offsets in `params`.
+# The table's columns. SOURCE is -1 for the input; WEIGHT and BIAS are offsets in `params`.
 SOURCE, INPUTS, OUTPUTS, WEIGHT, BIAS, ACTIVATION = range(6)
 LINEAR, RELU, TANH = range(3)
 ACTIVATIONS = {"linear": LINEAR, "relu": RELU, "tanh": TANH}
@@ -27,8 +28,8 @@ class Mlp(NamedTuple):
     layers: Integers
     params: Floats
     grads: Floats
-    moments: Floats  # [2, parameter]: Adam's means of the gradient and of its square
-    outputs: Floats  # [layer, room]: scratch space for what each layer put out
+    moments: Floats  # [2, parameters]: Adam's means of the gradient and of its square
+    outputs: Floats  # [layers, capacity]: scratch space for what each layer put out
     deltas: Floats  # the same, for the loss's gradient with respect to those outputs
 
 
@@ -39,16 +40,16 @@ def tanh(x: np.float32) -> np.float32:
     x = limit if x > limit else x
     x = -limit if x < -limit else x
     square = x * x
-    top = f32(-2.76076847742355e-16) * square + f32(2.00018790482477e-13)
-    top = top * square + f32(-8.60467152213735e-11)
-    top = top * square + f32(5.12229709037114e-08)
-    top = top * square + f32(1.48572235717979e-05)
-    top = top * square + f32(6.37261928875436e-04)
-    top = top * square + f32(4.89352455891786e-03)
-    bottom = f32(1.19825839466702e-06) * square + f32(1.18534705686654e-04)
-    bottom = bottom * square + f32(2.26843463243900e-03)
-    bottom = bottom * square + f32(4.89352518554385e-03)
-    return x * top / bottom
+    numerator = f32(-2.76076847742355e-16) * square + f32(2.00018790482477e-13)
+    numerator = numerator * square + f32(-8.60467152213735e-11)
+    numerator = numerator * square + f32(5.12229709037114e-08)
+    numerator = numerator * square + f32(1.48572235717979e-05)
+    numerator = numerator * square + f32(6.37261928875436e-04)
+    numerator = numerator * square + f32(4.89352455891786e-03)
+    denominator = f32(1.19825839466702e-06) * square + f32(1.18534705686654e-04)
+    denominator = denominator * square + f32(2.26843463243900e-03)
+    denominator = denominator * square + f32(4.89352518554385e-03)
+    return x * numerator / denominator
 
 
 @kernel
@@ -73,25 +74,29 @@ def back_through_activation(deltas: Floats, outputs: Floats, activation: int) ->
 
 
 @kernel
-def matrix(flat: Floats, start: int, rows: int, columns: int) -> Floats:
-    return flat[start : start + rows * columns].reshape((rows, columns))
+def weight_view(flat: Floats, layers: Integers, layer: int) -> Floats:
+    """One layer's weights in `params` or `grads`, as [inputs, outputs]."""
+    start, inputs, outputs = layers[layer, WEIGHT], layers[layer, INPUTS], layers[layer, OUTPUTS]
+    return flat[start : start + inputs * outputs].reshape((inputs, outputs))
 
 
 @kernel
 def layer_view(scratch: Floats, layers: Integers, layer: int, rows: int) -> Floats:
     """One layer's part of `outputs` or `deltas`, as [rows, width]."""
-    return matrix(scratch[layer], np.int64(0), rows, layers[layer, OUTPUTS])  # type: ignore[arg-type]
+    width = layers[layer, OUTPUTS]
+    return scratch[layer][: rows * width].reshape((rows, width))  # type: ignore[no-any-return]
 
 
 @kernel
 def forward(layers: Integers, params: Floats, outputs: Floats, obs: Floats) -> None:
+    """Run the layers on `obs` [rows, inputs]. `layer_view` of `outputs` then has the results."""
+    check_width(obs, layers[0, INPUTS])
     rows = len(obs)
     for layer in range(len(layers)):
         source, width = layers[layer, SOURCE], layers[layer, OUTPUTS]
         inputs = obs if source < 0 else layer_view(outputs, layers, source, rows)
         result = layer_view(outputs, layers, layer, rows)
-        weights = matrix(params, layers[layer, WEIGHT], layers[layer, INPUTS], width)
-        product(inputs, weights, result)
+        product(inputs, weight_view(params, layers, layer), result)
         bias = params[layers[layer, BIAS] :]
         for row in range(rows):
             for column in range(width):
@@ -103,25 +108,44 @@ def forward(layers: Integers, params: Floats, outputs: Floats, obs: Floats) -> N
 def backward(net: Mlp, obs: Floats) -> None:
     """Fill `net.grads`, after `forward` on `obs` and after the loss has set the heads' deltas."""
     layers, rows = net.layers, len(obs)
+    backpropagate(net, rows)
+    for layer in range(len(layers)):
+        source, delta = layers[layer, SOURCE], layer_view(net.deltas, layers, layer, rows)
+        inputs = obs if source < 0 else layer_view(net.outputs, layers, source, rows)
+        product_of_columns(inputs, delta, weight_view(net.grads, layers, layer))
+        sum_rows(delta, net.grads[layers[layer, BIAS] :])
+
+
+@kernel
+def input_gradients(net: Mlp, rows: int) -> Floats:
+    """The loss's gradient for the input, [rows, inputs]. Call it in place of `backward`."""
+    layers = net.layers
+    backpropagate(net, rows)
+    total = np.zeros((rows, layers[0, INPUTS]), np.float32)
+    for layer in range(len(layers)):
+        if layers[layer, SOURCE] < 0:
+            delta = layer_view(net.deltas, layers, layer, rows)
+            add_product_of_rows(delta, weight_view(net.params, layers, layer), total)
+    return total
+
+
+@kernel
+def backpropagate(net: Mlp, rows: int) -> None:
+    """From the heads' deltas, set every layer's to the gradient before its activation."""
+    layers = net.layers
     has_delta = np.zeros(len(layers), np.bool_)
     for layer in range(len(layers) - 1, -1, -1):
         source, width = layers[layer, SOURCE], layers[layer, OUTPUTS]
         back_through_activation(
             net.deltas[layer, : rows * width], net.outputs[layer], layers[layer, ACTIVATION]
         )
-        delta = layer_view(net.deltas, layers, layer, rows)
-        inputs = obs if source < 0 else layer_view(net.outputs, layers, source, rows)
-        start, fan_in = layers[layer, WEIGHT], layers[layer, INPUTS]
-        product_of_columns(inputs, delta, matrix(net.grads, start, fan_in, width))
-        sum_rows(delta, net.grads[layers[layer, BIAS] :])
         if source < 0:
             continue
-        weights = matrix(net.params, start, fan_in, width)
+        delta = layer_view(net.deltas, layers, layer, rows)
+        weights = weight_view(net.params, layers, layer)
         source_delta = layer_view(net.deltas, layers, source, rows)
         if has_delta[source]:  # the trunk under two heads
-            more = np.empty_like(source_delta)
-            product_of_rows(delta, weights, more)
-            add(net.deltas[source], more.ravel())
+            add_product_of_rows(delta, weights, source_delta)
         else:
             product_of_rows(delta, weights, source_delta)
         has_delta[source] = True
@@ -137,9 +161,12 @@ def sum_rows(values: Floats, sums: Floats) -> None:
 
 
 @kernel
-def add(totals: Floats, values: Floats) -> None:
-    for index in range(len(values)):
-        totals[index] += values[index]
+def add_product_of_rows(left: Floats, right: Floats, totals: Floats) -> None:
+    term = np.empty_like(totals)
+    product_of_rows(left, right, term)
+    for row in range(totals.shape[0]):
+        for column in range(totals.shape[1]):
+            totals[row, column] += term[row, column]
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Random numbers inside kernels: SplitMix64 (Steele, Lea and Flood 2014).
 
-Passing a numpy `Generator` to a kernel costs more than acting does. A rng here is one uint64
+Passing a numpy `Generator` to a kernel costs more than acting does. An rng here is one uint64
 in an array, which also makes it trivial to checkpoint.
 """
 
@@ -13,9 +13,11 @@ from tune_rl.nn.compiled.jit import Integers, kernel
 
 Rng = NDArray[np.uint64]
 
+_INCREMENT = np.uint64(0x9E3779B97F4A7C15)
+
 
 def new_rng(*key: int) -> Rng:
-    """A rng that is independent of those with another key."""
+    """An rng that is independent of those with another key."""
     return np.random.SeedSequence([len(key), *key]).generate_state(1, np.uint64).view(np.uint64)
 
 
@@ -27,7 +29,7 @@ def derive_seed(*key: int) -> int:
 @kernel
 def uniform(rng: Rng) -> float:
     """A number in [0, 1)."""
-    rng[0] += np.uint64(0x9E3779B97F4A7C15)
+    rng[0] += _INCREMENT
     bits = rng[0]
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -47,3 +49,8 @@ def integers(rng: Rng, below: int, count: int) -> Integers:
     for index in range(count):
         drawn[index] = int(uniform(rng) * below)
     return drawn
+
+
+def skipped(rng: Rng, draws: int) -> Rng:
+    """A new rng, where `rng` will be after that many draws."""
+    return rng + np.array([_INCREMENT]) * np.uint64(draws)

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from tune_rl.algorithms.actor_critic.kernels import HALF_LOG_TWO_PI
 from tune_rl.nn.actions import Actions, BoxActions, MultiDiscreteActions
+from tune_rl.nn.compiled.acting import HALF_LOG_TWO_PI
 
 
 class Categorical:
@@ -35,8 +35,8 @@ class Gaussian:
         self.means, self.log_stds = inputs.chunk(2, -1)
 
     def log_prob(self, actions: Tensor) -> Tensor:
-        misses = (actions - self.means) / self.log_stds.exp()
-        return -(0.5 * misses.square() + self.log_stds + HALF_LOG_TWO_PI).sum(-1)
+        z_scores = (actions - self.means) / self.log_stds.exp()
+        return -(0.5 * z_scores.square() + self.log_stds + HALF_LOG_TWO_PI).sum(-1)
 
     def entropy(self) -> Tensor:
         return (self.log_stds + 0.5 + HALF_LOG_TWO_PI).sum(-1)
@@ -44,8 +44,8 @@ class Gaussian:
     def kl(self, other: "Distribution") -> Tensor:
         """KL(self, other)."""
         assert isinstance(other, Gaussian)
-        spread = (2 * self.log_stds).exp() + (self.means - other.means).square()
-        ratio = spread / (2 * other.log_stds).exp()
+        second_moment = (2 * self.log_stds).exp() + (self.means - other.means).square()
+        ratio = second_moment / (2 * other.log_stds).exp()
         return (other.log_stds - self.log_stds + (ratio - 1) / 2).sum(-1)
 
 

@@ -51,28 +51,20 @@ class NoisyDense(Dense):
         # Drawn on the CPU, where the policy seeds the generator.
         noise = torch.randn(len(inputs), sum(self.weight.shape)).to(inputs.device)
         noise_in, noise_out = (noise.sign() * noise.abs().sqrt()).split(list(self.weight.shape), 1)
-        spread = torch.addmm(self.bias_sigma, inputs * noise_in, self.weight_sigma)
-        return torch.addcmul(outputs, spread, noise_out)
+        perturbation = torch.addmm(self.bias_sigma, inputs * noise_in, self.weight_sigma)
+        return torch.addcmul(outputs, perturbation, noise_out)
 
 
 class Convolutions(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         assert architecture.image_shape
-        channels, height, width = architecture.image_shape
+        channels = architecture.image_shape[0]
         self.channels_first = architecture.channels_first
         self.layers = nn.ModuleList()
         for filters, kernel, stride in architecture.convolutions:
-            kernel = (kernel, kernel) if isinstance(kernel, int) else kernel
-            if kernel[0] > height or kernel[1] > width:
-                raise ConfigError(
-                    f"model.conv_filters: a {kernel[0]} x {kernel[1]} kernel does not fit its "
-                    f"{height} x {width} input."
-                )
             self.layers.append(nn.Conv2d(channels, filters, kernel, stride))
             channels = filters
-            height, width = (height - kernel[0]) // stride + 1, (width - kernel[1]) // stride + 1
-        self.outputs = channels * height * width
 
     def forward(self, images: Tensor) -> Tensor:
         if images.dim() == 3:
@@ -84,8 +76,8 @@ class Convolutions(nn.Module):
         return images.flatten(1)
 
 
-def build_custom_model(architecture: Architecture) -> tuple[nn.Module, int]:
-    """The user's model, tried on a batch of two, and the width of its output."""
+def build_custom_model(architecture: Architecture) -> nn.Module:
+    """The user's model, tried on a batch of two."""
     model, shape = architecture.model, architecture.observations.model_shape
     assert model.custom_model
     model_class = find_model(model.custom_model)
@@ -97,7 +89,7 @@ def build_custom_model(architecture: Architecture) -> tuple[nn.Module, int]:
     width = model.fcnet_hiddens[-1]
     spaces = architecture.observations.model_space, architecture.action_space
     try:
-        module = model_class(*spaces, width, **model.custom_model_config)
+        module: nn.Module = model_class(*spaces, width, **model.custom_model_config)
     except TypeError as error:
         raise ConfigError(
             f"{where} must take (observation_space, action_space, num_outputs, "
@@ -114,4 +106,4 @@ def build_custom_model(architecture: Architecture) -> tuple[nn.Module, int]:
             f"{where} returned {got} for inputs of shape {(2, *shape)}, but must return "
             f"(batch, num_outputs), here {(2, width)}."
         )
-    return module, width
+    return module

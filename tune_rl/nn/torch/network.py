@@ -1,103 +1,120 @@
-"""An `Architecture` as a torch module."""
+"""A network on the torch back end: any model, on a CPU or a GPU."""
 
-from typing import NamedTuple
+import copy
+import math
+import warnings
+from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 
 from tune_rl.nn.architecture import Architecture
-from tune_rl.nn.compiled.acting import ILLEGAL
-from tune_rl.nn.torch.layers import Convolutions, Dense, NoisyDense, build_custom_model
+from tune_rl.nn.compiled.jit import Array
+from tune_rl.nn.compiled.mlp import BETA_1, BETA_2, SMALLEST_MEAN, SMALLEST_SQUARE
+from tune_rl.nn.compiled.random import new_rng
+from tune_rl.nn.network import Layout, Network
+from tune_rl.nn.seeding import seeded_torch
+from tune_rl.nn.torch.model import Model
+
+Tensors = dict[str, Tensor]
 
 
-class Encoder(nn.Module):
-    def __init__(self, architecture: Architecture, name: str, seed: int) -> None:
-        super().__init__()
-        model = architecture.model
-        self.front: nn.Module
-        if model.custom_model:
-            self.front, self.outputs = build_custom_model(architecture)
-        elif architecture.convolutions:
-            self.front = Convolutions(architecture)
-            self.outputs = self.front.outputs
-        else:
-            self.front, self.outputs = nn.Flatten(), architecture.observations.size
-        layers = [] if model.custom_model else architecture.encoder_layers(name, self.outputs)
-        self.dense = nn.Sequential(*(Dense(layer, seed) for layer in layers))
-        self.outputs = layers[-1].outputs if layers else self.outputs
-        self.lstm = None
-        if model.use_lstm:
-            self.lstm = nn.LSTM(self.outputs, model.lstm_cell_size, batch_first=True)
-            self.outputs = model.lstm_cell_size
+def _pin_recurrent_weights(model: nn.Module) -> None:
+    """On a GPU, `flatten_parameters` would move them out of the vector that Adam updates.
 
-    def forward(self, obs: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        features = self.dense(self.front(obs))
-        if self.lstm is None or state is None:
-            return features, None
-        hidden, cell = (part.contiguous() for part in state.unsqueeze(0).chunk(2, -1))
-        features, (hidden, cell) = self.lstm(
-            features.view(len(state), -1, features.shape[-1]), (hidden, cell)
+    cuDNN then copies them for each call, and its warning advises that very method.
+    """
+    for module in model.modules():
+        if isinstance(module, nn.RNNBase):
+            module.flatten_parameters = _do_nothing  # type: ignore[method-assign]
+            warnings.filterwarnings("ignore", "RNN module weights are not part of single")
+
+
+def _do_nothing() -> None:
+    """Not a lambda, so that the model can still be pickled."""
+
+
+class TorchNetwork(Network):
+    target_model: Model
+
+    def __init__(self, architecture: Architecture, seed: int, device: str = "cpu") -> None:
+        super().__init__(architecture)
+        self.device = torch.device(device)
+        if self.device.type == "cuda":
+            torch.cuda.init()  # which makes the GPU's generator, so that it is seeded too
+        with seeded_torch(new_rng(seed)):
+            self.model = Model(architecture, seed).to(self.device).eval()
+        if self.device.type == "cuda":
+            _pin_recurrent_weights(self.model)
+        if architecture.has_target:
+            self.target_model = copy.deepcopy(self.model).requires_grad_(False)
+
+        # With every parameter a view of one vector, clipping, averaging and Adam are a few calls.
+        trained = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
+        self.layout = Layout({name: tuple(p.shape) for name, p in trained.items()})
+        self.params, self.grads, self._means, self._squares = (
+            torch.zeros(self.layout.size, device=self.device) for _ in range(4)
         )
-        return features.flatten(0, 1), torch.cat([hidden[0], cell[0]], -1)
+        params, grads = self.layout.views(self.params), self.layout.views(self.grads)
+        for name, parameter in trained.items():
+            parameter.data = params[name].copy_(parameter.data)
+            parameter.grad = grads[name]
 
+    def tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(np.require(array, requirements=("C", "W"))).to(self.device)
 
-class NetworkOutput(NamedTuple):
-    outputs: Tensor  # [rows, outputs]; for a Gaussian policy, the means and then log deviations
-    values: Tensor | None  # [rows, value outputs]
-    state: Tensor | None
+    def set_mode(self, training: bool, noisy: bool) -> None:
+        if self.model.training != training:
+            self.model.train(training)
+        self.model.set_noise(noisy)
+        if self.architecture.has_target:
+            self.target_model.set_noise(noisy)
 
+    def minimize(self, loss: Tensor, share: float | None = None) -> Tensor:
+        """One step of Adam on this network alone. Returns the gradient's norm before clipping.
 
-class Network(nn.Module):
-    def __init__(self, architecture: Architecture, seed: int) -> None:
-        super().__init__()
-        self.observations = architecture.observations
-        self.encoder = Encoder(architecture, "encoder", seed)
-        self.head = self._head(architecture, "head", seed)
-        self.value_encoder = self.value_head = self.log_std = None
-        if architecture.separate_value:
-            self.value_encoder = Encoder(architecture, "value_encoder", seed)
-        if architecture.value_outputs:
-            self.value_head = self._head(architecture, "value_head", seed)
-        if architecture.log_stds:
-            self.log_std = nn.Parameter(torch.zeros(architecture.log_stds))
-        self._noisy_layers = [layer for layer in self.modules() if isinstance(layer, NoisyDense)]
+        In a process group, `share` is this learner's weight in the mean gradient.
+        """
+        self.grads.zero_()
+        loss.backward()
+        if share is not None:
+            distributed.all_reduce(self.grads.mul_(share))
+        return self._adam_step()
 
-    def _head(self, architecture: Architecture, name: str, seed: int) -> nn.Sequential:
-        layers = architecture.head_layers(name, self.encoder.outputs)
-        if architecture.noise is None:
-            return nn.Sequential(*(Dense(layer, seed) for layer in layers))
-        return nn.Sequential(*(NoisyDense(layer, seed, architecture.noise) for layer in layers))
+    def _adam_step(self) -> Tensor:
+        """As `compiled.mlp.adam_step`. torch.optim would add over a second to every start."""
+        rate, epsilon, max_norm = self.adam.tolist()
+        self.steps += 1
+        norm = self.grads.dot(self.grads).sqrt()
+        size = norm.item()
+        if math.isfinite(size):
+            grads = self.grads * (max_norm / (size + 1e-6)) if size > max_norm else self.grads
+            root_correction = math.sqrt(1 - BETA_2**self.steps)
+            self._means.lerp_(grads, 1 - BETA_1)
+            self._squares.mul_(BETA_2).addcmul_(grads, grads, value=1 - BETA_2)
+            if self.steps % 100 == 0:  # before a dead unit's moments decay into slow denormals
+                self._means.masked_fill_(self._means.abs() < SMALLEST_MEAN, 0)
+                self._squares.masked_fill_(self._squares < SMALLEST_SQUARE, 0)
+            # The floor is lost beside epsilon, and spares MKL its slow path for the root of zero.
+            denominator = self._squares.clamp_min(1e-37).sqrt_().add_(epsilon * root_correction)
+            step_size = rate * root_correction / (1 - BETA_1**self.steps)
+            self.params.addcdiv_(self._means, denominator, value=-step_size)
+        return norm
 
-    def set_noise(self, noisy: bool) -> None:
-        for layer in self._noisy_layers:
-            layer.noisy = noisy
+    def update_target(self, tau: float = 1.0) -> None:
+        weights = self.views("weights")
+        for name, target in self.views("target").items():
+            blends = tau < 1 and target.is_floating_point()
+            target.copy_(target.lerp(weights[name], tau) if blends else weights[name])
 
-    def forward(
-        self, obs: Tensor, state: Tensor | None = None, values: bool = True
-    ) -> NetworkOutput:
-        """With an LSTM, `obs` is `len(state)` sequences of equal length, one after another."""
-        encoding = self.observations
-        if encoding.mask_size:
-            obs = obs[:, : encoding.size].reshape(-1, *encoding.model_shape)
-        obs = obs / 255.0 if encoding.is_pixels else obs.float()
+    def views(self, group: str) -> dict[str, Any]:
+        if group in ("adam_mean", "adam_square"):
+            return self.layout.views(self._means if group == "adam_mean" else self._squares)
+        return (self.model if group == "weights" else self.target_model).state_dict()
 
-        value_state = None
-        if state is not None and self.value_encoder is not None:
-            state, value_state = state.chunk(2, -1)
-        features, state = self.encoder(obs, state)
-        outputs = self.head(features)
-        if self.log_std is not None:
-            outputs = torch.cat([outputs, self.log_std.expand_as(outputs)], -1)
-        if self.value_head is None or (not values and state is None):
-            return NetworkOutput(outputs, None, state)
-        if self.value_encoder is not None:
-            features, value_state = self.value_encoder(obs, value_state)
-            if state is not None and value_state is not None:
-                state = torch.cat([state, value_state], -1)
-        return NetworkOutput(outputs, self.value_head(features), state)
+    def copy_out(self, view: Tensor) -> Array:
+        return view.cpu().numpy().copy()
 
-    def mask_illegal(self, scores: Tensor, obs: Tensor) -> Tensor:
-        """`scores` for each action, with those that the observation's mask forbids at `ILLEGAL`."""
-        if not self.observations.mask_size:
-            return scores
-        return scores.masked_fill(obs[:, self.observations.size :] == 0, ILLEGAL)
+    def copy_in(self, view: Tensor, array: Array) -> None:
+        view.copy_(torch.tensor(array))

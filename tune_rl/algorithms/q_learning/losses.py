@@ -1,25 +1,26 @@
-"""Every loss, in torch. The compiled back end is tested against these."""
-
-import math
+"""Q-learning in torch. The kernels are tested against this."""
 
 import torch
 from torch import Tensor
 from torch.nn.functional import huber_loss
 
-from tune_rl.algorithms.actor_critic.kernels import LossTerms
 from tune_rl.algorithms.q_learning.config import DQNConfig
-from tune_rl.nn.actions import Actions
-from tune_rl.nn.torch.distributions import distribution_for
-from tune_rl.nn.torch.network import Network
-
-Tensors = dict[str, Tensor]
+from tune_rl.algorithms.q_learning.kernels import epsilon_greedy
+from tune_rl.batch import Batch, Stats
+from tune_rl.nn.compiled.jit import Array, Floats, Integers
+from tune_rl.nn.compiled.random import Rng
+from tune_rl.nn.seeding import seeded_torch
+from tune_rl.nn.torch.model import Model
+from tune_rl.nn.torch.network import Tensors
+from tune_rl.policies.learning_policy import LearningPolicy
+from tune_rl.policies.torch_learner import TorchLearner
 
 
 def atoms_of(config: DQNConfig, device: torch.device) -> Tensor:
     return torch.linspace(config.v_min, config.v_max, config.num_atoms, device=device)
 
 
-def q_values(model: Network, obs: Tensor, config: DQNConfig) -> tuple[Tensor, Tensor | None]:
+def q_values(model: Model, obs: Tensor, config: DQNConfig) -> tuple[Tensor, Tensor | None]:
     """Q-values [row, action] and, with several atoms, log probabilities [row, action, atom]."""
     outputs, values, _ = model(obs)
     if config.num_atoms > 1:
@@ -51,7 +52,7 @@ def project_distribution(
 
 
 def q_loss(
-    model: Network, target_model: Network, batch: Tensors, config: DQNConfig
+    model: Model, target_model: Model, batch: Tensors, config: DQNConfig
 ) -> tuple[Tensor, Tensors]:
     """The Huber loss of n-step TD errors, or with several atoms the cross-entropy.
 
@@ -62,8 +63,8 @@ def q_loss(
     with torch.no_grad():
         next_values, next_log_probs = q_values(target_model, new_obs, config)
         double = config.double_q and target_model is not model
-        chooser = q_values(model, new_obs, config)[0] if double else next_values
-        best = model.mask_illegal(chooser, new_obs).argmax(1, keepdim=True)
+        selector = q_values(model, new_obs, config)[0] if double else next_values
+        best = model.mask_illegal(selector, new_obs).argmax(1, keepdim=True)
         discounts = (config.gamma ** batch["n_steps"]).masked_fill(batch["terminateds"], 0)
 
     values, log_probs = q_values(model, batch["obs"], config)
@@ -84,47 +85,29 @@ def q_loss(
     return row_losses.mean(), {"td_error": errors, "mean_q": taken.detach().mean()}
 
 
-def clipped_surrogate(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
-    """PPO's loss for each row (Schulman et al. 2017, arXiv:1707.06347, equation 7)."""
-    return -torch.min(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages)
+class TorchQ(TorchLearner):
+    def __init__(self, policy: LearningPolicy, config: DQNConfig) -> None:
+        super().__init__(policy)
+        self._config = config  # read only for the atoms, which never change
 
+    @torch.no_grad()
+    def q_values(self, obs: Array, noise: Rng | None = None) -> Floats:
+        self.network.set_mode(training=False, noisy=noise is not None)
+        model, inputs = self.network.model, self.network.tensor(obs)
+        with seeded_torch(noise):
+            values, _ = q_values(model, inputs, self._config)
+        return model.mask_illegal(values, inputs).cpu().numpy()
 
-def value_loss(values: Tensor, old_values: Tensor, targets: Tensor, clip: float) -> Tensor:
-    """The squared error, or that of the value held within `clip` of the old one if it is larger."""
-    errors = (values - targets).square()
-    if clip == math.inf:
-        return errors
-    held = old_values + (values - old_values).clamp(-clip, clip)
-    return torch.max(errors, (held - targets).square())
+    def explore(self, obs: Array, epsilons: Array, rng: Rng) -> Integers:
+        noise = rng if self.network.architecture.noise else None
+        return epsilon_greedy(self.q_values(obs, noise), epsilons, rng)
 
+    @torch.no_grad()
+    def td_errors(self, batch: Batch, config: DQNConfig) -> Floats:
+        self.network.set_mode(training=False, noisy=False)
+        loaded = {name: self.network.tensor(column) for name, column in batch.items()}
+        _, stats = q_loss(self.network.model, self.network.model, loaded, config)
+        return stats["td_error"].cpu().numpy()
 
-def actor_critic_loss(
-    model: Network, actions: Actions, batch: Tensors, terms: LossTerms
-) -> tuple[Tensor, Tensors]:
-    """With a `mask`, columns are padded sequences [sequence, step, ...] from `state_in`."""
-    if "mask" in batch:
-        mask = batch["mask"]
-        outputs, values, _ = model(batch["obs"].flatten(0, 1), batch["state_in"])
-        outputs, values = outputs[mask.flatten()], values[mask.flatten()]
-        batch = {name: column[mask] for name, column in batch.items() if name != "state_in"}
-    else:
-        outputs, values, _ = model(batch["obs"])
-    current = distribution_for(actions, model.mask_illegal(outputs, batch["obs"]))
-    log_probs = current.log_prob(batch["actions"])
-    if terms.clipped:
-        ratios = (log_probs - batch["action_logp"]).exp()
-        policy_loss = clipped_surrogate(ratios, batch["advantages"], terms.clip).mean()
-    else:
-        policy_loss = -(log_probs * batch["advantages"]).mean()
-    old_values, targets = batch["vf_preds"], batch["value_targets"]
-    vf_loss = value_loss(values.squeeze(1), old_values, targets, terms.vf_clip).mean()
-    loss = policy_loss + terms.vf_coeff * vf_loss
-
-    # A term without weight is only reported, and stays out of the backward pass.
-    entropy = current.entropy().mean()
-    if terms.entropy_coeff:
-        loss = loss - terms.entropy_coeff * entropy
-    kl = distribution_for(actions, batch["action_dist_inputs"]).kl(current).mean()
-    if terms.kl_coeff:
-        loss = loss + terms.kl_coeff * kl
-    return loss, {"policy_loss": policy_loss, "vf_loss": vf_loss, "entropy": entropy, "kl": kl}
+    def update(self, batch: Batch, config: DQNConfig) -> Stats:
+        return self.minimize(batch)

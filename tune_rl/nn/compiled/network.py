@@ -1,0 +1,96 @@
+"""A network on the compiled back end: flat arrays that kernels run and update, without torch."""
+
+import math
+
+import numpy as np
+
+from tune_rl.nn.architecture import Architecture
+from tune_rl.nn.compiled.jit import Array, Floats
+from tune_rl.nn.compiled.mlp import ACTIVATIONS, OUTPUTS, Mlp
+from tune_rl.nn.network import ALIGNMENT, GROUPS, Layout, Network, aligned
+
+_FLOAT32 = np.dtype(np.float32)
+
+
+def why_not_compiled(architecture: Architecture) -> str | None:
+    model = architecture.model
+    obstacles = {
+        "a custom model": model.custom_model,
+        "convolutions": architecture.convolutions,
+        "an LSTM": model.use_lstm,
+        "noisy layers": architecture.noise,
+        "action masks": architecture.observations.mask_size,
+        "uint8 observations": architecture.observations.dtype != np.float32,
+        f"the {model.fcnet_activation} activation": model.fcnet_activation not in ACTIVATIONS,
+    }
+    return next((f"it has no kernels for {name}" for name, met in obstacles.items() if met), None)
+
+
+def _aligned_zeros(*shape: int) -> Floats:
+    spare = np.zeros(math.prod(shape) + ALIGNMENT, np.float32)
+    start = -spare.ctypes.data // spare.itemsize % ALIGNMENT
+    return spare[start : start + math.prod(shape)].reshape(shape)
+
+
+class CompiledNetwork(Network):
+    def __init__(self, architecture: Architecture, seed: int) -> None:
+        super().__init__(architecture)
+        layers = architecture.layers
+        self.head = layers.index(architecture.block("head")[-1])  # the layer that gives `outputs`
+        weights: dict[str, Floats] = {}
+        for layer in layers:
+            names = f"{layer.name}.weight", f"{layer.name}.bias"
+            weights.update(zip(names, layer.initial_weights(seed), strict=True))
+        if architecture.log_stds:
+            weights["log_std"] = np.zeros(architecture.log_stds, np.float32)
+        self.layout = Layout({name: array.shape for name, array in weights.items()})
+        starts, size = self.layout.starts, self.layout.size
+        table = [
+            [
+                layer.source,
+                layer.inputs,
+                layer.outputs,
+                starts[f"{layer.name}.weight"],
+                starts[f"{layer.name}.bias"],
+                ACTIVATIONS[layer.activation],
+            ]
+            for layer in layers
+        ]
+        params, grads, self.target = (_aligned_zeros(size) for _ in range(3))
+        moments, empty = _aligned_zeros(2, size), _aligned_zeros(0, 0)
+        self.mlp = Mlp(np.array(table, np.int64), params, grads, moments, empty, empty)
+        self._max_rows = 0
+        flats = zip(GROUPS, (params, *moments, self.target), strict=True)
+        self._views = {group: self.layout.views(flat) for group, flat in flats}
+        for name, view in self._views["weights"].items():
+            view[...] = weights[name]
+        self.update_target()
+
+    def reserve(self, rows: int) -> None:
+        """Give `mlp` scratch space for that many rows."""
+        if rows > self._max_rows:
+            layers = self.mlp.layers
+            shape = len(layers), aligned(rows * layers[:, OUTPUTS].max())
+            outputs, deltas = _aligned_zeros(*shape), _aligned_zeros(*shape)
+            self.mlp, self._max_rows = self.mlp._replace(outputs=outputs, deltas=deltas), rows
+
+    def prepare(self, inputs: Array) -> Floats:
+        """`inputs` as the [rows, width] that kernels take. Read `mlp` after it, not before."""
+        if len(inputs) > self._max_rows:
+            self.reserve(len(inputs))
+        if inputs.ndim == 2 and inputs.dtype is _FLOAT32:
+            return inputs
+        return np.ascontiguousarray(inputs, np.float32).reshape(len(inputs), -1)
+
+    def update_target(self, tau: float = 1.0) -> None:
+        params = self.mlp.params
+        self.target[:] = params if tau == 1 else self.target + tau * (params - self.target)
+
+    def views(self, group: str) -> dict[str, Floats]:
+        return self._views[group]
+
+    def copy_out(self, view: Array) -> Array:
+        return view.copy()
+
+    def copy_in(self, view: Array, array: Array) -> None:
+        view[...] = array

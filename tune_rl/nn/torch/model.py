@@ -1,0 +1,96 @@
+"""An `Architecture` as a torch module."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from tune_rl.nn.architecture import Architecture
+from tune_rl.nn.compiled.acting import ILLEGAL
+from tune_rl.nn.torch.layers import Convolutions, Dense, NoisyDense, build_custom_model
+
+
+class Encoder(nn.Module):
+    def __init__(self, architecture: Architecture, name: str, seed: int) -> None:
+        super().__init__()
+        model = architecture.model
+        self.front: nn.Module
+        if model.custom_model:
+            self.front = build_custom_model(architecture)
+        else:
+            self.front = Convolutions(architecture) if architecture.convolutions else nn.Flatten()
+        self.dense = nn.Sequential(*(Dense(layer, seed) for layer in architecture.block(name)))
+        self.lstm = None
+        if model.use_lstm:
+            inputs = architecture.encoder_widths[-1]
+            self.lstm = nn.LSTM(inputs, model.lstm_cell_size, batch_first=True)
+
+    def forward(self, obs: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        features = self.dense(self.front(obs))
+        if self.lstm is None or state is None:
+            return features, None
+        hidden, cell = (part.contiguous() for part in state.unsqueeze(0).chunk(2, -1))
+        features, (hidden, cell) = self.lstm(
+            features.view(len(state), -1, features.shape[-1]), (hidden, cell)
+        )
+        return features.flatten(0, 1), torch.cat([hidden[0], cell[0]], -1)
+
+
+class ModelOutput(NamedTuple):
+    outputs: Tensor  # [rows, outputs]; for a Gaussian policy, the means and then log deviations
+    values: Tensor | None  # [rows, value outputs]
+    state: Tensor | None
+
+
+class Model(nn.Module):
+    def __init__(self, architecture: Architecture, seed: int) -> None:
+        super().__init__()
+        self.observations = architecture.observations
+        self.encoder = Encoder(architecture, "encoder", seed)
+        self.head = self._head(architecture, "head", seed)
+        self.value_encoder = self.value_head = self.log_std = None
+        if architecture.separate_value:
+            self.value_encoder = Encoder(architecture, "value_encoder", seed)
+        if architecture.value_outputs:
+            self.value_head = self._head(architecture, "value_head", seed)
+        if architecture.log_stds:
+            self.log_std = nn.Parameter(torch.zeros(architecture.log_stds))
+        self._noisy_layers = [layer for layer in self.modules() if isinstance(layer, NoisyDense)]
+
+    def _head(self, architecture: Architecture, name: str, seed: int) -> nn.Sequential:
+        layers = architecture.block(name)
+        if architecture.noise is None:
+            return nn.Sequential(*(Dense(layer, seed) for layer in layers))
+        return nn.Sequential(*(NoisyDense(layer, seed, architecture.noise) for layer in layers))
+
+    def set_noise(self, noisy: bool) -> None:
+        for layer in self._noisy_layers:
+            layer.noisy = noisy
+
+    def forward(self, obs: Tensor, state: Tensor | None = None, values: bool = True) -> ModelOutput:
+        """With an LSTM, `obs` is `len(state)` sequences of equal length, one after another."""
+        encoding = self.observations
+        if encoding.mask_size:
+            obs = obs[:, : encoding.size].reshape(-1, *encoding.model_shape)
+        obs = obs / 255.0 if encoding.is_pixels else obs.float()
+
+        value_state = None
+        if state is not None and self.value_encoder is not None:
+            state, value_state = state.chunk(2, -1)
+        features, state = self.encoder(obs, state)
+        outputs = self.head(features)
+        if self.log_std is not None:
+            outputs = torch.cat([outputs, self.log_std.expand_as(outputs)], -1)
+        if self.value_head is None or (not values and state is None):
+            return ModelOutput(outputs, None, state)
+        if self.value_encoder is not None:
+            features, value_state = self.value_encoder(obs, value_state)
+            if state is not None and value_state is not None:
+                state = torch.cat([state, value_state], -1)
+        return ModelOutput(outputs, self.value_head(features), state)
+
+    def mask_illegal(self, scores: Tensor, obs: Tensor) -> Tensor:
+        """`scores` for each action, with those that the observation's mask forbids at `ILLEGAL`."""
+        if not self.observations.mask_size:
+            return scores
+        return scores.masked_fill(obs[:, self.observations.size :] == 0, ILLEGAL)
