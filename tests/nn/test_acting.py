@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tune_rl.nn.compiled.acting import ILLEGAL, epsilon_greedy, sample_categorical, sample_gaussian
+from tune_rl.nn.compiled.acting import ILLEGAL, sample_categorical, sample_gaussian
 from tune_rl.nn.compiled.mlp import TANH, activate
 from tune_rl.nn.compiled.random import new_rng
 
@@ -14,12 +14,6 @@ def rows_of(*values):
 
 def shares(actions):
     return np.bincount(actions, minlength=4) / ROWS
-
-
-def test_epsilon_greedy_spreads_epsilon_over_the_legal_actions():
-    actions = epsilon_greedy(rows_of(0, 2, ILLEGAL, 1), np.full(ROWS, 0.3), new_rng(0))
-    assert shares(actions) == pytest.approx([0.1, 0.8, 0, 0.1], abs=0.006)
-    assert 2 not in actions
 
 
 def test_categorical_samples_follow_the_softmax():

@@ -40,7 +40,7 @@ def test_a_gpu_gives_the_update_of_the_cpu_and_its_checkpoint_loads(
     build, exact, tmp_path, algorithm
 ):
     on_gpu = build(algorithm, env=Identity, num_gpus=1, **exact)
-    assert on_gpu.get_policy().learner.params.is_cuda
+    assert on_gpu.get_policy().network.params.is_cuda
     assert_same_update(build(algorithm, env=Identity, **exact), on_gpu)
     assert load_policy(on_gpu.save(tmp_path)).compute_single_action(1) == on_gpu.compute_action(1)
 

@@ -17,7 +17,6 @@ from tests.trainers import (
 from tune_rl import load_policy
 from tune_rl.algorithms.registry import config_class
 from tune_rl.config.dicts import flatten, merge, nest
-from tune_rl.config.keys import MUTABLE
 
 
 @every_backend
@@ -68,8 +67,12 @@ MUTATIONS = {
 }
 
 
-def test_every_mutable_key_is_tried():
-    assert set(MUTABLE) - set(MUTATIONS) == {"optimizer.max_weight_sync_delay"}  # with workers
+@every_algorithm
+def test_every_mutable_key_is_tried(algorithm):
+    config = config_class(algorithm)
+    mutable = filter(config.is_mutable, flatten(config.defaults()))
+    untried = {key for key in mutable if key.split(".")[0] not in MUTATIONS}
+    assert untried <= {"optimizer.max_weight_sync_delay"}  # which needs workers
 
 
 @every_backend

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from numpy.typing import NDArray
 
 from tune_rl.errors import CheckpointError
-from tune_rl.nn.compiled.jit import Array
 
 FORMAT = "tune_rl.checkpoint"
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
 Manifest = dict[str, Any]
-Arrays = dict[str, Array]
+Arrays = dict[str, NDArray[Any]]
 
 _FILE_NAME = re.compile(r"[\w-]+\.safetensors")
 _LENGTHS = ".lengths"  # beside a column of compressed observations, which is stored end to end

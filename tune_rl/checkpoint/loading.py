@@ -120,7 +120,8 @@ def _recipe(entry: Entry) -> Recipe:
     if kind == RandomPolicy.kind:
         return RandomPolicy, AlgorithmConfig, {}
     keys = policy_class(kind).architecture_keys
-    return policy_class(kind), config_class(kind), {key: entry["architecture"][key] for key in keys}
+    settings = {key: value for key, value in entry["architecture"].items() if key in keys}
+    return policy_class(kind), config_class(kind), settings
 
 
 def _users_recipe(subclass: dict[str, Any], architecture: dict[str, Any]) -> Recipe:

@@ -1,12 +1,7 @@
 import numpy as np
 import pytest
 
-from tune_rl.nn.compiled.returns import (
-    generalized_advantages,
-    n_step_returns,
-    trajectory_ends,
-    vtrace,
-)
+from tune_rl.algorithms.actor_critic.returns import generalized_advantages, vtrace
 
 
 def floats(*values):
@@ -15,20 +10,6 @@ def floats(*values):
 
 def flags(*values):
     return np.array(values, bool)
-
-
-def test_a_trajectory_ends_with_its_episode_or_its_stream():
-    ends = trajectory_ends(
-        np.array([0, 0, 0, 1, 1, 1]), flags(1, 0, 0, 0, 0, 0), flags(0, 0, 0, 0, 1, 0)
-    )
-    assert ends.tolist() == [True, False, True, False, True, True]
-
-
-def test_n_step_returns_stop_at_an_end():
-    sums, counts, lasts = n_step_returns(floats(1, 2, 4, 8, 16), flags(0, 0, 0, 1, 1), 0.5, 3)
-    assert sums.tolist() == [3, 6, 8, 8, 16]
-    assert counts.tolist() == [3, 3, 2, 1, 1]
-    assert lasts.tolist() == [2, 3, 3, 3, 4]
 
 
 def test_gae_on_hand_computed_numbers():
@@ -46,10 +27,10 @@ def test_vtrace_equals_the_sum_in_the_paper(seed):
     ratios = rng.lognormal(size=12).astype(np.float32)
     ends = np.append(rng.random(11) < 0.25, True)
     next_values[:-1] = np.where(ends[:-1], next_values[:-1], values[1:])
-    gamma, trace, max_ratio, max_policy_ratio = *rng.uniform(0.5, 1, 2), *rng.uniform(1, 2, 2)
+    gamma, lambda_, clip_rho, clip_pg_rho = *rng.uniform(0.5, 1, 2), *rng.uniform(1, 2, 2)
 
-    errors = np.minimum(ratios, max_ratio) * (rewards + gamma * next_values - values)
-    decays = gamma * trace * np.minimum(ratios, 1)
+    errors = np.minimum(ratios, clip_rho) * (rewards + gamma * next_values - values)
+    decays = gamma * lambda_ * np.minimum(ratios, 1)
     expected = np.array(
         [
             values[s] + sum(decays[s:t].prod() * errors[t] for t in range(s, s + last + 1))
@@ -57,10 +38,10 @@ def test_vtrace_equals_the_sum_in_the_paper(seed):
         ]
     )
     next_targets = np.where(ends, next_values, np.roll(expected, -1))
-    gains = np.minimum(ratios, max_policy_ratio) * (rewards + gamma * next_targets - values)
+    gains = np.minimum(ratios, clip_pg_rho) * (rewards + gamma * next_targets - values)
 
     targets, advantages = vtrace(
-        rewards, values, next_values, ratios, ends, gamma, trace, max_ratio, max_policy_ratio
+        rewards, values, next_values, ratios, ends, gamma, lambda_, clip_rho, clip_pg_rho
     )
     assert targets == pytest.approx(expected, abs=1e-5)
     assert advantages == pytest.approx(gains, abs=1e-5)

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from tests.policies.twins import assert_close, assert_same_updates, pick, shake, transitions, twins
+from tune_rl.algorithms.q_learning.kernels import epsilon_greedy, n_step_returns
+from tune_rl.nn.compiled.acting import ILLEGAL
+from tune_rl.nn.compiled.random import new_rng
+
+
+def test_n_step_returns_stop_at_an_end():
+    sums, counts, lasts = n_step_returns(
+        np.float32([1, 2, 4, 8, 16]), np.bool_([0, 0, 0, 1, 1]), 0.5, 3
+    )
+    assert sums.tolist() == [3, 6, 8, 8, 16]
+    assert counts.tolist() == [3, 3, 2, 1, 1]
+    assert lasts.tolist() == [2, 3, 3, 3, 4]
+
+
+def test_epsilon_greedy_spreads_epsilon_over_the_legal_actions():
+    q_values = np.tile(np.float32([0, 2, ILLEGAL, 1]), (100_000, 1))
+    actions = epsilon_greedy(q_values, np.full(100_000, 0.3), new_rng(0))
+    assert np.bincount(actions) / 100_000 == pytest.approx([0.1, 0.8, 0, 0.1], abs=0.006)
+    assert 2 not in actions
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_kernels_equal_torch(seed):
+    rng = np.random.default_rng(seed)
+    options = {"double_q": pick(rng, True, False), "dueling": pick(rng, True, False)}
+    hiddens = pick(rng, [], [5], [32, 7])
+    pair = twins(rng, "dqn", spaces.Discrete(rng.integers(1, 7)), hiddens=hiddens, **options)
+    shake(rng, pair)  # the target network stays behind
+    rows = pick(rng, 1, 5, 64, 130)
+    batch = transitions(rng, pair[0], rows) | {"n_steps": np.float32(rng.integers(1, 4, rows))}
+    if seed % 2:
+        batch["weights"] = np.float32(rng.random(rows))
+    assert_close(*({"q": p.learner.q_values(batch["obs"])} for p in pair))
+    assert_close(*({"errors": policy.td_errors(batch)} for policy in pair))
+    assert_same_updates(pair, batch)

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from tune_rl.policies.filters import ObservationFilter, RewardFilter, merge_moments, moments_of
+
+
+def test_merged_moments_are_those_of_all_rows():
+    first, second = np.array([[1.0], [3.0]]), np.array([[5.0], [7.0], [9.0]])
+    assert merge_moments(moments_of(first), moments_of(second)).ravel().tolist() == [5, 5, 40]
+    assert merge_moments(np.zeros((3, 1)), moments_of(first)).ravel().tolist() == [2, 2, 2]
+
+
+def test_a_worker_keeps_what_it_has_not_yet_reported():
+    driver, worker = ObservationFilter(1), ObservationFilter(1)
+    worker(np.float32([[1], [3]]), update=True)
+    driver.merge(worker.take_delta())
+    worker(np.float32([[5]]), update=True)
+    worker.set_moments(driver.moments)
+    driver.merge(worker.take_delta())
+    assert worker.moments.ravel().tolist() == driver.moments.ravel().tolist() == [3, 3, 8]
+
+
+def test_rewards_are_scaled_by_the_deviation_of_returns_and_clipped():
+    def rows(*rewards):
+        no = np.zeros(len(rewards), bool)
+        flags = {"terminateds": no, "truncateds": no, "streams": no.astype(int)}
+        return {"rewards": np.float32(rewards), **flags}
+
+    assert RewardFilter()(rows(2, 5), gamma=0.5) == pytest.approx([1, 2.5])  # returns 2 and 6
+    assert RewardFilter()(rows(*[0] * 99, -1), gamma=0.5)[-1] == -5

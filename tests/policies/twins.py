@@ -1,0 +1,70 @@
+"""One random policy on both back ends, and random batches for it."""
+
+import numpy as np
+from gymnasium import spaces
+
+from tests.trainers import same
+from tune_rl.algorithms.registry import config_class, policy_class
+from tune_rl.policies.policy import Acting
+
+
+def pick(rng, *options):
+    return options[rng.integers(len(options))]
+
+
+def twins(rng, kind, action_space, **settings):
+    """The same random policy on each back end."""
+    model = {
+        "fcnet_hiddens": rng.integers(1, 80, rng.integers(0, 4)).tolist(),
+        "fcnet_activation": pick(rng, "tanh", "relu", "linear"),
+        "vf_share_layers": pick(rng, True, False),
+    }
+    # With a tiny epsilon, Adam turns rounding errors in gradients near 0 into whole steps.
+    settings |= {"model": model, "lr": 3e-3, "adam_epsilon": 1e-3, "gamma": rng.uniform(0.5, 1)}
+    settings["grad_clip"] = pick(rng, None, 0.1, 100)
+    observation_space = spaces.Box(-9, 9, pick(rng, (1,), (4,), (17,), (2, 3)))
+    pair = [
+        policy_class(kind)(
+            observation_space,
+            action_space,
+            config_class(kind).parse(settings | {"backend": backend}, warn=False),
+        )
+        for backend in ("compiled", "torch")
+    ]
+    assert same(*(policy.get_weights() for policy in pair))
+    return pair
+
+
+def shake(rng, pair):
+    weights = pair[0].get_weights()
+    shaken = {name: np.float32(w + rng.normal(0, 0.05, w.shape)) for name, w in weights.items()}
+    for policy in pair:
+        policy.set_weights(shaken)
+
+
+def transitions(rng, policy, rows):
+    obs, new_obs = rng.normal(size=(2, rows, *policy.observation_space.shape)).astype(np.float32)
+    acting = Acting(explore=True, rng=np.array([rows], np.uint64))
+    return {
+        "obs": obs,
+        "new_obs": new_obs,
+        "actions": policy.compute_actions(obs, None, acting)[0],
+        "rewards": np.float32(rng.normal(size=rows)),
+        "terminateds": rng.random(rows) < 0.2,
+        "truncateds": rng.random(rows) < 0.1,
+        "streams": np.zeros(rows, np.int64),
+    }
+
+
+def assert_close(first, second):
+    assert first.keys() == second.keys()
+    for name in first:
+        tolerance = 1e-5 * max(np.abs(second[name]).max(), 0.1)
+        np.testing.assert_allclose(first[name], second[name], 1e-4, tolerance, err_msg=name)
+
+
+def assert_same_updates(pair, batch):
+    """Adam's first moment after one update is a tenth of the gradient, so this covers both."""
+    for _ in range(3):
+        assert_close(*(policy.learn_on_batch(dict(batch)) for policy in pair))
+        assert_close(*(policy.get_state() for policy in pair))
