@@ -222,6 +222,8 @@ class ImpalaPolicy(ActorCriticPolicy):
     def learn_on_batch(self, batch: Batch) -> Stats:
         """V-trace's targets carry no gradient, so they come first and the rest is A2C's update."""
         config = self.config
+        if self.state_size:
+            batch = {**batch, "state_in": self._unrolled_states(batch)}
         inputs, values, next_values = self._evaluate(batch)
         log_ratios = self.actions.log_prob(inputs, batch["actions"]) - batch["action_logp"]
         targets, advantages = vtrace(
@@ -236,3 +238,12 @@ class ImpalaPolicy(ActorCriticPolicy):
             config.vtrace_clip_pg_rho_threshold,
         )
         return super().learn_on_batch({**batch, "value_targets": targets, "advantages": advantages})
+
+    def _unrolled_states(self, batch: Batch) -> Floats:
+        """The LSTM's states under these weights, from the worker's at each trajectory's start."""
+        states, goes_on = batch["state_in"].copy(), np.append(~batch["ends"][:-1], False)
+        rows = np.flatnonzero(~np.roll(goes_on, 1))
+        while len(rows := rows[goes_on[rows]]):
+            states[rows + 1] = self.learner.action_dist_inputs(batch["obs"][rows], states[rows])[1]
+            rows += 1
+        return states
