@@ -9,7 +9,6 @@ from tune_rl._ray.bandit import select_by_bandit
 from tune_rl.algorithms.registry import ALGORITHMS, config_class
 from tune_rl.config import ApexConfig, DQNConfig
 from tune_rl.config.dicts import look_up, merge
-from tune_rl.config.keys import is_mutable
 from tune_rl.config.ranges import Range
 from tune_rl.schedules import schedule_value
 from tune_rl.search import default_space, epsilon_space, lr_schedule_space
@@ -69,7 +68,7 @@ def test_every_key_of_a_default_space_takes_effect_and_can_mutate(algorithm, ste
     assert "lr" in ranges
     assert ("lr_schedule.shape" in ranges) == (steps is not None)
     assert ineffective_ranges(config_class(algorithm), with_values({}, fixed), ranges) == {}
-    assert all(map(is_mutable, ranges))
+    assert all(map(config_class(algorithm).is_mutable, ranges))
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

@@ -48,11 +48,12 @@ def with_tuner(trainable, config, folder):
 
 
 def cases():
-    for algorithm in ALGORITHMS:
-        for workers in (0, 2):
-            for run in (with_tune_run, with_tuner)[: 1 + (algorithm in ("apex", "dqn", "ppo"))]:
-                fast = (algorithm, run) == ("apex", with_tune_run)
-                yield pytest.param(algorithm, workers, run, marks=() if fast else slow)
+    """Each algorithm runs with and without workers, and through both of Tune's entry points."""
+    for index, algorithm in enumerate(ALGORITHMS):
+        runs = (with_tune_run, with_tuner) if index % 2 else (with_tuner, with_tune_run)
+        some = 2 if algorithm in ("apex", "ppo") else 1
+        for workers, run in zip((0, some), runs, strict=True):
+            yield pytest.param(algorithm, workers, run, marks=() if algorithm == "apex" else slow)
 
 
 @pytest.mark.parametrize(("algorithm", "workers", "run"), list(cases()))

@@ -41,6 +41,8 @@ def test_a_dead_worker_comes_back_with_weights_filters_and_steps(build, algorith
     )
     assert same(local[0], new[0])
     assert (local[1].tolist(), 64) == (new[1].tolist(), new[2])
+    gpus = trainer.workers.foreach_worker(lambda _: os.environ.get("CUDA_VISIBLE_DEVICES"))
+    assert gpus[1:] == ["", ""]  # neither a replacement nor a first worker sees one
     ray.kill(trainer.workers.remote_workers()[1])
     while (result := trainer.train())["info"]["num_worker_restarts"] < 2:
         pass

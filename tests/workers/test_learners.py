@@ -28,13 +28,6 @@ def test_a_gpu_that_is_not_there_fails_at_once(build, algorithm):
         build(algorithm, num_gpus=1)
 
 
-def test_workers_see_no_gpu(build):
-    import os
-
-    workers = build("ppo", num_workers=1).workers
-    assert workers.foreach_worker(lambda _: os.environ.get("CUDA_VISIBLE_DEVICES"))[1] == ""
-
-
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs 2 GPUs")
 def test_two_nccl_learners_give_the_update_of_one(local_ray, build):
     settings = {"backend": "torch", "lr": 0.01, "adam_epsilon": 1e-3}

@@ -58,7 +58,7 @@ def describe(error: ValidationError) -> str:
         if isinstance(cause, UnknownKeyError):
             path.append(cause.key)
         if cause:
-            message = str(cause)
+            message = str(cause) or f"is refused, got {problem['input']!r:.80}"
         elif problem["type"] == "missing":
             message = "is required"
         elif type(problem["input"]).__module__.startswith("ray.tune.search"):
@@ -72,8 +72,9 @@ def describe(error: ValidationError) -> str:
 class Section(BaseModel):
     """A group of keys. A field's docstring is its entry in the config reference."""
 
+    # No `defer_build`: a user's subclass that is pickled by value would arrive half built.
     model_config = ConfigDict(
-        frozen=True, arbitrary_types_allowed=True, use_attribute_docstrings=True, defer_build=True
+        frozen=True, arbitrary_types_allowed=True, use_attribute_docstrings=True
     )
 
     @classmethod
@@ -92,8 +93,11 @@ class Section(BaseModel):
 
     def to_dict(self) -> dict[str, Any]:
         """Every key as plain nested data, which parses back to an equal section."""
-        fields = type(self).model_fields
-        return {field.alias or name: _plain(getattr(self, name)) for name, field in fields.items()}
+        return {
+            field.alias or name: _plain(getattr(self, name))
+            for name, field in type(self).model_fields.items()
+            if hasattr(self, name)  # the defaults lack a key that is required
+        }
 
     def __getitem__(self, key: str) -> Any:
         return self.to_dict()[key]

@@ -1,0 +1,22 @@
+
+from tests.trainers import run_python
+from tune_rl._ray.cluster import autoscaler_node_types
+
+
+def test_a_cluster_without_an_autoscaler_has_no_node_types(local_ray):
+    assert autoscaler_node_types() == []
+
+
+def test_ray_s_address_is_loopback_also_if_it_was_imported_first():
+    code = """
+        import ray
+        from ray._private import ray_constants
+        from tune_rl._ray.cluster import keep_to_loopback
+
+        assert not ray_constants.ENABLE_RAY_CLUSTER  # the tests' variable sets this very switch
+        ray_constants.ENABLE_RAY_CLUSTER = True
+        keep_to_loopback()
+        assert not ray_constants.ENABLE_RAY_CLUSTER
+        print(ray.util.get_node_ip_address())
+    """
+    assert run_python(code) == "127.0.0.1"
