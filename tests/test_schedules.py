@@ -1,7 +1,7 @@
 import pytest
 
+from tune_rl.algorithms.q_learning.config import ExplorationConfig
 from tune_rl.algorithms.q_learning.exploration import epsilons_at
-from tune_rl.config.sections import ExplorationConfig
 from tune_rl.schedules import schedule_value
 
 

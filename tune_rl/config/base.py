@@ -18,7 +18,7 @@ from tune_rl.config.fields import (
     describe,
     in_step_order,
 )
-from tune_rl.config.keys import canonical_key, resolve_aliases
+from tune_rl.config.keys import Keys, canonical_key, resolve_aliases
 from tune_rl.config.sections import EvaluationConfig, ModelConfig, MultiAgentConfig
 from tune_rl.errors import ConfigError, ConfigWarning
 
@@ -30,11 +30,11 @@ _UPDATE_KEYS = ("gamma", "lr", "lr_schedule", "adam_epsilon", "grad_clip")
 class AlgorithmConfig(Section):
     algorithm: ClassVar[str]
     # Each class speaks for the keys that it adds. If it lists no mutable keys, all of them are.
-    mutable_keys: ClassVar[tuple[str, ...]] = (
+    mutable_keys: ClassVar[Keys] = (
         *_UPDATE_KEYS,
         *("train_batch_size", "rollout_fragment_length"),
     )
-    per_policy_keys: ClassVar[tuple[str, ...]] = (
+    per_policy_keys: ClassVar[Keys] = (
         *_UPDATE_KEYS,
         *("model", "backend", "observation_filter", "reward_filter", "clip_rewards"),
     )

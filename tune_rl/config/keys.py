@@ -1,4 +1,4 @@
-"""Tables of keys: other spellings, what may change mid-run, and what a policy may override."""
+"""Other spellings of config keys."""
 
 import warnings
 from collections.abc import Mapping
@@ -6,6 +6,8 @@ from typing import Any
 
 from tune_rl.config.dicts import covers, flatten, merge, nest
 from tune_rl.errors import ConfigError, ConfigWarning
+
+Keys = tuple[str, ...]  # dotted, each with all that lies under it
 
 ALIASES = {
     "min_time_s_per_reporting": "min_iter_time_s",

@@ -4,13 +4,14 @@ List such a base last: of two bases, pydantic takes every default from the first
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field
 
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.dicts import DefaultConfig
 from tune_rl.config.fields import Count, Fraction, NonNegative, Positive, Section, Size
+from tune_rl.config.keys import Keys
 from tune_rl.errors import ConfigError
 
 _PRIORITY_KEYS = (
@@ -41,7 +42,8 @@ class ReplayQueueConfig(SampleQueueConfig):
 
 
 class SyncSGDConfig(AlgorithmConfig):
-    mutable_keys = per_policy_keys = ("standardize_fields",)
+    mutable_keys: ClassVar[Keys] = ("standardize_fields",)
+    per_policy_keys: ClassVar[Keys] = mutable_keys
 
     standardize_fields: list[str] = Field(default=[])
     """Columns of the train batch to bring to mean 0 and deviation 1."""
@@ -89,7 +91,7 @@ class SyncSGDConfig(AlgorithmConfig):
 
 
 class AsyncSamplesConfig(AlgorithmConfig):
-    mutable_keys = ()
+    mutable_keys: ClassVar[Keys] = ()
 
     optimizer: SampleQueueConfig = SampleQueueConfig.model_construct(learner_queue_size=2)
 
@@ -102,7 +104,11 @@ class AsyncSamplesConfig(AlgorithmConfig):
 
 
 class ReplayConfig(AlgorithmConfig):
-    mutable_keys = ("training_intensity", "target_network_update_freq", *_PRIORITY_KEYS)
+    mutable_keys: ClassVar[Keys] = (
+        "training_intensity",
+        "target_network_update_freq",
+        *_PRIORITY_KEYS,
+    )
 
     learning_starts: Count = 1000
     """Steps to put in replay, over all shards, before the first update."""
@@ -160,7 +166,7 @@ class ReplayConfig(AlgorithmConfig):
 
 
 class AsyncReplayConfig(ReplayConfig):
-    mutable_keys = ("optimizer.max_weight_sync_delay",)
+    mutable_keys: ClassVar[Keys] = ("optimizer.max_weight_sync_delay",)
 
     optimizer: ReplayQueueConfig = ReplayQueueConfig.model_construct()
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from tune_rl.config.fields import Count, Fraction, NonNegative, Schedule, Section, Size
+from tune_rl.config.fields import Section, Size
 from tune_rl.errors import did_you_mean
 
 DEFAULT_POLICY_ID = "default_policy"
@@ -30,27 +30,6 @@ class ModelConfig(Section):
     """A name given to `ModelCatalog.register_custom_model`."""
     custom_model_config: dict[str, Any] = Field(default={})
     """Keyword arguments for the custom model."""
-
-
-class ExplorationConfig(Section):
-    type: Literal["EpsilonGreedy", "PerWorkerEpsilonGreedy"] = "EpsilonGreedy"
-    """One annealed epsilon for all, or a distribution over the sampling environments."""
-    initial_epsilon: Fraction = 1.0
-    """`EpsilonGreedy`: epsilon at step 0."""
-    final_epsilon: Fraction = 0.02
-    """`EpsilonGreedy`: epsilon from `epsilon_timesteps` on."""
-    epsilon_timesteps: Count = 10_000
-    """`EpsilonGreedy`: steps over which epsilon falls."""
-    distribution: Literal["geometric", "linear", "constant"] = "geometric"
-    """`PerWorkerEpsilonGreedy`: the spacing from `base` to `base ** (1 + alpha)`."""
-    base: Fraction = 0.4
-    """`PerWorkerEpsilonGreedy`: the first environment's epsilon."""
-    alpha: NonNegative = 7.0
-    """`PerWorkerEpsilonGreedy`: how far below `base` the last environment lies."""
-    epsilons: list[Fraction] | None = None
-    """`PerWorkerEpsilonGreedy`: one epsilon for each sampling environment, in worker order."""
-    schedule: Schedule | None = None
-    """`PerWorkerEpsilonGreedy`: scales the whole distribution over time."""
 
 
 class EvaluationConfig(Section):

@@ -101,7 +101,7 @@ class Run:
 
     def _env_steps_taken(self) -> int:
         """With the fragments in flight, which workers finish even if nothing takes them in."""
-        config = self.optimizer.config
+        config = self.workers.local.config
         fragment = config.fragment_length * config.num_envs_per_worker
         return self.optimizer.num_env_steps_sampled + len(self.workers.group.tasks) * fragment
 
@@ -109,7 +109,7 @@ class Run:
         policies = self.optimizer.policies
         backends = {policy.backend for policy in policies.values()}
         groups = self._env_groups()
-        epsilons = next((each.epsilons.tolist() for each in policies.values()), [])
+        epsilons: list[float] = next((each.epsilons.tolist() for each in policies.values()), [])
         returns: dict[str, list[float]] = {name: [] for name in groups}
         names = [name for name, envs in groups.items() for _ in envs]
         for episode in self.recent_episodes:

@@ -1,16 +1,24 @@
 """The configs of A2C, PPO and IMPALA."""
 
+from typing import ClassVar
+
 from pydantic import Field
 
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.fields import Count, Fraction, NonNegative, Positive, Schedule, Size
+from tune_rl.config.keys import Keys
 from tune_rl.config.optimizers import AsyncSamplesConfig, SyncSGDConfig
 from tune_rl.errors import ConfigError
 
 
 class ActorCriticConfig(AlgorithmConfig):
-    mutable_keys = ("lambda", "vf_loss_coeff", "entropy_coeff", "entropy_coeff_schedule")
-    per_policy_keys = mutable_keys
+    mutable_keys: ClassVar[Keys] = (
+        "lambda",
+        "vf_loss_coeff",
+        "entropy_coeff",
+        "entropy_coeff_schedule",
+    )
+    per_policy_keys: ClassVar[Keys] = mutable_keys
 
     adam_epsilon: Positive = 1e-5
     grad_clip: Positive | None = 0.5
@@ -34,7 +42,8 @@ class ActorCriticConfig(AlgorithmConfig):
 
 class A2CConfig(ActorCriticConfig, SyncSGDConfig):
     algorithm = "a2c"
-    mutable_keys = per_policy_keys = ("use_gae",)
+    mutable_keys: ClassVar[Keys] = ("use_gae",)
+    per_policy_keys: ClassVar[Keys] = mutable_keys
 
     lr: NonNegative = 1e-3
     train_batch_size: Size = 128
@@ -52,10 +61,11 @@ class A2CConfig(ActorCriticConfig, SyncSGDConfig):
 
 class PPOConfig(A2CConfig):
     algorithm = "ppo"
-    mutable_keys = per_policy_keys = (
+    mutable_keys: ClassVar[Keys] = (
         *("sgd_minibatch_size", "num_sgd_iter", "shuffle_sequences", "kl_coeff", "kl_target"),
         *("clip_param", "clip_param_schedule", "vf_clip_param"),
     )
+    per_policy_keys: ClassVar[Keys] = mutable_keys
 
     lr: NonNegative = 3e-4
     train_batch_size: Size = 2048
@@ -103,7 +113,8 @@ class PPOConfig(A2CConfig):
 
 class ImpalaConfig(ActorCriticConfig, AsyncSamplesConfig):
     algorithm = "impala"
-    mutable_keys = per_policy_keys = ("vtrace_clip_rho_threshold", "vtrace_clip_pg_rho_threshold")
+    mutable_keys: ClassVar[Keys] = ("vtrace_clip_rho_threshold", "vtrace_clip_pg_rho_threshold")
+    per_policy_keys: ClassVar[Keys] = mutable_keys
 
     lr: NonNegative = 1e-3
     num_workers: Count = 2

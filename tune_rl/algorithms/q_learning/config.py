@@ -1,20 +1,53 @@
 """The configs of DQN, Rainbow and Ape-X."""
 
+from typing import ClassVar, Literal
+
 from pydantic import Field
 
-from tune_rl.config.fields import Count, NonNegative, Positive, Real, Size
+from tune_rl.config.fields import (
+    Count,
+    Fraction,
+    NonNegative,
+    Positive,
+    Real,
+    Schedule,
+    Section,
+    Size,
+)
+from tune_rl.config.keys import Keys
 from tune_rl.config.optimizers import AsyncReplayConfig, ReplayConfig
-from tune_rl.config.sections import ExplorationConfig, ModelConfig
+from tune_rl.config.sections import ModelConfig
 from tune_rl.errors import ConfigError
 
 _ANNEALING_KEYS = ("initial_epsilon", "final_epsilon", "epsilon_timesteps")
 _DISTRIBUTION_KEYS = ("distribution", "base", "alpha")
 
 
+class ExplorationConfig(Section):
+    type: Literal["EpsilonGreedy", "PerWorkerEpsilonGreedy"] = "EpsilonGreedy"
+    """One annealed epsilon for all, or a distribution over the sampling environments."""
+    initial_epsilon: Fraction = 1.0
+    """`EpsilonGreedy`: epsilon at step 0."""
+    final_epsilon: Fraction = 0.02
+    """`EpsilonGreedy`: epsilon from `epsilon_timesteps` on."""
+    epsilon_timesteps: Count = 10_000
+    """`EpsilonGreedy`: steps over which epsilon falls."""
+    distribution: Literal["geometric", "linear", "constant"] = "geometric"
+    """`PerWorkerEpsilonGreedy`: the spacing from `base` to `base ** (1 + alpha)`."""
+    base: Fraction = 0.4
+    """`PerWorkerEpsilonGreedy`: the first environment's epsilon."""
+    alpha: NonNegative = 7.0
+    """`PerWorkerEpsilonGreedy`: how far below `base` the last environment lies."""
+    epsilons: list[Fraction] | None = None
+    """`PerWorkerEpsilonGreedy`: one epsilon for each sampling environment, in worker order."""
+    schedule: Schedule | None = None
+    """`PerWorkerEpsilonGreedy`: scales the whole distribution over time."""
+
+
 class DQNConfig(ReplayConfig):
     algorithm = "dqn"
-    mutable_keys = ("exploration_config", "n_step", "double_q")
-    per_policy_keys = (
+    mutable_keys: ClassVar[Keys] = ("exploration_config", "n_step", "double_q")
+    per_policy_keys: ClassVar[Keys] = (
         *mutable_keys,
         *("dueling", "hiddens", "num_atoms", "v_min", "v_max", "noisy", "sigma0"),
     )
