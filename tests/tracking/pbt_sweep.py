@@ -45,7 +45,7 @@ if __name__ == "__main__":
         storage,
         {"lr": tune.grid_search([1.0, 3.0, 9.0])},
         [
-            MLflowCallback(),
+            MLflowCallback(metric="score", mode="max"),
             WandbCallback(),
             Interrupt(storage / "sweep", getattr(signal, action, None)),
         ],

@@ -35,12 +35,11 @@ def by_trial(runs):
 
 def mlflow_runs(folder, uri=None):
     from mlflow import MlflowClient
-    from mlflow.entities import ViewType
 
     client = MlflowClient(uri or f"sqlite:///{folder}/mlflow.db")
     experiments = [experiment.experiment_id for experiment in client.search_experiments()]
     runs = []
-    for found in client.search_runs(experiments, run_view_type=ViewType.ALL):
+    for found in client.search_runs(experiments):
         tags = {key.removeprefix("tune_rl."): value for key, value in found.data.tags.items()}
         info = found.info
         run = Run(info.run_id, info.run_name, info.status, params=found.data.params, facts=tags)

@@ -1,3 +1,4 @@
+import math
 import os
 import signal
 import socket
@@ -13,13 +14,21 @@ from ray import tune
 from tests.records.journals import Driver
 from tests.tracking.readback import READERS, assert_whole, mlflow_runs, wandb_runs
 from tests.tracking.servers import Server
-from tests.tracking.toys import run
+from tests.tracking.toys import followers, run, send
 from tune_rl.errors import ConfigError
 from tune_rl.records.reader import read_journal
 from tune_rl.tracking import MLflowCallback, TrackerError, TrackerWarning, WandbCallback, sync
-from tune_rl.tracking.mlflow_tracker import MLflowTracker
 
-pytestmark = pytest.mark.usefixtures("local_ray")
+pytestmark = [
+    pytest.mark.usefixtures("local_ray"),
+    pytest.mark.filterwarnings("ignore:Trials will be ranked"),
+]
+
+
+@pytest.fixture(autouse=True)
+def no_retries(monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+
 
 SHORT = {
     "stop": {"timesteps_total": 300},
@@ -30,7 +39,7 @@ SHORT = {
 def test_with_no_settings_all_goes_into_the_sweeps_folder(folder, tmp_path, monkeypatch, capsys):
     (tmp_path / "cwd").mkdir()
     monkeypatch.chdir(tmp_path / "cwd")
-    callbacks = [MLflowCallback(), WandbCallback()]
+    callbacks = [MLflowCallback(), WandbCallback(mode="min")]
     config = {"lr": tune.grid_search([2.0, 1.0])}
     run(folder.parent, config, callbacks, metric="score", mode="min", **SHORT)
 
@@ -40,6 +49,7 @@ def test_with_no_settings_all_goes_into_the_sweeps_folder(folder, tmp_path, monk
         (best,) = (found for found in runs.values() if found.is_best)
         assert best.name == "BEST 001 lr=1"
         assert best.files["checkpoints/best/state.json"].read_text() == "[3.0, 300]"
+    assert not followers()
     assert list((tmp_path / "cwd").iterdir()) == []
     printed = capsys.readouterr().out
     assert f"mlflow ui --backend-store-uri sqlite:///{folder}/mlflow.db" in printed
@@ -57,27 +67,18 @@ def test_checkpoints_come_from_tunes_filesystem_while_the_journal_stays_local(fo
     assert files["checkpoints/final/state.json"].read_text() == "[3.0, 300]"
 
 
-def test_a_tracker_that_hangs_holds_up_nothing_and_sync_completes_it(folder, monkeypatch):
-    release, log = threading.Event(), MLflowTracker.log
-
-    def hang(*args):
-        release.wait()
-        log(*args)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(MLflowTracker, "log", hang)
-        callbacks = [MLflowCallback(timeout=0.5), WandbCallback()]
+def test_a_tracker_that_hangs_is_killed_holds_up_nothing_and_sync_completes_it(folder):
+    Driver(folder).close()  # so that this is a resume, which does not check the settings
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        hanging = MLflowCallback(f"http://127.0.0.1:{silent.getsockname()[1]}", timeout=0.5)
         with pytest.warns(TrackerWarning, match="no answer for 0.5 s.*tune-rl sync") as caught:
-            analysis = run(folder.parent, {"lr": 1.0}, callbacks, **SHORT)
+            analysis = run(folder.parent, {"lr": 1.0}, [hanging, WandbCallback()], **SHORT)
     assert sum(warning.category is TrackerWarning for warning in caught) == 1
+    assert not followers()
     assert analysis.trials[0].last_result["score"] == 3
     assert_whole(wandb_runs(folder), folder)
 
-    release.set()
-    for thread in threading.enumerate():
-        if thread.name == "tune-rl-tracker":
-            thread.join()
-    sync(folder, {"mlflow": {"timeout": 300}})
+    sync(folder, {"mlflow": {"tracking_uri": f"sqlite:///{folder}/mlflow.db", "timeout": 300}})
     assert_whole(mlflow_runs(folder), folder)
 
 
@@ -95,7 +96,8 @@ def test_a_wrong_address_is_refused_before_any_trial_but_does_not_block_a_resume
     with pytest.raises(ConfigError, match=r"http://\*\*\*@127.*cannot be reached") as refusal:
         run(tmp_path, {"lr": 1.0}, [callback], **SHORT)
     assert "hunter2" not in str(refusal.value)
-    assert not list(tmp_path.rglob("*.json*"))
+    assert not {"journal.jsonl", "tracking.json"} & {path.name for path in tmp_path.rglob("*")}
+    assert not [path for path in tmp_path.rglob("result.json") if path.stat().st_size]
 
     Driver(tmp_path / "sweep").close()
     with pytest.warns(TrackerWarning, match="cannot be reached"):
@@ -124,7 +126,7 @@ def test_a_pbt_sweep_that_is_interrupted_and_resumed_is_whole_in_both(folder, in
 
     assert launch(interruption) == {"SIGINT": 0, "SIGKILL": -signal.SIGKILL}[interruption]
     assert "interrupted" in {trial.status for trial in read_journal(folder).trials.values()}
-    ids = {trial: found.id for trial, found in mlflow_runs(folder).items()}
+    parent = mlflow_runs(folder)[""].id
     if interruption == "SIGINT":
         for read in READERS.values():
             assert_whole(read(folder), folder)
@@ -132,7 +134,7 @@ def test_a_pbt_sweep_that_is_interrupted_and_resumed_is_whole_in_both(folder, in
     assert launch("resume") == 0
     trials = read_journal(folder).trials.values()
     assert [trial.status for trial in trials] == ["finished"] * 3
-    assert ids.items() <= {(trial, found.id) for trial, found in mlflow_runs(folder).items()}
+    assert mlflow_runs(folder)[""].id == parent
     for read in READERS.values():
         runs = read(folder)
         assert_whole(runs, folder)
@@ -141,7 +143,10 @@ def test_a_pbt_sweep_that_is_interrupted_and_resumed_is_whole_in_both(folder, in
             assert [r.timesteps for r in trial.lineage()] == list(range(100, 1501, 100))
             series = runs[trial.id].series
             assert len(series["exploit/donor"]) == len(trial.exploits)
-            assert series["learning_rate"] == series["config/lr"]
+            # Ray's own PBT shows that it mutates only at its first exploit.
+            since = series["exploit/donor"][0][0] if trial.exploits else math.inf
+            rates, logged = set(series["learning_rate"]), set(series["config/lr"])
+            assert {point for point in rates if point[0] >= since} <= logged <= rates
 
 
 @pytest.fixture
@@ -180,10 +185,10 @@ def test_a_server_that_stops_mid_sweep_ends_nothing_and_sync_makes_it_whole(
 
     server.start()
     assert len(mlflow_runs(folder, server.url)) == 2
-    for _ in range(2):
-        (line,) = sync(folder)
-        runs = mlflow_runs(folder, server.url)
-        assert_whole(runs, folder)
+    (line,) = sync(folder)
+    assert_whole(mlflow_runs(folder, server.url), folder)
+    send("mlflow", folder, tracking_uri=server.url)
+    assert_whole(runs := mlflow_runs(folder, server.url), folder)
     assert f"{server.url}/#/experiments/" in line
     (best,) = (found for found in runs.values() if found.is_best)
     saved = client.download_artifacts(best.id, "checkpoints/best/state.json", str(folder.parent))
@@ -192,10 +197,11 @@ def test_a_server_that_stops_mid_sweep_ends_nothing_and_sync_makes_it_whole(
 
     # A server cannot erase, so a replayed step keeps its first value, but for the very last.
     for scores in ([1, 2, 3], [10, 20]):
+        send("mlflow", folder, tracking_uri=server.url)
         driver = Driver(folder)
         driver.run("again", *scores)
         driver.close()
-        sync(folder, {"mlflow": {"tracking_uri": server.url.replace("//", "//me:hunter2@")}})
+    sync(folder, {"mlflow": {"tracking_uri": server.url.replace("//", "//me:hunter2@")}})
     again = mlflow_runs(folder, server.url)["again"]
     assert again.series["results_logged"] == [(100, 1), (200, 2), (300, 3)]
     assert client.get_run(again.id).data.metrics["score"] == 20

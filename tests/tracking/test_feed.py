@@ -1,5 +1,6 @@
 """Both trackers, fed from journals that are written by hand, and read back from real stores."""
 
+import html
 import json
 import math
 import random
@@ -9,18 +10,12 @@ import pytest
 
 from tests.records.journals import Driver
 from tests.tracking.readback import READERS, assert_whole, mlflow_runs
-from tune_rl.tracking import TrackerError, callbacks_for, sync
-from tune_rl.tracking.feed import Feed
+from tests.tracking.toys import RECOMMENDATION, feed_for, send
 
 
 @pytest.fixture(params=["mlflow", "wandb"])
 def kind(request):
     return request.param
-
-
-def feed_for(kind, folder, **settings):
-    (callback,) = callbacks_for({"mlflow": False, kind: settings}, folder)
-    return Feed(folder, callback.tracker(folder), callback.settings)
 
 
 def learner(rate):
@@ -43,7 +38,7 @@ def test_each_trial_has_its_name_status_parameters_series_and_files(kind, folder
     driver.train("010", 99)
     driver.close()
 
-    sync(folder, {kind: True})
+    assert send(kind, folder) is None
 
     runs = READERS[kind](folder)
     assert_whole(runs, folder)
@@ -99,7 +94,7 @@ def test_an_exploit_shows_its_donor_and_mutations_and_loses_no_rewound_result(ki
     ]
 
 
-def test_replayed_steps_replace_their_first_attempt_in_the_same_run(kind, folder):
+def test_replayed_steps_replace_their_first_attempt_and_the_trial_keeps_one_run(kind, folder):
     first, feed = Driver(folder), feed_for(kind, folder)
     first.start("a")
     first.train("a", 1)
@@ -123,18 +118,44 @@ def test_replayed_steps_replace_their_first_attempt_in_the_same_run(kind, folder
     after = READERS[kind](folder)
     assert_whole(after, folder)
     assert after["a"].series["score"] == [(100, 1), (200, 200), (300, 300)]
-    assert (after["a"].id, after[""].id) == (before["a"].id, before[""].id)
+    assert after[""].id == before[""].id
+    assert after[""].facts["best_run_id"] == after["a"].id
+    assert (after["a"].id == before["a"].id) == (kind == "wandb")  # MLflow cannot delete points
 
 
 def test_a_run_has_the_number_of_its_trial_whichever_starts_first(kind, folder):
     driver = Driver(folder)
     driver.run("t001", 1)
     driver.run("t000", 2)
+    for repeat in ("t001-seed2", "default", "default-seed500"):
+        driver.run(repeat, 0)
     driver.close()
-    sync(folder, {kind: True})
+    assert send(kind, folder) is None
     runs = READERS[kind](folder)
     assert runs["t001"].name.startswith("001")
     assert runs["t000"].name.startswith("BEST 000")
+    names = [runs[trial].name for trial in ("t001-seed2", "default", "default-seed500")]
+    assert names == ["001-seed2 lr=0.1", "default lr=0.1", "default-seed500 lr=0.1"]
+
+
+def test_a_recommendation_leads_and_not_the_highest_score(kind, folder):
+    driver = Driver(folder)
+    driver.run("t000", 99)
+    driver.run("t001", 12)
+    driver.journal.recommend(RECOMMENDATION)
+    driver.close()
+    send(kind, folder)
+
+    sweep = READERS[kind](folder)[""]
+    numbers = sweep.facts | {key: points[-1][1] for key, points in sweep.series.items()}
+    keys = ["best_score", "best_score_low", "best_score_high", "default_score"]
+    assert [numbers[key] for key in keys] == [11.5, 10, 13, 7]
+    assert sweep.facts["verdict"] == "better"
+    assert sweep.facts["recommendation"] == RECOMMENDATION["text"]
+    if kind == "mlflow":
+        lead = sweep.facts["mlflow.note.content"].partition("\n")[0]
+        assert (html.unescape(lead), "<" in lead) == (RECOMMENDATION["text"], False)
+        assert json.loads(sweep.files["best_config.json"].read_text()) == {"lr": 0.2}
 
 
 def test_the_mark_moves_when_another_trial_takes_the_lead(kind, folder):
@@ -142,7 +163,7 @@ def test_the_mark_moves_when_another_trial_takes_the_lead(kind, folder):
         driver = Driver(folder)
         driver.run(trial, score)
         driver.close()
-        sync(folder, {kind: True})
+        assert send(kind, folder) is None
     runs = READERS[kind](folder)
     assert [(runs[t].is_best, runs[t].name[:4]) for t in "ab"] == [(False, "000 "), (True, "BEST")]
     assert runs[""].facts["best_trial"] == "b"
@@ -153,7 +174,6 @@ class Unreliable:
 
     def __init__(self, tracker, rng, rate):
         self.tracker, self.rng, self.rate, self.calls = tracker, rng, rate, []
-        self.modules = tracker.modules
 
     def __getattr__(self, name):
         def call(*args):
@@ -187,7 +207,7 @@ def test_failures_at_any_moment_lose_and_duplicate_nothing(kind, folder, seed):
     driver.close()
     feed.tracker.rate = 0
     feed.send()
-    sync(folder, {kind: True})
+    assert send(kind, folder) is None
 
     runs = READERS[kind](folder)
     assert failures > 0
@@ -205,14 +225,14 @@ def test_a_result_costs_one_call_and_a_whole_record_costs_none(kind, folder):
     feed.send()
     driver.train("e", 1, 2, 3)
     feed.send()
-    assert counted.calls == ["ping", "log"]
+    assert counted.calls == ["log"]
 
     driver.close()
     feed.send()
     again = feed_for(kind, folder)
     again.tracker = counted = Unreliable(again.tracker, random.Random(0), rate=0)
     again.send()
-    assert counted.calls == ["ping", "connect"]
+    assert counted.calls == ["connect"]
 
 
 def test_any_name_is_logged_and_no_secret_is(kind, folder):
@@ -227,7 +247,7 @@ def test_any_name_is_logged_and_no_secret_is(kind, folder):
     driver.end("b", "failed", "raised an error", "OSError: https://me:hunter2@host refused")
     driver.close()
 
-    sync(folder, {kind: True})
+    assert send(kind, folder) is None
 
     runs = READERS[kind](folder)
     series = runs["weird/../id"].series
@@ -243,7 +263,7 @@ def test_a_diverged_trial_does_not_go_on_showing_its_last_good_score(folder):
     driver = Driver(folder)
     driver.run("a", 5, math.inf)
     driver.close()
-    sync(folder)
+    send("mlflow", folder)
     assert math.isnan(mlflow_runs(folder)["a"].series["score"][-1][1])
 
 
@@ -256,7 +276,7 @@ def test_checkpoints_can_be_limited(folder, setting, expected):
         driver.save(trial)
         driver.end(trial)
     driver.close()
-    sync(folder, {"mlflow": {"checkpoints": setting}})
+    send("mlflow", folder, checkpoints=setting)
     runs = mlflow_runs(folder)
     assert [t for t in "ab" if "checkpoints/best/weights.txt" in runs[t].files] == expected
 
@@ -272,12 +292,11 @@ def test_a_checkpoint_that_cannot_be_read_holds_up_nothing_and_follows_later(kin
     driver.run("b", 2)
     driver.close()
 
-    with pytest.raises(TrackerError, match=r"files are missing for 1 trial.* for a"):
-        sync(folder, {kind: True})
+    assert send(kind, folder).startswith("files are missing for 1 trial(s); for a")
     assert_whole(READERS[kind](folder), folder)
 
     shutil.copytree(path, remote)
-    sync(folder, {kind: True})
+    assert send(kind, folder) is None
     runs = READERS[kind](folder)
     assert_whole(runs, folder)
     assert runs["a"].files["checkpoints/final/weights.txt"].read_text() == "1"

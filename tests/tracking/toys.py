@@ -1,11 +1,27 @@
-"""Trainables that cost nothing, and a short way to run them under Tune."""
+"""Trainables that cost nothing, and short ways to run them and to feed a tracker."""
 
+import contextlib
 import json
 from pathlib import Path
 
+import psutil
 from ray import tune
 
+from tune_rl.tracking.feed import Feed
+from tune_rl.tracking.settings import parse_section
+
 STEPS = 100  # per iteration
+RECOMMENDATION = {
+    "trial": "t001",
+    "algorithm": "ppo",
+    "config": {"lr": 0.2},
+    "score": 11.5,
+    "interval": [10.0, 13.0],
+    "seeds": [500, 501],
+    "default_score": 7.0,
+    "verdict": "better",
+    "text": "Use <b>t001</b>: 11.5 [10, 13] on *new* seeds.",
+}
 
 
 class Climber(tune.Trainable):
@@ -58,3 +74,25 @@ def run(storage, config, callbacks, trainable=Climber, **options):
         "verbose": 0,
     }
     return tune.run(trainable, config=config, callbacks=callbacks, **(defaults | options))
+
+
+def feed_for(kind, folder, **given):
+    """What a follower runs, but in this process, which has imported the trackers already."""
+    (settings,) = parse_section({kind: given})
+    return Feed(folder, settings.tracker(folder), settings)
+
+
+def send(kind, folder, **given):
+    """Returns why the record lacks files, if it does."""
+    feed = feed_for(kind, folder, **given)
+    feed.send()
+    return feed.gap()
+
+
+def followers(driver=None):
+    """The living follower processes of a driver, by default of this process."""
+    found = []
+    for child in psutil.Process(driver).children():
+        with contextlib.suppress(psutil.Error):
+            found += [child] * ("tune_rl.tracking.follower" in child.cmdline())
+    return found

@@ -1,20 +1,14 @@
 """Tune callbacks that record a sweep: in its journal, and from there in MLflow and W&B."""
 
-from tune_rl.tracking.callbacks import MLflowCallback, WandbCallback
-from tune_rl.tracking.journal_callback import JournalCallback
-from tune_rl.tracking.keys import flatten_result
-from tune_rl.tracking.sweep_folder import callbacks_for as callbacks_for
-from tune_rl.tracking.sweep_folder import sync
-from tune_rl.tracking.tracker import TrackerError, TrackerWarning
-from tune_rl.tracking.wandb_reports import wandb_report
+from tune_rl.lazy import lazy_exports
 
-__all__ = [
-    "JournalCallback",
-    "MLflowCallback",
-    "TrackerError",
-    "TrackerWarning",
-    "WandbCallback",
-    "flatten_result",
-    "sync",
-    "wandb_report",
-]
+_EXPORTS = {
+    "tracking.callbacks": ["MLflowCallback", "WandbCallback", "callbacks_for"],
+    "tracking.journal_callback": ["JournalCallback"],
+    "tracking.keys": ["flatten_result"],
+    "tracking.syncing": ["sync"],
+    "tracking.tracker": ["TrackerError", "TrackerWarning"],
+    "tracking.wandb.report": ["wandb_report"],
+}
+__all__, __getattr__, __dir__ = lazy_exports(__name__, _EXPORTS)
+__all__.remove("callbacks_for")  # for sweep files only

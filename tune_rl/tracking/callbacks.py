@@ -1,105 +1,117 @@
 """The Tune callbacks for MLflow and W&B."""
 
+import contextlib
 import os
 import shlex
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
-import ray
+from ray import cloudpickle
 from ray.tune.experiment import Trial
 
 from tune_rl.errors import ConfigError
 from tune_rl.records.journal import JOURNAL_FILE
-from tune_rl.tracking.background import BackgroundFeed, failure_of
-from tune_rl.tracking.feed import Feed
-from tune_rl.tracking.imports import import_quickly
 from tune_rl.tracking.journal_callback import JournalCallback
-from tune_rl.tracking.mlflow_tracker import MLflowTracker
-from tune_rl.tracking.settings import MLflowSettings, Settings, WandbSettings, remember
-from tune_rl.tracking.tracker import Tracker, TrackerWarning
-from tune_rl.tracking.tune_run import TuneRun
-from tune_rl.tracking.wandb_tracker import WandbTracker
+from tune_rl.tracking.settings import (
+    SETTINGS_FILE,
+    MLflowSettings,
+    Settings,
+    WandbSettings,
+    parse_section,
+    read_section,
+    remember,
+    remembered,
+)
+from tune_rl.tracking.supervisor import Job, Supervisor
+from tune_rl.tracking.tracker import TrackerWarning
 
-# A run that is left by KeyboardInterrupt, as in a notebook, never ends its callbacks. Its feeds
+# A run that is left by KeyboardInterrupt, as in a notebook, never ends its callbacks. Its followers
 # must stop when the next run in that folder begins, or both would send.
-_feeds: dict[tuple[Path, str], Feed] = {}
+_supervisors: dict[tuple[Path, str], Supervisor] = {}
 
 
 class TrackerCallback(JournalCallback):
-    """Feeds one tracker from the run's journal, in the background."""
-
-    key: ClassVar[str]  # of its part of a sweep file's `tracking` section
+    """Has a process of its own feed one tracker from the run's journal."""
 
     def __init__(self, settings: Settings, **journal: Any) -> None:
         super().__init__(**journal)
-        self.settings = settings
+        self.settings = settings.with_environment()
         self._warned = False
-        self._background: BackgroundFeed | None = None
-
-    def tracker(self, folder: Path) -> Tracker:
-        raise NotImplementedError
+        self._supervisor: Supervisor | None = None
 
     def check(self) -> None:
         """Tries the settings now, rather than when Tune starts. Needs `folder` to be given."""
-        folder = self._given["folder"]
-        self._prepare(folder, self._given["name"] or "")
-
-    def _prepare(self, folder: Path, name: str) -> None:
-        # A sweep that is under way must be able to resume while its tracker is down.
-        if (folder / JOURNAL_FILE).exists():
-            return
-        tracker = self.tracker(folder)
-        if not tracker.needs_check(name):
-            return
-        import_quickly(tracker.modules)
-        if failure := failure_of(lambda: tracker.check(name), tracker.patience):
-            raise ConfigError(f"{tracker.label} cannot be used: {failure}.")
-
-    def _begin(self, run: TuneRun, folder: Path) -> None:
-        remember(folder, self.key, self.settings)
-        feed = Feed(folder, self.tracker(folder), self.settings, run.filesystem)
-        if left_over := _feeds.get(self._slot(feed)):
-            left_over.abandoned.set()
-        _feeds[self._slot(feed)] = feed
-        # Ray's first serialization imports packages that the feed's thread imports too.
-        ray.put(None)
-        self._background, self._warned = BackgroundFeed(feed), False
+        folder, name = self._given["folder"], self._given["name"] or ""
+        if self.settings.needs_check() and not (folder / JOURNAL_FILE).exists():
+            self._supervisor = Supervisor(Job(folder, self.settings, check=name, follow=False))
+            try:
+                self._verify(wait=True)
+            finally:
+                self._supervisor.stop()
+                self._supervisor = None
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        if self._background and (trouble := self._background.trouble()):
-            self._warn(self._background.feed, f"is failing ({trouble}). The sweep goes on")
+        super().on_step_end(iteration, trials, **info)
+        if supervisor := self._supervisor:
+            supervisor.poll()
+            if supervisor.failure and not supervisor.refusal and not self._warned:
+                self._warn(supervisor, f"is failing ({supervisor.failure}). The sweep goes on")
 
     def on_experiment_end(self, trials: list[Trial], **info: Any) -> None:
         super().on_experiment_end(trials, **info)
-        background, self._background = self._background, None
-        if background is None:
-            return
-        feed = background.feed
-        _feeds.pop(self._slot(feed), None)
-        failure = background.finish()
-        if failure and self._warned:
-            print(f"{feed.tracker.label} lacks part of this sweep. {_advice(feed)}")
-        elif failure:
-            self._warn(feed, f"lacks part of this sweep ({failure})")
-        if not failure or feed.gaps:
-            print(feed.tracker.where())
-
-    def _warn(self, feed: Feed, problem: str) -> None:
-        if self._warned:
-            return
-        self._warned = True
-        message = f"{feed.tracker.label} {problem}. {_advice(feed)}"
-        try:
-            warnings.warn(message, TrackerWarning, stacklevel=1)
-        except TrackerWarning:  # even `-W error` must not let a tracker end the sweep
-            print(message)
-
-    def _slot(self, feed: Feed) -> tuple[Path, str]:
-        return feed.sweep.folder, feed.tracker.label
+        supervisor, self._supervisor = self._supervisor, None
+        if supervisor:
+            supervisor.await_finish()
+            if supervisor.failure:
+                self._warn(supervisor, f"lacks part of this sweep ({supervisor.failure})")
+            if supervisor.where:
+                print(supervisor.where)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_background": None}
+        return super().__getstate__() | {"_supervisor": None}
+
+    def _opened(self, folder: Path, name: str, filesystem: Any, is_new: bool) -> None:
+        remember(folder, self.settings)
+        if left_over := _supervisors.get((folder, self.settings.key)):
+            left_over.stop()
+        # A sweep that is under way must be able to resume while its tracker is down.
+        check = name if is_new and self.settings.needs_check() else None
+        job = Job(folder, self.settings, filesystem, check)
+        self._supervisor, self._warned = Supervisor(job, cloudpickle.dumps), False
+        _supervisors[folder, self.settings.key] = self._supervisor
+
+    def _verify(self, wait: bool) -> None:
+        if supervisor := self._supervisor:
+            if wait:
+                supervisor.await_check()
+            if supervisor.refusal:
+                label = self.settings.label(supervisor.job.folder)
+                raise ConfigError(f"{label} cannot be used: {supervisor.refusal}.")
+
+    def _closed(self, discarded: bool) -> None:
+        supervisor = self._supervisor
+        if supervisor and (discarded or supervisor.checking):
+            supervisor.stop()
+            self._supervisor = None
+            if discarded:
+                (supervisor.job.folder / SETTINGS_FILE).unlink(missing_ok=True)
+        elif supervisor:
+            supervisor.ask_to_finish()
+
+    def _warn(self, supervisor: Supervisor, problem: str) -> None:
+        """Warns once, and after that prints."""
+        folder = supervisor.job.folder
+        message = (
+            f"{self.settings.label(folder)} {problem}. "
+            f"To complete the record afterwards: tune-rl sync {shlex.quote(str(folder))}"
+        )
+        warned, self._warned = self._warned, True
+        if not warned:
+            with contextlib.suppress(TrackerWarning):  # not even `-W error` lets it end the sweep
+                return warnings.warn(message, TrackerWarning, stacklevel=1)
+        return print(message)
 
 
 class MLflowCallback(TrackerCallback):
@@ -109,9 +121,6 @@ class MLflowCallback(TrackerCallback):
     `checkpoints` says whose best and final checkpoints are uploaded: "all", "winner" or "none".
     `timeout` is how many seconds one call may take before the tracker counts as hanging.
     """
-
-    key = "mlflow"
-    settings: MLflowSettings
 
     def __init__(
         self,
@@ -136,11 +145,7 @@ class MLflowCallback(TrackerCallback):
             "gif": gif,
             "timeout": timeout,
         }
-        settings = MLflowSettings.parse(given).with_environment()
-        super().__init__(settings, folder=folder, metric=metric, mode=mode)
-
-    def tracker(self, folder: Path) -> Tracker:
-        return MLflowTracker(self.settings, folder)
+        super().__init__(MLflowSettings.parse(given), folder=folder, metric=metric, mode=mode)
 
 
 class WandbCallback(TrackerCallback):
@@ -149,9 +154,6 @@ class WandbCallback(TrackerCallback):
     With no API key, or with `offline`, the runs go to `wandb/` in the sweep's folder.
     `checkpoints` and `timeout` are as for `MLflowCallback`.
     """
-
-    key = "wandb"
-    settings: WandbSettings
 
     def __init__(
         self,
@@ -178,12 +180,17 @@ class WandbCallback(TrackerCallback):
             "gif": gif,
             "timeout": timeout,
         }
-        settings = WandbSettings.parse(given).with_environment()
-        super().__init__(settings, folder=folder, metric=metric, mode=mode)
-
-    def tracker(self, folder: Path) -> Tracker:
-        return WandbTracker(self.settings, folder)
+        super().__init__(WandbSettings.parse(given), folder=folder, metric=metric, mode=mode)
 
 
-def _advice(feed: Feed) -> str:
-    return f"To complete the record afterwards: tune-rl sync {shlex.quote(str(feed.sweep.folder))}"
+def callbacks_for(
+    section: Mapping[str, Any] | None, folder: str | os.PathLike[str]
+) -> list[TrackerCallback]:
+    """The trackers of a sweep file's `tracking` section, checked but not contacted.
+
+    MLflow is on unless the section turns it off. None means those that the sweep used before.
+    """
+    default: dict[str, Any] = {"mlflow": {}}
+    given = remembered(Path(folder)) if section is None else default | read_section(section)
+    classes = {"mlflow": MLflowCallback, "wandb": WandbCallback}
+    return [classes[one.key](**one.model_dump(), folder=folder) for one in parse_section(given)]

@@ -28,7 +28,8 @@ def run_name(trial: Trial, is_best: bool = False) -> str:
     """Such as "007 lr=0.00031 shape=cosine"."""
     name = trial.name
     if name == trial.id:
-        name = f"{number(trial):03d}"
+        repeat = re.fullmatch(r"t(\d+-.+)|(default\b.*)", trial.id)  # as in t003-seed2
+        name = (repeat[1] or repeat[2]) if repeat else f"{number(trial):03d}"
         values = searched_values(trial, trial.initial_config)
         for key, value in sorted(values.items(), key=lambda pair: pair[0].count(".")):
             longer = f"{name} {key.rpartition('.')[2]}={brief(value)}"
@@ -117,7 +118,33 @@ def leaderboard(sweep: Sweep) -> tuple[list[str], list[list[Any]]]:
     return columns + [f"config.{key}" if key in columns else key for key in keys], rows
 
 
-def sweep_status(sweep: Sweep) -> str:
+def headline(sweep: Sweep) -> dict[str, float]:
+    """The sweep's numbers. A recommendation's come first, since the top score is partly luck."""
+    key, best = f"best_{sweep.metric}", winner(sweep)
+    if not (advice := sweep.recommendation):
+        return finite_numbers({key: best.last(sweep.metric)} if best else {})
+    low, high = advice["interval"] or (None, None)
+    numbers = {key: advice["score"], f"{key}_low": low, f"{key}_high": high}
+    return finite_numbers(numbers | {f"default_{sweep.metric}": advice["default_score"]})
+
+
+def conclusion(sweep: Sweep) -> dict[str, Any]:
+    """How the sweep ended. As in `outcome`, every key is always there."""
+    best, advice = winner(sweep), sweep.recommendation or {}
+    return {
+        "status": _status(sweep),
+        "best_trial": best.id if best else "",
+        "verdict": advice.get("verdict", ""),
+        "recommendation": redact(advice.get("text", "")),
+    }
+
+
+def best_config(sweep: Sweep) -> Any:
+    best = winner(sweep)
+    return redact(sweep.recommendation["config"] if sweep.recommendation else best and best.config)
+
+
+def _status(sweep: Sweep) -> str:
     statuses = {trial.status for trial in sweep.trials.values()}
     if "interrupted" in statuses or not statuses:
         return "interrupted"

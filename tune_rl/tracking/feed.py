@@ -1,34 +1,25 @@
 """Carries a journal to a tracker. Live logging and `sync` are this same code."""
 
 import bisect
-import functools
-import operator
 import tempfile
-import threading
-import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import Any, TypeVar
 
-import pyarrow.fs
-
+from tune_rl.errors import ConfigError
 from tune_rl.records.history import Trial
 from tune_rl.records.reader import JournalReader
 from tune_rl.tracking import description, files
-from tune_rl.tracking.imports import import_quickly
 from tune_rl.tracking.keys import digest
 from tune_rl.tracking.settings import Settings
 from tune_rl.tracking.tracker import Files, Held, Tracker, explain
 
 _ROWS_PER_BATCH = 50
 _SWEEP = ""  # the key of the sweep's own seal
+_NOTHING_TO_FILM = "gif: the best trial has no checkpoint of a tune_rl trainer to film."
 
-P = ParamSpec("P")
 T = TypeVar("T")
-
-
-class Abandoned(BaseException):
-    """Ends the thread of a feed that its owner no longer waits for."""
 
 
 class Feed:
@@ -43,14 +34,14 @@ class Feed:
         folder: Path,
         tracker: Tracker,
         settings: Settings,
-        filesystem: pyarrow.fs.FileSystem | None = None,
+        filesystem: Any = None,
+        watched: Callable[[], AbstractContextManager[None]] = nullcontext,
+        film: Callable[[Path, Path], None] | None = None,
     ) -> None:
         self.tracker = tracker
-        self.gaps: dict[str, str] = {}  # by trial id: why some of its files are missing
-        self.busy_since: float | None = None  # when the call that is under way began
-        self.abandoned = threading.Event()
-        # For rendering, which on some systems crashes outside the main thread.
-        self.in_owner_thread: Callable[[Callable[[], Path]], Path] = operator.call
+        self._watched = watched  # is around each call that may hang
+        self._film = film
+        self._gaps: dict[str, str] = {}  # by trial id: why some of its files are missing
         self._reader = JournalReader(folder, keep_metrics=False)
         self.sweep = self._reader.sweep
         self._settings = settings
@@ -62,7 +53,6 @@ class Feed:
 
     def send(self) -> None:
         """Brings the tracker level with the journal. If it raises, call it again later."""
-        import_quickly(self.tracker.modules)
         self._waiting |= self._reader.refresh()
         try:
             self._send_waiting()
@@ -71,11 +61,16 @@ class Feed:
             self._connected = False
             raise
 
+    def gap(self) -> str | None:
+        """Why the record lacks files, if it does."""
+        for trial, cause in self._gaps.items():
+            return f"files are missing for {len(self._gaps)} trial(s); for {trial}: {cause}"
+        return None
+
     def _send_waiting(self) -> None:
         sweep = self.sweep
-        if self._connected and sweep.running and not self._waiting:
+        if sweep.running and not sweep.trials:  # another tracker's settings may yet be refused
             return
-        self._call(self.tracker.ping)
         if not self._connected:
             self._seals, self._held = self._call(self.tracker.connect, sweep), {}
             self._waiting, self._connected = set(sweep.trials), True
@@ -103,7 +98,7 @@ class Feed:
         self._send_results(trial)
         if ended:
             self._send_files(trial, is_best)
-            self._seals[trial.id] = seal = "" if trial.id in self.gaps else seal
+            self._seals[trial.id] = seal = "" if trial.id in self._gaps else seal
             self._call(self.tracker.close, trial, is_best, seal)
             del self._held[trial.id]
 
@@ -128,7 +123,7 @@ class Feed:
 
     def _send_files(self, trial: Trial, is_best: bool) -> None:
         """A file that cannot be read or stored must not hold up the other trials."""
-        self.gaps.pop(trial.id, None)
+        self._gaps.pop(trial.id, None)
         with tempfile.TemporaryDirectory(prefix="tune-rl-") as temporary:
             folder = Path(temporary)
             files.write_documents(trial, folder)
@@ -144,23 +139,20 @@ class Feed:
                     if is_best and copies and files.is_policy(copies["best"]):
                         found = found._replace(policy=copies["best"])
                 if is_best and self._settings.gif:
-                    film = functools.partial(files.write_gif, found.policy, folder / "best.gif")
-                    found = found._replace(gif=self.in_owner_thread(film))
+                    if not (found.policy and self._film):
+                        raise ConfigError(_NOTHING_TO_FILM)
+                    self._film(found.policy, folder / "best.gif")
+                    found = found._replace(gif=folder / "best.gif")
             except Exception as error:
-                self.gaps[trial.id] = explain(error)
+                self._gaps[trial.id] = explain(error)
             try:
                 self._call(self.tracker.attach, trial, found)
             except Exception as error:
-                self.gaps[trial.id] = explain(error)
+                self._gaps[trial.id] = explain(error)
 
-    def _call(self, method: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        if self.abandoned.is_set():
-            raise Abandoned
-        self.busy_since = time.monotonic()
-        try:
-            return method(*args, **kwargs)
-        finally:
-            self.busy_since = None
+    def _call(self, method: Callable[..., T], *args: Any) -> T:
+        with self._watched():
+            return method(*args)
 
 
 def _was_replayed(trial: Trial, held: Held) -> bool:

@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow.fs
 
-from tune_rl.checkpoint import copy_checkpoint, is_checkpoint, playing, read_manifest
-from tune_rl.errors import CheckpointError, ConfigError
+from tune_rl.checkpoint.folders import copy_checkpoint, is_checkpoint, read_manifest
+from tune_rl.errors import CheckpointError
 from tune_rl.records.history import Checkpoint, Sweep, Trial
 from tune_rl.records.summary import best_checkpoint
 from tune_rl.records.values import redact
@@ -53,14 +53,6 @@ def is_policy(checkpoint: Path) -> bool:
         return is_checkpoint(checkpoint) and bool(read_manifest(checkpoint))
     except CheckpointError:
         return False
-
-
-def write_gif(checkpoint: Path | None, path: Path) -> Path:
-    """Films one greedy episode."""
-    if checkpoint is None:
-        raise ConfigError("gif: the best trial has no checkpoint of a tune_rl trainer to film.")
-    playing.write_gif(checkpoint, path)
-    return path
 
 
 def _copy(checkpoint: Checkpoint, target: Path, filesystem: pyarrow.fs.FileSystem | None) -> Path:

@@ -1,32 +1,31 @@
 """The Tune callback that writes a sweep's journal."""
 
 import os
-import re
+import warnings
+import weakref
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import pyarrow.fs
 from ray import tune
 from ray.tune.experiment import Trial
 
-from tune_rl.errors import ConfigError
-from tune_rl.records.journal import JournalWriter
-from tune_rl.tracking.tune_run import (
-    TuneRun,
-    error_text,
-    restored_result,
-    skip_unreported_statistics,
-    why_pruned,
-)
+from tune_rl._ray.experiment import Experiment
+from tune_rl.errors import ConfigError, ConfigWarning
+from tune_rl.records.journal import JOURNAL_FILE, JournalWriter
+from tune_rl.tracking.recording import Recording
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_RETURNS = ("score", "score_auc", "episode_reward_mean")  # in a trainer's result, more is better
 
 
 class JournalCallback(tune.Callback):
     """Records what every trial does in `folder/journal.jsonl`.
 
     `folder` and `name` default to those of Tune's experiment, and `metric` and `mode` to those
-    given to Tune, or else "score" and "max". The tracker callbacks are journal callbacks too.
-    However many are in one run, they share these settings, and the first writes the journal.
+    given to Tune, or else "score" and "max". `tune.run` hides its `mode` from callbacks, so a
+    ConfigWarning asks for it where it is in doubt. The tracker callbacks are journal callbacks
+    too. However many are in one run, they share these settings and one journal.
 
     Trials that are cut off because the whole sweep stops, as on a time budget, count as finished,
     since Tune will never run them again. With `resumable` they count as interrupted.
@@ -52,140 +51,142 @@ class JournalCallback(tune.Callback):
             "mode": mode,
             "resumable": resumable or None,
         }
-        self._recording: _Recording | None = None
-        skip_unreported_statistics()
+        self._run: _Run | None = None
 
-    def setup(self, *args: Any, **info: Any) -> None:
-        run = TuneRun()
-        peers = [peer for peer in run.callbacks if isinstance(peer, JournalCallback)]
-        if self not in peers:  # another callback wraps this one
-            peers.append(self)
-        self._recording = None
-        folder = _agreed(peers, "folder") or run.folder
-        if peers[0] is self:
-            metric = _agreed(peers, "metric") or run.metric or "score"
-            mode = _agreed(peers, "mode") or (run.mode if metric == run.metric else None) or "max"
-            name = _agreed(peers, "name") or run.name
-            for peer in peers:  # first, so that a wrong setting leaves no journal behind
-                peer._prepare(folder, name)
-            journal = JournalWriter(folder, name, metric, mode, run.mutates)
-            cut_off = "interrupted" if _agreed(peers, "resumable") else "finished"
-            self._recording = _Recording(run, journal, cut_off)
-        self._begin(run, folder)
+    def recommend(self, recommendation: Mapping[str, Any]) -> bool:
+        """Records the config that the search recommends. False if the journal is not open."""
+        recording = self._run and self._run.recording
+        if recording:
+            recording.journal.recommend(recommendation)
+        return bool(recording)
 
-    def _prepare(self, folder: Path, name: str) -> None:
-        """For subclasses: the journal is about to be opened."""
+    def on_step_begin(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        if self._run is None or self._run.trials is not trials:
+            self._run = _runs.setdefault(id(trials), _Run(trials))
+            self._run.callbacks.append(self)
 
-    def _begin(self, run: TuneRun, folder: Path) -> None:
-        """For subclasses: the journal is open."""
+    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        if self._run and trials:
+            self._run.open()
+            self._record(Recording.step)
 
     def on_trial_start(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
-        if self._recording:
-            self._recording.start(trial)
+        self._record(Recording.start, trial)
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Trial, result: dict[str, Any], **info: Any
     ) -> None:
-        if self._recording:
-            self._recording.result(trial, result)
+        self._record(Recording.result, trial, result)
 
     def on_checkpoint(
         self, iteration: int, trials: Any, trial: Trial, checkpoint: tune.Checkpoint, **info: Any
     ) -> None:
-        if self._recording:
-            self._recording.checkpoint(trial, checkpoint)
+        self._record(Recording.checkpoint, trial, checkpoint)
 
     def on_trial_recover(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
-        if self._recording:
-            self._recording.fail(trial, will_retry=True)
+        self._record(Recording.fail, trial, True)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
-        if self._recording:
-            self._recording.fail(trial, will_retry=False)
+        self._record(Recording.fail, trial, False)
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
-        if self._recording:
-            self._recording.complete(trial)
+        self._record(Recording.complete, trial)
 
     def on_experiment_end(self, trials: list[Trial], **info: Any) -> None:
-        recording, self._recording = self._recording, None
-        if recording:
-            recording.close(trials)
+        if self._run:
+            self._run.close()
+        self._run = None
 
     def __getstate__(self) -> dict[str, Any]:
         # Tuner pickles its callbacks. An open file cannot travel.
-        return self.__dict__ | {"_recording": None}
+        return self.__dict__ | {"_run": None}
+
+    def _record(self, event: Callable[..., None], *args: Any) -> None:
+        if self._run and self._run.callbacks[0] is self:
+            self._run.record(event, *args)
+
+    def _opened(self, folder: Path, name: str, filesystem: Any, is_new: bool) -> None:
+        """For trackers: the journal is open."""
+
+    def _verify(self, wait: bool) -> None:
+        """For trackers: raises ConfigError if the settings have proved wrong."""
+
+    def _closed(self, discarded: bool) -> None:
+        """For trackers: the journal is closed."""
 
 
-class _Recording:
-    """Turns the events of one `tune.run` into lines of the journal."""
+class _Run:
+    """What the journal callbacks of one run share. They know it by its list of trials."""
 
-    def __init__(self, run: TuneRun, journal: JournalWriter, cut_off_status: str) -> None:
-        self._cut_off_status = cut_off_status
-        self._run = run
-        self._journal = journal
-        self._open: set[str] = set()
-        self._verdicts: dict[str, tuple[str, str]] = {}
-        run.watch_stopper()
+    def __init__(self, trials: list[Trial]) -> None:
+        self.trials = trials
+        self.callbacks: list[JournalCallback] = []
+        self.recording: Recording | None = None
+        self._events: list[tuple[Callable[..., None], tuple[Any, ...]]] = []
 
-    def start(self, trial: Trial) -> None:
-        self._open.add(trial.trial_id)
-        self._verdicts.pop(trial.trial_id, None)
-        self._journal.start(
-            trial.trial_id,
-            trial.config,
-            name=trial.custom_trial_name,
-            searched=[str(key).replace("/", ".") for key in trial.evaluated_params],
-            checkpoint=self._run.location(trial.checkpoint) if trial.checkpoint else None,
-            saved_at=restored_result(trial),
+    def open(self) -> None:
+        """Only after a step, when a trial and the saved state can tell about the run."""
+        if self.recording:
+            return
+        experiment = Experiment(self.trials[0])
+        is_local = isinstance(experiment.filesystem, pyarrow.fs.LocalFileSystem)
+        default = (
+            Path(experiment.path) if is_local else Path.home() / "ray_results" / experiment.name
         )
+        folder, name = self._agreed("folder") or default, self._agreed("name") or experiment.name
+        metric, mode = self._objective(experiment)
+        is_new = not (folder / JOURNAL_FILE).exists()
+        journal = JournalWriter(folder, name, metric, mode, experiment.mutates)
+        self.recording = Recording(experiment, journal, bool(self._agreed("resumable")))
+        for callback in self.callbacks:
+            callback._opened(folder, name, None if is_local else experiment.filesystem, is_new)
 
-    def result(self, trial: Trial, result: dict[str, Any]) -> None:
-        self._journal.result(trial.trial_id, result)
-        if result.get("done"):
-            # The trial ends only once its last checkpoint is saved.
-            self._verdicts[trial.trial_id] = self._run.why_stopped(trial, result)
+    def record(self, event: Callable[..., None], *args: Any) -> None:
+        self._events.append((event, args))  # a trial may start within the first step
+        if not self.recording:
+            return
+        try:
+            for callback in self.callbacks:
+                callback._verify(wait=any(kind is not Recording.step for kind, _ in self._events))
+        except ConfigError:
+            self.close(discard=True)  # or the next attempt would count as a resume, unchecked
+            raise
+        while self._events:
+            event, args = self._events.pop(0)
+            event(self.recording, *args)
 
-    def checkpoint(self, trial: Trial, checkpoint: tune.Checkpoint) -> None:
-        self._journal.checkpoint(trial.trial_id, self._run.location(checkpoint))
+    def close(self, discard: bool = False) -> None:
+        recording, self.recording = self.recording, None
+        if recording:
+            recording.close(self.trials)
+            for callback in self.callbacks:
+                callback._closed(discard)
+            if discard:
+                (recording.journal.folder / JOURNAL_FILE).unlink()
 
-    def fail(self, trial: Trial, will_retry: bool) -> None:
-        if trial.trial_id not in self._open:  # it failed in its constructor
-            self.start(trial)
-        error = _COLOUR.sub("", error_text(trial))
-        if will_retry:
-            self._journal.retry(trial.trial_id, error)
-        else:
-            self._end(trial, "failed", "raised an error", error)
+    def _objective(self, experiment: Experiment) -> tuple[str, str]:
+        known = experiment.objectives
+        metric = self._agreed("metric") or (known[0][0] if known else "score")
+        mode = self._agreed("mode") or next((m for key, m in known if key == metric and m), None)
+        is_trainer = hasattr(self.trials[0].get_trainable_cls(), "config_class")
+        if mode is None and not (is_trainer and metric in _RETURNS):
+            warnings.warn(
+                f"Trials will be ranked by their highest {metric}, since tune.run does not tell "
+                "callbacks its mode. Give metric= and mode= to the tracking callback too.",
+                ConfigWarning,
+                stacklevel=1,
+            )
+        return metric, mode or "max"
 
-    def complete(self, trial: Trial) -> None:
-        if trial.trial_id not in self._open:  # a scheduler dropped it while it waited
-            self.start(trial)
-        if trial.trial_id in self._verdicts:
-            self._end(trial, *self._verdicts.pop(trial.trial_id))
-        elif trial.status == Trial.RUNNING and trial.last_result.get("done"):
-            self._end(trial, "finished", "completed")  # a function that returned
-        else:
-            self._end(trial, "pruned", why_pruned(trial))
-
-    def close(self, trials: list[Trial]) -> None:
-        # Tune tells callbacks nothing about the trials that end because the whole sweep does.
-        reason = self._run.why_all_stopped()
-        for trial in trials:
-            if reason and trial.trial_id in self._open and trial.has_reported_at_least_once:
-                verdict = self._verdicts.get(trial.trial_id, (self._cut_off_status, reason))
-                self._end(trial, *verdict)
-        self._journal.close()
-
-    def _end(self, trial: Trial, status: str, reason: str, error: str | None = None) -> None:
-        self._open.discard(trial.trial_id)
-        self._journal.end(trial.trial_id, status, reason, error)
+    def _agreed(self, setting: str) -> Any:
+        """The one value that the callbacks give for a setting; None if none gives it."""
+        values = {callback._given[setting] for callback in self.callbacks} - {None}
+        if len(values) > 1:
+            shown = " and ".join(sorted(repr(str(value)) for value in values))
+            raise ConfigError(
+                f"{setting}: one run has one journal, but its callbacks give {shown}."
+            )
+        return values.pop() if values else None
 
 
-def _agreed(callbacks: list[JournalCallback], setting: str) -> Any:
-    """The one value that the callbacks of a run give for a setting; None if none gives it."""
-    values = {callback._given[setting] for callback in callbacks} - {None}
-    if len(values) > 1:
-        shown = " and ".join(sorted(repr(str(value)) for value in values))
-        raise ConfigError(f"{setting}: one run has one journal, but its callbacks give {shown}.")
-    return values.pop() if values else None
+_runs: weakref.WeakValueDictionary[int, _Run] = weakref.WeakValueDictionary()

@@ -3,24 +3,30 @@
 import json
 import os
 import re
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from tune_rl.errors import ConfigError, did_you_mean
 from tune_rl.records.files import write_json
 from tune_rl.records.values import redact
+from tune_rl.tracking.tracker import Tracker
 
 SETTINGS_FILE = "tracking.json"
 FORMAT_VERSION = 1
 SQLITE = "sqlite:///"
 
 Name = Annotated[str, Field(min_length=1)]
+Section = Mapping[str, dict[str, Any] | None]  # each tracker's settings; None if it is off
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True)
+    key: ClassVar[str]  # in a sweep file's `tracking` section
+    variables: ClassVar[dict[str, str]]  # the tracker's own environment variable for a setting
 
     checkpoints: Literal["all", "winner", "none"] = "all"
     gif: bool = False
@@ -44,8 +50,36 @@ class Settings(BaseModel):
             raise ConfigError(f"{prefix}gif: needs the best checkpoint, but checkpoints is 'none'.")
         return settings
 
+    def with_environment(self) -> Self:
+        """Fills in what the tracker's environment variables say, where nothing else was said."""
+        found = {key: os.environ.get(name) or None for key, name in self.variables.items()}
+        given = self.model_dump(exclude_none=True)
+        return self.parse(found | given, prefix=f"The environment variable for {self.key}'s ")
+
+    @property
+    def patience(self) -> float:
+        """Seconds without an answer after which the tracker counts as hanging."""
+        return self.timeout or 60.0
+
+    @abstractmethod
+    def label(self, folder: Path) -> str: ...
+
+    @abstractmethod
+    def needs_check(self) -> bool:
+        """False if the settings are plainly right, so that no trial need wait for the tracker."""
+
+    @abstractmethod
+    def tracker(self, folder: Path, notify: Callable[[str], None] = print) -> Tracker:
+        """Imports the tracker, which takes seconds."""
+
 
 class MLflowSettings(Settings):
+    key = "mlflow"
+    variables: ClassVar = {
+        "tracking_uri": "MLFLOW_TRACKING_URI",
+        "experiment_name": "MLFLOW_EXPERIMENT_NAME",
+    }
+
     tracking_uri: Name | None = None
     experiment_name: Annotated[Name, Field(max_length=500)] | None = None
     artifact_location: Name | None = None
@@ -71,17 +105,34 @@ class MLflowSettings(Settings):
             raise ValueError("must hold no password or token, since MLflow shows it in every run")
         return location if ":/" in location else Path(location).expanduser().resolve().as_uri()
 
-    def with_environment(self) -> Self:
-        """Fills in what MLflow's own environment variables say, where nothing else was said."""
-        variables = {
-            "tracking_uri": os.environ.get("MLFLOW_TRACKING_URI") or None,
-            "experiment_name": os.environ.get("MLFLOW_EXPERIMENT_NAME") or None,
-        }
-        given = self.model_dump(exclude_none=True)
-        return self.parse(variables | given, prefix="MLflow's environment variable for ")
+    @property
+    def patience(self) -> float:
+        # A local store does not hang, but making one on a busy machine takes a while.
+        return self.timeout or (120.0 if self.uri(Path()).startswith(SQLITE) else 30.0)
+
+    def uri(self, folder: Path) -> str:
+        return self.tracking_uri or f"{SQLITE}{(folder / 'mlflow.db').as_posix()}"
+
+    def label(self, folder: Path) -> str:
+        return f"MLflow at {redact(self.uri(folder))}"
+
+    def needs_check(self) -> bool:
+        return self.tracking_uri is not None
+
+    def tracker(self, folder: Path, notify: Callable[[str], None] = print) -> Tracker:
+        from tune_rl.tracking.mlflow.tracker import MLflowTracker
+
+        return MLflowTracker(self, folder)
 
 
 class WandbSettings(Settings):
+    key = "wandb"
+    variables: ClassVar = {
+        "project": "WANDB_PROJECT",
+        "entity": "WANDB_ENTITY",
+        "group": "WANDB_RUN_GROUP",
+    }
+
     project: Annotated[Name, Field(max_length=128)] | None = None
     entity: Name | None = None
     group: Annotated[Name, Field(max_length=128)] | None = None
@@ -95,24 +146,62 @@ class WandbSettings(Settings):
             raise ValueError(r"must hold none of / \ # ? % :")
         return project
 
-    def with_environment(self) -> Self:
-        """Fills in what W&B's own environment variables say, where nothing else was said."""
-        variables = {
-            "project": os.environ.get("WANDB_PROJECT") or None,
-            "entity": os.environ.get("WANDB_ENTITY") or None,
-            "group": os.environ.get("WANDB_RUN_GROUP") or None,
-        }
-        given = self.model_dump(exclude_none=True)
-        return self.parse(variables | given, prefix="W&B's environment variable for ")
+    def label(self, folder: Path) -> str:
+        return "W&B"
+
+    def needs_check(self) -> bool:
+        return not self.offline and os.environ.get("WANDB_MODE") != "offline"
+
+    def tracker(self, folder: Path, notify: Callable[[str], None] = print) -> Tracker:
+        from tune_rl.tracking.wandb.tracker import WandbTracker
+
+        return WandbTracker(self, folder, notify)
 
 
-def remember(folder: Path, tracker: str, settings: Settings) -> None:
+_TRACKERS: dict[str, type[Settings]] = {"mlflow": MLflowSettings, "wandb": WandbSettings}
+
+
+def read_section(section: Mapping[str, Any]) -> dict[str, dict[str, Any] | None]:
+    """A sweep file's `tracking`, in which true, false and nothing may stand for settings."""
+    if not isinstance(section, Mapping):
+        raise ConfigError("tracking: must be a mapping, such as {wandb: {project: apex}}.")
+    for key, given in section.items():
+        if key not in _TRACKERS:
+            hint = did_you_mean(str(key), _TRACKERS) or " Use 'mlflow' or 'wandb'."
+            raise ConfigError(f"tracking.{key}: unknown tracker.{hint}")
+        if not isinstance(given, Mapping | bool | None):
+            raise ConfigError(f"tracking.{key}: must be true, false or a mapping of settings.")
+    return {
+        key: dict(given) if isinstance(given, Mapping) else None if given is False else {}
+        for key, given in section.items()
+    }
+
+
+def parse_section(section: Section) -> list[Settings]:
+    return [
+        kind.parse(given, prefix=f"tracking.{key}.")
+        for key, kind in _TRACKERS.items()
+        if (given := section.get(key)) is not None
+    ]
+
+
+def remember(folder: Path, settings: Settings) -> None:
     """Notes in the sweep's folder where a tracker sends, for `sync` and a resume. No secrets."""
-    trackers = remembered(folder) | {tracker: redact(settings.model_dump(exclude_defaults=True))}
-    write_json(folder / SETTINGS_FILE, {"format": FORMAT_VERSION, "trackers": trackers})
+    trackers = _saved(folder) | {settings.key: settings.model_dump(exclude_defaults=True)}
+    write_json(folder / SETTINGS_FILE, {"format": FORMAT_VERSION, "trackers": redact(trackers)})
 
 
 def remembered(folder: Path) -> dict[str, dict[str, Any]]:
+    """The saved settings. A URI is whole if the environment has it, and else lacks its secrets."""
+    trackers = _saved(folder)
+    if uri := trackers.get("mlflow", {}).get("tracking_uri"):
+        whole = os.environ.get("MLFLOW_TRACKING_URI", "")
+        bare = re.sub(r"(?<=://)\*\*\*@|(?<=[?&;])[\w.-]+=\*\*\*&?", "", uri).rstrip("?&")
+        trackers["mlflow"]["tracking_uri"] = whole if redact(whole) == uri else bare
+    return trackers
+
+
+def _saved(folder: Path) -> dict[str, dict[str, Any]]:
     path = folder / SETTINGS_FILE
     if not path.is_file():
         return {}
@@ -123,11 +212,3 @@ def remembered(folder: Path) -> dict[str, dict[str, Any]]:
         return {tracker: dict(settings) for tracker, settings in saved["trackers"].items()}
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ConfigError(f"{path} cannot be read ({error}). Repair or delete it.") from None
-
-
-def with_secrets(uri: str) -> str:
-    """A remembered URI, fit for use: whole if the environment has it, else without its secrets."""
-    whole = os.environ.get("MLFLOW_TRACKING_URI", "")
-    if redact(whole) == uri:
-        return whole
-    return re.sub(r"(?<=://)\*\*\*@|(?<=[?&;])[\w.-]+=\*\*\*&?", "", uri).rstrip("?&")

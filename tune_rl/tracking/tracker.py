@@ -1,5 +1,6 @@
 """What the feed asks of MLflow and of W&B."""
 
+import socket
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -49,27 +50,17 @@ class Tracker(Protocol):
     It is stored last, so whatever lacks the right one is sent again.
     """
 
-    label: str
-    modules: list[str]  # imported beforehand, so that no call's patience is spent on that
-    patience: float  # seconds without an answer after which it counts as hanging
-
-    def needs_check(self, sweep_name: str) -> bool:
-        """False if the settings are plainly right. It is quick, and imports none of `modules`."""
-
     def check(self, sweep_name: str) -> None:
         """Raises if the settings cannot work."""
 
     def connect(self, sweep: Sweep) -> dict[str, str]:
         """Finds or makes the sweep's place, and returns the seals there by trial id."""
 
-    def ping(self) -> None:
-        """Fails at once if the destination is down, where a real call would retry for minutes."""
-
     def open(self, trial: Trial) -> Held:
         """Finds or makes the trial's run, and shows it as running."""
 
     def erase(self, trial: Trial) -> bool:
-        """Empties the series of the trial's run. False if this destination cannot."""
+        """Leaves the trial with a run that has no series. False if this destination cannot."""
 
     def log(self, trial: Trial, rows: list[Row]) -> None: ...
 
@@ -86,5 +77,9 @@ class Tracker(Protocol):
 
 def explain(error: BaseException) -> str:
     """An error in one line, without secrets."""
+    cause: BaseException | None = error
+    while cause := cause and (cause.__cause__ or cause.__context__):
+        if isinstance(cause, ConnectionRefusedError | socket.gaierror):
+            return "the server cannot be reached"
     text = " ".join(redact(str(error)).split())[:400]
     return text.rstrip(".") or type(error).__name__

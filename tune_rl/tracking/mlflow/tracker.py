@@ -7,21 +7,23 @@ import re
 import shlex
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
 
 from tune_rl.errors import ConfigError
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.values import redact
-from tune_rl.tracking import description, mlflow_pages, mlflow_sqlite, mlflow_store
+from tune_rl.tracking import description
 from tune_rl.tracking.description import milliseconds
 from tune_rl.tracking.files import write_redacted
 from tune_rl.tracking.keys import legal_key
-from tune_rl.tracking.mlflow_model import log_policy
+from tune_rl.tracking.mlflow import pages
+from tune_rl.tracking.mlflow.model import log_policy
 from tune_rl.tracking.settings import SQLITE, MLflowSettings
 from tune_rl.tracking.tracker import COUNT_KEY, Files, Held, Row
-
-if TYPE_CHECKING:
-    from mlflow import MlflowClient
 
 _SWEEP_ID, _TRIAL_ID, _SEAL = "tune_rl.sweep_id", "tune_rl.trial_id", "tune_rl.seal"
 _NOTE = "mlflow.note.content"
@@ -38,46 +40,23 @@ class MLflowTracker:
     def __init__(self, settings: MLflowSettings, folder: Path) -> None:
         self._settings = settings
         self._folder = folder
-        self._uri = settings.tracking_uri or f"{SQLITE}{(folder / 'mlflow.db').as_posix()}"
+        self._uri = settings.uri(folder)
         self._is_local = self._uri.startswith(SQLITE)
         self._is_served = not re.match(r"(sqlite|postgresql|mysql|mssql)\b", self._uri)
         self._tags = {legal_key(key): redact(value) for key, value in settings.tags.items()}
         self._run_ids: dict[str, str] = {}  # by trial id; the parent's is under ""
         self._replayed: set[str] = set()
         self._has_view = False
-        self.label = f"MLflow at {redact(self._uri)}"
-        self.modules = ["mlflow"]
-        if not self._is_served:
-            self.modules.append("mlflow.store.tracking.sqlalchemy_store")
-        # A local store does not hang, but making one on a busy machine takes a while.
-        self.patience = settings.timeout or (120.0 if self._is_local else 30.0)
 
     @functools.cached_property
-    def _client(self) -> "MlflowClient":
-        import logging
-
-        from mlflow import MlflowClient
-
-        logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)  # migration chatter
+    def _client(self) -> MlflowClient:
         return MlflowClient(self._uri)
 
-    def needs_check(self, sweep_name: str) -> bool:
-        if not self._settings.tracking_uri:  # the sweep's own store has nothing to get wrong
-            return False
-        if not self._is_local or "?" in self._uri or self._settings.artifact_location:
-            return True
-        name = self._settings.experiment_name or sweep_name
-        return not mlflow_sqlite.is_ready(Path(self._uri.removeprefix(SQLITE)), name)
-
     def check(self, sweep_name: str) -> None:
-        self.ping()
         if name := self._settings.experiment_name or sweep_name:
             self._find_experiment(name)
         else:
             self._client.search_experiments(max_results=1)
-
-    def ping(self) -> None:
-        mlflow_store.ping(self._client, self.patience)
 
     def connect(self, sweep: Sweep) -> dict[str, str]:
         self._sweep = sweep
@@ -118,26 +97,23 @@ class MLflowTracker:
         return held
 
     def erase(self, trial: Trial) -> bool:
-        erased = mlflow_store.erase_metrics(self._client, self._run_ids[trial.id])
-        if not erased:
+        """MLflow cannot delete points, so the run is replaced. A server may not allow even that."""
+        if self._is_served:
             self._replayed.add(trial.id)
-        return erased
+            return False
+        self._client.delete_run(self._run_ids.pop(trial.id))
+        self.open(trial)
+        return True
 
     def log(self, trial: Trial, rows: list[Row]) -> None:
-        from mlflow.entities import Metric
-        from mlflow.exceptions import MlflowException
-
-        if self._is_local:
-            mlflow_sqlite.log_rows(self._client, self._run_ids[trial.id], rows)
-        else:
-            metrics = [
-                Metric(key, float(value), row.time_ms, row.step)
-                for row in rows
-                for key, value in row.values.items()
-            ]
-            self._client.log_batch(self._run_ids[trial.id], metrics, synchronous=True)
+        metrics = [
+            Metric(key, float(value), row.time_ms, row.step)
+            for row in rows
+            for key, value in row.values.items()
+        ]
+        self._client.log_batch(self._run_ids[trial.id], metrics, synchronous=True)
         if not self._has_view:  # only now is it known which series there are
-            view = mlflow_pages.saved_view(self._sweep, self._run_ids[""], list(rows[-1].values))
+            view = pages.saved_view(self._sweep, self._run_ids[""], list(rows[-1].values))
             self._has_view = True  # a user may log runs and yet not be allowed to tag experiments
             with contextlib.suppress(MlflowException):
                 self._client.set_experiment_tag(self._experiment, *view)
@@ -158,50 +134,40 @@ class MLflowTracker:
             self._correct_last_value(trial)
             self._replayed.remove(trial.id)
         end_time = milliseconds(trial.end_time or trial.start_time)
-        name = description.run_name(trial, is_best)[:_MAX_NAME_LENGTH]
-        end_run = mlflow_sqlite.end_run if self._is_local else mlflow_store.set_status
-        end_run(self._client, run_id, _STATUS[trial.status], end_time, name)
+        self._client.set_terminated(run_id, _STATUS[trial.status], end_time)
         tags = {f"tune_rl.{k}": v for k, v in description.outcome(trial, is_best).items()}
-        self._write(trial.id, tags | {_SEAL: seal})
+        name = description.run_name(trial, is_best)[:_MAX_NAME_LENGTH]
+        self._write(trial.id, tags | {"mlflow.runName": name, _SEAL: seal})
 
     def conclude(self, seal: str) -> None:
         sweep, run_id = self._sweep, self._run_ids[""]
-        best, status = description.winner(sweep), description.sweep_status(sweep)
+        best, facts = description.winner(sweep), description.conclusion(sweep)
         columns, rows = description.leaderboard(sweep)
-        with tempfile.TemporaryDirectory(prefix="tune-rl-") as temporary:
+        with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
             write_redacted(folder / "leaderboard.json", {"columns": columns, "data": rows})
             write_redacted(folder / "versions.json", sweep.versions)
-            if best:
-                write_redacted(folder / "best_config.json", best.config)
+            if config := description.best_config(sweep):
+                write_redacted(folder / "best_config.json", config)
             self._client.log_artifacts(run_id, temporary)
-        if best:
-            # The step only grows, so that after a resume the table shows the newer value.
-            step = sum(
-                trial.results[-1].env_steps for trial in sweep.trials.values() if trial.results
-            )
-            key, value = legal_key(f"best_{sweep.metric}"), best.last(sweep.metric)
-            time = milliseconds(best.end_time or 0)
-            if not any(m.timestamp == time for m in self._client.get_metric_history(run_id, key)):
+        # The step only grows, so that after a resume the table shows the newer value.
+        step = sum(trial.results[-1].env_steps for trial in sweep.trials.values() if trial.results)
+        time, shown = milliseconds(sweep.last_time), self._client.get_run(run_id).data.metrics
+        for key, value in description.headline(sweep).items():
+            if shown.get(key) != value:
                 self._client.log_metric(run_id, key, value, time, step, synchronous=True)
-        mlflow_store.set_status(
-            self._client, run_id, _STATUS[status], milliseconds(sweep.last_time)
-        )
-        tags = {
-            _NOTE: mlflow_pages.note(
-                sweep, best, self._experiment, self._run_ids, _MAX_VALUE_LENGTH
-            ),
+        self._client.set_terminated(run_id, _STATUS[facts["status"]], time)
+        tags = {f"tune_rl.{key}": value for key, value in facts.items()} | {
+            _NOTE: pages.note(sweep, best, self._experiment, self._run_ids, _MAX_VALUE_LENGTH),
             "mlflow.loggedArtifacts": [{"path": "leaderboard.json", "type": "table"}],
-            "tune_rl.status": status,
             "tune_rl.metric": f"{sweep.metric} ({sweep.mode})",
-            "tune_rl.best_trial": best.id if best else "",
             "tune_rl.best_run_id": self._run_ids[best.id] if best else "",
             _SEAL: seal,
         }
         self._write("", tags)
 
     def where(self) -> str:
-        uri, page = redact(self._uri), mlflow_pages.view_link(self._experiment, self._sweep)
+        uri, page = redact(self._uri), pages.view_link(self._experiment, self._sweep)
         if uri.startswith("http"):
             return f"MLflow dashboard: {uri.replace('***@', '').rstrip('/')}/{page}"
         if self._is_served:
@@ -247,23 +213,15 @@ class MLflowTracker:
     def _write(
         self, trial_id: str, tags: dict[str, Any], params: dict[str, Any] | None = None
     ) -> None:
-        from mlflow.entities import Param, RunTag
-
         def value(item: Any) -> str:
             return description.text(item)[:_MAX_VALUE_LENGTH]
 
-        run_id = self._run_ids[trial_id]
-        tags = {key: value(item) for key, item in tags.items()}
-        params = {legal_key(key): value(item) for key, item in (params or {}).items()}
-        if self._is_local:
-            mlflow_sqlite.log_labels(self._client, run_id, tags, params)
-        else:
-            self._client.log_batch(
-                run_id,
-                params=[Param(*item) for item in params.items()],
-                tags=[RunTag(*item) for item in tags.items()],
-                synchronous=True,
-            )
+        self._client.log_batch(
+            self._run_ids[trial_id],
+            params=[Param(legal_key(key), value(item)) for key, item in (params or {}).items()],
+            tags=[RunTag(key, value(item)) for key, item in tags.items()],
+            synchronous=True,
+        )
 
     def _correct_last_value(self, trial: Trial) -> None:
         """A run's table shows the value at its highest step, which may be from a first attempt."""

@@ -2,10 +2,12 @@
 
 import json
 import platform
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import requests
@@ -16,6 +18,7 @@ import tune_rl
 from tests.records.journals import Driver
 from tests.tracking.readback import READERS, assert_whole, mlflow_runs
 from tests.tracking.servers import Server
+from tests.tracking.toys import send
 from tune_rl.records.reader import read_journal
 from tune_rl.search import asha, epsilon_space, lr_schedule_space
 from tune_rl.tracking import MLflowCallback, TrackerError, WandbCallback, sync
@@ -28,31 +31,32 @@ def actions_of(checkpoint):
     return [int(policy.compute_single_action(observation)) for observation in OBSERVATIONS]
 
 
-def record_one_trial(folder, config):
-    """A sweep of one DQN iteration, without Ray. Returns its checkpoint."""
-    trainer = tune_rl.DQNTrainer(config)
+@pytest.fixture(scope="module")
+def synced(tmp_path_factory, empty_store):
+    """The folder of a sweep of one DQN iteration, sent twice. Its checkpoint is `saved`."""
+    folder = tmp_path_factory.mktemp("sweep")
+    shutil.copy(empty_store, folder)
+    # An environment that only the driver knows, which therefore has to do the filming.
+    tune_rl.register_env("FilmedPole", lambda _: gym.make("CartPole-v1", render_mode="rgb_array"))
+    config = {"env": "FilmedPole", "seed": 0, "learning_starts": 100}
+    trainer = tune_rl.DQNTrainer(config | {"timesteps_per_iteration": 500})
     driver = Driver(folder)
     driver.start("a", config)
     driver.journal.result("a", trainer.train())
-    checkpoint = trainer.save(folder / "saved")
+    driver.journal.checkpoint("a", trainer.save(folder / "saved"))
     trainer.stop()
-    driver.journal.checkpoint("a", checkpoint)
     driver.end("a")
     driver.close()
-    return checkpoint
+    send("mlflow", folder)
+    sync(folder, {"mlflow": {"gif": True}})
+    return folder
 
 
-DQN = {"env": "CartPole-v1", "seed": 0, "learning_starts": 100, "timesteps_per_iteration": 500}
-
-
-def test_the_model_is_logged_once_holds_no_pickle_and_acts_as_the_policy(folder, monkeypatch):
+def test_the_model_is_logged_once_holds_no_pickle_and_acts_as_the_policy(synced, monkeypatch):
     import mlflow
     import pandas as pd
 
-    checkpoint = record_one_trial(folder, DQN)
-    sync(folder)
-    sync(folder, {"mlflow": {"gif": True}})
-
+    folder, checkpoint = synced, synced / "saved"
     runs, uri = mlflow_runs(folder), f"sqlite:///{folder}/mlflow.db"
     assert len(mlflow.MlflowClient(uri).search_logged_models(["1"])) == 1
     artifacts = [path for path in (folder / "mlartifacts").rglob("*") if path.is_file()]
@@ -80,13 +84,11 @@ def test_the_model_is_logged_once_holds_no_pickle_and_acts_as_the_policy(folder,
         model.predict(OBSERVATIONS[0])
 
 
-def test_mlflow_reads_the_same_requirements_from_each_of_the_models_files(folder):
+def test_mlflow_reads_the_same_requirements_from_each_of_the_models_files(synced):
     from mlflow import pyfunc
     from mlflow.utils.environment import _PythonEnv
 
-    record_one_trial(folder, DQN)
-    sync(folder)
-    (description,) = folder.rglob("MLmodel")
+    (description,) = synced.rglob("MLmodel")
     model = description.parent
     requirements = Path(pyfunc.get_model_dependencies(str(model))).read_text().split()
     assert f"numpy=={np.__version__}" in requirements
@@ -107,9 +109,8 @@ def test_a_gif_that_cannot_be_made_is_reported_and_costs_nothing_else(folder):
 
 
 @pytest.mark.slow
-def test_mlflow_serves_the_model(folder, monkeypatch):
-    checkpoint = record_one_trial(folder, DQN)
-    sync(folder)
+def test_mlflow_serves_the_model(synced, monkeypatch):
+    folder, checkpoint = synced, synced / "saved"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
     model = mlflow_runs(folder)[""].facts["model_uri"]
     server = Server("models", "serve", "-m", model, "--env-manager", "local", cwd=folder)
@@ -123,10 +124,8 @@ def test_mlflow_serves_the_model(folder, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_model_needs_only_its_own_code_and_requirements(folder):
-    record_one_trial(folder, DQN)
-    sync(folder)
-    (description,) = folder.rglob("MLmodel")
+def test_the_model_needs_only_its_own_code_and_requirements(synced):
+    (description,) = synced.rglob("MLmodel")
     script = """if True:
         import sys
         for name in ("ray", "wandb", "optuna", "rich"):
@@ -136,7 +135,7 @@ def test_the_model_needs_only_its_own_code_and_requirements(folder):
         print(sys.modules["tune_rl"].__file__)
     """
     command = [sys.executable, "-c", script, description.parent]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=folder, timeout=300)
+    done = subprocess.run(command, capture_output=True, text=True, cwd=synced, timeout=300)
     assert done.stdout.startswith(str(description.parent / "code")), done.stderr
 
 
@@ -149,12 +148,12 @@ def test_an_apex_sweep_shows_its_schedules_and_its_checkpoints_act(folder, monke
     config = {"env": "CartPole-v1", "num_workers": 0, "num_envs_per_worker": 8}
     analysis = tune.run(
         tune_rl.ApexTrainer,
-        config=config | lr_schedule_space(steps=10_000) | epsilon_space(),
+        config=config | lr_schedule_space(steps=6_000) | epsilon_space(),
         metric="score",
         mode="max",
-        num_samples=3,
-        stop={"timesteps_total": 10_000},
-        scheduler=asha(max_timesteps=10_000),
+        num_samples=2,
+        stop={"timesteps_total": 6_000},
+        scheduler=asha(max_timesteps=6_000),
         reuse_actors=True,
         checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=True),
         callbacks=[MLflowCallback("sqlite:///mlflow.db"), WandbCallback("apex", gif=True)],

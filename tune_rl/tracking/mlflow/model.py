@@ -5,15 +5,13 @@ import shutil
 import tempfile
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import yaml
+from mlflow import MlflowClient, models, pyfunc
+from mlflow.entities import LoggedModelOutput
 
 import tune_rl
 from tune_rl.tracking.keys import digest
-
-if TYPE_CHECKING:
-    from mlflow import MlflowClient
 
 MODEL_NAME = "model"
 
@@ -26,10 +24,8 @@ _REQUIREMENTS = (
 )  # fmt: skip
 
 
-def log_policy(client: "MlflowClient", experiment: str, run_id: str, checkpoint: Path) -> str:
+def log_policy(client: MlflowClient, experiment: str, run_id: str, checkpoint: Path) -> str:
     """Logs the checkpoint as a model of the run, unless it is one already. Returns its URI."""
-    from mlflow.entities import LoggedModelOutput
-
     weights = digest((checkpoint / "manifest.json").read_text())  # which holds the files' hashes
     logged = client.search_logged_models([experiment], f"source_run_id = '{run_id}'")
     model = next((model for model in logged if model.tags.get(_WEIGHTS_TAG) == weights), None)
@@ -50,8 +46,6 @@ def log_policy(client: "MlflowClient", experiment: str, run_id: str, checkpoint:
 
 def _save_model(folder: Path, checkpoint: Path, run_id: str, model_id: str) -> None:
     """Not `pyfunc.save_model`, which spends a second listing all installed files."""
-    from mlflow import models, pyfunc
-
     shutil.copytree(checkpoint, folder / "data")
     compiled = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(tune_rl.__file__).parent, folder / "code" / "tune_rl", ignore=compiled)

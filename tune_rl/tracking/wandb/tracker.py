@@ -6,9 +6,11 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+
+import wandb
 
 from tune_rl.errors import ConfigError
 from tune_rl.records.history import Sweep, Trial
@@ -35,16 +37,10 @@ def run_id(sweep: Sweep, trial_id: str) -> str:
 
 def can_go_online() -> bool:
     """Whether W&B's mode allows it and there is a key. It neither prompts nor asks the server."""
-    import wandb
-
-    # Not wandb.login(prompt=False), which says no whenever the user has a run of their own open.
-    from wandb.sdk.lib import wbauth
-
-    settings = wandb.setup().settings
-    if settings.mode in ("offline", "dryrun", "disabled"):
+    if wandb.setup().settings.mode in ("offline", "dryrun", "disabled"):
         return False
-    found = wbauth.authenticate_session(host=settings.base_url, source="tune_rl", prompt=False)
-    return found is not None
+    # `login` says no whenever the user has a run of their own open.
+    return wandb.run is not None or wandb.login(prompt=False, verify=False)
 
 
 class WandbTracker:
@@ -52,46 +48,31 @@ class WandbTracker:
     folder is written anew from the journal, and each trial always has exactly one.
     """
 
-    label = "W&B"
-
-    def __init__(self, settings: WandbSettings, folder: Path) -> None:
+    def __init__(self, settings: WandbSettings, folder: Path, notify: Callable[[str], None]) -> None:
         self._settings = settings
+        self._notify = notify
         self._folder = folder
         self._project = settings.project or DEFAULT_PROJECT
         self._runs: dict[str, Any] = {}  # the open ones, by trial id
         self._offline_folders: dict[str, Path] = {}  # by run id
         self._url: str | None = None
-        self.modules = ["wandb"]
-        self.patience = settings.timeout or 60.0
 
     @functools.cached_property
     def _offline(self) -> bool:
-        import wandb
-
         if wandb.setup().settings.mode == "disabled":
             raise ConfigError("WANDB_MODE is 'disabled'. Unset it, or leave this tracker out")
         return self._settings.offline or not can_go_online()
 
-    def needs_check(self, sweep_name: str) -> bool:
-        return not self._settings.offline and os.environ.get("WANDB_MODE") != "offline"
-
     def check(self, sweep_name: str) -> None:
         if not self._offline:
-            import wandb
-
             wandb.login(prompt=False, verify=True)
 
-    def ping(self) -> None:
-        """W&B's own service queues and retries."""
-
     def connect(self, sweep: Sweep) -> dict[str, str]:
-        import wandb
-
         if self._offline and not hasattr(self, "_sweep") and not self._settings.offline:
             reason = (
                 "is in offline mode" if wandb.setup().settings.mode != "online" else "has no key"
             )
-            print(f"W&B {reason}, so its runs go to {self._folder / 'wandb'}")
+            self._notify(f"W&B {reason}, so its runs go to {self._folder / 'wandb'}")
         self._sweep = sweep
         self._group = group_name(self._settings, sweep)
         for trial_id in list(self._runs):  # left open by a failure
@@ -133,8 +114,6 @@ class WandbTracker:
             self._runs[trial.id].log(row.values)
 
     def attach(self, trial: Trial, files: Files) -> None:
-        import wandb
-
         run = self._runs[trial.id]
         # W&B reads files after this returns, or offline at a later upload, so they must stay.
         kept = Path(run.dir).parent / "artifacts"
@@ -168,27 +147,26 @@ class WandbTracker:
         self._finish(trial.id, trial.status, seal)
 
     def conclude(self, seal: str) -> None:
-        import wandb
-
         sweep = self._sweep
         config = {"metric": sweep.metric, "mode": sweep.mode, "versions": sweep.versions}
         run = self._init("", f"{sweep.name} summary", SUMMARY_JOB, config)
         columns, rows = description.leaderboard(sweep)
         with self._staging_in(Path(run.dir).parent):
             run.log({"leaderboard": wandb.Table(columns=[*columns], data=_uniform(rows))})
-        best, status = description.winner(sweep), description.sweep_status(sweep)
+        best, facts = description.winner(sweep), description.conclusion(sweep)
         run.summary.update(
             {
-                "status": status,
+                legal_key(f"best_{sweep.metric}"): None,
+                **description.headline(sweep),
+                **facts,
                 "trials": len(sweep.trials),
                 "best_trial": best and best.id,
                 "best_run_id": best and run_id(sweep, best.id),
-                legal_key(f"best_{sweep.metric}"): best and best.last(sweep.metric),
-                "best_config": best and redact(best.config),
+                "best_config": description.best_config(sweep),
             }
         )
         self._url = None if self._offline else run.url
-        self._finish("", status, seal)
+        self._finish("", facts["status"], seal)
 
     def where(self) -> str:
         if not self._offline:
@@ -198,8 +176,6 @@ class WandbTracker:
         return f"W&B runs are offline. To upload them: wandb login && {upload}"
 
     def _init(self, trial_id: str, name: str, job: str, config: dict[str, Any]) -> Any:
-        import wandb
-
         key = run_id(self._sweep, trial_id)
         (self._seals / key).unlink(missing_ok=True)
         if self._offline and (old := self._offline_folders.pop(key, None)):
@@ -215,8 +191,8 @@ class WandbTracker:
             x_disable_stats=True,
             x_disable_machine_info=True,
             x_save_requirements=False,
-            init_timeout=self.patience,
-            finish_timeout=self.patience,
+            init_timeout=self._settings.patience,
+            finish_timeout=self._settings.patience,
             finish_timeout_raises=True,
         )
         run = self._runs[trial_id] = wandb.init(

@@ -2,21 +2,24 @@
 
 import importlib
 import os
+import queue
+import threading
 from pathlib import Path
 from typing import Any
+
+import wandb
 
 from tune_rl.errors import ConfigError, missing_extra
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.summary import best_trial, ranking
-from tune_rl.records.values import EPSILONS, RETURNS
+from tune_rl.records.values import EPSILONS, RETURNS, redact
 from tune_rl.tracking import description
-from tune_rl.tracking.background import failure_of
 from tune_rl.tracking.keys import legal_key
 from tune_rl.tracking.settings import WandbSettings, remembered
-from tune_rl.tracking.sweep_folder import sync
-from tune_rl.tracking.tracker import STEP_KEY, TrackerError
-from tune_rl.tracking.wandb_tracker import (
+from tune_rl.tracking.syncing import sync
+from tune_rl.tracking.tracker import STEP_KEY, TrackerError, explain
+from tune_rl.tracking.wandb.tracker import (
     DEFAULT_PROJECT,
     SUMMARY_JOB,
     TRIAL_JOB,
@@ -59,23 +62,35 @@ def wandb_report(
         project=settings.project or DEFAULT_PROJECT,
         entity=settings.entity or "",  # left out, it would be fetched from the server right here
         title=f"Sweep {sweep.name}",
-        description=f"{len(sweep.trials)} trials, ranked by their last {sweep.metric}.",
+        description=f"{len(sweep.trials)} trials, judged by {sweep.metric}.",
         width="fluid",
         blocks=_Page(wr, reader, settings).blocks(),
     )
     if publish:
         if not sweep.running:
             sync(sweep.folder, {"wandb": given | {"offline": False}})
-        if failure := failure_of(lambda: _save(report), settings.timeout or 60.0):
+        if failure := _save(report, settings.patience):
             raise TrackerError(f"W&B did not take the report: {failure}.")
     return report
 
 
-def _save(report: Any) -> None:
-    import wandb
+def _save(report: Any, patience: float) -> str | None:
+    """Returns why it failed, if so. In a thread, since W&B retries without end."""
+    failure: queue.SimpleQueue[str | None] = queue.SimpleQueue()
 
-    report.entity = report.entity or wandb.Api().default_entity
-    report.save()
+    def attempt() -> None:
+        try:
+            report.entity = report.entity or wandb.Api().default_entity
+            report.save()
+            failure.put(None)
+        except Exception as error:
+            failure.put(explain(error))
+
+    threading.Thread(target=attempt, daemon=True).start()
+    try:
+        return failure.get(timeout=patience)
+    except queue.Empty:
+        return f"no answer for {patience:g} s"
 
 
 class _Page:
@@ -97,7 +112,9 @@ class _Page:
         wr, sweep = self._wr, self._sweep
         best = best_trial(sweep)
         lead = "No trial has finished with a value of the metric."
-        if best:
+        if sweep.recommendation:
+            lead = redact(sweep.recommendation["text"])  # a paragraph is plain text, not markup
+        elif best:
             value = f"{sweep.metric} {best.last(sweep.metric):.4g}"
             lead = f"The best trial is {description.run_name(best)}, with {value}."
         trials = self._runs("Trials", f"Metric('JobType') == {TRIAL_JOB!r}")

@@ -1,13 +1,13 @@
+import contextlib
 import json
-import os
 import socket
-import subprocess
-import sys
+import sqlite3
 
 import pytest
 
 from tests.records.journals import Driver
 from tests.tracking.readback import assert_whole, mlflow_runs, wandb_runs
+from tests.tracking.toys import followers, send
 from tune_rl.errors import ConfigError
 from tune_rl.tracking import MLflowCallback, WandbCallback, callbacks_for, sync
 from tune_rl.tracking.settings import remember
@@ -60,14 +60,15 @@ def test_the_environment_names_the_store_and_artifacts_lie_beside_it(folder, tmp
     sweep = finished(tmp_path / "elsewhere")
     monkeypatch.chdir(folder)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///mlflow.db")
-    sync(sweep)
+    assert f"sqlite:///{folder}/mlflow.db" in sync(sweep)[0]
     assert not (sweep / "mlflow.db").exists()
     assert mlflow_runs(folder)["a"].files["config.json"].is_relative_to(folder / "mlartifacts")
 
     # The sweep remembers, whatever the working directory and the environment are by then.
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     monkeypatch.chdir(tmp_path)
-    assert f"sqlite:///{folder}/mlflow.db" in sync(sweep)[0]
+    (again,) = callbacks_for(None, sweep)
+    assert again.settings.tracking_uri == f"sqlite:///{folder}/mlflow.db"
 
 
 def test_settings_reach_the_trackers(folder, tmp_path):
@@ -75,7 +76,8 @@ def test_settings_reach_the_trackers(folder, tmp_path):
 
     mlflow = {"experiment_name": "e", "artifact_location": str(tmp_path / "x"), "tags": {"k": 1}}
     wandb = {"project": "p", "group": "g", "tags": ["t"]}
-    sync(finished(folder), {"mlflow": mlflow, "wandb": wandb})
+    send("mlflow", finished(folder), **mlflow)
+    send("wandb", folder, **wandb)
 
     run = mlflow_runs(folder)["a"]
     assert (run.facts["k"], run.files["config.json"].is_relative_to(tmp_path / "x")) == ("1", True)
@@ -86,7 +88,7 @@ def test_settings_reach_the_trackers(folder, tmp_path):
 
 def test_a_password_is_not_remembered_but_taken_from_the_environment(tmp_path, monkeypatch):
     uri = "postgresql://me:hunter2@db/runs?sslmode=require&password=hunter2"
-    remember(tmp_path, "mlflow", MLflowCallback(uri).settings)
+    remember(tmp_path, MLflowCallback(uri).settings)
     assert "hunter2" not in (tmp_path / "tracking.json").read_text()
     (again,) = callbacks_for(None, tmp_path)
     assert again.settings.tracking_uri == "postgresql://db/runs?sslmode=require"
@@ -107,29 +109,43 @@ def test_sync_refuses_what_it_cannot_do(tmp_path):
         sync(tmp_path)
 
 
-def wandb_process(code, folder, **variables):
-    """W&B reads its mode once a process. Its server is a port of ours on which nothing listens."""
+def test_a_store_of_another_version_of_mlflow_is_refused(folder):
+    with contextlib.closing(sqlite3.connect(folder / "mlflow.db")) as database, database:
+        database.execute("UPDATE alembic_version SET version_num = '451aebb31d03'")
+    with pytest.raises(ConfigError, match="out-of-date database schema"):
+        MLflowCallback(f"sqlite:///{folder}/mlflow.db", folder=folder).check()
+
+
+def test_a_file_that_is_no_database_is_refused_and_left_alone(tmp_path):
+    (path := tmp_path / "notes.db").write_text("my notes")
+    with pytest.raises(ConfigError, match="not a database"):
+        MLflowCallback(f"sqlite:///{path}", folder=tmp_path).check()
+    assert path.read_text() == "my notes"
+
+
+@pytest.fixture
+def wandb_online(monkeypatch):
+    """W&B's server is a port of ours on which nothing listens."""
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
-        server = f"http://127.0.0.1:{reserved.getsockname()[1]}"
-        environment = os.environ | {"WANDB_BASE_URL": server} | variables
-        del environment["WANDB_MODE"]
-        script = f"import sys; from tune_rl.tracking import *; folder = sys.argv[1]; {code}"
-        command = [sys.executable, "-c", script, folder]
-        return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{reserved.getsockname()[1]}")
+        monkeypatch.delenv("WANDB_MODE")
+        yield
 
 
 @pytest.mark.slow
-def test_wandb_without_a_key_says_so_and_logs_offline(tmp_path):
-    done = wandb_process("sync(folder, {'wandb': True})", finished(tmp_path))
-    assert f"W&B has no key, so its runs go to {tmp_path}/wandb" in done.stdout, done.stderr
+@pytest.mark.usefixtures("wandb_online")
+def test_wandb_without_a_key_says_so_and_logs_offline(tmp_path, capsys):
+    sync(finished(tmp_path), {"wandb": True})
+    assert f"W&B has no key, so its runs go to {tmp_path}/wandb" in capsys.readouterr().out
     assert_whole(wandb_runs(tmp_path), tmp_path)
 
 
 @pytest.mark.slow
-def test_wandb_with_a_key_and_no_server_is_refused_and_the_process_ends(tmp_path):
-    key = "0123456789" * 4
-    code = "WandbCallback(folder=folder, timeout=5).check()"
-    done = wandb_process(code, tmp_path, WANDB_API_KEY=key)
-    assert "ConfigError: W&B cannot be used" in done.stderr
-    assert key not in done.stdout + done.stderr
+@pytest.mark.usefixtures("wandb_online")
+def test_wandb_with_a_key_and_no_server_is_refused(tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("WANDB_API_KEY", key := "0123456789" * 4)
+    with pytest.raises(ConfigError, match="W&B cannot be used") as refusal:
+        WandbCallback(folder=tmp_path, timeout=2).check()
+    assert key not in "".join([str(refusal.value), *capfd.readouterr()])
+    assert not followers()

@@ -4,8 +4,10 @@ import pytest
 
 from tests.records.journals import Driver
 from tests.tracking.readback import wandb_runs
+from tests.tracking.toys import RECOMMENDATION, send
 from tune_rl.errors import ConfigError
-from tune_rl.tracking import sync, wandb_report
+from tune_rl.tracking import wandb_report
+from tune_rl.tracking.settings import WandbSettings, remember
 
 
 def spec_of(report):
@@ -25,7 +27,8 @@ def test_every_panel_and_filter_names_something_that_the_runs_hold(tmp_path):
         driver.train(trial, lr, info=info)
         driver.end(trial)
     driver.close()
-    sync(tmp_path, {"wandb": {"project": "apex"}})
+    send("wandb", tmp_path, project="apex")
+    remember(tmp_path, WandbSettings(project="apex"))
     runs = wandb_runs(tmp_path)
 
     report = wandb_report(tmp_path, entity="team", publish=False)
@@ -67,6 +70,17 @@ def test_a_sweep_without_results_still_has_a_report(tmp_path):
     Driver(tmp_path).run("a", status="failed")
     report = wandb_report(tmp_path, publish=False)
     assert "No trial has finished" in json.dumps(spec_of(report))
+
+
+def test_a_recommendation_leads_the_report_as_plain_text(tmp_path):
+    driver = Driver(tmp_path)
+    driver.run("t000", 99)
+    driver.run("t001", 12)
+    driver.journal.recommend(RECOMMENDATION)
+    driver.close()
+    blocks = spec_of(wandb_report(tmp_path, publish=False))["blocks"]
+    texts = [child["text"] for b in blocks if b["type"] == "paragraph" for child in b["children"]]
+    assert [text for text in texts if text] == [RECOMMENDATION["text"]]
 
 
 def test_publishing_without_an_account_is_refused(tmp_path):

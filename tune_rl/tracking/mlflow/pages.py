@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tune_rl.records.history import Sweep, Trial
-from tune_rl.records.values import EPSILONS
+from tune_rl.records.values import EPSILONS, redact
 from tune_rl.tracking import description
 from tune_rl.tracking.keys import legal_key
 
@@ -75,10 +75,15 @@ def note(
         return "" if value is None else _escape(description.brief(value)[:40])
 
     lead = "No trial has finished with a value of the metric."
+    if sweep.recommendation:
+        lead = _escape(redact(sweep.recommendation["text"]))
     if best:
-        lead = (
-            f"**Best trial:** {link(best.id, description.run_name(best))}, with "
-            f"{_escape(sweep.metric)} {best.last(sweep.metric):.4g}. "
+        name, score = link(best.id, description.run_name(best)), best.last(sweep.metric)
+        if sweep.recommendation:
+            lead += f"\n\n**Recommended trial:** {name}. "
+        else:
+            lead = f"**Best trial:** {name}, with {_escape(sweep.metric)} {score:.4g}. "
+        lead += (
             f"See its {link(best.id, 'curves and schedules', '/model-metrics')}, "
             f"its {link(best.id, 'checkpoints', '/artifacts')}, "
             f"or [all trials side by side]({view_link(experiment, sweep)})."

@@ -1,0 +1,88 @@
+"""The process that follows a journal and feeds one tracker. It alone imports that tracker.
+
+Its supervisor writes a pickled `Job` to its input, then JSON lines: "finish", and the outcome of
+each film. It answers in JSON lines, each a list of a message's name and its details.
+"""
+
+import contextlib
+import json
+import os
+import pickle
+import queue
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tune_rl.tracking.feed import Feed
+from tune_rl.tracking.supervisor import Job, kill_with_children
+from tune_rl.tracking.tracker import TrackerError, explain
+
+_INTERVAL_S, _LONGEST_PAUSE_S = 2.0, 30.0
+
+
+class Follower:
+    def __init__(self) -> None:
+        self._output = os.fdopen(os.dup(1), "w")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # MLflow prints links, with any password
+        self._job: Job = pickle.load(sys.stdin.buffer)
+        self._finishing = threading.Event()
+        self._films: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def run(self) -> None:
+        job = self._job
+        tracker = job.settings.tracker(job.folder, lambda text: self._say("notice", text))
+        if job.check is not None:
+            try:
+                with self._watched():
+                    tracker.check(job.check)
+            except Exception as error:
+                return self._say("checked", explain(error))
+            self._say("checked", None)
+        if not job.follow:
+            return None
+        feed = Feed(job.folder, tracker, job.settings, job.filesystem, self._watched, self._film)
+        pause, is_last = 0.0, False
+        while not is_last:
+            is_last = self._finishing.wait(pause)
+            try:
+                feed.send()
+                failure, pause = None, _INTERVAL_S
+            except Exception as error:
+                failure, pause = explain(error), min(_INTERVAL_S + 2 * pause, _LONGEST_PAUSE_S)
+            self._say("sent", failure)
+        return self._say("finished", failure or feed.gap(), None if failure else tracker.where())
+
+    @contextlib.contextmanager
+    def _watched(self) -> Iterator[None]:
+        self._say("calling")
+        try:
+            yield
+        finally:
+            self._say("returned")
+
+    def _film(self, checkpoint: Path, gif: Path) -> None:
+        """Only the driver knows the environments and models that its script has registered."""
+        self._say("film", str(checkpoint), str(gif))
+        if failure := self._films.get():
+            raise TrackerError(failure)
+
+    def _say(self, *message: Any) -> None:
+        with contextlib.suppress(BrokenPipeError):  # `_listen` is about to end this process
+            print(json.dumps(message), file=self._output, flush=True)
+
+    def _listen(self) -> None:
+        for line in sys.stdin.buffer:
+            name, *details = json.loads(line)
+            if name == "finish":
+                self._finishing.set()
+            else:
+                self._films.put(*details)
+        kill_with_children(os.getpid())  # the driver is gone, and its resume may send soon
+
+
+if __name__ == "__main__":
+    Follower().run()
+    threading.Event().wait()  # to be killed, which spares a second of unloading modules

@@ -1,0 +1,165 @@
+"""The driver's side of a follower process: starts it, hears from it, and kills it if it hangs."""
+
+import contextlib
+import json
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import psutil
+
+from tune_rl.tracking.settings import Settings
+from tune_rl.tracking.tracker import explain
+
+_SILENCE_S = 600.0  # allowed between calls, for imports and for reading a long journal
+_RESTART_S = 30.0
+_DEFAULTS = {
+    # The feed tries again later. MLflow's own retries would wait minutes for a dead server.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "WANDB_SILENT": "true",
+}
+
+
+class Job(NamedTuple):
+    folder: Path
+    settings: Settings
+    filesystem: Any = None  # Tune's, if it is not the local one
+    check: str | None = None  # the sweep's name, if the settings are to be tried first
+    follow: bool = True
+
+
+class Supervisor:
+    def __init__(self, job: Job, dumps: Callable[[Job], bytes] = pickle.dumps) -> None:
+        self.job = job
+        self.failure: str | None = None  # what is wrong with the tracker right now
+        self.refusal: str | None = None  # why the settings cannot work
+        self.where: str | None = None  # how to see the record, once all results are in it
+        self.checking = job.check is not None
+        self._dumps = dumps
+        self._finishing = self._alive = False
+        self._start()
+
+    def poll(self, wait: float = 0.0) -> None:
+        """Takes in the follower's messages. One that died or hung is replaced after a while."""
+        with contextlib.suppress(queue.Empty):
+            while self._alive:
+                self._hear(*self._messages.get(timeout=wait))
+                wait = 0.0
+        if time.monotonic() - self._heard < self._patience:
+            return
+        if self._alive:
+            self._hear("lost", f"no answer for {self._patience:g} s")
+        elif not self._finishing:
+            self._start()
+
+    def await_check(self) -> None:
+        while self.checking:
+            self.poll(0.1)
+
+    def ask_to_finish(self) -> None:
+        """The journal is closed. The follower is to make one more attempt."""
+        if not self._alive:
+            self._start()
+        self._finishing = True
+        self._tell("finish")
+
+    def await_finish(self) -> None:
+        """Waits for as long as the tracker answers."""
+        try:
+            while self._alive:
+                self.poll(0.1)
+        finally:
+            self.stop()
+
+    def stop(self) -> None:
+        if self._alive:
+            self._alive = False
+            kill_with_children(self._process.pid)
+            with contextlib.suppress(OSError), self._process:  # closes its pipes, and reaps it
+                self._reader.join()
+            self._scratch.cleanup()
+
+    def _start(self) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="tune-rl-", ignore_cleanup_errors=True)
+        own = {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._scratch.name}
+        environment = _DEFAULTS | dict(os.environ) | own
+        environment.pop("WANDB_SERVICE", None)  # which belongs to the user's own runs
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "tune_rl.tracking.follower"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment,
+            start_new_session=True,  # it must outlast Ctrl-C, to record the interruption
+        )
+        self._messages: queue.SimpleQueue[list[Any]] = queue.SimpleQueue()
+        self._reader = threading.Thread(target=self._read, args=[self._process.stdout], daemon=True)
+        self._reader.start()
+        self._alive, self._heard, self._patience = True, time.monotonic(), _SILENCE_S
+        self._write(self._dumps(self.job))  # not in arguments, since a URI may hold a password
+        self.job = self.job._replace(check=None)
+
+    def _read(self, output: IO[bytes]) -> None:
+        with contextlib.suppress(ValueError):  # a line that a kill cut short
+            for line in output:
+                self._messages.put(json.loads(line))
+        self._messages.put(["lost", "its process ended"])
+
+    def _hear(self, name: str, *details: Any) -> None:
+        self._patience = self.job.settings.patience if name == "calling" else _SILENCE_S
+        match name:
+            case "notice":
+                print(*details)
+            case "film":
+                self._tell("filmed", _film(*details))
+            case "checked":
+                self.checking, self.refusal = False, details[0]
+            case "sent":
+                self.failure = details[0]
+            case "finished":
+                self.failure, self.where = details
+                self.stop()
+            case "lost":
+                self.failure, self._patience = details[0], _RESTART_S
+                if self.checking:
+                    self.checking, self.refusal = False, self.failure
+                self.stop()
+        self._heard = time.monotonic()
+
+    def _tell(self, *message: Any) -> None:
+        self._write(json.dumps(message).encode() + b"\n")
+
+    def _write(self, data: bytes) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(OSError):  # `_read` reports that it has ended
+            self._process.stdin.write(data)
+            self._process.stdin.flush()
+
+
+def kill_with_children(pid: int) -> None:
+    """W&B's service is a child, in a session of its own."""
+    with contextlib.suppress(psutil.Error):
+        parent = psutil.Process(pid)
+        for process in [*parent.children(recursive=True), parent]:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+
+
+def _film(checkpoint: str, gif: str) -> str | None:
+    """Films one greedy episode. Returns why it could not, if so."""
+    from tune_rl.checkpoint.playing import write_gif
+
+    try:
+        write_gif(Path(checkpoint), Path(gif))
+    except Exception as error:
+        return explain(error)
+    return None

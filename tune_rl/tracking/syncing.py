@@ -1,0 +1,48 @@
+"""Completes the trackers' record of a sweep that has stopped."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tune_rl.errors import ConfigError
+from tune_rl.records.reader import JournalReader
+from tune_rl.tracking.settings import Section, parse_section, read_section, remember, remembered
+from tune_rl.tracking.supervisor import Job, Supervisor
+from tune_rl.tracking.tracker import TrackerError
+
+
+def sync(folder: str | os.PathLike[str], tracking: Mapping[str, Any] | None = None) -> list[str]:
+    """Sends trackers whatever they lack of the sweep in `folder`, and says where to look.
+
+    `tracking` has the form of a sweep file's section, as in `{"wandb": {"project": "apex"}}`, and
+    adds to the settings that the sweep ran with. Left out, it means the trackers that the sweep
+    ran with, or MLflow if there were none. Raises TrackerError if a record is still not whole.
+    """
+    folder = Path(folder).expanduser().resolve()
+    reader = JournalReader(folder, keep_metrics=False)
+    reader.refresh()
+    if reader.sweep.running:
+        raise ConfigError(f"The sweep in {folder} is still running. Sync it once it has stopped.")
+    before = remembered(folder)
+    section: Section = before or {"mlflow": {}}
+    if tracking:
+        section = {
+            key: None if given is None else before.get(key, {}) | given
+            for key, given in read_section(tracking).items()
+        }
+    lines, failures = [], []
+    for settings in [one.with_environment() for one in parse_section(section)]:
+        supervisor = Supervisor(Job(folder, settings))
+        supervisor.ask_to_finish()
+        supervisor.await_finish()
+        if supervisor.failure:
+            label = settings.label(folder)
+            failures.append(f"{label} still lacks part of the sweep: {supervisor.failure}.")
+        else:
+            lines.append(str(supervisor.where))
+            if settings.key not in before:
+                remember(folder, settings)
+    if failures:
+        raise TrackerError("\n".join(failures + lines))
+    return lines
