@@ -52,7 +52,7 @@ class Compiled:
     def act(self, obs):
         return self.run(self.actor, obs)[0].copy()
 
-    def minimize(self, batch):
+    def update(self, batch):
         obs, rows = batch["obs"], len(batch["obs"])
         taken = np.hstack([obs, batch["actions"]])
         values, deltas = self.run(self.critic, taken)
@@ -106,7 +106,7 @@ class TwoNetworks(LearningPolicy):
         return self.learner.act(obs) + np.float32(noise), None
 
     def learn_on_batch(self, batch):
-        stats = self.record_stats(self.learner.minimize(batch))
+        stats = self.record_stats(self.learner.update(batch))
         self.update_targets(tau=0.1)
         return stats
 

@@ -135,7 +135,9 @@ def test_steps_rate_and_epsilon_go_on_in_a_new_process(build, tmp_path, workers)
         settings = {"lr_schedule": [[0, 0.004], [256, 0]], "num_workers": workers}
         if algorithm in Q_LEARNING:
             settings["exploration_config"] = decay | {"epsilon_timesteps": 256}
-        trainer = build(algorithm, **settings)
+        # Only the asynchronous algorithms hold anything outside the local worker when they save.
+        saving = {} if algorithm in ("apex", "impala") else {"num_workers": 0}
+        trainer = build(algorithm, **settings | saving)
         trainer.train(), trainer.train(), trainer.save(tmp_path / algorithm), trainer.stop()
         configs[algorithm] = settings
     code = """

@@ -1,6 +1,9 @@
-"""Action spaces: drawing actions from a network's outputs, and handing them to an environment."""
+"""Action spaces: drawing actions from a network's outputs, and handing them to an environment.
 
-from abc import ABC, abstractmethod
+`inputs` is [rows, size]: logits, or means and then log deviations. The head of the network gives
+`outputs` of them, and `log_stds` more are parameters.
+"""
+
 from typing import Any
 
 import numpy as np
@@ -18,33 +21,15 @@ from tune_rl.nn.compiled.random import Rng
 from tune_rl.nn.observations import Space
 
 
-class Actions(ABC):
-    """`inputs` is [rows, size]: logits, or means and then log deviations."""
-
-    outputs: int  # what the network's head must give
-    log_stds = 0
-
-    @abstractmethod
-    def sample(self, inputs: Floats, rng: Rng) -> Array: ...
-
-    @abstractmethod
-    def greedy(self, inputs: Floats) -> Array: ...
-
-    @abstractmethod
-    def log_prob(self, inputs: Floats, actions: Array) -> Floats: ...
-
-    @abstractmethod
-    def for_env(self, actions: Array) -> Any:
-        """A sequence with each row's action as the environment takes it."""
-
-
 def log_softmax(logits: Floats) -> Floats:
     shifted = logits - logits.max(1, keepdims=True)
     result: Floats = shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
     return result
 
 
-class DiscreteActions(Actions):
+class DiscreteActions:
+    log_stds = 0
+
     def __init__(self, choices: int, start: int = 0) -> None:
         self.outputs, self._start = choices, start
 
@@ -62,7 +47,9 @@ class DiscreteActions(Actions):
         return (actions + self._start if self._start else actions).tolist()
 
 
-class MultiDiscreteActions(Actions):
+class MultiDiscreteActions:
+    log_stds = 0
+
     def __init__(self, space: spaces.MultiDiscrete) -> None:
         self._space = space
         self.sizes = [int(size) for size in space.nvec.ravel()]
@@ -88,7 +75,7 @@ class MultiDiscreteActions(Actions):
         return shaped.astype(self._space.dtype)
 
 
-class BoxActions(Actions):
+class BoxActions:
     """A diagonal Gaussian. Where both bounds are finite, -1 and 1 stand for them."""
 
     def __init__(self, space: spaces.Box) -> None:
@@ -115,6 +102,9 @@ class BoxActions(Actions):
     def for_env(self, actions: Array) -> Any:
         scaled = scale_and_clip(actions, self._centre, self._radius, self._low, self._high)
         return scaled.reshape(self._shape)
+
+
+Actions = DiscreteActions | MultiDiscreteActions | BoxActions
 
 
 def actions_for(space: Space) -> Actions:

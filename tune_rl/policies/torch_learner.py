@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ class TorchLearner:
     """Minimises the policy's `loss`. For several networks, a subclass overrides `step`."""
 
     def __init__(self, policy: LearningPolicy) -> None:
-        self.policy = policy
+        self.policy: Any = policy  # whose config is its family's
         self.networks = [
             each for each in policy.networks.values() if isinstance(each, TorchNetwork)
         ]
@@ -36,21 +37,21 @@ class TorchLearner:
         stats = {name: torch.as_tensor(value).detach() for name, value in stats.items()}
         return {**stats, "total_loss": loss.detach(), "grad_gnorm": norm}
 
-    def minimize(self, batch: Batch, minibatches: Integers | None = None) -> Stats:
+    def update(self, batch: Batch, minibatches: Integers | None = None) -> Stats:
         """A step on each line of row numbers, or on the whole batch. Returns mean statistics."""
         policy = self.policy
         # A copy, so that the policy shuffles alike with any loss, model and back end.
         with seeded_torch(skipped(policy.rng, policy.num_updates) if self._may_draw else None):
             if not policy.config.profile_dir or policy.num_updates:
-                return self._minimize(batch, minibatches)
+                return self._update(batch, minibatches)
             with torch.profiler.profile(record_shapes=True, acc_events=True) as profile:
-                stats = self._minimize(batch, minibatches)
+                stats = self._update(batch, minibatches)
         folder = Path(policy.config.profile_dir).expanduser()
         folder.mkdir(parents=True, exist_ok=True)
         profile.export_chrome_trace(str(folder / f"update-{os.getpid()}-{id(policy):x}.json"))
         return stats
 
-    def _minimize(self, batch: Batch, minibatches: Integers | None) -> Stats:
+    def _update(self, batch: Batch, minibatches: Integers | None) -> Stats:
         for network in self.networks:
             network.set_mode(training=True, noisy=True)
         loaded = {name: self.network.tensor(column) for name, column in batch.items()}

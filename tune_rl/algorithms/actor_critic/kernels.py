@@ -43,8 +43,8 @@ class LossTerms(NamedTuple):
 def action_dist_inputs(
     layers: Integers, params: Floats, outputs: Floats, head: int, log_std_start: int, obs: Floats
 ) -> Floats:
-    """The logits, or the means and then the log deviations. Runs only the policy's layers."""
-    forward(layers[: head + 1], params, outputs, obs)
+    """The logits [rows, actions], or the means and then the log deviations [rows, 2 * size]."""
+    forward(layers, params, outputs, obs)
     result = layer_view(outputs, layers, head, len(obs))
     if log_std_start < 0:
         return result.copy()
@@ -95,11 +95,9 @@ def categorical_deltas(
             entropy -= probs[action] * (logits[index, action] - log_total)
             kl += old_probs[action] * (old_logps[row, action] - logits[index, action] + log_total)
         taken = int(batch.actions[row, 0])
+        taken_logp = logits[index, taken] - log_total
         loss, logp_grad = policy_gradient(
-            logits[index, taken] - log_total,
-            batch.action_logp[row],
-            batch.advantages[row],
-            terms,
+            taken_logp, batch.action_logp[row], batch.advantages[row], terms
         )
         for action in range(choices):
             logp = logits[index, action] - log_total
@@ -163,12 +161,12 @@ def value_deltas(
     """`values` and `deltas` are [minibatch]."""
     for index in range(len(rows)):
         target, old = batch.value_targets[rows[index]], batch.vf_preds[rows[index]]
-        error = error_with_grad = float(values[index] - target)
+        error = half_grad = float(values[index] - target)
         if abs(values[index] - old) > terms.vf_clip:
             clipped_error = old + math.copysign(terms.vf_clip, values[index] - old) - target
             if abs(clipped_error) > abs(error):
-                error, error_with_grad = clipped_error, 0.0
-        deltas[index] = 2 * terms.vf_coeff * error_with_grad / len(rows)
+                error, half_grad = clipped_error, 0.0
+        deltas[index] = 2 * terms.vf_coeff * half_grad / len(rows)
         sums[VF_LOSS] += error * error / len(rows)
 
 

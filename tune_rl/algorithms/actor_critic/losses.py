@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from tune_rl.algorithms.actor_critic.kernels import LossTerms
-from tune_rl.batch import Batch, Stats
 from tune_rl.nn.actions import Actions
-from tune_rl.nn.compiled.jit import Array, Floats, Integers
+from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.torch.distributions import distribution_for
 from tune_rl.nn.torch.model import Model
 from tune_rl.nn.torch.network import Tensors
@@ -79,6 +78,3 @@ class TorchActorCritic(TorchLearner):
     def predict(self, obs: Array, state: Floats | None) -> tuple[Floats, Floats, Floats | None]:
         outputs, values, state = self._run(obs, state, with_values=True)
         return outputs, values[:, 0], state
-
-    def update(self, batch: Batch, minibatches: Integers, terms: LossTerms) -> Stats:
-        return self.minimize(batch, minibatches)

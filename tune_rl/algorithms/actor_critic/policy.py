@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tune_rl.algorithms.actor_critic import kernels
 from tune_rl.algorithms.actor_critic.config import (
     A2CConfig,
     ActorCriticConfig,
     ImpalaConfig,
     PPOConfig,
 )
-from tune_rl.algorithms.actor_critic.kernels import STATS, LossTerms
-from tune_rl.algorithms.actor_critic.learner import CompiledActorCritic
+from tune_rl.algorithms.actor_critic.kernels import LossTerms
 from tune_rl.algorithms.actor_critic.returns import generalized_advantages, vtrace
 from tune_rl.batch import Batch, Stats, row_count
-from tune_rl.nn.actions import MultiDiscreteActions
+from tune_rl.nn.actions import MultiDiscreteActions, log_softmax
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.network import CompiledNetwork
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 class ActorCriticPolicy(LearningPolicy):
-    stat_names = STATS
+    stat_names = kernels.STATS
     config: ActorCriticConfig
     learner: "CompiledActorCritic | TorchActorCritic"
 
@@ -56,7 +56,7 @@ class ActorCriticPolicy(LearningPolicy):
 
     def _learner(self) -> "CompiledActorCritic | TorchActorCritic":
         if isinstance(self.network, CompiledNetwork):
-            return CompiledActorCritic(self.network)
+            return CompiledActorCritic(self, self.network)
         from tune_rl.algorithms.actor_critic.losses import TorchActorCritic
 
         return TorchActorCritic(self)
@@ -115,7 +115,7 @@ class ActorCriticPolicy(LearningPolicy):
         if self.state_size:
             batch = to_sequences(batch, self.config.model.max_seq_len)
         minibatches = self._minibatches(row_count(batch), rows)
-        return self.record_stats(self.learner.update(batch, minibatches, self.loss_terms()))
+        return self.record_stats(self.learner.update(batch, minibatches))
 
     def _minibatches(self, items: int, rows: int) -> Integers:
         """For each update, the numbers of its items: rows, or with an LSTM sequences."""
@@ -247,3 +247,52 @@ class ImpalaPolicy(ActorCriticPolicy):
             states[rows + 1] = self.learner.action_dist_inputs(batch["obs"][rows], states[rows])[1]
             rows += 1
         return states
+
+
+class CompiledActorCritic:
+    """Hands the policy's arrays to the kernels. `losses.TorchActorCritic` has the same methods."""
+
+    def __init__(self, policy: ActorCriticPolicy, network: CompiledNetwork) -> None:
+        self.policy, self.network, self._head = policy, network, network.head
+        self._policy_layers = network.mlp.layers[: network.head + 1]  # acting needs no value
+        self._log_std_start = network.layout.starts.get("log_std", -1)
+
+    def action_dist_inputs(self, obs: Array, state: Floats | None) -> tuple[Floats, None]:
+        """Logits, or means and then log deviations; and the next state."""
+        obs, head, log_std_start = self.network.prepare(obs), self._head, self._log_std_start
+        layers, (_, params, _, _, outputs, _) = self._policy_layers, self.network.mlp
+        return kernels.action_dist_inputs(layers, params, outputs, head, log_std_start, obs), None
+
+    def predict(self, obs: Array, state: Floats | None) -> tuple[Floats, Floats, None]:
+        """Distribution inputs, values and the next state."""
+        obs, mlp, head = self.network.prepare(obs), self.network.mlp, self._head
+        inputs = kernels.action_dist_inputs(
+            mlp.layers, mlp.params, mlp.outputs, head, self._log_std_start, obs
+        )
+        return inputs, mlp.outputs[-1, : len(obs)].copy(), None
+
+    def update(self, batch: Batch, minibatches: Integers) -> Stats:
+        """One update on each line of row numbers. Returns mean statistics."""
+        network, old_inputs = self.network, batch["action_dist_inputs"]
+        rollouts = kernels.Rollouts(
+            obs=batch["obs"].reshape(len(batch["obs"]), -1),
+            actions=batch["actions"].astype(np.float32).reshape(len(batch["actions"]), -1),
+            action_logp=batch["action_logp"],
+            action_dist_inputs=log_softmax(old_inputs) if self._log_std_start < 0 else old_inputs,
+            advantages=batch["advantages"],
+            value_targets=batch["value_targets"],
+            vf_preds=batch["vf_preds"],
+        )
+        network.reserve(minibatches.shape[1])
+        sums = kernels.train_minibatches(
+            network.mlp,
+            self._head,
+            self._log_std_start,
+            rollouts,
+            minibatches,
+            self.policy.loss_terms(),
+            network.steps + 1,
+            network.adam,
+        )
+        network.steps += len(minibatches)
+        return dict(zip(kernels.STATS, (sums / len(minibatches)).tolist(), strict=True))

@@ -6,13 +6,12 @@ from torch.nn.functional import huber_loss
 
 from tune_rl.algorithms.q_learning.config import DQNConfig
 from tune_rl.algorithms.q_learning.kernels import epsilon_greedy
-from tune_rl.batch import Batch, Stats
+from tune_rl.batch import Batch
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.random import Rng
 from tune_rl.nn.seeding import seeded_torch
 from tune_rl.nn.torch.model import Model
 from tune_rl.nn.torch.network import Tensors
-from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.policies.torch_learner import TorchLearner
 
 
@@ -86,16 +85,12 @@ def q_loss(
 
 
 class TorchQ(TorchLearner):
-    def __init__(self, policy: LearningPolicy, config: DQNConfig) -> None:
-        super().__init__(policy)
-        self._config = config  # read only for the atoms, which never change
-
     @torch.no_grad()
     def q_values(self, obs: Array, noise: Rng | None = None) -> Floats:
         self.network.set_mode(training=False, noisy=noise is not None)
         model, inputs = self.network.model, self.network.tensor(obs)
         with seeded_torch(noise):
-            values, _ = q_values(model, inputs, self._config)
+            values, _ = q_values(model, inputs, self.policy.config)
         return model.mask_illegal(values, inputs).cpu().numpy()
 
     def explore(self, obs: Array, epsilons: Array, rng: Rng) -> Integers:
@@ -103,11 +98,8 @@ class TorchQ(TorchLearner):
         return epsilon_greedy(self.q_values(obs, noise), epsilons, rng)
 
     @torch.no_grad()
-    def td_errors(self, batch: Batch, config: DQNConfig) -> Floats:
+    def td_errors(self, batch: Batch) -> Floats:
         self.network.set_mode(training=False, noisy=False)
         loaded = {name: self.network.tensor(column) for name, column in batch.items()}
-        _, stats = q_loss(self.network.model, self.network.model, loaded, config)
+        _, stats = q_loss(self.network.model, self.network.model, loaded, self.policy.config)
         return stats["td_error"].cpu().numpy()
-
-    def update(self, batch: Batch, config: DQNConfig) -> Stats:
-        return self.minimize(batch)

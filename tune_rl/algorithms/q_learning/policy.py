@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tune_rl.algorithms.q_learning import kernels
 from tune_rl.algorithms.q_learning.config import DQNConfig
 from tune_rl.algorithms.q_learning.exploration import epsilons_at
-from tune_rl.algorithms.q_learning.kernels import n_step_returns
-from tune_rl.algorithms.q_learning.learner import CompiledQ
 from tune_rl.batch import Batch, Stats, concat, row_count, take
 from tune_rl.errors import ConfigError
 from tune_rl.nn.actions import DiscreteActions
 from tune_rl.nn.architecture import Architecture
-from tune_rl.nn.compiled.jit import Array, Floats
+from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.network import CompiledNetwork
+from tune_rl.nn.compiled.random import Rng
 from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.policies.policy import Acting
 from tune_rl.policies.sequences import trajectory_ends
@@ -63,10 +63,10 @@ class QPolicy(LearningPolicy):
 
     def _learner(self) -> "CompiledQ | TorchQ":
         if isinstance(self.network, CompiledNetwork):
-            return CompiledQ(self.network)
+            return CompiledQ(self, self.network)
         from tune_rl.algorithms.q_learning.losses import TorchQ
 
-        return TorchQ(self, self.config)
+        return TorchQ(self)
 
     @property
     def target_model(self) -> "Model":
@@ -96,7 +96,7 @@ class QPolicy(LearningPolicy):
 
     def postprocess(self, batch: Batch) -> Batch | None:
         """n-step rows. One that a fragment cuts short is held back until it can be finished."""
-        n_step = self.config.n_step
+        n_step, gamma = self.config.n_step, self.config.gamma
         if self._unfinished:
             batch = concat([self._unfinished, batch])
             batch = take(batch, batch["streams"].argsort(kind="stable"))
@@ -108,7 +108,7 @@ class QPolicy(LearningPolicy):
             return batch
         terminateds, truncateds = batch["terminateds"], batch["truncateds"]
         ends = trajectory_ends(batch["streams"], terminateds, truncateds)
-        sums, counts, lasts = n_step_returns(batch["rewards"], ends, self.config.gamma, n_step)
+        sums, counts, lasts = kernels.n_step_returns(batch["rewards"], ends, gamma, n_step)
         finished = (counts == n_step) | (terminateds | truncateds)[lasts]
         self._unfinished = take(batch, ~finished)
         lasts = lasts[finished]
@@ -129,7 +129,7 @@ class QPolicy(LearningPolicy):
 
     def td_errors(self, batch: Batch) -> Floats:
         """Against the online network, which is the only one that workers are sent."""
-        return self.learner.td_errors(batch, self.config)
+        return self.learner.td_errors(batch)
 
     def priorities(self, td_errors: Floats) -> Floats:
         result: Floats = np.abs(td_errors) + np.float32(self.config.prioritized_replay_eps)
@@ -149,10 +149,61 @@ class QPolicy(LearningPolicy):
         }
 
     def learn_on_batch(self, batch: Batch) -> Stats:
-        return self.record_stats(self.learner.update(batch, self.config))
+        return self.record_stats(self.learner.update(batch))
 
     def loss(self, batch: dict[str, "Tensor"]) -> tuple["Tensor", dict[str, "Tensor"]]:
         """The statistics must include each row's `td_error`, which sets its priority."""
         from tune_rl.algorithms.q_learning.losses import q_loss
 
         return q_loss(self.model, self.target_model, batch, self.config)
+
+
+class CompiledQ:
+    """Hands the policy's arrays to the kernels. `losses.TorchQ` has the same methods."""
+
+    def __init__(self, policy: QPolicy, network: CompiledNetwork) -> None:
+        self.policy, self.network, self._head = policy, network, network.head
+        self._ones = np.ones(0, np.float32)
+
+    def q_values(self, obs: Array) -> Floats:
+        obs = self.network.prepare(obs)
+        layers, params, _, _, outputs, _ = self.network.mlp
+        return kernels.q_values(layers, params, outputs, self._head, obs)
+
+    def explore(self, obs: Array, epsilons: Array, rng: Rng) -> Integers:
+        obs = self.network.prepare(obs)
+        layers, params, _, _, outputs, _ = self.network.mlp
+        return kernels.explore(layers, params, outputs, self._head, obs, epsilons, rng)
+
+    def _transitions(self, batch: Batch) -> kernels.Transitions:
+        return (
+            self.network.prepare(batch["obs"]),
+            batch["actions"],
+            batch["rewards"],
+            self.network.prepare(batch["new_obs"]),
+            batch["terminateds"],
+            batch["n_steps"],
+        )
+
+    def td_errors(self, batch: Batch) -> Floats:
+        transitions = self._transitions(batch)
+        mlp, gamma = self.network.mlp, self.policy.config.gamma
+        return kernels.td_errors(mlp, mlp.params, self._head, transitions, gamma, False)[0]
+
+    def update(self, batch: Batch) -> Stats:
+        network, config, transitions = self.network, self.policy.config, self._transitions(batch)
+        if len(self._ones) != len(batch["obs"]):
+            self._ones = np.ones(len(batch["obs"]), np.float32)
+        errors, loss, mean_q, norm = kernels.q_update(
+            network.mlp,
+            network.target,
+            self._head,
+            transitions,
+            batch.get("weights", self._ones),
+            config.gamma,
+            config.double_q,
+            network.steps + 1,
+            network.adam,
+        )
+        network.steps += 1
+        return {"td_error": errors, "total_loss": loss, "mean_q": mean_q, "grad_gnorm": norm}
