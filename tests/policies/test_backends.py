@@ -12,6 +12,7 @@ from tune_rl import ConfigError
 from tune_rl.algorithms.registry import config_class, policy_class
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.policies.policy import Acting
+from tune_rl.training.machine import limited_threads
 
 
 def test_the_update_is_that_of_torchs_own_adam():
@@ -39,9 +40,10 @@ def test_the_moments_of_a_dead_input_reach_zero_without_becoming_denormal(backen
     policy.learn_on_batch(batch)
     batch["obs"][:, 0] = 0
     sizes = []
-    for _ in range(900):
-        policy.learn_on_batch(batch)
-        sizes.append(abs(policy.networks.read("adam_mean")["encoder.dense.0.weight"][0, 0]))
+    with limited_threads(1):  # as in a trial: on a busy machine, threads wait for each other
+        for _ in range(900):
+            policy.learn_on_batch(batch)
+            sizes.append(abs(policy.networks.read("adam_mean")["encoder.dense.0.weight"][0, 0]))
     assert sizes[0] > 0 == sizes[-1]
     assert min(size for size in sizes if size) >= np.finfo(np.float32).tiny
 

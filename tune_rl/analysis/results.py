@@ -13,7 +13,8 @@ from typing import Any
 import pandas as pd
 
 from tune_rl.analysis.ranges import edge_warnings, is_number, tried_range
-from tune_rl.checkpoint import is_checkpoint, load_policy
+from tune_rl.checkpoint.folders import is_checkpoint
+from tune_rl.checkpoint.loading import load_policy
 from tune_rl.config.dicts import MISSING, look_up
 from tune_rl.config.ranges import Range
 from tune_rl.errors import CheckpointError, ConfigError, did_you_mean

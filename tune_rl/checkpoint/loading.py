@@ -16,7 +16,7 @@ from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.dicts import to_json
 from tune_rl.errors import CheckpointError, ConfigWarning, did_you_mean
 from tune_rl.nn.catalog import REGISTERED_MODELS
-from tune_rl.policies.policy import Policy, built_in_base
+from tune_rl.policies.policy import Policy, built_in_class
 from tune_rl.policies.random import RandomPolicy
 
 Entry = dict[str, Any]  # a policy's, in the manifest
@@ -37,7 +37,7 @@ def describe_policy(policy: Policy) -> Entry:
     }
     if policy.is_built_in:
         return entry
-    own, base, defaults = type(policy), built_in_base(type(policy)), policy.config.defaults()
+    own, base, defaults = type(policy), built_in_class(type(policy)), policy.config.defaults()
     subclass = {
         "name": _name(own),
         "base": base.kind,
@@ -132,7 +132,7 @@ def _users_recipe(subclass: dict[str, Any], architecture: dict[str, Any]) -> Rec
     settings = dict(subclass["config"])
     for key, value in subclass["config"].items():
         if re.search(r'"<[^"]+>"', json.dumps(value)):  # an object, saved by its name alone
-            if key not in built_in_base(config_type).key_names():
+            if key not in built_in_class(config_type).key_names():
                 raise ValueError(f"a checkpoint cannot hold its {key}. Make that plain data")
             del settings[key]
     return policy_type, config_type, settings | architecture

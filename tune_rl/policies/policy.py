@@ -56,7 +56,7 @@ class Policy:
 
     @property
     def is_built_in(self) -> bool:
-        return built_in_base(type(self)) is type(self)
+        return built_in_class(type(self)) is type(self)
 
     def compute_actions(
         self, obs: Array, state: Floats | None, acting: Acting
@@ -135,7 +135,7 @@ class Policy:
             each.set_moments(state[f"filters/{name}"])
 
 
-def built_in_base(cls: type[Any]) -> type[Any]:
+def built_in_class(cls: type[Any]) -> type[Any]:
     """The nearest of a class and its bases that is not a user's."""
     return next(base for base in cls.__mro__ if base.__module__.startswith("tune_rl."))
 
