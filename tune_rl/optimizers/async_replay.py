@@ -103,8 +103,8 @@ class AsyncReplayOptimizer(SyncReplayOptimizer[AsyncReplayConfig]):
         self.learner.raise_if_failed()
         self.shards.group.replace_hung()
         while self._new_priorities:
-            mail, priorities = self._new_priorities.popleft()
-            mail.priorities.append(priorities)
+            outbox, priorities = self._new_priorities.popleft()
+            outbox.priorities.append(priorities)
         config = self.config
         runs_free = runs_free and self.steps_stored >= max(config.learning_starts, 1)
         while (wanted := 1 if runs_free else self._batches_to_request()) > 0:
@@ -116,18 +116,18 @@ class AsyncReplayOptimizer(SyncReplayOptimizer[AsyncReplayConfig]):
     def _queue_replayed(self, ref: Ref) -> None:
         if not (done := self.shards.group.collect(ref)):
             return
-        (_, (mail, _)), replayed = done
+        (_, (outbox, _)), replayed = done
         for batches in replayed:
             if self.learner.put(
-                mail, batches, discard=self.config.optimizer.discard_queued_samples
+                outbox, batches, discard=self.config.optimizer.discard_queued_samples
             ):
                 self.rows_owed = max(self.rows_owed - self.config.train_batch_size, 0.0)
 
-    def _learn_in_thread(self, mail: Any, batches: MultiBatch) -> None:
+    def _learn_in_thread(self, outbox: Any, batches: MultiBatch) -> None:
         with self.timers["load"]:  # Ray's arrays are read-only, and pin its shared memory
             batches = {key: {n: c.copy() for n, c in rows.items()} for key, rows in batches.items()}
         if priorities := self._learn_replayed(batches):
-            self._new_priorities.append((mail, priorities))
+            self._new_priorities.append((outbox, priorities))
 
     def begin_iteration(self) -> None:
         pass  # workers get weights by `max_weight_sync_delay` alone
@@ -138,7 +138,7 @@ class AsyncReplayOptimizer(SyncReplayOptimizer[AsyncReplayConfig]):
             self._drain()
             self.learner.wait_until_idle()
             self._request_replays(runs_free=False)
-            self.shards.deliver_mail()
+            self.shards.flush()
             self._drain()
         self.workers.catch_up(with_weights=False)
 

@@ -180,7 +180,8 @@ class AgentCollector(Collector):
 
     def _advance(self, game: _Game, actions: ByAgent) -> None:
         try:
-            observations, rewards, terminateds, truncateds, infos = map(dict, game.env.step(actions))
+            step = game.env.step(actions)
+            observations, rewards, terminateds, truncateds, infos = map(dict, step)
             rewards = dict(zip(rewards, map(float, rewards.values()), strict=True))
         except (TypeError, ValueError) as error:
             explain_bad_step(error)
@@ -214,9 +215,9 @@ class AgentCollector(Collector):
                 new_obs = self._encode(game, agent_id, observations[agent_id], final=done)
             if agent.action is not None and agent.policy_id in self._recorded:
                 terminal = bool(terminated or (infos.get(agent_id) or {}).get(LIFE_LOST))
-                step = (agent.obs, agent.action, agent.reward, new_obs)
+                row = (agent.obs, agent.action, agent.reward, new_obs)
                 flags = (terminal, done and not terminal)
-                self._rows[agent.policy_id].append((*step, *flags, agent.stream, agent.state_in))
+                self._rows[agent.policy_id].append((*row, *flags, agent.stream, agent.state_in))
             agent.obs, agent.action = new_obs, None
             if not done:
                 game.to_act.append(agent_id)

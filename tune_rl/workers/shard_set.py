@@ -20,7 +20,7 @@ RemoteShard: Any = ray.remote(ReplayShard)
 
 
 @dataclasses.dataclass
-class _Mail:
+class _Outbox:
     """What waits for one incarnation of a shard. A replacement gets a new one."""
 
     steps: int = 0  # sampled into this shard so far
@@ -32,12 +32,12 @@ class ShardSet:
     def __init__(self, config: AsyncReplayConfig, placements: list[ActorOptions], rng: Rng) -> None:
         self._config, self._placements, self._rng = config, placements, rng
         self._alpha = config.prioritized_replay_alpha
-        self.mail = [_Mail() for _ in placements]
+        self.outboxes = [_Outbox() for _ in placements]
         self.group = ActorGroup("shard", len(placements), self._start_shard, config)
 
     def _start_shard(self, index: int) -> Actor:
-        self.mail[index] = _Mail()
-        config, count = self._config, len(self.mail)
+        self.outboxes[index] = _Outbox()
+        config, count = self._config, len(self.outboxes)
         capacity = (config.buffer_size + index) // count
         alpha = self._alpha if config.prioritized_replay else None
         rng = new_rng(int(uniform(self._rng) * 2**53))
@@ -46,37 +46,37 @@ class ShardSet:
 
     @property
     def steps_stored(self) -> int:
-        return sum(mail.steps for mail in self.mail)
+        return sum(outbox.steps for outbox in self.outboxes)
 
     def add(self, rows: Ref, steps: int) -> None:
         """Send a fragment, by reference, to a random shard."""
-        index = int(uniform(self._rng) * len(self.mail))
-        mail = self.mail[index]
-        mail.steps += steps
-        mail.fragments.append(rows)
-        if len(mail.fragments) >= _MAX_UNSENT_FRAGMENTS:
+        index = int(uniform(self._rng) * len(self.outboxes))
+        outbox = self.outboxes[index]
+        outbox.steps += steps
+        outbox.fragments.append(rows)
+        if len(outbox.fragments) >= _MAX_UNSENT_FRAGMENTS:
             self.request(index, 0, 0, 0.0)
 
     def free_shard(self, depth: int) -> int | None:
         """The least busy shard with room for a task. One that is still refilling is spared."""
-        enough = max(mail.steps for mail in self.mail) / 2
+        enough = max(outbox.steps for outbox in self.outboxes) / 2
         busy = self.group.in_flight
-        free = [i for i, mail in enumerate(self.mail) if mail.steps >= enough and busy[i] < depth]
+        free = [i for i, box in enumerate(self.outboxes) if box.steps >= enough and busy[i] < depth]
         return min(free, key=lambda index: busy[index] + uniform(self._rng), default=None)
 
     def request(self, index: int, batches: int, size: int, beta: float) -> None:
-        """Deliver a shard's mail and ask for batches. The task's note is `(mail, batches)`."""
-        mail, actor = self.mail[index], self.group.actors[index]
-        ref = actor.exchange.remote(mail.priorities, batches, size, beta, *mail.fragments)
-        mail.fragments, mail.priorities = [], []
-        self.group.track(index, ref, note=(mail, batches))
+        """Send what waits and ask for batches. The task's note is `(outbox, batches)`."""
+        outbox, actor = self.outboxes[index], self.group.actors[index]
+        ref = actor.exchange.remote(outbox.priorities, batches, size, beta, *outbox.fragments)
+        outbox.fragments, outbox.priorities = [], []
+        self.group.track(index, ref, note=(outbox, batches))
 
     def batches_in_flight(self) -> int:
         return sum(task.note[1] for task in self.group.tasks.values())
 
-    def deliver_mail(self) -> None:
-        for index, mail in enumerate(self.mail):
-            if mail.fragments or mail.priorities:
+    def flush(self) -> None:
+        for index, outbox in enumerate(self.outboxes):
+            if outbox.fragments or outbox.priorities:
                 self.request(index, 0, 0, 0.0)
 
     def set_alpha(self, alpha: float) -> None:
@@ -104,10 +104,10 @@ class ShardSet:
     def refill(self, contents: MultiBatch, steps: int) -> None:
         """Empty the shards and deal `contents` out among them."""
         self.group.forget_tasks()
-        count = len(self.mail)
+        count = len(self.outboxes)
         for index, actor in enumerate(self.group.actors):
             actor.clear.remote()
             dealt = {key: take(rows, slice(index, None, count)) for key, rows in contents.items()}
             dealt = {key: rows for key, rows in dealt.items() if row_count(rows)}
-            self.mail[index] = _Mail((steps + index) // count, [dealt])
-        self.deliver_mail()
+            self.outboxes[index] = _Outbox((steps + index) // count, [dealt])
+        self.flush()
