@@ -92,7 +92,7 @@ def importances(sweep: SweepResults) -> dict[str, float]:
     from optuna.distributions import CategoricalDistribution, FloatDistribution
 
     columns = _coordinates(sweep)
-    distributions = {
+    distributions: dict[str, Any] = {
         key: FloatDistribution(0, 1)
         if sweep.ranges[key].is_numeric
         else CategoricalDistribution(sorted(set(column)))
