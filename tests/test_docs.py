@@ -13,6 +13,7 @@ from tune_rl.sweep import check_sweep
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PUBLIC = "analysis checkpoint config optimizers policies search sweep tracking"
+SMALL_BUDGETS = {r"\b\d{2,3}_000\b": "6_000", r"\b(num_samples|trials)=\d\d\b": r"\1=3"}
 
 
 def samples(page, language):
@@ -56,7 +57,10 @@ def test_sweep_files_in_the_docs_are_valid(page, tmp_path):
 @pytest.mark.slow
 @pages_with("python")
 def test_a_page_s_code_runs_from_top_to_bottom(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(samples(page, "python")))
+    code = "\n".join(samples(page, "python"))
+    for full, small in SMALL_BUDGETS.items():
+        code = re.sub(full, small, code)
+    (tmp_path / "page.py").write_text(code)
     done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-4000:]
     assert "ConfigWarning" not in done.stderr

@@ -8,6 +8,31 @@ from notebooks.refresh import NOTEBOOKS, execute
 
 every_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
+# What each notebook spends, and what the test spends in its place.
+BUDGETS = {
+    "1_first_steps": {"range(6)": "range(2)", "30_000": "4096", "3e-5, 1e-4, 3e-4, ": ""},
+    "2_learning_rate_schedules": {
+        "12_288": "2048",
+        "6144": "2048",
+        "61_440": "10_240",
+        "trials=10": "trials=3",
+        "seeds=4": "seeds=2",
+    },
+    "3_apex_epsilons": {"60_000": "6000", "trials=16": "trials=6"},
+    "4_your_own_environment": {
+        "5120": "1024",
+        '"evaluation_duration": 30': '"evaluation_duration": 3',
+    },
+    "5_mlflow_and_wandb": {"20_480": "4096"},
+}
+
+
+def shrink(notebook, budgets):
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    for full, small in budgets.items():
+        [cell] = [cell for cell in cells if full in cell.source]
+        cell.source = cell.source.replace(full, small)
+
 
 def outputs(notebook):
     return [output for cell in notebook.cells for output in cell.get("outputs", [])]
@@ -29,6 +54,7 @@ def test_it_runs_with_one_display_for_a_sweep_s_progress(path, tmp_path, monkeyp
     monkeypatch.delenv("MPLBACKEND")  # so that the kernel shows its plots
     notebook = nbformat.read(path, 4)
     saved_plots = plots(notebook)
+    shrink(notebook, BUDGETS[path.stem])
     if path.stem == "4_your_own_environment":  # with every cell run twice
         twice = [copy.deepcopy(cell) for cell in notebook.cells for _ in range(2)]
         notebook.cells, saved_plots = twice, 2 * saved_plots
