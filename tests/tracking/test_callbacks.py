@@ -49,6 +49,7 @@ def test_with_no_settings_all_goes_into_the_sweeps_folder(folder, tmp_path, monk
         (best,) = (found for found in runs.values() if found.is_best)
         assert best.name == "BEST 001 lr=1"
         assert best.files["checkpoints/best/state.json"].read_text() == "[3.0, 300]"
+        assert {path.is_relative_to(folder) for path in runs[""].files.values()} == {True}
     assert not followers()
     assert list((tmp_path / "cwd").iterdir()) == []
     printed = capsys.readouterr().out

@@ -14,7 +14,8 @@ from tests.tracking.toys import RECOMMENDATION, feed_for, send
 
 
 @pytest.fixture(params=["mlflow", "wandb"])
-def kind(request):
+def kind(request, folder, monkeypatch):
+    monkeypatch.setenv("WANDB_DATA_DIR", str(folder / "wandb"))  # as in a follower
     return request.param
 
 
@@ -296,7 +297,9 @@ def test_a_checkpoint_that_cannot_be_read_holds_up_nothing_and_follows_later(kin
     assert_whole(READERS[kind](folder), folder)
 
     shutil.copytree(path, remote)
+    shutil.copytree(path, remote / "inner")
     assert send(kind, folder) is None
     runs = READERS[kind](folder)
     assert_whole(runs, folder)
     assert runs["a"].files["checkpoints/final/weights.txt"].read_text() == "1"
+    assert runs["a"].files["checkpoints/final/inner/weights.txt"].read_text() == "1"

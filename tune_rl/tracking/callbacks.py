@@ -45,7 +45,7 @@ class TrackerCallback(JournalCallback):
         """Tries the settings now, rather than when Tune starts. Needs `folder` to be given."""
         folder, name = self._given["folder"], self._given["name"] or ""
         if self.settings.needs_check() and not (folder / JOURNAL_FILE).exists():
-            self._supervisor = Supervisor(Job(folder, self.settings, check=name, follow=False))
+            self._supervisor = Supervisor(Job(folder, self.settings, check=name))
             try:
                 self._verify(wait=True)
             finally:

@@ -71,11 +71,5 @@ def _download(uri: str, target: Path, filesystem: pyarrow.fs.FileSystem | None) 
     path = uri.partition("://")[2]
     if filesystem is None:
         filesystem, path = pyarrow.fs.FileSystem.from_uri(uri)
-    for entry in filesystem.get_file_info(pyarrow.fs.FileSelector(path, recursive=True)):
-        if entry.is_file:
-            file = target / entry.path.lstrip("/").removeprefix(path.strip("/")).lstrip("/")
-            file.parent.mkdir(parents=True, exist_ok=True)
-            remote = filesystem.open_input_stream(entry.path, compression=None)
-            with remote, file.open("wb") as local:
-                shutil.copyfileobj(remote, local)
+    pyarrow.fs.copy_files(path, str(target), source_filesystem=filesystem, use_threads=False)
     return target

@@ -41,8 +41,6 @@ class Follower:
             except Exception as error:
                 return self._say("checked", explain(error))
             self._say("checked", None)
-        if not job.follow:
-            return None
         feed = Feed(job.folder, tracker, job.settings, job.filesystem, self._watched, self._film)
         pause, is_last = 0.0, False
         while not is_last:

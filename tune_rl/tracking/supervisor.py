@@ -35,7 +35,6 @@ class Job(NamedTuple):
     settings: Settings
     filesystem: Any = None  # Tune's, if it is not the local one
     check: str | None = None  # the sweep's name, if the settings are to be tried first
-    follow: bool = True
 
 
 class Supervisor:
@@ -93,6 +92,8 @@ class Supervisor:
         self._scratch = tempfile.TemporaryDirectory(prefix="tune-rl-", ignore_cleanup_errors=True)
         own = {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._scratch.name}
         environment = _DEFAULTS | dict(os.environ) | own
+        # An offline run's table stays with the sweep. W&B would leave it in the user's home.
+        environment.setdefault("WANDB_DATA_DIR", str(self.job.folder / "wandb"))
         environment.pop("WANDB_SERVICE", None)  # which belongs to the user's own runs
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "tune_rl.tracking.follower"],

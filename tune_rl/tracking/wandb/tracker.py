@@ -1,12 +1,9 @@
 """A sweep in W&B: a group with one run for each trial, and a summary run."""
 
-import contextlib
-import functools
-import os
 import re
 import shlex
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -35,12 +32,12 @@ def run_id(sweep: Sweep, trial_id: str) -> str:
     return digest(sweep.id, trial_id)
 
 
-def can_go_online() -> bool:
-    """Whether W&B's mode allows it and there is a key. It neither prompts nor asks the server."""
+def can_go_online(verify: bool = False) -> bool:
+    """Whether W&B's mode allows it and there is a key. Only a first call can `verify` the key."""
     if wandb.setup().settings.mode in ("offline", "dryrun", "disabled"):
         return False
     # `login` says no whenever the user has a run of their own open.
-    return wandb.run is not None or wandb.login(prompt=False, verify=False)
+    return wandb.run is not None or wandb.login(prompt=False, verify=verify)
 
 
 class WandbTracker:
@@ -54,25 +51,18 @@ class WandbTracker:
         self._folder = folder
         self._project = settings.project or DEFAULT_PROJECT
         self._runs: dict[str, Any] = {}  # the open ones, by trial id
-        self._offline_folders: dict[str, Path] = {}  # by run id
         self._url: str | None = None
 
-    @functools.cached_property
-    def _offline(self) -> bool:
-        if wandb.setup().settings.mode == "disabled":
-            raise ConfigError("WANDB_MODE is 'disabled'. Unset it, or leave this tracker out")
-        return self._settings.offline or not can_go_online()
-
     def check(self, sweep_name: str) -> None:
-        if not self._offline:
-            wandb.login(prompt=False, verify=True)
+        _refuse_if_disabled()
+        can_go_online(verify=True)
 
     def connect(self, sweep: Sweep) -> dict[str, str]:
-        if self._offline and not hasattr(self, "_sweep") and not self._settings.offline:
-            reason = (
-                "is in offline mode" if wandb.setup().settings.mode != "online" else "has no key"
-            )
-            self._notify(f"W&B {reason}, so its runs go to {self._folder / 'wandb'}")
+        _refuse_if_disabled()
+        self._offline = self._settings.offline or not can_go_online()
+        if self._offline and not self._settings.offline and not hasattr(self, "_sweep"):
+            why = "has no key" if wandb.setup().settings.mode == "online" else "is in offline mode"
+            self._notify(f"W&B {why}, so its runs go to {self._folder / 'wandb'}")
         self._sweep = sweep
         self._group = group_name(self._settings, sweep)
         for trial_id in list(self._runs):  # left open by a failure
@@ -82,12 +72,10 @@ class WandbTracker:
         self._seals = self._folder / "wandb" / "seals" / server
         self._place = digest(self._settings.entity, self._project, self._group, self._settings.tags)
         self._seals.mkdir(parents=True, exist_ok=True)
-        found = (self._folder / "wandb").glob("offline-run-*")
-        self._offline_folders = {path.name.rpartition("-")[2]: path for path in found}
         seals = {}
         for trial_id in ("", *sweep.trials):
             name = run_id(sweep, trial_id)
-            is_there = not self._offline or name in self._offline_folders
+            is_there = not self._offline or self._offline_folder(name)
             if is_there and (self._seals / name).is_file():
                 place_then, _, seal = (self._seals / name).read_text().partition(" ")
                 seals[trial_id] = seal if place_then == self._place else ""
@@ -126,10 +114,7 @@ class WandbTracker:
         for path in dict.fromkeys(files.checkpoints.values()):
             checkpoint = wandb.Artifact(f"{name}-checkpoint", "model")
             copy = kept / path.relative_to(files.folder)
-            # Not add_dir, which prints a line for each trial.
-            for file in filter(Path.is_file, sorted(copy.rglob("*"))):
-                inside = file.relative_to(copy).as_posix()
-                checkpoint.add_file(str(file), inside, policy="immutable", skip_cache=True)
+            checkpoint.add_dir(str(copy), policy="immutable", skip_cache=True)
             aliases = [alias for alias, other in files.checkpoints.items() if other == path]
             run.log_artifact(checkpoint, aliases=aliases)
         if files.gif:
@@ -151,8 +136,7 @@ class WandbTracker:
         config = {"metric": sweep.metric, "mode": sweep.mode, "versions": sweep.versions}
         run = self._init("", f"{sweep.name} summary", SUMMARY_JOB, config)
         columns, rows = description.leaderboard(sweep)
-        with self._staging_in(Path(run.dir).parent):
-            run.log({"leaderboard": wandb.Table(columns=[*columns], data=_uniform(rows))})
+        run.log({"leaderboard": wandb.Table(columns=[*columns], data=_uniform(rows))})
         best, facts = description.winner(sweep), description.conclusion(sweep)
         run.summary.update(
             {
@@ -178,7 +162,7 @@ class WandbTracker:
     def _init(self, trial_id: str, name: str, job: str, config: dict[str, Any]) -> Any:
         key = run_id(self._sweep, trial_id)
         (self._seals / key).unlink(missing_ok=True)
-        if self._offline and (old := self._offline_folders.pop(key, None)):
+        if self._offline and (old := self._offline_folder(key)):
             shutil.rmtree(old)
         settings = wandb.Settings(
             console="off",  # one process has many runs, and its output belongs to none of them
@@ -211,9 +195,10 @@ class WandbTracker:
             reinit="create_new",
             settings=settings,
         )
-        if self._offline:
-            self._offline_folders[key] = Path(run.dir).parent
         return run
+
+    def _offline_folder(self, key: str) -> Path | None:
+        return next(self._folder.glob(f"wandb/offline-run-*-{key}"), None)
 
     def _finish(self, trial_id: str, status: str, seal: str) -> None:
         run = self._runs.pop(trial_id)
@@ -223,17 +208,10 @@ class WandbTracker:
             shutil.rmtree(artifacts, ignore_errors=True)
         (self._seals / run_id(self._sweep, trial_id)).write_text(f"{self._place} {seal}")
 
-    @contextlib.contextmanager
-    def _staging_in(self, folder: Path) -> Iterator[None]:
-        """Keeps an offline table with its run. W&B would leave it in the user's home."""
-        if not self._offline or "WANDB_DATA_DIR" in os.environ:
-            yield
-            return
-        os.environ["WANDB_DATA_DIR"] = str(folder)
-        try:
-            yield
-        finally:
-            del os.environ["WANDB_DATA_DIR"]
+
+def _refuse_if_disabled() -> None:
+    if wandb.setup().settings.mode == "disabled":
+        raise ConfigError("WANDB_MODE is 'disabled'. Unset it, or leave this tracker out")
 
 
 def _legal_name(name: str) -> str:
