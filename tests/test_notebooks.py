@@ -48,6 +48,13 @@ def test_it_is_saved_with_its_plots_and_without_local_paths(path):
     assert not re.findall(r"(?<![\w+/])/+(?:tmp|home|root|Users|var|work)/\S*", path.read_text())
 
 
+@every_notebook
+def test_its_budgets_are_those_that_the_test_replaces(path):
+    notebook = nbformat.read(path, 4)
+    shrink(notebook, BUDGETS[path.stem])
+    assert notebook != nbformat.read(path, 4)
+
+
 @pytest.mark.slow
 @every_notebook
 def test_it_runs_with_one_display_for_a_sweep_s_progress(path, tmp_path, monkeypatch):

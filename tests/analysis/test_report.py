@@ -53,7 +53,7 @@ def in_chromium(report, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "rows", "images", "words"),
     [
-        ({"name": HOSTILE}, 8, 7, HOSTILE),
+        ({"name": HOSTILE, "trials": 10}, 10, 7, HOSTILE),
         ({"trials": 1}, 1, 5, "Best: t000"),
         ({"failed": True}, 8, 0, "8 failed: ValueError: <b>broken</b>"),
         ({"trials": 500}, 510, 7, "The best lr, 0.01, is at the upper edge"),

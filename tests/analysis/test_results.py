@@ -10,7 +10,7 @@ from tests.analysis.sweeps import HOSTILE, write_noise, write_pbt, write_race, w
 from tests.records.journals import Driver
 from tests.trainers import run_python, small
 from tune_rl import ConfigError, DQNTrainer, load_sweep
-from tune_rl.analysis.parameters import keys_explain_places
+from tune_rl.analysis.parameters import importances
 from tune_rl.analysis.ranges import edge_warnings
 from tune_rl.config.ranges import Range
 
@@ -130,7 +130,7 @@ def test_a_best_value_at_the_edge_of_its_range_gets_a_warning(span, value, side)
 def test_noise_seldom_earns_advice(tmp_path):
     sweeps = [load_sweep(write_noise(tmp_path / str(seed), seed)) for seed in range(40)]
     assert sum(bool(sweep.warnings) for sweep in sweeps) <= 5  # 5%, and over two standard errors
-    assert sum(map(keys_explain_places, sweeps)) <= 5
+    assert sum(importances(sweep)[1] for sweep in sweeps) <= 5
 
 
 def test_the_recommendation_wins_over_a_lucky_run_unless_the_question_changes(tmp_path):

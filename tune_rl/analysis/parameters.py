@@ -1,7 +1,6 @@
 """Which of the searched keys mattered, and how the score depends on each."""
 
 import math
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -29,6 +28,7 @@ from tune_rl.analysis.statistics import ALPHA
 from tune_rl.records.history import Trial
 from tune_rl.records.values import number
 
+BY_CHANCE = " (could be chance)"
 _MIN_TRIALS = 4
 _MIN_TRUSTED = 8
 _COLUMNS = 3
@@ -59,15 +59,14 @@ def _varied_keys(sweep: SweepResults, trials: Iterable[Trial]) -> list[str]:
 
 
 def _coordinates(sweep: SweepResults) -> dict[str, list[float]]:
-    """Where each of `sweep.places` lies, from 0 to 1, along each key that they all have."""
+    """Where each of `sweep.places` lies along each key that they all have."""
     if len(sweep.places) < _MIN_TRIALS or len(set(sweep.places.values())) < 2:
         raise NothingToPlot(f"Importance needs {_MIN_TRIALS} ended configs that are not all tied.")
     columns = {}
     for key in _varied_keys(sweep, sweep.places):
         span, values = sweep.ranges[key], [value_of(trial, key) for trial in sweep.places]
         if not span.is_numeric:
-            options = sorted(set(map(repr, values)))
-            columns[key] = [options.index(repr(value)) / len(options) for value in values]
+            columns[key] = list(np.unique(list(map(repr, values)), return_inverse=True)[1])
         elif all(map(is_number, values)):
             columns[key] = list(map(span.position, values))
     if not columns:
@@ -75,45 +74,23 @@ def _coordinates(sweep: SweepResults) -> dict[str, list[float]]:
     return columns
 
 
-def keys_explain_places(sweep: SweepResults) -> bool:
-    """Whether a forest predicts, better than chance, the places of configs that it has not seen."""
+def importances(sweep: SweepResults) -> tuple[dict[str, float], bool]:
+    """Each key's share of what a random forest explains of the places, largest first; and whether
+    that forest predicts the places of configs that it has not seen better than chance."""
     columns, places = _coordinates(sweep), list(sweep.places.values())
-    # Under PBT, a trial's score comes from its donors' values as much as from its own.
-    if len(places) < _MIN_TRUSTED or sweep.record.mutates:
-        return False
     forest = RandomForestRegressor(64, max_depth=6, oob_score=True, random_state=0)
-    predicted = forest.fit(np.transpose(list(columns.values())), places).oob_prediction_
-    return bool(stats.kendalltau(predicted, places, alternative="greater").pvalue <= ALPHA)
-
-
-def importances(sweep: SweepResults) -> dict[str, float]:
-    """Optuna's fANOVA of each config's place in the leaderboard."""
-    import optuna
-    from optuna.distributions import CategoricalDistribution, FloatDistribution
-
-    columns = _coordinates(sweep)
-    distributions: dict[str, Any] = {
-        key: FloatDistribution(0, 1)
-        if sweep.ranges[key].is_numeric
-        else CategoricalDistribution(sorted(set(column)))
-        for key, column in columns.items()
-    }
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study = optuna.create_study()
-    for index, place in enumerate(sweep.places.values()):
-        params = {key: column[index] for key, column in columns.items()}
-        study.add_trial(
-            optuna.create_trial(params=params, distributions=distributions, value=place)
-        )
-    with warnings.catch_warnings(action="ignore"):  # notes on Optuna's choice of default
-        evaluator = optuna.importance.FanovaImportanceEvaluator(n_trees=32, max_depth=6, seed=0)
-        return optuna.importance.get_param_importances(study, evaluator=evaluator)
+    forest.fit(np.transpose(list(columns.values())), places)
+    shares = zip(columns, forest.feature_importances_, strict=True)
+    p_value = stats.pearsonr(forest.oob_prediction_, places, alternative="greater").pvalue
+    # Under PBT, a trial's score comes from its donors' values as much as from its own.
+    trusted = p_value <= ALPHA and len(places) >= _MIN_TRUSTED and not sweep.record.mutates
+    return dict(sorted(shares, key=lambda share: -share[1])), bool(trusted)
 
 
 def plot_importance(sweep: SweepResults, ax: Axes | None = None) -> Axes:
     """How much of the ranking each searched key explains. Grey if that could be chance."""
-    shares, trusted = importances(sweep), keys_explain_places(sweep)
-    title = "Parameter importance" + ("" if trusted else " (could be chance)")
+    shares, trusted = importances(sweep)
+    title = "Parameter importance" + ("" if trusted else BY_CHANCE)
     ax = axes(ax, title, "share of the explained variance in rank", "")
     bars = ax.barh(range(len(shares)), list(shares.values()), color=BLUE if trusted else GREY)
     ax.set_yticks(range(len(shares)), [literal(key, 40) for key in shares])

@@ -15,20 +15,21 @@ from matplotlib.figure import Figure
 
 from tune_rl.analysis import curves, outcomes
 from tune_rl.analysis.drawing import SIZE, NothingToPlot
-from tune_rl.analysis.parameters import keys_explain_places, plot_importance, plot_parameters
+from tune_rl.analysis.parameters import BY_CHANCE, plot_importance, plot_parameters
 from tune_rl.analysis.results import SweepResults
 from tune_rl.checkpoint.playing import write_gif
 from tune_rl.errors import CheckpointError, ConfigError
 from tune_rl.records.values import number, redact
 
 _LEADERS = 10
-_PLOTS: tuple[Any, ...] = (
+_PLOTS = (
     curves.plot_scores,
     outcomes.plot_confirmation,
     curves.plot_learning_rates,
     outcomes.plot_family_tree,
     curves.plot_epsilons,
     curves.plot_worker_returns,
+    plot_importance,
     outcomes.plot_time,
 )
 _HEAD = """<!DOCTYPE html>
@@ -128,15 +129,13 @@ def _picture(figure: Figure, description: str) -> str:
 
 
 def _plots(sweep: SweepResults) -> Iterator[str]:
-    plots, pictures = list(_PLOTS), []
-    with contextlib.suppress(NothingToPlot):
-        if keys_explain_places(sweep):
-            plots.append(plot_importance)
-    for plot in plots:
+    pictures = []
+    for plot in _PLOTS:
         figure = Figure(SIZE, layout="constrained")
         with contextlib.suppress(NothingToPlot):
             title = plot(sweep, ax=figure.add_subplot()).get_title("left")
-            pictures.append(_picture(figure, title))
+            if not title.endswith(BY_CHANCE):
+                pictures.append(_picture(figure, title))
     if pictures:
         yield _text("h2", "Plots") + f'<div class="plots">{"".join(pictures)}</div>'
     with contextlib.suppress(NothingToPlot):

@@ -10,8 +10,7 @@ from typing import Any
 
 import yaml
 
-from tune_rl.config.dicts import MAX_DEPTH as MAX_DEPTH
-from tune_rl.config.dicts import too_deep as too_deep
+from tune_rl.config.dicts import MAX_DEPTH, too_deep
 from tune_rl.config.ranges import COMMA_HINT, COMMA_NUMBER, INTEGER, as_number
 from tune_rl.errors import ConfigError
 
