@@ -99,10 +99,7 @@ def copy_checkpoint(source: Any, destination: str | os.PathLike[str]) -> Path:
         kept = [name for run in manifest["runs"] for name in run["policies"].values()]
         for name in kept:
             (draft / name).write_bytes(read_verified(folder, manifest, name))
-        if len(kept) == len(manifest["files"]):
-            (draft / MANIFEST).write_bytes((folder / MANIFEST).read_bytes())
-        else:
-            manifest["runs"] = [{**run, "replay": {}} for run in manifest["runs"]]
-            hashes = {name: manifest["files"][name] for name in kept}
-            write_manifest(draft, {**manifest, "files": hashes})
+        runs = [{**run, "replay": {}} for run in manifest["runs"]]
+        hashes = {name: manifest["files"][name] for name in kept}
+        write_manifest(draft, {**manifest, "runs": runs, "files": hashes})
     return destination
