@@ -59,27 +59,22 @@ def family_module(name: str, module: str) -> ModuleType:
 
 def get_trainer(name: str) -> type["Trainer"]:
     """The trainer class for a name such as `"PPO"`, `"apex"`, `"Ape-X"` or `"module:Class"`."""
-    name = algorithm_name(name)
-    if name not in ALGORITHMS:
-        return _users_trainer(name)
-    found: type[Trainer] = getattr(family_module(name, "trainers"), ALGORITHMS[name].trainer)
-    return found
+    return _built_in(name, "trainers", "trainer") or _users_trainer(name)
 
 
 def config_class(name: str) -> type["AlgorithmConfig"]:
-    name = algorithm_name(name)
-    if name not in ALGORITHMS:
-        return _users_trainer(name).config_class
-    found: type[AlgorithmConfig] = getattr(family_module(name, "config"), ALGORITHMS[name].config)
-    return found
+    return _built_in(name, "config", "config") or _users_trainer(name).config_class
 
 
 def policy_class(name: str) -> type["Policy"]:
-    name = algorithm_name(name)
-    if name not in ALGORITHMS:
-        return _users_trainer(name).policy_class
-    found: type[Policy] = getattr(family_module(name, "policy"), ALGORITHMS[name].policy)
-    return found
+    return _built_in(name, "policy", "policy") or _users_trainer(name).policy_class
+
+
+def _built_in(name: str, module: str, column: str) -> Any:
+    """The class in that column of the table; `None` for `module:Class`."""
+    if (name := algorithm_name(name)) not in ALGORITHMS:
+        return None
+    return getattr(family_module(name, module), getattr(ALGORITHMS[name], column))
 
 
 def built_in_base(name: str) -> str | None:

@@ -1,5 +1,6 @@
 """The keys that every algorithm has, and how a dict becomes a checked config."""
 
+import functools
 import warnings
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -176,10 +177,7 @@ class AlgorithmConfig(Section):
     def at_step(self, step: int) -> Self:
         """This config with the entries of `config_schedule` up to `step` applied."""
         due = [changes for start, changes in self.config_schedule if start <= step]
-        values = self.to_dict()
-        for changes in due:
-            values = merge(values, resolve_aliases(changes, {}, warn=False))
-        return self._validate(values) if due else self
+        return functools.reduce(type(self).updated, due, self)
 
     def _check_overrides(self) -> None:
         for start, changes in self.config_schedule:

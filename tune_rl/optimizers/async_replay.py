@@ -36,20 +36,17 @@ class AsyncReplayOptimizer(SyncReplayOptimizer[AsyncReplayConfig]):
         self._steps_since_sync = [0] * config.num_workers
         self._published_updates = 0
         self._is_async = config.num_shard_actors > 0
+        self.store = self.shards if self._is_async else self.replay
 
     def start(self) -> None:
         if self._is_async:
             self.shards.group.start()
-            self.shards.stats()  # waits until they have started
+            self.shards.shard_stats()  # waits until they have started
             self.learner.start()
 
     @property
     def _target_clock(self) -> int:
         return self.num_steps_trained
-
-    @property
-    def steps_stored(self) -> int:
-        return self.shards.steps_stored if self._is_async else super().steps_stored
 
     def step(self, steps_wanted: int = 1) -> None:
         if not self._is_async:
@@ -94,7 +91,7 @@ class AsyncReplayOptimizer(SyncReplayOptimizer[AsyncReplayConfig]):
         return True
 
     def _batches_to_request(self) -> int:
-        if self.steps_stored < max(self.config.learning_starts, 1):
+        if self.shards.steps_stored < max(self.config.learning_starts, 1):
             return 0
         owed = int(self.rows_owed // self.config.train_batch_size)
         return owed - self.shards.batches_in_flight()
@@ -106,7 +103,7 @@ class AsyncReplayOptimizer(SyncReplayOptimizer[AsyncReplayConfig]):
             outbox, priorities = self._new_priorities.popleft()
             outbox.priorities.append(priorities)
         config = self.config
-        runs_free = runs_free and self.steps_stored >= max(config.learning_starts, 1)
+        runs_free = runs_free and self.shards.steps_stored >= max(config.learning_starts, 1)
         while (wanted := 1 if runs_free else self._batches_to_request()) > 0:
             if (index := self.shards.free_shard(config.optimizer.replay_task_depth)) is None:
                 return
@@ -151,10 +148,6 @@ class AsyncReplayOptimizer(SyncReplayOptimizer[AsyncReplayConfig]):
                 self._queue_replayed(ref)
             self._request_replays(runs_free=False)
 
-    def configure(self, config: AsyncReplayConfig) -> None:
-        super().configure(config)
-        self.shards.set_alpha(config.prioritized_replay_alpha)
-
     def stats(self) -> dict[str, Any]:
         return {
             **super().stats(),
@@ -163,22 +156,9 @@ class AsyncReplayOptimizer(SyncReplayOptimizer[AsyncReplayConfig]):
             "learner_queue": self.learner.stats(),
         }
 
-    def _shard_stats(self) -> list[dict[str, int]]:
-        return self.shards.stats() if self._is_async else super()._shard_stats()
-
-    @property
-    def _store(self) -> Any:
-        return self.shards if self._is_async else self.replay
-
     def restore(self, counters: Mapping[str, Any], replay: MultiBatch) -> None:
         self._new_priorities.clear()
         super().restore(counters, replay)
-
-    def _refill(self, replay: MultiBatch, steps: int) -> None:
-        if self._is_async:
-            self.shards.refill(replay, steps)
-        else:
-            super()._refill(replay, steps)
 
     def stop(self) -> None:
         self.learner.stop()

@@ -10,11 +10,26 @@ from tune_rl.optimizers.optimizer import PolicyOptimizer
 from tune_rl.replay.shard import Priorities, ReplayShard
 from tune_rl.schedules import anneal
 from tune_rl.workers.resources import Placement
+from tune_rl.workers.shard_set import ShardSet
 from tune_rl.workers.worker_set import WorkerSet
 
 Config = TypeVar("Config", bound=ReplayConfig)
 
 _MAX_DEFAULT_REPLAY_BYTES = 256 * 2**20
+
+
+class LocalReplay(ReplayShard):
+    """One shard in this process, with what a `ShardSet` offers."""
+
+    steps_stored = 0  # sampled into it since it was last empty
+
+    def shard_stats(self) -> list[dict[str, int]]:
+        return [self.stats()]
+
+    def refill(self, contents: MultiBatch, steps: int) -> None:
+        self.clear()
+        self.add(contents)
+        self.steps_stored = steps
 
 
 class SyncReplayOptimizer(PolicyOptimizer[Config]):
@@ -24,15 +39,10 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
         super().__init__(workers, config, placement)
         alpha = config.prioritized_replay_alpha if config.prioritized_replay else None
         rng = new_rng(workers.seed, 0)
-        self.replay = ReplayShard(config.buffer_size, alpha, config.synchronize_sampling, rng)
+        self.replay = LocalReplay(config.buffer_size, alpha, config.synchronize_sampling, rng)
+        self.store: LocalReplay | ShardSet = self.replay  # whichever holds the rows
         self.num_target_updates = self.last_target_update = 0
         self.rows_owed = 0.0  # what `training_intensity` asks for and has not yet had
-        self._steps_stored = 0
-
-    @property
-    def steps_stored(self) -> int:
-        """Steps sampled into replay since it was last empty."""
-        return self._steps_stored
 
     @property
     def beta(self) -> float:
@@ -50,7 +60,7 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
         size = self.config.train_batch_size
         for rows, report in samples:
             self.replay.add(rows)
-            self._steps_stored += report.steps
+            self.replay.steps_stored += report.steps
             self._take_in(report)
             self._earn_updates(report.steps)
             while self.rows_owed >= size:
@@ -64,7 +74,7 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
     def _earn_updates(self, steps: int) -> None:
         """Steps sampled while replay fills earn nothing, so no burst of updates follows."""
         config = self.config
-        if self.steps_stored < config.learning_starts:
+        if self.store.steps_stored < config.learning_starts:
             self.rows_owed = 0.0
         elif config.training_intensity is None:
             self.rows_owed += config.train_batch_size
@@ -108,31 +118,22 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
 
     def configure(self, config: Config) -> None:
         super().configure(config)
-        self.replay.set_alpha(config.prioritized_replay_alpha)
+        self.store.set_alpha(config.prioritized_replay_alpha)
 
     def stats(self) -> dict[str, Any]:
         own = {"num_target_updates": self.num_target_updates, "prioritized_replay_beta": self.beta}
-        shards = {f"replay_shard_{i}": stats for i, stats in enumerate(self._shard_stats())}
+        shards = {f"replay_shard_{i}": each for i, each in enumerate(self.store.shard_stats())}
         return {**super().stats(), **own, **shards}
 
-    def _shard_stats(self) -> list[dict[str, int]]:
-        return [self.replay.stats()]
-
     def get_counters(self) -> dict[str, Any]:
-        own = {"steps_stored": self.steps_stored, "replay_stream": int(self.replay.rng[0])}
+        own = {"steps_stored": self.store.steps_stored, "replay_stream": int(self.replay.rng[0])}
         return {**super().get_counters(), **own}
-
-    @property
-    def _store(self) -> Any:
-        """Whatever holds the rows."""
-        return self.replay
 
     def replay_to_save(self) -> MultiBatch:
         wanted = self.config.store_buffer_in_checkpoints
         if wanted is None:
-            wanted = self._store.nbytes() < _MAX_DEFAULT_REPLAY_BYTES
-        contents: MultiBatch = self._store.contents() if wanted else {}
-        return contents
+            wanted = self.store.nbytes() < _MAX_DEFAULT_REPLAY_BYTES
+        return self.store.contents() if wanted else {}
 
     def restore(self, counters: Mapping[str, Any], replay: MultiBatch) -> None:
         super().restore(counters, replay)
@@ -140,7 +141,7 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
         replay = {
             key: self._as_configured(key, replay[key]) for key in self.policies if key in replay
         }
-        self._refill(replay, counters["steps_stored"] if replay else 0)
+        self.store.refill(replay, counters["steps_stored"] if replay else 0)
 
     def _as_configured(self, policy_id: str, rows: dict[str, Any]) -> dict[str, Any]:
         """Saved rows, compressed or not as this trainer's config says."""
@@ -148,11 +149,6 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
             return rows if rows["obs"].dtype == object else compress(rows)
         encoder = self.policies[policy_id].encoder
         return decompress(rows, encoder.shape, encoder.dtype)
-
-    def _refill(self, replay: MultiBatch, steps: int) -> None:
-        self.replay.clear()
-        self.replay.add(replay)
-        self._steps_stored = steps
 
     def stop(self) -> None:
         self.replay.clear()

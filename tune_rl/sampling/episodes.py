@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -48,15 +48,11 @@ def mean(values: Sequence[float]) -> float:
     return math.fsum(values) / len(values) if values else math.nan
 
 
-def _lowest(values: Sequence[float]) -> float:
-    return min(values, default=math.nan)
-
-
-def _highest(values: Sequence[float]) -> float:
-    return max(values, default=math.nan)
-
-
-_STATISTICS = {"mean": mean, "min": _lowest, "max": _highest}
+_STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
+    "mean": mean,
+    "min": lambda values: min(values, default=math.nan),
+    "max": lambda values: max(values, default=math.nan),
+}
 
 
 def summarize(episodes: Sequence[FinishedEpisode], policy_ids: Iterable[str]) -> dict[str, Any]:

@@ -84,7 +84,7 @@ class ShardSet:
             self._alpha = alpha
             self.group.call(lambda actor: actor.set_alpha.remote(alpha))
 
-    def stats(self) -> list[dict[str, int]]:
+    def shard_stats(self) -> list[dict[str, int]]:
         return self.group.call(lambda actor: actor.stats.remote())
 
     def nbytes(self) -> int:
