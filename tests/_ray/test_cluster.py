@@ -1,4 +1,3 @@
-
 from tests.trainers import run_python
 from tune_rl._ray.cluster import autoscaler_node_types
 

@@ -207,3 +207,31 @@ def test_a_stopped_sweep_resumes_and_finishes(local_ray, tmp_path, scheduler, st
         assert [trial.status for trial in after.values()] == ["finished"] * 3
         exploits = [sum(len(t.exploits) for t in trials.values()) for trials in (before, after)]
         assert exploits[1] > exploits[0]
+
+
+@pytest.mark.slow
+def test_a_killed_search_over_algorithms_and_tasks_repeats_no_run(local_ray, tmp_path):
+    out = tmp_path / "out"
+    env_config = {"hold": "after a finish", "flag": str(tmp_path / "flag"), "folder": str(out)}
+    sweep = {
+        "algorithm": ["dqn", "ppo"],
+        "tasks": [{"env": "tests.sweep.small:Sign", "env_config": {"scale": s}} for s in (1, 9)],
+        "timesteps": 1000,
+        "budget": 22,
+        "points": [{"lr": 0.0123}],
+        "tracking": {"mlflow": False},
+        "config": {"env_config": env_config, "train_batch_size": 64, "model.fcnet_hiddens": [8]},
+    }
+    (tmp_path / "sweep.json").write_text(json.dumps(sweep))
+    (tmp_path / "flag").touch()
+    stop_when_held(tmp_path, signal.SIGKILL)
+    before = read_journal(out).trials
+    assert {trial.status for trial in before.values()} == {"finished", "interrupted"}
+
+    assert "Expect a score of" in invoke("resume", out).output
+    after = read_journal(out)
+    for name, trial in before.items():
+        assert trial.status == "interrupted" or after.trials[name].steps_spent == trial.steps_spent
+    assert {trial.status for trial in after.trials.values()} == {"finished"}
+    assert after.trials["t000-task1"].config["lr"] == 0.0123
+    assert after.steps_spent <= 23_000  # a run that is repeated from its checkpoint costs more

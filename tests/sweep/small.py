@@ -16,6 +16,7 @@ class Sign(gymnasium.Env):
 
     `fault` strikes at step 250: "nan" always; "die" always; "die once" if it can remove `flag`.
     "typo" and "old step" strike at the first step.
+    `scale` multiplies rewards. With `count_in`, its steps are counted in that folder.
     With `hold`, it stands still while `flag` exists, once the sweep in `folder` has got that far.
     """
 
@@ -25,6 +26,13 @@ class Sign(gymnasium.Env):
     def __init__(self, config=None):
         self.config = config or {}
         self.steps = 0
+        assert list(self.config.get("payouts", [0])) == [0], "an integer key became text"
+        folder = self.config.get("count_in")
+        self.counter = folder and Path(folder, f"{os.getpid()}.count").open("ab", buffering=0)  # noqa: SIM115
+
+    def close(self):
+        if self.counter:
+            self.counter.close()
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -38,7 +46,9 @@ class Sign(gymnasium.Env):
     def step(self, action):
         self.steps += 1
         self.left -= 1
-        reward = float(self.observation[0]) * (1 if action else -1)
+        reward = float(self.observation[0]) * (1 if action else -1) * self.config.get("scale", 1)
+        if self.counter:
+            self.counter.write(b".")
         if self.config.get("fault") == "typo":
             return self.observaton
         if self.config.get("fault") == "old step":
@@ -70,6 +80,10 @@ class Sign(gymnasium.Env):
             flag.with_name("held").touch()
             while flag.exists():
                 time.sleep(0.05)
+
+
+def counted_steps(folder):
+    return sum(file.stat().st_size for file in folder.glob("*.count"))
 
 
 def small_sweep(config=None, **settings):

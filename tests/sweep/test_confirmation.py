@@ -8,10 +8,11 @@ from tests.analysis.scores import bimodal, normal
 from tests.sweep.small import small_sweep
 from tune_rl import ConfigError, DQNTrainer
 from tune_rl.analysis.statistics import interquartile_mean
+from tune_rl.cli import tables
 from tune_rl.records.reader import read_journal
-from tune_rl.sweep import confirm_sweep, tables
+from tune_rl.sweep import confirm_sweep
 from tune_rl.sweep.confirmation import _compare, _default_config, _first_unused_seed
-from tune_rl.sweep.file.plan import plan_sweep
+from tune_rl.sweep.file.reading import read_plan
 
 
 def test_reported_scores_come_from_seeds_that_the_search_never_saw(finished):
@@ -88,12 +89,12 @@ def test_a_clearly_worse_config_is_told_apart(seeds, deviations):
 
 
 def test_new_seeds_lie_above_all_that_trials_used():
-    settings = plan_sweep(small_sweep({"num_seeds": 3}, seed=999), {})
-    assert _first_unused_seed(settings) == 2000
-    settings = plan_sweep(small_sweep(space={"seed": {"randint": [0, 5000]}}), {})
-    assert _first_unused_seed(settings) >= 5000
+    plan = read_plan(small_sweep({"num_seeds": 3}, seed=999), {})
+    assert _first_unused_seed(plan) == 2000
+    plan = read_plan(small_sweep(space={"seed": {"randint": [0, 5000]}}), {})
+    assert _first_unused_seed(plan) >= 5000
 
 
 def test_the_default_config_has_no_remains_of_searched_schedules():
-    settings = plan_sweep({"algorithm": "apex", "env": "CartPole-v1", "config": {"n_step": 2}}, {})
-    assert _default_config(settings) == {"env": "CartPole-v1", "seed": 0, "n_step": 2}
+    plan = read_plan({"algorithm": "apex", "env": "CartPole-v1", "config": {"n_step": 2}}, {})
+    assert _default_config(plan) == {"env": "CartPole-v1", "seed": 0, "n_step": 2}

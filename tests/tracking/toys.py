@@ -8,6 +8,7 @@ import psutil
 from ray import tune
 
 from tune_rl.tracking.feed import Feed
+from tune_rl.tracking.follower import open_tracker
 from tune_rl.tracking.settings import parse_section
 
 STEPS = 100  # per iteration
@@ -79,7 +80,7 @@ def run(storage, config, callbacks, trainable=Climber, **options):
 def feed_for(kind, folder, **given):
     """What a follower runs, but in this process, which has imported the trackers already."""
     (settings,) = parse_section({kind: given})
-    return Feed(folder, settings.tracker(folder), settings)
+    return Feed(folder, open_tracker(settings, folder, print), settings)
 
 
 def send(kind, folder, **given):

@@ -14,6 +14,10 @@ class TuneTrainable(tune.Trainable):
     def under_tune(self) -> bool:
         return self._storage is not None
 
+    @property
+    def storage(self) -> Any:
+        return self._storage
+
     def _setup_logdir(self) -> None:
         """Used directly, a trainer makes its folder only when `save()` needs it."""
         if self.under_tune:

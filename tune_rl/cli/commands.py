@@ -13,6 +13,7 @@ from tune_rl import __version__
 from tune_rl.errors import CheckpointError, ConfigError
 
 NO_SUCCESS, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_NO_FILE = {"algorithm": "auto", "searcher": "auto"}
 
 
 class _Count(click.ParamType[int]):
@@ -50,17 +51,22 @@ _address = click.option("--address", help="Join this Ray cluster instead of star
 _imports = click.option(
     "--import", "imports", multiple=True, metavar="FILE", help="Run this .py file first."
 )
+_trials = click.option("--trials", type=_Count(), help="How many configs to try in all.")
+_budget = click.option("--budget", type=_Count(), help="All steps, in units of the timesteps.")
+_time_budget = click.option("--time-budget-s", type=_Count(), help="End after this many seconds.")
 _top = click.option("--top", type=_Count(), default=3, show_default=True, help="Trials to take.")
 
 
 def _sweep_options(command: Any) -> Any:
     for option in [
-        click.option("--time-budget-s", type=_Count(), help="Stop after this many seconds."),
+        click.option("--warm-start", metavar="DIR", help="Try an earlier sweep's best first."),
+        _time_budget,
+        _budget,
         click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The sweep's seed."),
         click.option("--timesteps", type=_Count(), help="Environment steps for each trial."),
-        click.option("--trials", type=_Count(), help="How many trials to run."),
+        _trials,
         click.option("--env", help="A Gymnasium id, or another name of an environment."),
-        click.option("--algorithm", help="apex, dqn, rainbow, ppo, a2c or impala."),
+        click.option("--algorithm", help="A name, names with commas, module:Class, or auto."),
         click.argument("file", required=False, type=click.Path(path_type=Path)),
     ]:
         command = option(command)
@@ -74,7 +80,7 @@ def main() -> None:
 
     \b
     Example:
-      tune-rl run --algorithm apex --env CartPole-v1 --out runs/first
+      tune-rl run --env CartPole-v1 --out runs/first
 
     Exit status: 0 done, 1 no trial succeeded, 2 bad input, 130 interrupted.
     """
@@ -90,16 +96,15 @@ def run(file: Path | None, out: str | None, address: str | None, **options: Any)
     \b
     Examples:
       tune-rl run searches/demo.yaml --out runs/demo
-      tune-rl run --algorithm ppo --env CartPole-v1 --trials 8 --timesteps 5e4
+      tune-rl run --env plant:Kettle --time-budget-s 300
+      tune-rl run --algorithm ppo --env CartPole-v1 --budget 16 --timesteps 5e4
     """
     _require_sweep(file, options)
-    from tune_rl.sweep.file.plan import quick_sweep
     from tune_rl.sweep.running import default_folder, run_sweep
 
     out = out or default_folder()
     _on_interrupt("resume", out)
-    sweep = file or quick_sweep(options["algorithm"])
-    _finish(run_sweep(sweep, out, address=address, **_given(options)), Path(out))
+    _finish(run_sweep(file or _NO_FILE, out, address=address, **_given(options)), Path(out))
 
 
 @main.command()
@@ -112,28 +117,30 @@ def check(file: Path | None, **options: Any) -> None:
       tune-rl check searches/demo.yaml
     """
     _require_sweep(file, options)
-    from tune_rl.sweep import tables
-    from tune_rl.sweep.file.plan import quick_sweep
+    from tune_rl.cli import tables
     from tune_rl.sweep.preview import check_sweep
 
-    sweep = file or quick_sweep(options["algorithm"])
-    _print(tables.preview(check_sweep(sweep, **_given(options))))
+    _print(tables.preview(check_sweep(file or _NO_FILE, **_given(options))))
 
 
 @main.command()
 @_folder
+@_budget
+@_trials
+@_time_budget
 @_address
-def resume(folder: Path, address: str | None) -> None:
-    """Finish a sweep that was stopped or killed.
+def resume(folder: Path, address: str | None, **limits: Any) -> None:
+    """Finish a sweep that was stopped or killed, or search further.
 
     \b
-    Example:
+    Examples:
       tune-rl resume runs/demo
+      tune-rl resume runs/demo --budget 64
     """
     from tune_rl.sweep.running import resume_sweep
 
     _on_interrupt("resume", folder)
-    _finish(resume_sweep(folder, address=address), folder)
+    _finish(resume_sweep(folder, address=address, **limits), folder)
 
 
 @main.command()
@@ -167,7 +174,7 @@ def confirm(folder: Path, top: int, seeds: int, metric: str | None, address: str
     Example:
       tune-rl confirm runs/demo --top 3 --seeds 10
     """
-    from tune_rl.sweep import tables
+    from tune_rl.cli import tables
     from tune_rl.sweep.confirmation import confirm_sweep
 
     _on_interrupt("confirm", folder, "--top", top, "--seeds", seeds)
@@ -262,8 +269,8 @@ def report(
 
 
 def _require_sweep(file: Path | None, options: dict[str, Any]) -> None:
-    if file is None and not (options["algorithm"] and options["env"]):
-        raise click.UsageError("Give a sweep file, or both --algorithm and --env.")
+    if file is None and not options["env"]:
+        raise click.UsageError("Give a sweep file, or --env.")
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
@@ -279,26 +286,34 @@ def _on_interrupt(*words: object) -> None:
 
 
 def _finish(summary: dict[str, Any], folder: Path) -> None:
-    from tune_rl.records.files import read_saved_sweep
+    from tune_rl.cli import tables
     from tune_rl.records.reader import JournalReader
-    from tune_rl.sweep.tables import leaderboard
+    from tune_rl.sweep.folder import saved_plan
 
-    settings, trials = read_saved_sweep(folder.expanduser()), summary["trials"]
-    journal = JournalReader(folder.expanduser(), keep_metrics=False)
+    settings, trials = saved_plan(folder.expanduser()).settings, summary["trials"]
+    journal, advice = (
+        JournalReader(folder.expanduser(), keep_metrics=False),
+        summary["recommendation"],
+    )
     if trials:
         journal.refresh()
-    _print(leaderboard(summary, settings, journal.sweep))
-    if len(trials) < settings.total_trials or any(t["status"] == "interrupted" for t in trials):
+    _print(tables.leaderboard(summary, settings, journal.sweep))
+    unstarted = len(trials) < settings.total_trials and not (settings.budget or settings.is_auto)
+    cut_off = unstarted or any(trial["status"] == "interrupted" for trial in trials)
+    if (cut_off or not trials) and not journal.sweep.recommendation:
         click.echo(f"The time budget ran out. Go on with: {_command('resume', folder)}")
     if any(trial["status"] == "failed" for trial in trials):
         click.echo(f"Tracebacks are in {folder / 'journal.jsonl'}")
+    if advice and (settings.is_auto or not summary["best"]):
+        _print(tables.recommendation(advice, folder))
+    elif advice:
+        click.echo(
+            f"Its checkpoint is {folder / 'best'}, and its config {folder / 'best_config.json'}\n"
+            "A search favours lucky runs. Test it on new seeds with: " + _command("confirm", folder)
+        )
     if not summary["best"]:
         click.echo(f"No trial finished with a value of {settings.metric}.", err=True)
         sys.exit(NO_SUCCESS)
-    click.echo(
-        f"Its checkpoint is {folder / 'best'}, and its config {folder / 'best_config.json'}\n"
-        f"A search favours lucky runs. Test it on new seeds with: {_command('confirm', folder)}"
-    )
 
 
 def _print(lines: Iterable[Any]) -> None:

@@ -53,29 +53,9 @@ INERT = (
     "replay_buffer_config._enable_replay_buffer_api",
 )
 
-_LOSS_KEYS = (
-    "gamma", "lr", "lr_schedule", "adam_epsilon", "grad_clip", "exploration_config", "n_step",
-    "double_q", "lambda", "use_gae", "vf_loss_coeff", "entropy_coeff", "entropy_coeff_schedule",
-    "clip_param", "clip_param_schedule", "vf_clip_param", "kl_coeff", "kl_target",
-    "standardize_fields", "sgd_minibatch_size", "num_sgd_iter", "shuffle_sequences",
-    "vtrace_clip_rho_threshold", "vtrace_clip_pg_rho_threshold",
-)  # fmt: skip
-
-MUTABLE = (
-    *_LOSS_KEYS, "train_batch_size", "rollout_fragment_length", "training_intensity",
-    "target_network_update_freq", "prioritized_replay_alpha", "prioritized_replay_beta",
-    "final_prioritized_replay_beta", "prioritized_replay_beta_annealing_timesteps",
-    "prioritized_replay_eps", "optimizer.max_weight_sync_delay",
-)  # fmt: skip
-
 
 def canonical_key(key: str) -> str:
     return ALIASES.get(key, key)
-
-
-def is_mutable(key: str) -> bool:
-    """Whether PBT or `config_schedule` may change the dotted `key` in the middle of a run."""
-    return any(covers(mutable, canonical_key(key)) for mutable in MUTABLE)
 
 
 def resolve_aliases(

@@ -9,19 +9,11 @@ from typing import Any
 from tune_rl.config.dicts import to_json
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
-from tune_rl.sweep.file.settings import SweepSettings, errors_in
 
 SWEEP_FILE = "sweep.json"
 CONFIRM_FILE = "confirm.json"
 SUMMARY_FILE = "summary.json"
 FORMAT_VERSION = 1  # of sweep.json
-
-
-def read_saved_sweep(folder: str | os.PathLike[str]) -> SweepSettings:
-    """The settings that the sweep in `folder` runs with, its default space filled in."""
-    saved = read_saved(folder)
-    with errors_in(Path(folder, SWEEP_FILE)):
-        return SweepSettings.parse(saved["settings"])
 
 
 def saved_ranges(folder: str | os.PathLike[str]) -> dict[str, Range]:

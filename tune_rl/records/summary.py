@@ -4,8 +4,8 @@ import math
 from itertools import pairwise
 from typing import Any
 
-from tune_rl.config.dicts import flatten
-from tune_rl.records.files import SUMMARY_FILE, write_json
+from tune_rl.config.dicts import flatten, to_json
+from tune_rl.records.files import SUMMARY_FILE, SWEEP_FILE, read_saved, write_json
 from tune_rl.records.history import Checkpoint, Sweep, Trial
 from tune_rl.records.values import redact
 
@@ -15,6 +15,7 @@ FORMAT_VERSION = 1
 def ranking(sweep: Sweep) -> list[Trial]:
     """Best first: finished trials, then those cut short, then those that failed or have no value.
 
+    A recommended trial comes before them all.
     Within each group the last value of the sweep's metric decides, then that of `score_auc`.
     """
 
@@ -26,15 +27,51 @@ def ranking(sweep: Sweep) -> list[Trial]:
             group = 0 if trial.status == "finished" else 1
         return group, -merit(value, sweep.mode), -merit(trial.last("score_auc"), "max")
 
-    return sorted(sweep.trials.values(), key=place)
+    recommended = (sweep.recommendation or {}).get("trial")
+    return sorted(sweep.trials.values(), key=lambda trial: (trial.id != recommended, place(trial)))
+
+
+def best_configs(sweep: Sweep) -> list[Trial]:
+    """The finished trials, best first, and only one of a config's runs on several seeds."""
+    by_config: dict[str, Trial] = {}
+    for trial in ranking(sweep):
+        if trial.status == "finished" and math.isfinite(trial.last(sweep.metric)):
+            by_config.setdefault(trial.id.partition("-")[0], trial)
+    return list(by_config.values())
 
 
 def best_trial(sweep: Sweep) -> Trial | None:
-    """The finished trial with the best finite last value of the metric, if there is one."""
-    for trial in ranking(sweep)[:1]:
-        if trial.status == "finished" and math.isfinite(trial.last(sweep.metric)):
-            return trial
-    return None
+    """The recommended trial; or else the best finished one with a value, if there is one."""
+    if sweep.recommendation:
+        return sweep.trials[sweep.recommendation["trial"]]
+    return next(iter(best_configs(sweep)), None)
+
+
+def recommendation(sweep: Sweep) -> dict[str, Any] | None:
+    """The search's own; or else, unconfirmed, the best trial that has a value, finished or not."""
+    if sweep.recommendation:
+        return sweep.recommendation
+    trial = next(iter(ranking(sweep)), None)
+    if not trial or trial.status == "failed" or not math.isfinite(trial.last(sweep.metric)):
+        return None
+    config = config_with_history(trial)
+    unfinished = "" if trial.status == "finished" else "No trial has finished. "
+    return {
+        "trial": trial.id,
+        "algorithm": config.get("algorithm") or _algorithm(sweep),
+        "config": {key: value for key, value in config.items() if key != "algorithm"},
+        "score": trial.last(sweep.metric),
+        "interval": None,
+        "seeds": [],
+        "default_score": None,
+        "verdict": "unconfirmed",
+        "text": f"{unfinished}{trial.id} is ahead on one seed, and a search favours lucky runs.",
+    }
+
+
+def _algorithm(sweep: Sweep) -> str | None:
+    has_file = (sweep.folder / SWEEP_FILE).exists()
+    return read_saved(sweep.folder)["settings"]["algorithm"] if has_file else None
 
 
 def checkpoint_metric(metric: str) -> str:
@@ -44,6 +81,8 @@ def checkpoint_metric(metric: str) -> str:
 
 def best_checkpoint(sweep: Sweep, trial: Trial) -> Checkpoint | None:
     """The trial's highest-scoring checkpoint that is still there; of equals, the latest."""
+    if trial.config.get("evaluation_schedule"):  # its earlier scores rest on few episodes
+        return next(reversed(trial.checkpoints), None)
     metric = checkpoint_metric(sweep.metric)
     return max(
         reversed(trial.checkpoints),
@@ -72,13 +111,15 @@ def summarize(sweep: Sweep) -> dict[str, Any]:
         "metric": sweep.metric,
         "mode": sweep.mode,
         "best": _entry(sweep, best) if best else None,
+        "recommendation": redact(recommendation(sweep)),
+        "steps_spent": sweep.steps_spent,
         "trials": [_entry(sweep, trial) for trial in ranking(sweep)],
     }
 
 
 def write_summary(sweep: Sweep) -> dict[str, Any]:
     """Replaces the folder's summary.json in one step."""
-    summary: dict[str, Any] = _without_nan(summarize(sweep))
+    summary: dict[str, Any] = to_json(summarize(sweep), allow_nan=False)
     write_json(sweep.folder / SUMMARY_FILE, summary)
     return summary
 
@@ -108,12 +149,3 @@ def merit(value: float, mode: str) -> float:
     if not math.isfinite(value):
         return -math.inf
     return value if mode == "max" else -value
-
-
-def _without_nan(value: Any) -> Any:
-    """Strict JSON has no NaN or infinity, so they become null."""
-    if isinstance(value, dict):
-        return {key: _without_nan(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_nan(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

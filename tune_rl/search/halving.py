@@ -1,14 +1,13 @@
-"""Asynchronous successive halving (Li et al. 2020) over environment steps."""
+"""Asynchronous successive halving, as a scheduler for `tune.run`."""
 
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import AsyncHyperBandScheduler
 
 from tune_rl._ray.trials import read_note, write_note
-from tune_rl.errors import ConfigError
+from tune_rl.search.rungs import Rungs
 from tune_rl.search.spaces import positive_steps
 
 _NOTE = "asha_rungs"
@@ -24,55 +23,49 @@ def asha(
     learning-rate warm-up are both behind it, or while it has no score.
     """
     last = positive_steps("max_timesteps", max_timesteps)
-    grace = math.ceil(last / 5) if grace_timesteps is None else grace_timesteps
-    grace = positive_steps("grace_timesteps", grace)
-    if grace > last:
-        raise ConfigError(f"grace_timesteps: {grace:,} is more than a trial's {last:,} steps.")
-    if not reduction_factor >= 1.1:
-        raise ConfigError(f"reduction_factor: must be at least 1.1, not {reduction_factor}.")
-    return Asha(
-        "timesteps_total", max_t=last, grace_period=grace, reduction_factor=reduction_factor
-    )
+    first = None if grace_timesteps is None else positive_steps("grace_timesteps", grace_timesteps)
+    return Asha(last, Rungs.geometric(last, first, reduction_factor))
 
 
 class Asha(AsyncHyperBandScheduler):
-    """Ray's ASHA, except that it waits for slow starters and remembers its rungs on resume."""
+    """A subclass of Ray's in name only. Each trial carries its scores, for the sake of a resume."""
+
+    def __init__(self, max_timesteps: int, rungs: Rungs) -> None:
+        super().__init__("timesteps_total", max_t=max_timesteps, grace_period=max_timesteps)
+        self._max_timesteps, self._rungs = max_timesteps, rungs
+        self._objective = "score", "max"
 
     @property
     def rungs(self) -> list[int]:
         """The steps at which trials are compared."""
-        return sorted(math.ceil(step) for step in self._scores_by_rung() if step < self._max_t)
+        return self._rungs.steps
 
     def set_search_properties(self, metric: str | None, mode: str | None, **spec: Any) -> bool:
-        if self._metric and (metric, mode) == (self._metric, self._mode):
-            return True  # a resumed sweep has set them already, for `recall`
-        return super().set_search_properties(metric or "score", mode or "max", **spec)
+        self._objective = metric or "score", mode or "max"
+        return super().set_search_properties(*self._objective, **spec)
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
-        scores_by_rung = self._scores_by_rung()
+        write_note(trial, "objective", list(self._objective))
         for step, score in read_note(trial, _NOTE) or []:
-            scores_by_rung.get(step, {})[trial.trial_id] = score
-
-    def recall(self, trial_id: str, results: Iterable[Mapping[str, Any]]) -> None:
-        """Enters at the rungs a trial that ran before this scheduler existed."""
-        for result in results:
-            self._enter(trial_id, result)
+            self._rungs.scores.get(step, {})[trial.trial_id] = score
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        steps = result["timesteps_total"]
-        if steps >= self._max_t:
+        steps, (metric, mode) = result["timesteps_total"], self._objective
+        if steps >= self._max_timesteps:
+            write_note(trial, "finished_because", f"reached {self._max_timesteps:,} steps")
             return self.STOP
-        entered = self._enter(trial.trial_id, result)
-        if not entered:
+        if result.get(metric) is None:
             return self.CONTINUE
-        score = self._score(result)
-        notes = read_note(trial, _NOTE) or []
-        write_note(trial, _NOTE, notes + [[step, score] for step in entered])
-        rung = max(entered)
-        others = self._scores_by_rung()[rung].copy()
-        del others[trial.trial_id]
-        cutoff: Any = self._brackets[0].cutoff(others)
-        if cutoff is None or score >= cutoff or steps <= _steps_before_learning(trial):
+        score = float(result[metric] if mode == "max" else -result[metric])
+        if not (entered := self._rungs.enter(trial.trial_id, steps, score)):
+            return self.CONTINUE
+        write_note(trial, _NOTE, (read_note(trial, _NOTE) or []) + [[s, score] for s in entered])
+        if not self._rungs.is_behind(trial.trial_id, max(entered)):
+            return self.CONTINUE
+        config = trial.config
+        if config_class := getattr(trial.get_trainable_cls(), "config_class", None):
+            config = config_class.parse(config, warn=False).to_dict()
+        if steps <= steps_before_learning(config):
             return self.CONTINUE
         write_note(trial, "pruned_because", f"behind other trials at {steps:,} steps")
         return self.STOP
@@ -83,33 +76,12 @@ class Asha(AsyncHyperBandScheduler):
     def on_trial_remove(self, tune_controller: Any, trial: Trial) -> None:
         pass
 
-    def _scores_by_rung(self) -> dict[float, dict[str, float]]:
-        return dict(self._brackets[0]._rungs)
-
-    def _score(self, result: Mapping[str, Any]) -> float:
-        value = result.get(str(self._metric))
-        return math.nan if value is None else float(self._metric_op * value)
-
-    def _enter(self, trial_id: str, result: Mapping[str, Any]) -> list[float]:
-        """Records the score at every rung that this result is the trial's first to pass."""
-        score = self._score(result)
-        entered = []
-        for step, scores in self._scores_by_rung().items():
-            if (
-                result["timesteps_total"] >= step
-                and trial_id not in scores
-                and math.isfinite(score)
-            ):
-                scores[trial_id] = score
-                entered.append(step)
-        return entered
+    def debug_string(self) -> str:
+        return f"Using ASHA, with rungs at {self.rungs} steps."
 
 
-def _steps_before_learning(trial: Trial) -> float:
-    """The trial's `learning_starts` plus its warm-up: until then its score says little."""
-    config = trial.config
-    if config_class := getattr(trial.get_trainable_cls(), "config_class", None):
-        config = config_class.parse(config, warn=False).to_dict()
+def steps_before_learning(config: Mapping[str, Any]) -> float:
+    """`learning_starts` plus the warm-up: until then a score says little."""
     schedule = config.get("lr_schedule")
     if isinstance(schedule, dict):
         warmup = schedule.get("warmup_fraction", 0) * schedule.get("steps", 0)

@@ -4,7 +4,6 @@ Both are data in the algorithm's folder. benchmarks/landscapes records the runs 
 """
 
 import json
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +11,11 @@ from typing import Any
 
 import yaml
 
+from tune_rl.algorithms.registry import built_in_base, family_module
 from tune_rl.config.ranges import Range
+from tune_rl.search.strategy import Values
 
-Values = dict[str, Any]  # by dotted config key
+_LONGEST_RUN = 1_000_000  # replay and exploration grow with a run's length only up to here
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Experience:
     fixed: Values  # for every run but the default config's
     ranges: dict[str, Range]
     shares: frozenset[str]  # the keys whose values are shares of a run's steps
+    auto_place: int | None  # among the algorithms that `algorithm: auto` tries
 
     @property
     def portfolio(self) -> list[Values]:
@@ -32,23 +34,36 @@ class Experience:
         return configs
 
     def for_steps(self, values: Mapping[str, Any], steps: int) -> Values:
+        steps = min(steps, _LONGEST_RUN)
         return {k: max(round(v * steps), 1) if k in self.shares else v for k, v in values.items()}
 
+    def ranges_for(self, steps: int) -> dict[str, Range]:
+        ranges = dict(self.ranges)
+        for key in self.shares:
+            low, high = (self.for_steps({key: end}, steps)[key] for end in ranges[key].values)
+            ranges[key] = Range("lograndint", (low, high + 1))
+        return ranges
 
-def experience_of(config_class: type) -> Experience | None:
-    """That of the nearest algorithm which `config_class` derives from and which has a space."""
-    for each in config_class.__mro__:
-        name, module = vars(each).get("algorithm"), sys.modules.get(each.__module__)
-        path = Path(getattr(module, "__file__", None) or "").parent / f"{name}.space.yaml"
-        if name and path.is_file():
-            space = yaml.safe_load(path.read_bytes())
-            shares = space.get("shares", {})
-            ranges = {
-                key: Range.parse(key, kind, values)
-                for key, span in (space["ranges"] | shares).items()
-                for kind, values in span.items()
-            }
-            portfolio = path.with_name(f"{name}.portfolio.json")
-            base, fixed = space.get("base", {}), space.get("fixed", {})
-            return Experience(portfolio, base, fixed, ranges, frozenset(shares))
-    return None
+
+def experience_of(algorithm: str) -> Experience | None:
+    """That of the built-in algorithm which this one is, or derives from."""
+    if not (name := built_in_base(algorithm)):
+        return None
+    path = Path(str(family_module(name, "config").__file__)).with_name(f"{name}.space.yaml")
+    if not path.exists():
+        return None
+    space = yaml.safe_load(path.read_bytes())
+    shares = space.get("shares", {})
+    ranges = {
+        key: Range.parse(key, kind, values)
+        for key, span in (space["ranges"] | shares).items()
+        for kind, values in span.items()
+    }
+    return Experience(
+        path.with_name(f"{name}.portfolio.json"),
+        space.get("base", {}),
+        space.get("fixed", {}),
+        ranges,
+        frozenset(shares),
+        space.get("auto_place"),
+    )

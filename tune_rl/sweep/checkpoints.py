@@ -9,10 +9,10 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.utils import flatten_dict
 
-from tune_rl._ray.trials import forget_checkpoints
+from tune_rl._ray.trials import forget_checkpoints, latest_save
 from tune_rl.records.history import Sweep
 from tune_rl.records.summary import checkpoint_metric, merit
-from tune_rl.sweep.trial_source import tune_checkpoint
+from tune_rl.search.trial_source import tune_checkpoint
 
 _MAX_SECONDS_UNSAVED = 300
 
@@ -24,7 +24,11 @@ class CheckpointKeeper(tune.Callback):
     `interval`, the scheduler does the saving, and lends checkpoints.
     """
 
-    def __init__(self, interval: int | None, metric: str, mode: str, past: Sweep | None) -> None:
+    def __init__(
+        self, interval: int | None, metric: str, mode: str, past: Sweep, time_budget_s: float | None
+    ) -> None:
+        self._is_timed = time_budget_s is not None
+        self._seconds = min(_MAX_SECONDS_UNSAVED, max((time_budget_s or math.inf) / 10, 1))
         self._interval = interval
         self._metric = checkpoint_metric(metric)
         self._mode = mode
@@ -33,11 +37,11 @@ class CheckpointKeeper(tune.Callback):
         self._last_save: dict[str, tuple[int, float]] = {}  # steps, and clock time
 
     def on_trial_start(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
-        saved = trial.latest_checkpoint_result
+        saved = latest_save(trial)
         steps = saved.metrics["timesteps_total"] if saved else 0
         self._last_save[trial.trial_id] = (steps, time.monotonic())
         if trial.trial_id not in self._kept:
-            before = self._past.trials.get(trial.trial_id) if self._past else None
+            before = self._past.trials.get(trial.trial_id)
             storage: Any = trial.storage
             self._kept[trial.trial_id] = [
                 (old.result.value(self._metric), tune_checkpoint(old, storage.storage_filesystem))
@@ -47,11 +51,13 @@ class CheckpointKeeper(tune.Callback):
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Trial, result: dict[str, Any], **info: Any
     ) -> None:
+        steps, then = self._last_save[trial.trial_id]
+        due = self._is_timed and not steps  # so that there is a policy whenever the time runs out
         if self._interval:
-            steps, then = self._last_save[trial.trial_id]
-            due = result["timesteps_total"] // self._interval > steps // self._interval
-            if due or time.monotonic() - then > _MAX_SECONDS_UNSAVED:
-                result["should_checkpoint"] = True
+            due |= result["timesteps_total"] // self._interval > steps // self._interval
+            due |= time.monotonic() - then > self._seconds
+        if due:
+            result["should_checkpoint"] = True
 
     def on_checkpoint(
         self, iteration: int, trials: Any, trial: Trial, checkpoint: tune.Checkpoint, **info: Any

@@ -1,11 +1,11 @@
 """Retrains a sweep's winners, and the default config, on seeds that the search never used."""
 
+import dataclasses
 import math
 import os
 import shutil
 from typing import Any
 
-from tune_rl.algorithms.registry import config_class
 from tune_rl.analysis.statistics import (
     are_tied,
     confidence_interval,
@@ -17,17 +17,16 @@ from tune_rl.records.files import CONFIRM_FILE, write_json
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.summary import config_with_history
 from tune_rl.records.values import redact
+from tune_rl.search.auto import CHECK_SEEDS, DEFAULT
 from tune_rl.search.stopping import stop_when
-from tune_rl.sweep.file.plan import check_runnable, trial_config
-from tune_rl.sweep.file.settings import SweepSettings
+from tune_rl.search.trial_source import Start, TrialSource
+from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.folder import TRIALS, SweepFolder
 from tune_rl.sweep.resuming import has_ended, restart
 from tune_rl.sweep.running import top_trials
 from tune_rl.sweep.session import session
-from tune_rl.sweep.trial_source import Start
 
 FORMAT_VERSION = 1
-DEFAULT = "default"
 MIN_SEEDS = 2
 MAX_SEEDS = 1000
 
@@ -50,6 +49,8 @@ def confirm_sweep(
         raise ConfigError(f"seeds: must be from {MIN_SEEDS} to {MAX_SEEDS}, not {seeds}.")
     with SweepFolder.open(folder) as opened:
         settings, search = opened.settings, opened.read(keep_metrics=metric is not None)
+        if len(settings.tasks) > 1:
+            raise ConfigError("confirm: takes one task. For more seeds: tune-rl resume --budget N")
         winners = {trial.id: trial for trial in top_trials(search, top)}
         reported = next(iter(winners.values())).results[-1].metrics
         if metric is not None and metric not in reported:
@@ -57,15 +58,16 @@ def confirm_sweep(
                 f"metric: trials report no {metric!r}.{did_you_mean(metric, reported)}"
             )
         configs = {name: config_with_history(trial) for name, trial in winners.items()}
-        configs[DEFAULT] = _default_config(settings)
-        first = _first_unused_seed(settings)
+        configs = {name: config for name, config in configs.items() if not name.startswith(DEFAULT)}
+        configs[DEFAULT] = _default_config(opened.plan)
+        first = _first_unused_seed(opened.plan)
         new_seeds = range(first, first + seeds)
         runs = {
             _run_id(name, seed): config | {"seed": seed, "num_seeds": 1}
             for seed in new_seeds
             for name, config in configs.items()
         }
-        part = opened.part("confirm", settings.model_copy(update={"time_budget_s": None}))
+        part = opened.part("confirm", opened.plan.updated(time_budget_s=None))
         _train(part, runs, address, progress)
 
         done, metric = part.read(keep_metrics=True), metric or settings.metric
@@ -93,26 +95,27 @@ def _run_id(name: str, seed: int) -> str:
     return f"{name}-seed{seed}"
 
 
-def _default_config(settings: SweepSettings) -> dict[str, Any]:
+def _default_config(plan: Plan) -> dict[str, Any]:
     """The sweep's fixed config, with the algorithm's defaults for all that was searched.
 
     A partly searched schedule or exploration section goes as a whole: what is left of it, such as
     a schedule's length alone, would be no one's default.
     """
-    searched = {key.partition(".")[0] for key in settings.ranges}
+    searched = {key.partition(".")[0] for key in plan.settings.ranges if not plan.searches}
     dropped = {key for key in searched if key.endswith("schedule") or key == "exploration_config"}
-    config = trial_config(settings, {})
+    config = plan.config(plan.run_of({}))
     default = {key: value for key, value in config.items() if key not in dropped}
     try:
-        config_class(settings.algorithm).parse(default, warn=False)
+        plan.parse(default)
     except ConfigError as error:
         raise ConfigError(f"The defaults do not fit this sweep's config: {error}") from None
     return default
 
 
-def _first_unused_seed(settings: SweepSettings) -> int:
+def _first_unused_seed(plan: Plan) -> int:
     """A round number above every seed that a trial has used or, after a resume, could use."""
-    config = {"num_seeds": 1} | trial_config(settings, {})
+    last = dataclasses.replace(plan.run_of({}), seed=CHECK_SEEDS.stop)
+    settings, config = plan.settings, {"num_seeds": 1} | plan.config(last)
     highest = sum(
         max(settings.ranges[key].extremes) if key in settings.ranges else config[key] or 0
         for key in ("seed", "num_seeds")
@@ -131,11 +134,11 @@ def _train(
     ]
     if not starts:
         return
-    check_runnable(part.settings)
+    part.plan.check_runnable()
     part.check_storage()
     with session(part, address, progress) as running:
         stopper = stop_when(timesteps=part.settings.timesteps)
-        running.run(starts, len(starts), past=past, stopper=stopper)
+        running.run(TrialSource(starts), len(starts), past=past, stopper=stopper)
     shutil.rmtree(part.path / TRIALS, ignore_errors=True)  # only a resume needed the checkpoints
 
 

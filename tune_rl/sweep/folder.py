@@ -18,7 +18,6 @@ from tune_rl.records.files import (
     SUMMARY_FILE,
     SWEEP_FILE,
     read_saved,
-    read_saved_sweep,
     write_json,
 )
 from tune_rl.records.history import Sweep
@@ -26,13 +25,14 @@ from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.summary import (
     best_checkpoint,
-    best_trial,
-    config_with_history,
+    recommendation,
     write_summary,
 )
 from tune_rl.records.values import redact
-from tune_rl.sweep.file.settings import SweepSettings
-from tune_rl.sweep.trial_source import checkpoint_number, tune_checkpoint
+from tune_rl.search.trial_source import tune_checkpoint
+from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.file.settings import SweepSettings, errors_in
+from tune_rl.sweep.resuming import checkpoint_number
 
 TRIALS = "trials"
 BEST = "best"
@@ -42,13 +42,13 @@ BEST_CONFIG = "best_config.json"
 @dataclass
 class SweepFolder:
     path: Path
-    settings: SweepSettings
+    plan: Plan
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:8])
     extensions: dict[str, int] = field(default_factory=dict)  # trial id -> steps to extend it to
 
     @classmethod
     @contextmanager
-    def claim(cls, out: str | os.PathLike[str], settings: SweepSettings) -> Iterator[Self]:
+    def claim(cls, out: str | os.PathLike[str], plan: Plan) -> Iterator[Self]:
         """Locks a folder for a new sweep. It holds one only after `save`."""
         if "://" in str(out):
             raise ConfigError("out: must be a local folder. For a URI, use the `storage` key.")
@@ -64,26 +64,31 @@ class SweepFolder:
                         f"{out} already holds a sweep's files ({name}). Choose another folder, "
                         f"or go on with: tune-rl resume {out}"
                     )
-            yield cls(path, settings)
+            yield cls(path, plan)
 
     @classmethod
     @contextmanager
     def open(cls, folder: str | os.PathLike[str]) -> Iterator[Self]:
         """Locks the folder of an existing sweep."""
         path = Path(folder).expanduser().resolve()
-        settings = read_saved_sweep(path)
+        read_saved(path)  # so that no lock file is left in a folder that holds no sweep
         with _locked(path):
             saved = read_saved(path)
-            yield cls(path, settings, saved["id"], saved["extensions"])
+            yield cls(path, saved_plan(path), saved["id"], saved["extensions"])
+
+    @property
+    def settings(self) -> SweepSettings:
+        return self.plan.settings
 
     def save(self) -> None:
-        settings = self.settings.to_dict() | {"tracking": redact(self.settings.tracking)}
+        plan = self.plan.to_dict()
+        plan["settings"]["tracking"] = redact(self.settings.tracking)
         saved = {"format": FORMAT_VERSION, "id": self.id, "extensions": self.extensions}
-        write_json(self.path / SWEEP_FILE, saved | {"settings": settings})
+        write_json(self.path / SWEEP_FILE, saved | plan)
 
-    def part(self, name: str, settings: SweepSettings) -> Self:
+    def part(self, name: str, plan: Plan) -> Self:
         """A subfolder with a journal of its own, under this folder's lock."""
-        return type(self)(self.path / name, settings, f"{self.id}-{name}")
+        return type(self)(self.path / name, plan, f"{self.id}-{name}")
 
     @property
     def storage(self) -> tuple[str, str]:
@@ -124,13 +129,20 @@ class SweepFolder:
     def write_outcome(self) -> dict[str, Any]:
         """Writes best/, best_config.json and summary.json, and returns the summary."""
         sweep = self.read()
-        if best := best_trial(sweep):
-            write_json(self.path / BEST_CONFIG, config_with_history(best))
-            if saved := best_checkpoint(sweep, best):
+        if advice := recommendation(sweep):
+            trial = sweep.trials[advice["trial"]]
+            write_json(self.path / BEST_CONFIG, advice["config"])
+            if saved := best_checkpoint(sweep, trial):
                 filesystem = open_storage(self.storage[0])[0]
                 with tune_checkpoint(saved, filesystem).as_directory() as local:
                     copy_checkpoint(local, self.path / BEST)
         return write_summary(sweep)
+
+
+def saved_plan(folder: Path) -> Plan:
+    saved = read_saved(folder)
+    with errors_in(folder / SWEEP_FILE):
+        return Plan.from_dict(saved)
 
 
 @contextmanager

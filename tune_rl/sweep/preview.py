@@ -1,6 +1,7 @@
 """Checks a sweep and shows what it would do, without starting Ray."""
 
 import contextlib
+import itertools
 import traceback
 import warnings
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import psutil
 
 from tune_rl.algorithms.q_learning.exploration import epsilons_at
-from tune_rl.algorithms.registry import config_class, get_trainer
+from tune_rl.algorithms.registry import get_trainer
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.sections import EvaluationConfig
 from tune_rl.errors import ConfigError, ConfigWarning, DivergenceError, last_frame
@@ -16,11 +17,9 @@ from tune_rl.records.values import redact
 from tune_rl.sampling.evaluation import Evaluator
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.schedules import schedule_value
-from tune_rl.search.checks import typical_values
-from tune_rl.search.halving import Asha
-from tune_rl.sweep.file.plan import Source, plan_sweep, scheduler_for, trial_config
-from tune_rl.sweep.file.settings import SweepSettings
-from tune_rl.sweep.samplers import RandomSampler
+from tune_rl.search.strategy import Run
+from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.file.reading import Source, read_plan
 from tune_rl.workers.registrations import env_creator
 
 _SHOWN_TRIALS = 20
@@ -31,30 +30,42 @@ _MOMENTS = (0, 0.05, 0.25, 0.5, 0.75, 1)
 def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
     """Raises ConfigError if the sweep cannot run. Otherwise returns what it would do.
 
-    The keys are `settings` (with defaults filled in), `total_trials`, `bundles` (one trial's
-    resources on this machine), `rungs` (ASHA's), `steps`, and `trials`: the first few, each with
-    its `values`, and its `lr` and its lowest and highest `epsilon` at those steps. Under Optuna
-    they are only examples. If the environment fails in its first steps, a ConfigWarning says so.
+    The keys are `settings` (with defaults filled in), `total_trials` (with a budget, the limit),
+    `searched` (ranges in words, by algorithm), `bundles` (one trial's resources on this machine),
+    `rungs` (ASHA's), `steps`, and `trials`: the first few, each with its `values`, and its `lr`
+    and its lowest and highest `epsilon` at those steps. Under Optuna they are only examples.
+    If the environment fails in its first steps, a ConfigWarning says so.
     """
-    settings = plan_sweep(sweep, overrides)
-    typical = _parsed(settings, typical_values(settings.ranges))
-    _warn_if_steps_fail(typical)
+    plan = read_plan(sweep, overrides)
+    settings, typical = plan.settings, plan.parse(plan.typical_config)
+    _warn_if_steps_fail(typical, settings.algorithms[0])
     cpus = len(psutil.Process().cpu_affinity()) if psutil.LINUX else psutil.cpu_count()
-    scheduler, sampler = scheduler_for(settings), RandomSampler(settings)
     steps = [round(moment * settings.timesteps) for moment in _MOMENTS]
-    numbers = range(min(settings.total_trials, _SHOWN_TRIALS))
+    runs = itertools.islice(iter(plan.strategy().ask, None), _SHOWN_TRIALS)
+    rungs = plan.rungs()
     return {
         "settings": redact(settings.to_dict()),
         "total_trials": settings.total_trials,
         "cpus": cpus,
-        "bundles": get_trainer(settings.algorithm).resource_bundles(typical, cpus),
-        "rungs": scheduler.rungs if isinstance(scheduler, Asha) else [],
+        "gpus": _count_gpus() if typical.num_gpus else 0,
+        "bundles": get_trainer(settings.algorithms[0]).resource_bundles(typical, cpus),
+        "rungs": rungs.steps if rungs else [],
         "steps": steps,
-        "trials": [_trial(settings, sampler.suggest(number, ""), steps) for number in numbers],
+        "searched": {
+            name: {key: str(span) for key, span in plan.ranges(name).items()}
+            for name in settings.algorithms
+        },
+        "trials": [_trial(plan, run, steps) for run in runs if not run.seed and not run.task],
     }
 
 
-def _warn_if_steps_fail(config: AlgorithmConfig) -> None:
+def _count_gpus() -> int:
+    import torch
+
+    return torch.cuda.device_count()
+
+
+def _warn_if_steps_fail(config: AlgorithmConfig, algorithm: str) -> None:
     """Not an error, since other values of the space, or a retry, may run."""
     as_in_training = EvaluationConfig(horizon=_TRIED_STEPS, explore=True)
     short = config.model_copy(
@@ -62,7 +73,7 @@ def _warn_if_steps_fail(config: AlgorithmConfig) -> None:
     )
     try:
         creator = env_creator(short)
-        run_spec = RunSpec.of(short, creator, get_trainer(short.algorithm).policy_class)
+        run_spec = RunSpec.of(short, creator, get_trainer(algorithm).policy_class)
         with contextlib.closing(Evaluator(short, creator, run_spec.build_policies(0))) as evaluator:
             evaluator.play(1, 0)
     except Exception as error:
@@ -73,14 +84,11 @@ def _warn_if_steps_fail(config: AlgorithmConfig) -> None:
         warnings.warn(message, ConfigWarning, stacklevel=3)
 
 
-def _parsed(settings: SweepSettings, values: dict[str, Any]) -> Any:
-    return config_class(settings.algorithm).parse(trial_config(settings, values), warn=False)
-
-
-def _trial(settings: SweepSettings, values: dict[str, Any], steps: list[int]) -> dict[str, Any]:
-    trial: dict[str, Any] = {"values": values, "lr": [], "epsilon": [], "error": None}
+def _trial(plan: Plan, run: Run, steps: list[int]) -> dict[str, Any]:
+    trial: dict[str, Any] = {"id": run.id, "algorithm": run.candidate.algorithm}
+    trial |= {"values": run.candidate.values, "lr": [], "epsilon": [], "error": None}
     try:
-        parsed = _parsed(settings, values)
+        parsed = plan.parse(plan.config(run))
     except ConfigError as error:  # values that are valid one by one can clash
         return trial | {"error": str(error)}
     for step in steps:

@@ -21,7 +21,7 @@ from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.values import number
 from tune_rl.sweep.file.settings import SweepSettings
-from tune_rl.sweep.tables import Table
+from tune_rl.sweep.table import Table
 
 _REFRESH_S = 0.5
 _HEARTBEAT_S = 60
@@ -31,7 +31,7 @@ _ROWS = 8
 class Progress(tune.Callback):
     """Follows the journal. A refresh looks only at the trials that changed and those it shows."""
 
-    def __init__(self, folder: Path, settings: SweepSettings, count: int) -> None:
+    def __init__(self, folder: Path, settings: SweepSettings, count: int | None) -> None:
         self._reader = JournalReader(folder, keep_metrics=False)
         self._journal = folder / JOURNAL_FILE
         self._settings = settings
@@ -55,7 +55,7 @@ class Progress(tune.Callback):
             )
             self._live.start(refresh=True)
         else:
-            self._say(f"{self._settings.name}: running {self._count} trials")
+            self._say(f"{self._settings.name}: running {self._count or 'its'} trials")
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -109,9 +109,18 @@ class Progress(tune.Callback):
             return
         value = f"{self._settings.metric} {number(trial.last(self._settings.metric))}"
         self._say(
-            f"[{self._ended.total()}/{self._count}] {trial.id} {trial.status} at "
+            f"[{self._done()}] {trial.id} {trial.status} at "
             f"{trial.timesteps:,} steps: {trial.cause or value}"
         )
+
+    def _done(self) -> str:
+        if self._count:
+            return f"{self._ended.total()}/{self._count}"
+        spent, budget = (
+            self._reader.sweep.steps_spent / self._settings.timesteps,
+            self._settings.budget,
+        )
+        return f"{spent:.1f}{f' of {budget:g}' if budget else ''} runs spent"
 
     def _say(self, line: str) -> None:
         self._spoke = time.monotonic()
@@ -120,7 +129,9 @@ class Progress(tune.Callback):
     def _headline(self) -> str:
         elapsed = datetime.timedelta(seconds=round(time.monotonic() - self._started))
         ended = ", ".join(f"{count} {status}" for status, count in sorted(self._ended.items()))
-        counts = f"{self._ended.total()} of {self._count} trials done"
+        counts = (
+            f"{self._ended.total()} of {self._count} trials done" if self._count else self._done()
+        )
         return f"{self._settings.name}: {counts}{f' ({ended})' if ended else ''}, {elapsed}"
 
     def _shown_running(self) -> list[Trial]:

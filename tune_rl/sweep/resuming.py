@@ -1,25 +1,23 @@
-"""Rebuilds from the journal what a stopped sweep knew: where each trial was, and the scheduler."""
+"""Rebuilds from the journal what a stopped sweep knew: where each trial was, and what it showed."""
 
+import re
 import warnings
-from collections.abc import Mapping
-from typing import Any
 
 from tune_rl.config.dicts import look_up
 from tune_rl.errors import ConfigWarning
 from tune_rl.records.history import Sweep, Trial
-from tune_rl.search.halving import Asha
 from tune_rl.search.population import Pb2
 from tune_rl.search.stopping import StopWhen
-from tune_rl.sweep.file.settings import SweepSettings
-from tune_rl.sweep.trial_source import Start, checkpoint_number
+from tune_rl.search.trial_source import Start, StrategySource
 
 
 def has_ended(trial: Trial) -> bool:
     return trial.status in ("finished", "pruned", "failed")
 
 
-def searched_values(settings: SweepSettings, config: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: look_up(config, key) for key in settings.ranges}
+def checkpoint_number(location: str) -> int:
+    found = re.search(r"checkpoint_(\d+)$", location)
+    return int(found[1]) if found else -1
 
 
 def restart(trial: Trial) -> Start:
@@ -32,31 +30,44 @@ def restart(trial: Trial) -> Start:
     return Start(trial.id, config, searched, checkpoint, last_number)
 
 
-def recall(past: Sweep, settings: SweepSettings, scheduler: object, stopper: StopWhen) -> None:
-    """Shows the scheduler and the stopper the results so far. PBT needs only the checkpoints."""
-    if isinstance(scheduler, Asha):
-        scheduler.set_search_properties(settings.metric, settings.mode)
+def replay_search(past: Sweep, source: StrategySource, extended: dict[str, int]) -> None:
+    """Tells the strategy all that it was told before, and queues the trials that were cut off."""
+    strategy = source.strategy
     for trial in past.trials.values():
-        results = [r.metrics | {"timesteps_total": r.timesteps} for r in trial.results]
-        if isinstance(scheduler, Asha):
-            scheduler.recall(trial.id, results)
-        if isinstance(scheduler, Pb2):
-            _recall_gains(scheduler, trial, settings)
+        run = strategy.adopt(trial.id, trial.initial_config)
+        for result in trial.results:
+            if trial.id not in extended or run.progress < 1:
+                source.tell(trial.id, result.metrics | {"timesteps_total": result.timesteps})
+        if trial.id in extended:  # what came after the search is outside its budget
+            run.cost = trial.steps_spent * run.curve[-1][0] // trial.timesteps
+            strategy.end(run, "finished")
+            continue
+        run.cost, run.seconds = trial.steps_spent, trial.last("time_total_s") if run.curve else 0
+        if has_ended(trial):
+            strategy.end(run, trial.status)
+        else:
+            source.queue(restart(trial))
+
+
+def replay_stopper(past: Sweep, stopper: StopWhen) -> None:
+    for trial in past.trials.values():
         if checkpoint := None if has_ended(trial) else trial.restart_point()[0]:
-            for result, metrics in zip(trial.results, results, strict=True):
+            for result in trial.results:
                 if result.offset <= checkpoint.result.offset:
-                    stopper.reason(trial.id, metrics)
+                    stopper.reason(trial.id, result.metrics | {"timesteps_total": result.timesteps})
 
 
-def _recall_gains(scheduler: Pb2, trial: Trial, settings: SweepSettings) -> None:
-    sign = 1 if settings.mode == "max" else -1
-    turns = {checkpoint.result for checkpoint in trial.saved.values()}
-    turns |= {exploit.replaced for exploit in trial.exploits if exploit.replaced}
-    before = None
-    for result in trial.results:
-        before = result.exploit.source if result.exploit else before
-        if result in turns:
-            if before:
-                points = [(r.timesteps, sign * r.value(settings.metric)) for r in (before, result)]
-                scheduler.observe(trial.id, result.config, *points)
-            before = result
+def replay_gains(past: Sweep, scheduler: Pb2) -> None:
+    """PB2's observations. PBT needs only the checkpoints."""
+    sign = 1 if past.mode == "max" else -1
+    for trial in past.trials.values():
+        turns = {checkpoint.result for checkpoint in trial.saved.values()}
+        turns |= {exploit.replaced for exploit in trial.exploits if exploit.replaced}
+        before = None
+        for result in trial.results:
+            before = result.exploit.source if result.exploit else before
+            if result in turns:
+                if before:
+                    points = [(r.timesteps, sign * r.value(past.metric)) for r in (before, result)]
+                    scheduler.observe(trial.id, result.config, *points)
+                before = result

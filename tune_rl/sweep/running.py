@@ -8,31 +8,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ray.tune.experiment import Trial as TuneTrial
-from ray.tune.utils import flatten_dict
-
-from tune_rl.algorithms.registry import config_class
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE
-from tune_rl.records.summary import ranking
+from tune_rl.records.summary import best_configs
 from tune_rl.schedules import schedule_value
-from tune_rl.search.checks import typical_values
 from tune_rl.search.spaces import positive_steps
-from tune_rl.sweep.file.plan import (
-    Source,
-    check_runnable,
-    plan_sweep,
-    scheduler_for,
-    stopper_for,
-    trial_config,
-)
-from tune_rl.sweep.file.settings import SweepSettings
+from tune_rl.search.trial_source import Start, TrialSource
+from tune_rl.sweep.file.plan import Plan, import_users_code
+from tune_rl.sweep.file.reading import Source, read_plan
 from tune_rl.sweep.folder import SweepFolder
-from tune_rl.sweep.resuming import has_ended, recall, restart, searched_values
-from tune_rl.sweep.samplers import sampler_for
+from tune_rl.sweep.resuming import has_ended, restart
+from tune_rl.sweep.searching import SweepSearch
 from tune_rl.sweep.session import Session, session
-from tune_rl.sweep.trial_source import Start
 from tune_rl.tracking import callbacks_for
 from tune_rl.workers.resources import request_for
 
@@ -52,19 +40,19 @@ def run_sweep(
     `out` defaults to a new folder under runs/. `address` joins a Ray cluster. Other keywords
     replace keys of the file. Ctrl-C raises KeyboardInterrupt, and `resume_sweep` goes on.
     """
-    settings = plan_sweep(sweep, overrides)
-    with SweepFolder.claim(out or default_folder(), settings) as folder:
-        trackers = callbacks_for(settings.tracking, folder.path)
+    started = time.monotonic()
+    plan = read_plan(sweep, overrides)
+    with SweepFolder.claim(out or default_folder(), plan) as folder:
+        trackers = callbacks_for(plan.settings.tracking, folder.path)
         for tracker in trackers:
             tracker.check()
         folder.check_storage()
         with session(folder, address, progress) as running:
             # A request that the cluster can never meet is refused while the folder is still free.
-            typical = trial_config(settings, typical_values(settings.ranges))
-            request_for(config_class(settings.algorithm).parse(typical, warn=False))
+            request_for(plan.parse(plan.typical_config))
             folder.save()
             with _outcome_on_interrupt(folder):
-                _search(running, folder.read(), trackers)
+                SweepSearch(folder, started).run(running, trackers)
         return folder.write_outcome()
 
 
@@ -73,19 +61,69 @@ def default_folder() -> str:
 
 
 def resume_sweep(
-    folder: Folder, *, address: str | None = None, progress: bool = True
+    folder: Folder,
+    *,
+    address: str | None = None,
+    progress: bool = True,
+    budget: float | None = None,
+    trials: int | None = None,
+    time_budget_s: float | None = None,
 ) -> dict[str, Any]:
-    """Finishes a sweep or an extension that was stopped or killed, and returns its summary."""
+    """Finishes a sweep or an extension that was stopped or killed, and returns its summary.
+
+    `budget` and `trials` are new totals, with which the search goes further. `time_budget_s`
+    replaces the sweep's.
+    """
+    started = time.monotonic()
+    limits = {"budget": budget, "trials": trials, "time_budget_s": time_budget_s}
+    changes = {key: value for key, value in limits.items() if value is not None}
     with SweepFolder.open(folder) as opened:
-        past = opened.read(keep_metrics=bool(opened.settings.stop.plateau))
-        searching = bool(_numbers_left(opened, past))
-        if searching or _to_extend(opened, past):
-            check_runnable(opened.settings)
+        past = opened.read()
+        if changes:
+            opened.plan = _with_limits(opened.plan, changes, past)
+        search = None
+        if _may_search(opened, past, bool(changes)):
+            import_users_code(opened.settings)
+            search = SweepSearch(opened, started)
+        if search and search.is_done:
+            search.write_missing_advice()
+            search = None
+        if search or _to_extend(opened, past):
+            opened.plan.check_runnable()
             opened.check_storage()
             with session(opened, address, progress) as running, _outcome_on_interrupt(opened):
-                if not searching or _search(running, past, _trackers(opened)):
+                if changes:
+                    opened.save()
+                if not search or search.run(running, _trackers(opened)):
                     _extend(running)
         return opened.write_outcome()
+
+
+def _with_limits(plan: Plan, changes: dict[str, Any], past: Sweep) -> Plan:
+    settings = plan.settings
+    for key in ("budget", "trials"):
+        if changes.get(key, math.inf) < (getattr(settings, key) or 0):
+            raise ConfigError(f"{key}: is the new total, and it is {getattr(settings, key):g} now.")
+    if "budget" in changes and changes["budget"] * settings.timesteps < past.steps_spent:
+        spent = past.steps_spent / settings.timesteps
+        raise ConfigError(f"budget: is the new total, and {spent:.1f} runs have been spent.")
+    if "trials" in changes and settings.scheduler.is_population:
+        raise ConfigError(f"trials: {settings.scheduler.type}'s population cannot grow.")
+    # The limit that is given replaces the other, which would stop the search where it is.
+    dropped = {"budget": None, "trials": None} if {"budget", "trials"} & set(changes) else {}
+    return plan.updated(**dropped | changes)
+
+
+def _may_search(folder: SweepFolder, past: Sweep, new_limits: bool) -> bool:
+    """False for a search that is plainly over, which then needs none of the user's code."""
+    ended = [t for t in past.trials.values() if has_ended(t) or t.id in folder.extensions]
+    if not folder.settings.is_auto:
+        return len(ended) < folder.settings.total_trials
+    return (
+        new_limits
+        or len(ended) < len(past.trials)
+        or not (past.recommendation or folder.extensions)
+    )
 
 
 def extend_sweep(
@@ -112,12 +150,12 @@ def extend_sweep(
             raise ConfigError(
                 f"timesteps: is the new total, and the best trials already have {furthest:,}."
             )
-        check_runnable(settings)
+        opened.plan.check_runnable()
         opened.check_storage()
         for trial in chosen:
             if trial.restart_point()[0] is None:
                 raise ConfigError(f"Trial {trial.id} has no checkpoint left to go on from.")
-            _warn_if_rate_is_zero(settings, trial, steps)
+            _warn_if_rate_is_zero(opened.plan, trial, steps)
         with session(opened, address, progress) as running, _outcome_on_interrupt(opened):
             opened.extensions |= {trial.id: steps for trial in chosen}
             opened.save()
@@ -128,60 +166,10 @@ def extend_sweep(
 def top_trials(sweep: Sweep, top: int) -> list[Trial]:
     if top < 1:
         raise ConfigError(f"top: must be at least 1, not {top}.")
-    finished = [
-        trial
-        for trial in ranking(sweep)
-        if trial.status == "finished" and math.isfinite(trial.last(sweep.metric))
-    ]
+    finished = best_configs(sweep)
     if not finished:
         raise ConfigError(f"No trial has finished. Go on with: tune-rl resume {sweep.folder}")
     return finished[:top]
-
-
-def _trial_id(number: int) -> str:
-    return f"t{number:03d}"
-
-
-def _numbers_left(folder: SweepFolder, past: Sweep) -> list[int]:
-    """The trials that the search still has to start or to finish."""
-    ended = {trial.id for trial in past.trials.values() if has_ended(trial)}
-    ended |= set(folder.extensions)
-    return [n for n in range(folder.settings.total_trials) if _trial_id(n) not in ended]
-
-
-def _search(running: Session, past: Sweep, trackers: list[Any]) -> bool:
-    settings = running.folder.settings
-    numbers = _numbers_left(running.folder, past)
-    sampler = sampler_for(settings, already_started=len(past.trials))
-    scheduler, stopper = scheduler_for(settings), stopper_for(settings)
-    recall(past, settings, scheduler, stopper)
-    for trial in filter(has_ended, past.trials.values()):
-        values, metric = searched_values(settings, trial.initial_config), trial.last(past.metric)
-        sampler.tell(trial.id, values, trial.status, trial.timesteps, metric)
-
-    def starts() -> Iterator[Start]:
-        for number in numbers:
-            if trial := past.trials.get(_trial_id(number)):
-                yield restart(trial)
-            else:
-                values = sampler.suggest(number, _trial_id(number))
-                yield Start(_trial_id(number), trial_config(settings, values), values)
-
-    def on_end(trial: TuneTrial, failed: bool) -> None:
-        result = flatten_dict(trial.run_metadata.last_result)
-        status = "failed" if failed else "finished" if "stop_reason" in result else "pruned"
-        steps, metric = result.get("timesteps_total", 0), result.get(settings.metric, math.nan)
-        sampler.tell(trial.trial_id, searched_values(settings, trial.config), status, steps, metric)
-
-    return running.run(
-        starts(),
-        len(numbers),
-        past=past,
-        stopper=stopper,
-        scheduler=scheduler,
-        trackers=trackers,
-        on_end=on_end,
-    )
 
 
 def _to_extend(folder: SweepFolder, past: Sweep) -> list[Trial]:
@@ -204,9 +192,15 @@ def _extend(running: Session) -> None:
 
     if trials := _to_extend(running.folder, past):
         trackers = _trackers(running.folder)
-        running.run(
-            map(restart, trials), len(trials), past=past, stopper=stopper, trackers=trackers
-        )
+        starts = [_scored_at(restart(trial), targets[trial.id]) for trial in trials]
+        running.run(TrialSource(starts), len(trials), past=past, stopper=stopper, trackers=trackers)
+
+
+def _scored_at(start: Start, steps: int) -> Start:
+    """A trial with an evaluation schedule needs one more entry, or its score would stand still."""
+    if (schedule := start.config.get("evaluation_schedule")) and schedule[-1][0] < steps:
+        start.config = start.config | {"evaluation_schedule": [*schedule, [steps, schedule[-1][1]]]}
+    return start
 
 
 def _trackers(folder: SweepFolder) -> list[Any]:
@@ -225,8 +219,8 @@ def _outcome_on_interrupt(folder: SweepFolder) -> Iterator[None]:
         raise
 
 
-def _warn_if_rate_is_zero(settings: SweepSettings, trial: Trial, steps: int) -> None:
-    config = config_class(settings.algorithm).parse(trial.config, warn=False)
+def _warn_if_rate_is_zero(plan: Plan, trial: Trial, steps: int) -> None:
+    config = plan.parse(trial.config)
     rates = [
         schedule_value(config.at_step(step).lr_schedule, config.at_step(step).lr, step)
         for step in (trial.timesteps, steps)

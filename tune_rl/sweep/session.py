@@ -1,11 +1,13 @@
 """One call of `tune.run`, with Ray started for it and Tune's own output turned off."""
 
 import logging
+import math
 import os
 import signal
 import threading
+import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from numbers import Real
@@ -13,17 +15,15 @@ from typing import Any
 
 import ray
 from ray import tune
-from ray.tune.experiment import Trial
 from ray.tune.schedulers import TrialScheduler
 from ray.tune.utils import flatten_dict
 
-from tune_rl.algorithms.registry import get_trainer
 from tune_rl.errors import ConfigError, ConfigWarning, did_you_mean
 from tune_rl.records.history import Sweep
+from tune_rl.search.trial_source import TrialSource
 from tune_rl.sweep.checkpoints import CheckpointKeeper
 from tune_rl.sweep.folder import TRIALS, SweepFolder
 from tune_rl.sweep.progress import Progress
-from tune_rl.sweep.trial_source import Start, TrialSource
 from tune_rl.tracking import JournalCallback
 from tune_rl.workers.cluster import ensure_ray
 
@@ -51,46 +51,44 @@ class Session:
 
     def run(
         self,
-        starts: Iterable[Start],
-        count: int,
+        source: TrialSource,
+        count: int | None,
         *,
         past: Sweep,
         stopper: Callable[[str, dict[str, Any]], bool],
         scheduler: TrialScheduler | None = None,
         trackers: Sequence[tune.Callback] = (),
-        on_end: Callable[[Trial, bool], None] | None = None,
+        deadline: float = math.inf,
+        advise: Callable[[], dict[str, Any] | None] = lambda: None,
     ) -> bool:
         """Returns False if the time budget ran out. Ctrl-C raises KeyboardInterrupt."""
         settings = self.folder.settings
         population = scheduler is not None and settings.scheduler.is_population
-        source = TrialSource(
-            iter(starts),
-            count,
-            settings.max_retries,
-            count if population else settings.max_concurrent_trials,
-            spare_cpus=1 if self.joined else 0,  # a waiting trial makes an autoscaler add nodes
-            on_end=on_end,
+        source.max_concurrent = math.inf if population else settings.max_concurrent_trials
+        source.may_grow = self.joined
+        seconds = settings.time_budget_s
+        if math.isfinite(deadline):
+            seconds = max(deadline - time.monotonic(), 0.001)
+        saves = 4 if settings.is_auto else 10  # under `auto`, one for each evaluation
+        interval = settings.checkpoint_interval or max(settings.timesteps // saves, 1)
+        journal = JournalCallback(
+            self.folder.path,
+            name=settings.name,
+            metric=settings.metric,
+            mode=settings.mode,
+            resumable=True,
         )
-        interval = settings.checkpoint_interval or max(settings.timesteps // 10, 1)
-        callbacks = [
-            JournalCallback(
-                self.folder.path,
-                name=settings.name,
-                metric=settings.metric,
-                mode=settings.mode,
-                resumable=True,
-            ),
-            CheckpointKeeper(
-                None if population else interval, settings.metric, settings.mode, past
-            ),
-        ]
+        keeper = CheckpointKeeper(
+            None if population else interval, settings.metric, settings.mode, past, seconds
+        )
+        callbacks = [_Adviser(source, advise, journal), journal, keeper]
         guard = _MetricGuard(settings.metric, stopper)
         storage_path, name = self.folder.storage
         with _tune_as_a_library(), ExitStack() as stack:
             if self.progress:
                 callbacks.append(stack.enter_context(Progress(self.folder.path, settings, count)))
             tune.run(
-                get_trainer(settings.algorithm),
+                self.folder.plan.trainable,
                 name=name,
                 storage_path=storage_path,
                 search_alg=source,
@@ -98,7 +96,8 @@ class Session:
                 metric=settings.metric,
                 mode=settings.mode,
                 stop=guard,
-                time_budget_s=settings.time_budget_s,
+                time_budget_s=seconds,
+                max_failures=settings.max_retries,
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=True),
                 callbacks=[*callbacks, *trackers],
                 reuse_actors=True,
@@ -113,6 +112,19 @@ class Session:
         if not source.is_finished():
             raise KeyboardInterrupt  # Tune took the signal, and returned
         return source.completed
+
+
+@dataclass(eq=False)
+class _Adviser(tune.Callback):
+    """Writes the recommendation before the journal closes, so that the trackers get it."""
+
+    source: TrialSource
+    advise: Callable[[], dict[str, Any] | None]
+    journal: JournalCallback
+
+    def on_experiment_end(self, trials: Any, **info: Any) -> None:
+        if self.source.is_finished() and (advice := self.advise()):
+            self.journal.recommend(advice)
 
 
 class _MetricGuard(tune.Stopper):

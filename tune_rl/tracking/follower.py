@@ -11,15 +11,28 @@ import pickle
 import queue
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from tune_rl.tracking.feed import Feed
+from tune_rl.tracking.settings import MLflowSettings, Settings, WandbSettings
 from tune_rl.tracking.supervisor import Job, kill_with_children
-from tune_rl.tracking.tracker import TrackerError, explain
+from tune_rl.tracking.tracker import Tracker, TrackerError, explain
 
 _INTERVAL_S, _LONGEST_PAUSE_S = 2.0, 30.0
+
+
+def open_tracker(settings: Settings, folder: Path, notify: Callable[[str], None]) -> Tracker:
+    """Imports only the one that is needed, since each takes seconds."""
+    if isinstance(settings, MLflowSettings):
+        from tune_rl.tracking.mlflow.tracker import MLflowTracker
+
+        return MLflowTracker(settings, folder)
+    from tune_rl.tracking.wandb.tracker import WandbTracker
+
+    assert isinstance(settings, WandbSettings)
+    return WandbTracker(settings, folder, notify)
 
 
 class Follower:
@@ -33,7 +46,7 @@ class Follower:
 
     def run(self) -> None:
         job = self._job
-        tracker = job.settings.tracker(job.folder, lambda text: self._say("notice", text))
+        tracker = open_tracker(job.settings, job.folder, lambda text: self._say("notice", text))
         if job.check is not None:
             try:
                 with self._watched():

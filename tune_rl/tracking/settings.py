@@ -4,7 +4,7 @@ import json
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -13,7 +13,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from tune_rl.errors import ConfigError, did_you_mean
 from tune_rl.records.files import write_json
 from tune_rl.records.values import redact
-from tune_rl.tracking.tracker import Tracker
 
 SETTINGS_FILE = "tracking.json"
 FORMAT_VERSION = 1
@@ -68,10 +67,6 @@ class Settings(BaseModel):
     def needs_check(self) -> bool:
         """False if the settings are plainly right, so that no trial need wait for the tracker."""
 
-    @abstractmethod
-    def tracker(self, folder: Path, notify: Callable[[str], None] = print) -> Tracker:
-        """Imports the tracker, which takes seconds."""
-
 
 class MLflowSettings(Settings):
     key = "mlflow"
@@ -119,11 +114,6 @@ class MLflowSettings(Settings):
     def needs_check(self) -> bool:
         return self.tracking_uri is not None
 
-    def tracker(self, folder: Path, notify: Callable[[str], None] = print) -> Tracker:
-        from tune_rl.tracking.mlflow.tracker import MLflowTracker
-
-        return MLflowTracker(self, folder)
-
 
 class WandbSettings(Settings):
     key = "wandb"
@@ -151,11 +141,6 @@ class WandbSettings(Settings):
 
     def needs_check(self) -> bool:
         return not self.offline and os.environ.get("WANDB_MODE") != "offline"
-
-    def tracker(self, folder: Path, notify: Callable[[str], None] = print) -> Tracker:
-        from tune_rl.tracking.wandb.tracker import WandbTracker
-
-        return WandbTracker(self, folder, notify)
 
 
 _TRACKERS: dict[str, type[Settings]] = {"mlflow": MLflowSettings, "wandb": WandbSettings}

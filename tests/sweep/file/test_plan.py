@@ -5,15 +5,16 @@ from ray import tune
 
 from tests.sweep.small import small_sweep
 from tune_rl import ConfigError, ConfigWarning
+from tune_rl.cli import tables
 from tune_rl.search import default_space
 from tune_rl.sweep import check_sweep
-from tune_rl.sweep.file.plan import plan_sweep
+from tune_rl.sweep.file.reading import read_plan
 
 APEX = {"algorithm": "apex", "env": "CartPole-v1"}
 
 
 def plan(**settings):
-    return plan_sweep(APEX | settings, {})
+    return read_plan(APEX | settings, {}).settings
 
 
 def test_schedules_get_their_length_from_timesteps():
@@ -88,6 +89,12 @@ def test_an_error_in_the_users_file_gives_its_line(tmp_path):
         check_sweep(tmp_path / "sweep.json")
 
 
+def test_the_number_of_trials_at_once_counts_gpus():
+    checked = check_sweep(small_sweep()) | {"cpus": 16, "gpus": 2}
+    checked["bundles"] = [{"CPU": 1, "GPU": 0.5}]
+    assert any("; 4 at a time" in line for line in tables.preview(checked) if type(line) is str)
+
+
 def test_trials_that_would_be_identical_get_a_warning():
     with pytest.warns(ConfigWarning, match="they repeat"):
         plan(trials=2, space={"n_step": {"grid": [1, 2]}})
@@ -106,7 +113,7 @@ def test_check_shows_the_schedules_that_trials_would_have():
 
 def test_a_keyword_takes_tunes_domains_as_the_dict_does():
     space = {"lr": tune.uniform(0.1, 0.2)}
-    assert plan_sweep(small_sweep(), {"space": space}) == plan_sweep(small_sweep(space=space), {})
+    assert read_plan(small_sweep(), {"space": space}) == read_plan(small_sweep(space=space), {})
 
 
 def test_a_sweep_is_refused_only_if_the_environment_takes_none_of_its_options():

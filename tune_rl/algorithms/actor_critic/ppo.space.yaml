@@ -1,4 +1,5 @@
 # What `searcher: auto` searches. An option that is listed twice is drawn twice as often.
+auto_place: 1
 ranges:
   lr: {loguniform: [3.0e-4, 6.0e-3]}
   lr_schedule.shape: {choice: [linear, cosine, exponential]}

@@ -1,4 +1,5 @@
 # What `searcher: auto` searches. An option that is listed twice is drawn twice as often.
+auto_place: 3
 base: # the default config too, since its epsilons are spread over the environments
   num_envs_per_worker: 8
 ranges:

@@ -1,4 +1,5 @@
 # What `searcher: auto` searches. An option that is listed twice is drawn twice as often.
+auto_place: 2
 fixed:
   rollout_fragment_length: 16
 ranges:

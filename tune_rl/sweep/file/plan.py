@@ -1,259 +1,161 @@
-"""Completes and checks a sweep's settings, before anything is started or written."""
+"""A sweep's plan: its complete settings, and all that follows from them."""
 
-import json
-import os
-import re
+import math
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 from ray import cloudpickle
-from ray.tune.schedulers import FIFOScheduler
-from ray.tune.search.sample import Domain
+from ray.tune.schedulers import TrialScheduler
 
-from tune_rl.algorithms.registry import algorithm_name, config_class, get_trainer
-from tune_rl.config.dicts import MISSING, covers, flatten, look_up, to_json
-from tune_rl.config.keys import resolve_aliases
+from tune_rl.algorithms.registry import config_class, get_trainer
+from tune_rl.config.base import AlgorithmConfig
+from tune_rl.config.dicts import merge
 from tune_rl.config.ranges import Range
-from tune_rl.envs import register_env
-from tune_rl.errors import ConfigError, ConfigWarning, did_you_mean
-from tune_rl.records.values import redact
-from tune_rl.search.checks import ineffective_ranges, refuse_ineffective, typical_values
-from tune_rl.search.domains import range_of, split_space, with_values
-from tune_rl.search.halving import asha
+from tune_rl.errors import ConfigError, ConfigWarning
+from tune_rl.search.auto import DEFAULT
+from tune_rl.search.candidates import Search, auto_strategy, seed_of
+from tune_rl.search.checks import typical_values
+from tune_rl.search.domains import with_values
+from tune_rl.search.halving import steps_before_learning
 from tune_rl.search.population import pb2, pbt
-from tune_rl.search.spaces import default_space
+from tune_rl.search.rungs import Rungs
+from tune_rl.search.samplers import OptunaSearch, RandomSearch
 from tune_rl.search.stopping import StopWhen, stop_when
+from tune_rl.search.strategy import Budget, Candidate, Run, Strategy
 from tune_rl.sweep.file.imports import import_files
-from tune_rl.sweep.file.settings import SweepSettings, errors_in
-from tune_rl.sweep.file.syntax import read_data
-from tune_rl.tracking import callbacks_for
-
-Source = str | os.PathLike[str] | Mapping[str, Any]
-
-_METRICS = (
-    "score",
-    "score_auc",
-    "episode_reward_mean",
-    "episode_reward_min",
-    "episode_reward_max",
-    "episode_len_mean",
-    "episodes_total",
-    "time_total_s",
-)
-_SCHEDULES = (
-    "lr_schedule",
-    "entropy_coeff_schedule",
-    "clip_param_schedule",
-    "exploration_config.schedule",
-)
+from tune_rl.sweep.file.settings import SweepSettings
+from tune_rl.training.any_algorithm import trainable_for
 
 
-def plan_sweep(source: Source, overrides: Mapping[str, Any]) -> SweepSettings:
-    """The settings of a file or dict, with nothing left to a default that a later version has."""
-    path = None if isinstance(source, Mapping) else Path(source).expanduser()
-    with errors_in(path):
-        data = _from_python(source, "") if path is None else read_data(path)
-        if isinstance(data, dict):
-            data |= _from_python(overrides, "")
-        settings = SweepSettings.parse(data)
-        settings = _with_paths(settings, path.parent if path else Path())
-        settings = _with_space(_with_metric(settings))
-        check_runnable(settings)
-        scheduler_for(settings)
-        stopper_for(settings)
-        callbacks_for(settings.tracking, Path())
-    sampled = len(settings.ranges) > len(settings.grid) or settings.scheduler.is_population
-    if not sampled and settings.total_trials > settings.grid_size:
-        message = "trials: the space has no random range, and trials share a seed, so they repeat."
-        warnings.warn(message, ConfigWarning, stacklevel=3)
-    return settings
+@dataclass(frozen=True)
+class Plan:
+    settings: SweepSettings
+    searches: dict[str, Search] = field(default_factory=dict)  # by algorithm, under `auto`
+
+    def to_dict(self) -> dict[str, Any]:
+        searches = {name: search.to_dict() for name, search in self.searches.items()}
+        return {"settings": self.settings.to_dict(), "searches": searches}
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        searches = saved.get("searches", {})
+        return cls(
+            SweepSettings.parse(saved["settings"]),
+            {name: Search.from_dict(name, search) for name, search in searches.items()},
+        )
+
+    def updated(self, **changes: Any) -> Self:
+        settings = SweepSettings.parse(self.settings.to_dict() | changes)
+        return type(self)(settings, self.searches)
+
+    def ranges(self, algorithm: str) -> dict[str, Range]:
+        return self.searches[algorithm].ranges if self.searches else self.settings.ranges
+
+    @property
+    def trainable(self) -> type:
+        return trainable_for({name: get_trainer(name) for name in self.settings.algorithms})
+
+    def config(self, run: Run) -> dict[str, Any]:
+        """What the trial is given. Trials share a seed, so that they differ by their values."""
+        settings, (_, algorithm, values) = self.settings, run.candidate
+        if not (search := self.searches.get(algorithm)):
+            given = {"env": settings.env, "seed": settings.seed, **settings.config}
+            return with_values(given, values)
+        config = search.run_config(values, run.steps, seed_of(search.config, settings.seed, run))
+        named = {"algorithm": algorithm} if len(self.searches) > 1 else {}
+        return self.on_task(config, run.task) | named
+
+    def on_task(self, config: dict[str, Any], index: int) -> dict[str, Any]:
+        if not self.settings.tasks:
+            return config
+        task = self.settings.tasks[index]
+        return merge(config, {"env": task.env or self.settings.env, "env_config": task.env_config})
+
+    def parse(self, config: Mapping[str, Any]) -> AlgorithmConfig:
+        """A trial's config, checked and with its defaults."""
+        config = dict(config)
+        algorithm = config.pop("algorithm", self.settings.algorithms[0])
+        return config_class(algorithm).parse(config, warn=False)
+
+    def run_of(self, values: Mapping[str, Any], task: int = 0, algorithm: str = "") -> Run:
+        candidate = Candidate(DEFAULT, algorithm or self.settings.algorithms[0], dict(values))
+        return Run(candidate, self.settings.timesteps, task)
+
+    @property
+    def typical_config(self) -> dict[str, Any]:
+        values = {} if self.searches else typical_values(self.settings.ranges)
+        return self.config(self.run_of(values))
+
+    def strategy(self, deadline: float = math.inf, already_started: int = 0) -> Strategy:
+        settings, steps = self.settings, self.settings.timesteps
+        if self.searches:
+            limits = (settings.budget, settings.trials, deadline)
+            searches, tasks = list(self.searches.values()), len(settings.tasks) or 1
+            return auto_strategy(searches, steps, settings.seed, *limits, tasks, settings.points)
+        budget = Budget(steps, (settings.budget or math.inf) * steps)
+        sampling = (settings.algorithms[0], settings.ranges, settings.total_trials, settings.seed)
+
+        def grace(values: Mapping[str, Any]) -> float:
+            return steps_before_learning(self.parse(self.config(self.run_of(values))).to_dict())
+
+        arguments = (steps, budget, *sampling, settings.points, self.rungs(), grace)
+        if settings.searcher == "optuna":
+            return OptunaSearch(*arguments, already_started=already_started)
+        return RandomSearch(*arguments)
+
+    def rungs(self) -> Rungs | None:
+        asha = self.settings.scheduler
+        if asha.type != "asha":
+            return None
+        factor = 3 if asha.reduction_factor is None else asha.reduction_factor
+        return Rungs.geometric(self.settings.timesteps, asha.grace_timesteps, factor)
+
+    def population(self) -> TrialScheduler | None:
+        """PBT's or PB2's scheduler. It changes running trials, which a strategy does not."""
+        settings, options = self.settings, self.settings.scheduler.options
+        if not settings.scheduler.is_population:
+            return None
+        interval = options.pop("interval", max(settings.timesteps // 10, 1))
+        if interval >= settings.timesteps:
+            limit = f"{settings.timesteps:,}"
+            raise ConfigError(f"scheduler.interval: must be below timesteps, {limit}.")
+        make = pbt if settings.scheduler.type == "pbt" else pb2
+        return make(settings.ranges, interval, seed=settings.seed, **options)
+
+    def stopper(self) -> StopWhen:
+        return stop_when(timesteps=self.settings.timesteps, **self.settings.stop.to_dict())
+
+    def check_runnable(self) -> None:
+        """Imports the user's code, and checks that each environment, model and replay will do."""
+        import_users_code(self.settings)
+        for algorithm in self.settings.algorithms:
+            for task in range(len(self.settings.tasks) or 1):
+                values = self._values_that_run(algorithm, task)
+                if sizes := self.ranges(algorithm).get("buffer_size"):
+                    with warnings.catch_warnings(action="ignore", category=ConfigWarning):
+                        self._check(values | {"buffer_size": max(sizes.extremes)}, task, algorithm)
+
+    def _values_that_run(self, algorithm: str, task: int) -> dict[str, Any]:
+        """An option that only the user's own code refuses fails its trials, not the whole sweep."""
+        ranges = self.ranges(algorithm) if self.settings.ranges else {}
+        typical, errors = typical_values(ranges), []
+        own = [key for key in ranges if "env_config" in key or "custom_model" in key]
+        for change in [{}, *({key: value} for key in own for value in ranges[key].extremes)]:
+            try:
+                self._check(typical | change, task, algorithm)
+                return typical | change
+            except ConfigError as error:
+                errors.append(error)
+        raise errors[0]
+
+    def _check(self, values: Mapping[str, Any], task: int, algorithm: str) -> None:
+        config = self.config(self.run_of(values, task, algorithm))
+        config.pop("algorithm", None)
+        get_trainer(algorithm).check(config)
 
 
-def quick_sweep(algorithm: str) -> dict[str, Any]:
-    """The sweep that runs without a file: the default space, and a core for each trial."""
-    config = {"num_workers": 0}
-    if algorithm_name(algorithm) == "apex":  # its epsilons are spread over the environments
-        config["num_envs_per_worker"] = 8
-    return {"algorithm": algorithm, "searcher": "optuna", "scheduler": "asha", "config": config}
-
-
-def check_runnable(settings: SweepSettings) -> None:
-    """Imports the user's code, and checks that the environment, the model and replay will do."""
+def import_users_code(settings: SweepSettings) -> None:
     for module in import_files(settings.imports):
         cloudpickle.register_pickle_by_value(module)  # workers cannot import it
-    trainer, typical = get_trainer(settings.algorithm), _values_that_run(settings)
-    if buffer_sizes := settings.ranges.get("buffer_size"):
-        with warnings.catch_warnings(action="ignore", category=ConfigWarning):
-            largest = {"buffer_size": max(buffer_sizes.extremes)}
-            trainer.check(trial_config(settings, typical | largest))
-
-
-def _values_that_run(settings: SweepSettings) -> dict[str, Any]:
-    """An option that only the user's own code refuses fails its trials, not the whole sweep."""
-    typical, errors = typical_values(settings.ranges), []
-    own = [key for key in settings.ranges if "env_config" in key or "custom_model" in key]
-    others = [{key: value} for key in own for value in settings.ranges[key].extremes]
-    for change in [{}, *others]:
-        try:
-            get_trainer(settings.algorithm).check(trial_config(settings, typical | change))
-            return typical | change
-        except ConfigError as error:
-            errors.append(error)
-    raise errors[0]
-
-
-def trial_config(settings: SweepSettings, values: Mapping[str, Any]) -> dict[str, Any]:
-    """All trials get the sweep's seed, so that they differ by their values and not by luck."""
-    return with_values({"env": settings.env, "seed": settings.seed, **settings.config}, values)
-
-
-def scheduler_for(settings: SweepSettings) -> FIFOScheduler:
-    kind, options = settings.scheduler.type, settings.scheduler.options
-    if kind == "none":
-        return FIFOScheduler()
-    if kind == "asha":
-        return asha(settings.timesteps, **options)
-    interval = options.pop("interval", max(settings.timesteps // 10, 1))
-    if interval >= settings.timesteps:
-        raise ConfigError(f"scheduler.interval: must be below timesteps, {settings.timesteps:,}.")
-    make = pbt if kind == "pbt" else pb2
-    return make(settings.ranges, interval, seed=settings.seed, **options)
-
-
-def stopper_for(settings: SweepSettings) -> StopWhen:
-    return stop_when(timesteps=settings.timesteps, **settings.stop.to_dict())
-
-
-def _from_python(value: Any, key: str) -> Any:
-    """A dict's content as a file would have it, since the sweep is resumed from a file."""
-    if isinstance(value, Mapping):
-        return {
-            name: _from_python(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()
-        }
-    if isinstance(value, Domain) and covers("space", key):
-        span = range_of(key, value)
-        return {span.kind: _from_python(span.values, key)}
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if key == "env" and callable(value):
-        name = getattr(value, "__name__", type(value).__name__)
-        register_env(name, value)
-        return name
-    if isinstance(value, list | tuple):
-        return [_from_python(item, key) for item in value]
-    try:
-        return json.loads(json.dumps(value, default=lambda array: array.tolist()))
-    except AttributeError:
-        raise ConfigError(
-            f"{key}: {value!r} cannot be saved with the sweep. Give plain data or a registered "
-            "name, put ranges in `space`, or call tune.run."
-        ) from None
-
-
-def _with_paths(settings: SweepSettings, base: Path) -> SweepSettings:
-    def absolute(path: str) -> str:
-        return path if "://" in path else str((base / Path(path).expanduser()).resolve())
-
-    if redact(settings.storage) != settings.storage:
-        raise ConfigError("storage: would be saved with its secret. Use environment variables.")
-    env = re.sub(r"[^\w.-]+", "-", settings.env)
-    return settings.model_copy(
-        update={
-            "name": settings.name or f"{settings.algorithm}-{env}",
-            "imports": [absolute(path) for path in settings.imports],
-            "storage": settings.storage and absolute(settings.storage),
-        }
-    )
-
-
-def _with_metric(settings: SweepSettings) -> SweepSettings:
-    """Spells a nested metric as Tune does. Only a trial's result can tell if it exists."""
-    metric = settings.metric if "/" in settings.metric else settings.metric.replace(".", "/")
-    if "/" not in metric and metric not in _METRICS:
-        hint = did_you_mean(metric, _METRICS) or f" Choose from {', '.join(_METRICS)}."
-        raise ConfigError(f"metric: trials report no {metric!r}.{hint}")
-    return settings.model_copy(update={"metric": metric})
-
-
-def _with_space(settings: SweepSettings) -> SweepSettings:
-    """Fills in the default space and schedule lengths, and spells all values one way."""
-    parser = config_class(settings.algorithm)
-    config = resolve_aliases(settings.config, {}, warn=True)
-    ranges = settings.space
-    if ranges is None:
-        config, ranges = _default_space(settings, config)
-    config, ranges = _with_schedule_steps(config, ranges, settings.timesteps)
-    try:
-        refuse_ineffective(parser, config, ranges)
-    except ConfigError as error:
-        problems = [_placed(line, ranges) for line in str(error).splitlines()]
-        raise ConfigError("\n".join(problems)) from None
-
-    def as_parsed(key: str, value: Any) -> Any:
-        probe = with_values(config, typical_values(ranges) | {key: value})
-        return _respelt(value, look_up(parser.parse(probe, warn=False).to_dict(), key))
-
-    typical = parser.parse(with_values(config, typical_values(ranges)), warn=False).to_dict()
-    space = {
-        key: span
-        if span.is_numeric
-        else Range(span.kind, tuple(as_parsed(key, v) for v in span.values))
-        for key, span in sorted(ranges.items())
-    }
-    return settings.model_copy(update={"config": _respelt(config, typical), "space": space})
-
-
-def _default_space(
-    settings: SweepSettings, config: dict[str, Any]
-) -> tuple[dict[str, Any], dict[str, Range]]:
-    """The algorithm's space, less what `config` fixes or makes pointless."""
-    given = flatten(config)
-    exploration = look_up(config, "exploration_config.type")
-    fixed, ranges = split_space(default_space(settings.algorithm, settings.timesteps))
-    if exploration not in (MISSING, fixed.get("exploration_config.type")):
-        given["exploration_config"] = None
-
-    def is_free(key: str) -> bool:
-        return not any(covers(name, key) or covers(key, name) for name in given)
-
-    config = with_values(config, {key: value for key, value in fixed.items() if is_free(key)})
-    ranges = {key: span for key, span in ranges.items() if is_free(key)}
-    config, ranges = _with_schedule_steps(config, ranges, settings.timesteps)
-    try:
-        idle = ineffective_ranges(config_class(settings.algorithm), config, ranges)
-    except ConfigError:
-        idle = {}  # raised again by the caller, which says where
-    return config, {key: span for key, span in ranges.items() if key not in idle}
-
-
-def _with_schedule_steps(
-    config: dict[str, Any], ranges: dict[str, Range], steps: int
-) -> tuple[dict[str, Any], dict[str, Range]]:
-    for name in _SCHEDULES:
-        if span := ranges.get(name):
-            options = [{"steps": steps} | v if isinstance(v, dict) else v for v in span.values]
-            ranges = ranges | {name: Range(span.kind, tuple(options))}
-        elif isinstance(look_up(config, name), dict) or any(covers(name, key) for key in ranges):
-            if isinstance(look_up(config, name), list):
-                raise ConfigError(f"space.{name}: config gives it as a list, which has no keys.")
-            if look_up(config, f"{name}.steps") is MISSING and f"{name}.steps" not in ranges:
-                config = with_values(config, {f"{name}.steps": steps})
-    return config, ranges
-
-
-def _placed(problem: str, ranges: Mapping[str, Range]) -> str:
-    """A problem with a config key, saying which section of the file that key is in."""
-    key = problem.partition(":")[0]
-    if not any(covers(key, other) or covers(other, key) for other in ranges):
-        return f"config.{problem}"
-    whole = key in ranges and "valid integer" in problem and ranges[key].is_numeric
-    return f"space.{problem}" + (" Use randint or lograndint." if whole else "")
-
-
-def _respelt(given: Any, parsed: Any) -> Any:
-    """`given` with the types that parsing gave its values: "1e5" becomes 100000."""
-    if isinstance(given, dict) and isinstance(parsed, dict):
-        return {key: _respelt(value, parsed.get(key, MISSING)) for key, value in given.items()}
-    return given if parsed is MISSING or isinstance(parsed, dict) else to_json(parsed)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from tune_rl.algorithms.registry import algorithm_name
-from tune_rl.config.dicts import covers, flatten
+from tune_rl.config.dicts import covers, flatten, merge, nest
 from tune_rl.config.fields import (
     Count,
     Fraction,
@@ -23,12 +23,9 @@ from tune_rl.config.fields import (
 from tune_rl.config.keys import canonical_key
 from tune_rl.config.ranges import KINDS, Range
 from tune_rl.errors import ConfigError, did_you_mean
-from tune_rl.sweep.file.syntax import MAX_DEPTH, too_deep
 
 MAX_TRIALS = 10_000
 
-# The keys inside these are the user's own, so a dot in one is just a character.
-_OPAQUE = ("env_config", "custom_model_config", "policies", "policy_mapping", "tags")
 _SCHEDULER_OPTIONS = {
     "none": (),
     "asha": ("grace_timesteps", "reduction_factor"),
@@ -70,20 +67,27 @@ class StopSettings(Section):
     min_gain: NonNegative = 0.0
 
 
+class Task(Section):
+    env: Annotated[str, _Text] = ""
+    env_config: dict[Any, Any] = Field(default={})
+
+
 class SweepSettings(Section):
     """The keys of a sweep file, which docs/sweeps.md describes."""
 
     name: Annotated[str, _Text] = ""
-    algorithm: str
+    algorithm: str | Annotated[list[str], Field(min_length=1)]
     env: Annotated[str, _Text]
+    tasks: list[Task] = Field(default=[])
     imports: list[str] = Field(default=[])
     timesteps: Size = 100_000
     trials: Size | None = None
+    budget: Annotated[Positive, Field(ge=1, le=MAX_TRIALS)] | None = None
     seed: Count = 0
     metric: Annotated[str, _Text] = "score"
     mode: Annotated[Literal["max", "min"], _Word] = "max"
     scheduler: SchedulerSettings = SchedulerSettings.model_construct()
-    searcher: Annotated[Literal["random", "optuna"], _Word] = "random"
+    searcher: Annotated[Literal["random", "optuna", "auto"], _Word] = "random"
     stop: StopSettings = StopSettings.model_construct()
     time_budget_s: Positive | None = None
     max_concurrent_trials: Size | None = None
@@ -93,6 +97,8 @@ class SweepSettings(Section):
     tracking: dict[str, Any] = Field(default={})
     config: dict[str, Any] = Field(default={})
     space: dict[str, Range] | None = None
+    points: list[dict[str, Any]] = Field(default=[])
+    warm_start: str | None = None
 
     @field_validator("scheduler", mode="before")
     @classmethod
@@ -113,9 +119,13 @@ class SweepSettings(Section):
         if not isinstance(given, Mapping):
             raise ConfigError("must hold keys and values, at least `algorithm` and `env`.")
         # A key with nothing after it counts as left out.
-        data = {key: value for key, value in _nested(given, "").items() if value is not None}
+        data = {key: value for key, value in nest(given, strict=True).items() if value is not None}
         if "algorithm" in data:
-            data["algorithm"] = algorithm_name(data["algorithm"])
+            data["algorithm"] = _algorithms(data["algorithm"])
+        if _for_auto_only(data) or "budget" in data:
+            data.setdefault("searcher", "auto")
+        if isinstance(tasks := data.get("tasks"), list) and tasks and isinstance(tasks[0], dict):
+            data.setdefault("env", tasks[0].get("env"))
         if "space" in data:
             _read_space(data)
         try:
@@ -124,6 +134,14 @@ class SweepSettings(Section):
             raise ConfigError(describe(error)) from None
         settings._check()
         return settings
+
+    @property
+    def algorithms(self) -> list[str]:
+        return self.algorithm if isinstance(self.algorithm, list) else [self.algorithm]
+
+    @property
+    def is_auto(self) -> bool:
+        return self.searcher == "auto"
 
     @property
     def ranges(self) -> dict[str, Range]:
@@ -139,7 +157,10 @@ class SweepSettings(Section):
 
     @property
     def total_trials(self) -> int:
+        """With a budget, the most that there may be."""
         only_one_sample = self.grid or self.space == {}
+        if not (self.trials or only_one_sample) and (self.budget or self.is_auto):
+            return MAX_TRIALS
         return (self.trials or (1 if only_one_sample else 16)) * self.grid_size
 
     def _check(self) -> None:
@@ -148,8 +169,20 @@ class SweepSettings(Section):
             raise ConfigError(f"{key} more than the limit of {MAX_TRIALS:,} trials.")
         if self.searcher != "random" and self.grid:
             raise ConfigError(f"space.{next(iter(self.grid))}: a grid needs `searcher: random`.")
+        if self.is_auto:
+            if self.scheduler.type != "none":
+                raise ConfigError("scheduler: `searcher: auto` prunes by itself. Leave it out.")
+            for key in ("seed", "num_seeds"):
+                if key in self.ranges:
+                    raise ConfigError(f"space.{key}: `searcher: auto` chooses the seeds itself.")
+        elif name := _for_auto_only(dict(self)):
+            raise ConfigError(f"{name}: as given, it needs `searcher: auto`.")
+        if self.grid and (self.points or self.warm_start):
+            raise ConfigError("points: a grid has its own points. Add these to it instead.")
         if self.scheduler.is_population:
             name = self.scheduler.type
+            if self.budget:
+                raise ConfigError(f"budget: all of {name}'s trials run to the end. Set `trials`.")
             if self.searcher != "random":
                 raise ConfigError(f"searcher: {name} does its own search. Leave searcher out.")
             if self.max_concurrent_trials:
@@ -175,6 +208,21 @@ class SweepSettings(Section):
         return data
 
 
+def _algorithms(given: Any) -> str | list[str]:
+    if str(given).strip().lower() == "auto":
+        return "auto"
+    listed = given if isinstance(given, list) else str(given).split(",")
+    names = list(dict.fromkeys(algorithm_name(str(name).strip()) for name in listed))
+    return names[0] if len(names) == 1 else names
+
+
+def _for_auto_only(data: Mapping[str, Any]) -> str | None:
+    """The key, if there is one, whose value no other searcher can take."""
+    if data.get("algorithm") == "auto" or isinstance(data.get("algorithm"), list):
+        return "algorithm"
+    return "tasks" if data.get("tasks") else None
+
+
 @contextmanager
 def errors_in(path: Path | None) -> Iterator[None]:
     """Puts the name of the file, if there is one, before a ConfigError's message."""
@@ -184,30 +232,6 @@ def errors_in(path: Path | None) -> Iterator[None]:
         if path is None:
             raise
         raise ConfigError(f"{path}: {error}") from None
-
-
-def _nested(mapping: Mapping[Any, Any], prefix: str) -> dict[str, Any]:
-    """`mapping` with dotted keys as nested ones. One key given both ways is a duplicate."""
-    nested: dict[str, Any] = {}
-    for key, value in mapping.items():
-        names = str(key).split(".")
-        if prefix.count(".") + len(names) > MAX_DEPTH:
-            raise too_deep()
-        if isinstance(value, Mapping) and names[-1] not in _OPAQUE:
-            value = _nested(value, f"{prefix}{key}.")
-        for name in reversed(names):
-            value = {name: value}
-        nested = _joined(nested, value, prefix)
-    return nested
-
-
-def _joined(first: dict[str, Any], second: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-    joined = dict(first)
-    for name, value in second.items():
-        if name in first and not (isinstance(first[name], dict) and isinstance(value, dict)):
-            raise ConfigError(f"{prefix}{name}: duplicate key.")
-        joined[name] = _joined(first[name], value, f"{prefix}{name}.") if name in first else value
-    return joined
 
 
 def _read_space(data: dict[str, Any]) -> None:
@@ -223,7 +247,8 @@ def _read_space(data: dict[str, Any]) -> None:
         if isinstance(value, Range):
             ranges[key] = value
         else:
-            data["config"] = _joined(data.get("config", {}), _nested({key: value}, ""), "config.")
+            fixed = nest({key: value}, strict=True)
+            data["config"] = merge(data.get("config", {}), fixed, strict=True, prefix="config.")
     data["space"] = dict(sorted(ranges.items()))
 
 

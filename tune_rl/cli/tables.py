@@ -2,50 +2,20 @@
 
 import math
 import re
+import shlex
+import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
-import rich.table
-from rich import box
-from rich.console import Console, ConsoleOptions, RenderResult
-from rich.text import Text
-
-from tune_rl.config.dicts import look_up
+from tune_rl.config.dicts import flatten, look_up
 from tune_rl.records.history import Sweep
 from tune_rl.records.values import number
 from tune_rl.sweep.file.settings import SweepSettings
+from tune_rl.sweep.table import Table
 
 _LEADERBOARD_ROWS = 10
-
-
-@dataclass
-class Table:
-    """A table for rich. Columns that do not fit go into another table below, none is cut."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        columns = list(zip(self.header, *self.rows, strict=True))
-        widths = [max(map(len, "\n".join(column).splitlines())) + 2 for column in columns]
-        parts = [[0]]
-        for index in range(1, len(columns)):
-            if sum(widths[i] for i in parts[-1]) + widths[index] > options.max_width:
-                parts.append([0])
-            parts[-1].append(index)
-        for part in parts:
-            table = rich.table.Table(
-                box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
-            )
-            for index in part:
-                table.add_column(Text(self.header[index]), overflow="fold")
-            for row in self.rows:  # as Text, so that brackets in a value are not read as markup
-                table.add_row(*(Text(row[index]) for index in part))
-            if part is not parts[0]:
-                yield ""
-            yield table
 
 
 Lines = Iterator[str | Table]
@@ -54,22 +24,10 @@ Lines = Iterator[str | Table]
 def leaderboard(summary: Mapping[str, Any], settings: SweepSettings, record: Sweep) -> Lines:
     trials, best, metric = summary["trials"], summary["best"], summary["metric"]
     counts = Counter(trial["status"] for trial in trials)
-    counts["not started"] = settings.total_trials - len(trials)
+    if not (settings.is_auto or settings.budget):
+        counts["not started"] = settings.total_trials - len(trials)
     yield f"{summary['name']}: " + ", ".join(f"{n} {status}" for status, n in counts.items() if n)
-    shown = {metric: "metric_value", "score": "score"}
-    if rows := [
-        [
-            trial["id"],
-            trial["status"],
-            f"{trial['timesteps_total']:,}",
-            *(number(trial[key]) for key in shown.values()),
-            *(number(look_up(trial["config"], key)) for key in settings.ranges),
-        ]
-        for trial in trials[:_LEADERBOARD_ROWS]
-    ]:
-        yield ""
-        yield Table(["trial", "status", "steps", *shown, *_short_names(settings.ranges)], rows)
-        yield ""
+    yield from _by_config(summary, settings) if settings.is_auto else _by_trial(summary, settings)
     failed: dict[str, list[str]] = {}
     for trial in trials:
         if trial["status"] == "failed":
@@ -78,10 +36,60 @@ def leaderboard(summary: Mapping[str, Any], settings: SweepSettings, record: Swe
         yield f"{ids[0]}{f' and {len(ids) - 1} more' if ids[1:] else ''} failed: {cause}"
         if place := record.trials[ids[0]].raised_at:
             yield place
-    if best:
+    if best and not settings.is_auto:
         yield f"Best: {best['id']}, with {metric} {number(best['metric_value'])}"
         for key in settings.ranges:
             yield f"  {key}: {number(look_up(best['config'], key))}"
+
+
+def _by_trial(summary: Mapping[str, Any], settings: SweepSettings) -> Lines:
+    shown = {summary["metric"]: "metric_value", "score": "score"}
+    if rows := [
+        [
+            trial["id"],
+            trial["status"],
+            f"{trial['timesteps_total']:,}",
+            *(number(trial[key]) for key in shown.values()),
+            *(number(look_up(trial["config"], key)) for key in settings.ranges),
+        ]
+        for trial in summary["trials"][:_LEADERBOARD_ROWS]
+    ]:
+        yield from (
+            "",
+            Table(["trial", "status", "steps", *shown, *_short_names(settings.ranges)], rows),
+            "",
+        )
+
+
+def _by_config(summary: Mapping[str, Any], settings: SweepSettings) -> Lines:
+    """Each config's finished runs, seed by seed."""
+    yield f"{summary['steps_spent']:,} steps spent, evaluation included"
+    finished = [trial for trial in summary["trials"] if trial["status"] == "finished"]
+    runs: dict[str, list[Any]] = {trial["id"].partition("-")[0]: [] for trial in finished}
+    for trial in sorted(finished, key=lambda trial: (trial["config"]["seed"], trial["id"])):
+        runs[trial["id"].partition("-")[0]].append(trial)
+    if rows := [
+        [
+            name,
+            trials[0]["config"].get("algorithm", settings.algorithm),
+            "  ".join(number(trial["metric_value"]) for trial in trials),
+        ]
+        for name, trials in list(runs.items())[:_LEADERBOARD_ROWS]
+    ]:
+        yield from (
+            "",
+            Table(["config", "algorithm", f"{summary['metric']} of each run"], rows),
+            "",
+        )
+
+
+def recommendation(advice: Mapping[str, Any], folder: Path) -> Lines:
+    text, _, next_command = advice["text"].partition("\n")
+    yield textwrap.fill(text, 100)
+    for key, value in flatten(advice["config"]).items():
+        yield f"  {key}: {value:.4g}" if isinstance(value, float) else f"  {key}: {value}"
+    yield f"Its config is {folder / 'best_config.json'}, and a trained policy {folder / 'best'}"
+    yield next_command or f"Go on with: tune-rl resume {shlex.quote(str(folder))}"
 
 
 def confirmation(report: Mapping[str, Any]) -> Lines:
@@ -107,43 +115,55 @@ def confirmation(report: Mapping[str, Any]) -> Lines:
     for entry in entries:
         if errors := entry["errors"]:
             yield f"{entry['id']}: {len(errors)} runs failed and count as the worst: {errors[0]}"
-    if len(seeds) < 10:
-        yield "With fewer than 10 seeds, intervals are too narrow more often than they claim."
+    if len(seeds) < 5:
+        yield (
+            "With fewer than 5 seeds only very large differences show, and all of a config's runs "
+            "can miss a rare collapse."
+        )
 
 
 def preview(checked: Mapping[str, Any]) -> Lines:
     settings = SweepSettings.parse(checked["settings"])
-    yield f"{settings.name}: {settings.algorithm} on {settings.env}, seed {settings.seed}"
-    yield f"Trials: {checked['total_trials']:,}, of up to {settings.timesteps:,} steps each"
+    names = ", ".join(settings.algorithms)
+    yield f"{settings.name}: {names} on {settings.env}, seed {settings.seed}"
+    limited = settings.budget or (settings.is_auto and not settings.trials)
+    count = "as many as fit" if limited else f"{checked['total_trials']:,}"
+    yield f"Trials: {count}, of up to {settings.timesteps:,} steps each"
+    if settings.budget:
+        yield f"Budget: {settings.budget * settings.timesteps:,.0f} steps, evaluation included"
     scheduler: list[str] = [settings.scheduler.type]
     scheduler += [f"{key} {value}" for key, value in settings.scheduler.options.items()]
     if checked["rungs"]:
         scheduler.append("rungs at " + " and ".join(f"{rung:,}" for rung in checked["rungs"]))
     yield f"Search: {settings.searcher}, for the {settings.mode} of {settings.metric}"
-    yield f"Scheduler: {', '.join(scheduler)}"
+    if not settings.is_auto:
+        yield f"Scheduler: {', '.join(scheduler)}"
     cpus, gpus = (
         sum(bundle.get(kind, 0) for bundle in checked["bundles"]) for kind in ("CPU", "GPU")
     )
-    at_once = min(int(checked["cpus"] / cpus + 0.01), settings.max_concurrent_trials or math.inf)
+    fitting = min(checked["cpus"] / cpus, checked["gpus"] / gpus if gpus else math.inf)
+    at_once = min(int(fitting + 0.01), settings.max_concurrent_trials or math.inf)
+    machine = f"{checked['cpus']} cores" + f" and {checked['gpus']} GPUs" * bool(gpus)
     yield (
         f"Resources: {cpus:.3g} CPU{f' and {gpus:g} GPU' if gpus else ''} a trial; "
-        f"{at_once} at a time on this machine's {checked['cpus']} cores"
+        f"{at_once} at a time on this machine's {machine}"
     )
     for key, value in sorted(settings.config.items()):
         yield f"Fixed: {key} = {value}"
-    for key, span in settings.ranges.items():
-        yield f"Searched: {key}: {span}"
+    for algorithm, searched in checked["searched"].items():
+        yield from (f"Searched for {algorithm}: {key}: {span}" for key, span in searched.items())
     yield from _sample_trials(checked, settings)
 
 
 def _sample_trials(checked: Mapping[str, Any], settings: SweepSettings) -> Lines:
-    trials = {f"t{index:03d}": trial for index, trial in enumerate(checked["trials"])}
-    if settings.ranges:
-        yield "\nExamples of trials" if settings.searcher != "random" else "\nThe first trials"
-        yield Table(
-            ["trial", *_short_names(settings.ranges)],
-            [[name, *map(number, trial["values"].values())] for name, trial in trials.items()],
-        )
+    trials = {trial["id"]: trial for trial in checked["trials"]}
+    for algorithm, keys in checked["searched"].items():
+        own = {name: t["values"] for name, t in trials.items() if t["algorithm"] == algorithm}
+        if keys:
+            which = "Examples of" if settings.searcher == "optuna" else "The first"
+            yield f"\n{which} trials of {algorithm}"
+            rows = [[name, *(number(own[name].get(key)) for key in keys)] for name in own]
+            yield Table(["trial", *_short_names(keys)], rows)
     for name, trial in trials.items():
         if trial["error"]:
             yield f"{name} would fail: {trial['error']}"
@@ -156,6 +176,7 @@ def _sample_trials(checked: Mapping[str, Any], settings: SweepSettings) -> Lines
         rows = [
             [name, *(" to ".join(dict.fromkeys(map(number, ends))) for ends in trial["epsilon"])]
             for name, trial in valid
+            if trial["epsilon"]
         ]
         yield Table(["trial", *steps], rows)
 

@@ -1,0 +1,79 @@
+"""The plan under `searcher: auto`: which algorithms take part, and what each searches."""
+
+from typing import Any
+
+from tune_rl.algorithms.registry import ALGORITHMS, config_class, get_trainer
+from tune_rl.config.dicts import merge
+from tune_rl.config.keys import resolve_aliases
+from tune_rl.errors import ConfigError
+from tune_rl.search.auto import DEFAULT_BUDGET
+from tune_rl.search.candidates import Search
+from tune_rl.search.portfolio import experience_of
+from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.file.settings import SweepSettings, Task
+from tune_rl.sweep.file.space import with_space
+
+
+def auto_plan(settings: SweepSettings) -> Plan:
+    settings = settings.model_copy(update={"config": resolve_aliases(settings.config, {}, True)})
+    names = _suitable(settings) if settings.algorithm == "auto" else settings.algorithms
+    searches = {name: _search(settings, name, names) for name in names}
+    unbounded = not (settings.budget or settings.trials or settings.time_budget_s)
+    update: dict[str, Any] = {
+        "algorithm": names if len(names) > 1 else names[0],
+        "budget": DEFAULT_BUDGET if unbounded else settings.budget,
+    }
+    if (budget := update["budget"]) and budget < len(settings.tasks):
+        raise ConfigError(f"budget: {budget:g} runs cannot cover {len(settings.tasks)} tasks.")
+    return Plan(settings.model_copy(update=update), searches)
+
+
+def _suitable(settings: SweepSettings) -> list[str]:
+    """Those that can run every task, and that have every key which is fixed or searched."""
+    places = {name: known.auto_place for name in ALGORITHMS if (known := experience_of(name))}
+    names, errors = [], []
+    for name in sorted(filter(places.get, places), key=lambda name: places[name] or 0):
+        try:
+            config = _own_part(settings, name, [name]).config
+            for task in settings.tasks or [Task()]:
+                on_task = {"env": task.env or settings.env, "env_config": task.env_config}
+                get_trainer(name).check(merge(_without_searched(config), on_task))
+            names.append(name)
+        except ConfigError as error:
+            errors.append(error)
+    if not names:
+        raise errors[0]
+    return names
+
+
+def _own_part(settings: SweepSettings, name: str, names: list[str]) -> SweepSettings:
+    """Checked for one algorithm, and without the keys that only the others have."""
+
+    def is_own(key: str) -> bool:
+        has_it = [config_class(each).has_key(key) for each in (name, *names)]
+        return has_it[0] or not any(has_it)
+
+    config = {key: value for key, value in settings.config.items() if is_own(key)}
+    space = {key: span for key, span in settings.ranges.items() if is_own(key)}
+    base = getattr(experience_of(name), "base", {})
+    config = {key: value for key, value in base.items() if key not in space} | config
+    return with_space(
+        settings.model_copy(update={"algorithm": name, "config": config, "space": space})
+    )
+
+
+def _without_searched(config: dict[str, Any]) -> dict[str, Any]:
+    """Less a schedule whose length is all that is left of it."""
+    return {
+        k: v
+        for k, v in config.items()
+        if not (k.endswith("schedule") and v and set(map(str, v)) == {"steps"})
+    }
+
+
+def _search(settings: SweepSettings, name: str, names: list[str]) -> Search:
+    own = _own_part(settings, name, names)
+    first = (settings.tasks or [Task()])[0]
+    config = {"env": first.env or settings.env, **_without_searched(own.config)}
+    space = None if settings.space is None else own.ranges
+    return Search.plan(name, config, space, settings.timesteps, first.env_config)
