@@ -1,105 +1,160 @@
-"""Does tuning pay? The default config against three searches' winners, on unseen seeds.
+"""Does tuning pay? What `tune-rl run` recommends, trained again on 10 seeds that it never used.
 
     pip install ".[benchmarks]"
-    python benchmarks/study.py [--out runs/study] [TASK ...]
+    python benchmarks/study.py [--searches 3] [--old] [--out runs/study] [TASK ...]
 
-Each search gets the steps of twelve full trials, over a widened default space. A second call with
-the same folder goes on where the first stopped.
+Beside it stand the default config and, with --old, Optuna with ASHA on `default_space`, given as
+many training steps. A second call with the same folder goes on where the first stopped.
 """
 
 import argparse
+import hashlib
 import json
-from collections.abc import Iterator
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from harness import go_offline, print_table
 
-TASKS = {
-    "lunarlander": {
-        "algorithm": "ppo",
-        "env": "LunarLander-v3",
-        "timesteps": 204_800,
-        "trials": 24,  # for ASHA: enough to use up the budget
-        "config": {"timesteps_per_iteration": 20_480},
-    },
-    "acrobot": {
-        "algorithm": "apex",
-        "env": "Acrobot-v1",
-        "timesteps": 60_000,
-        "trials": 48,
-        "config": {"num_workers": 0, "num_envs_per_worker": 8, "timesteps_per_iteration": 6000},
-    },
+PLANTS = Path(__file__).parent.parent / "searches"
+TASKS = {  # algorithm, environment, steps, and the mark; a plant's is 10% above its optimal cost
+    "ppo-pendulum": ("ppo", "Pendulum-v1", 100_000, -165),
+    "ppo-lunarlander": ("ppo", "LunarLander-v3", 200_000, 255),
+    "ppo-acrobot": ("ppo", "Acrobot-v1", 200_000, -80),
+    "ppo-mountaincar": ("ppo", "MountainCar-v0", 500_000, -115),
+    "dqn-mountaincar": ("dqn", "MountainCar-v0", 120_000, -108),
+    "dqn-lunarlander": ("dqn", "LunarLander-v3", 100_000, 190),
+    "apex-lunarlander": ("apex", "LunarLander-v3", 300_000, 230),
+    "kettle": ("auto", "plant:Kettle", 40_000, None),
+    "winch": ("auto", "plant:Winch", 40_000, None),
+    "drill": ("auto", "plant:Drill", 40_000, None),
 }
-# The default spaces leave out the parts of these ranges that the study finds to be of no use.
-WIDER = {"ppo": {"lr": (1e-4, 3e-3), "gamma": (0.95, 0.999)}, "apex": {"lr": (1e-4, 3e-3)}}
-FULL_TRIALS = 12
-SEARCHES = {
-    "Random search": {"trials": FULL_TRIALS},
-    "ASHA with Optuna": {"scheduler": "asha", "searcher": "optuna"},
-    "PBT": {"trials": FULL_TRIALS, "scheduler": "pbt"},
-}
+UNSEEN_SEEDS = range(9000, 9010)
+EPISODES = 50
 
 
-def rows(task: str, out: Path) -> Iterator[list[str]]:
-    from tune_rl import load_sweep, run_sweep
-    from tune_rl.analysis.statistics import are_tied
-    from tune_rl.search import default_space
-    from tune_rl.sweep import confirm_sweep, resume_sweep
+def mean_return(env_name: str, seed: int, act) -> float:
+    """Over episodes whose starts follow from the seed alone."""
+    from tune_rl.envs.registry import find_creator, make_env
 
-    algorithm, timesteps = TASKS[task]["algorithm"], TASKS[task]["timesteps"]
-    space = default_space(algorithm, timesteps, **WIDER[algorithm])
-    shared = TASKS[task] | {"space": space, "tracking": {"mlflow": False}}
-    for index, (search, settings) in enumerate(SEARCHES.items()):
-        folder = out / f"{task}-{search.split()[0].lower()}"
-        if folder.exists():
-            resume_sweep(folder, progress=False)
-        else:
-            run_sweep(shared | settings, folder, progress=False)
-        if index == 0:
-            first = folder
-        else:
-            reuse_default_runs(first, folder)
-        sweep = load_sweep(folder)
-        steps = sweep.history.groupby("trial")["env_steps"].max()
-        if settings.get("scheduler") == "asha":  # its cost varies, so trials past the budget go
-            steps = steps[steps.cumsum() <= FULL_TRIALS * timesteps]
-        place, best = next(each for each in enumerate(sweep.trials.index) if each[1] in steps)
-        found = confirm_sweep(folder, top=place + 1, seeds=10, progress=False)["configs"]
-        by_id = {entry["id"]: entry for entry in found}
-        default, winner = by_id["default"], by_id[best]
-        if index == 0:
-            yield [task, "Default config", "", "", shown(default), ""]
-        beats = winner["probability_of_beating_default"]
-        verdict = "tied" if are_tied(winner["values"], default["values"]) else "not tied"
-        spent, searched = f"{steps.sum():,}", f"{winner['search_value']:.0f}"
-        yield [task, search, spent, searched, shown(winner), f"{beats:.2f}, {verdict}"]
+    env, total = make_env(find_creator(env_name), {}), 0.0
+    for episode in range(EPISODES):
+        obs, over = env.reset(seed=seed * EPISODES + episode)[0], False
+        while not over:
+            obs, reward, terminated, truncated, _ = env.step(act(env, obs))
+            total, over = total + float(reward), terminated or truncated
+    return total / EPISODES
 
 
-def reuse_default_runs(source: Path, target: Path) -> None:
-    """They would repeat bit for bit, so `confirm` is shown them as already trained."""
-    journal = Path("confirm", "journal.jsonl")
-    if not (target / journal).exists():
-        lines = (source / journal).read_text().splitlines(keepends=True)
-        kept = [line for line in lines if json.loads(line).get("trial", "default")[:7] == "default"]
-        (target / journal).parent.mkdir(exist_ok=True)
-        (target / journal).write_text("".join(kept))
+def trained_score(algorithm: str, config: dict, steps: int, seed: int) -> float:
+    from tune_rl import get_trainer
+
+    quiet = {"seed": seed, "evaluation_interval": None, "timesteps_per_iteration": steps // 100}
+    trainer = get_trainer(algorithm)(config=config | quiet)
+    while trainer.train()["timesteps_total"] < steps:
+        pass
+    return mean_return(config["env"], seed, lambda env, obs: trainer.compute_single_action(obs))
 
 
-def shown(entry: dict) -> str:
-    return "{:.0f} ({:.0f} to {:.0f})".format(entry["iqm"], *entry["interval"])
+def on_unseen_seeds(out: Path, algorithm: str, config: dict, steps: int) -> float:
+    from tune_rl.analysis.statistics import interquartile_mean
+
+    digest = hashlib.sha256(json.dumps([algorithm, config, steps], sort_keys=True).encode())
+    saved = out / f"scores-{digest.hexdigest()[:12]}.json"
+    if not saved.exists():
+        with ProcessPoolExecutor() as pool:
+            runs = [pool.submit(trained_score, algorithm, config, steps, s) for s in UNSEEN_SEEDS]
+            saved.write_text(json.dumps([run.result() for run in runs]))
+    return interquartile_mean(json.loads(saved.read_text()))
+
+
+def searched(folder: Path, arguments: list) -> tuple[dict, float]:
+    """The summary of a sweep, and the seconds that its commands took."""
+    timing = folder / "seconds"
+    if not timing.exists():
+        again = (folder / "sweep.json").exists()
+        words = ["resume", folder] if again else ["run", *arguments, "--out", folder]
+        started = time.monotonic()
+        command = [sys.executable, "-m", "tune_rl.cli", *map(str, words)]
+        subprocess.run(command, cwd=PLANTS, stdout=sys.stderr, check=True)
+        timing.write_text("nan" if again else str(time.monotonic() - started))
+    return json.loads((folder / "summary.json").read_text()), float(timing.read_text())
+
+
+def old_search(folder: Path, default: dict, algorithm: str, steps: int, seed: int, total: int):
+    """The best config among the first trials that together train for `total` steps."""
+    sweep = {"algorithm": algorithm, "env": default["env"], "timesteps": steps, "seed": seed}
+    sweep |= {"searcher": "optuna", "scheduler": "asha", "trials": round(2.4 * total / steps)}
+    sweep["config"] = {key: value for key, value in default.items() if key != "env"}
+    file = folder.with_suffix(".json")
+    file.write_text(json.dumps(sweep | {"tracking": {"mlflow": False}}))
+    trials, paid = searched(folder, [file])[0]["trials"], []
+    for trial in sorted(trials, key=lambda trial: trial["id"]):
+        if (total := total - trial["timesteps_total"]) >= 0:
+            paid.append(trial)
+    return next(trial["config"] for trial in trials if trial in paid)
+
+
+def row(task: str, seed: int, out: Path, old: bool) -> list[str]:
+    from tune_rl.records.reader import read_journal
+
+    algorithm, env, steps, mark = TASKS[task]
+    folder = out / f"{task}-{seed}"
+    flags = ["--algorithm", algorithm, "--env", env, "--timesteps", steps, "--seed", seed]
+    summary, seconds = searched(folder, flags)
+    advice = summary["recommendation"]
+    first, search = next(iter(json.loads((folder / "sweep.json").read_text())["searches"].items()))
+    evaluating = sum(trial.evaluation_steps for trial in read_journal(folder).trials.values())
+    configs = {
+        "default": (first, search["config"]),
+        "auto": (advice["algorithm"], advice["config"]),
+    }
+    if old:
+        training = summary["steps_spent"] - evaluating
+        found = old_search(
+            out / f"{task}-{seed}-old", search["config"], first, steps, seed, training
+        )
+        configs["old"] = (first, found)
+    scores = {name: f"{on_unseen_seeds(out, *each, steps):,.1f}" for name, each in configs.items()}
+    if mark is None:
+        from tune_rl.analysis.statistics import interquartile_mean
+
+        optimal = [mean_return(env, s, lambda env, obs: env.optimal_action()) for s in UNSEEN_SEEDS]
+        mark = 1.1 * interquartile_mean(optimal)
+    printed = "{:,.1f} ({:,.1f} to {:,.1f})".format(advice["score"], *advice["interval"])
+    return [
+        f"{task}, seed {seed}",
+        scores["default"],
+        scores.get("old", ""),
+        scores["auto"],
+        f"{mark:,.1f}",
+        f"{printed}, {advice['algorithm']}, {advice['verdict']}",
+        f"{evaluating / summary['steps_spent']:.1%}",
+        f"{seconds:.0f} s",
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("tasks", nargs="*", help=f"of {', '.join(TASKS)}; default: both")
+    parser.add_argument("tasks", nargs="*", help=f"of {', '.join(TASKS)}; default: all")
+    parser.add_argument("--searches", type=int, default=3, help="search seeds for each task")
+    parser.add_argument("--old", action="store_true", help="also run Optuna with ASHA")
     parser.add_argument("--out", type=Path, default=Path("runs/study"))
     args = parser.parse_args()
     if unknown := set(args.tasks) - set(TASKS):
         parser.error(f"there is no task {', '.join(unknown)}")
     go_offline()
+    sys.path.append(str(PLANTS))
+    args.out.mkdir(parents=True, exist_ok=True)
     print_table(
-        ["Task", "Config", "Steps", "In search", "Unseen seeds (95%)", "P(beats default)"],
-        (row for task in args.tasks or TASKS for row in rows(task, args.out)),
+        ["Task", "Default", "Old search", "auto", "Mark", "What auto said", "Evaluation", "Time"],
+        (
+            row(task, seed, args.out.resolve(), args.old)
+            for task in args.tasks or TASKS
+            for seed in range(args.searches)
+        ),
     )
 
 

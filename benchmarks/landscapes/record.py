@@ -19,7 +19,6 @@ from filelock import FileLock
 from tasks import TASKS
 
 from tune_rl import DivergenceError, get_trainer
-from tune_rl.algorithms.registry import config_class
 from tune_rl.config.dicts import nest
 from tune_rl.sampling.evaluation import Evaluator
 from tune_rl.search.mutation import mutate
@@ -57,12 +56,17 @@ def merits(scores):
     """Final scores [task, config] on one scale: 0 at a task's median or below, 1 at its best."""
     final = np.nan_to_num(scores[..., -1], nan=-np.inf)
     median, best = np.median(final, axis=1)[:, None], final.max(axis=1)[:, None]
-    floor = np.where(median < best, median, np.quantile(final, 0.1, axis=1, method="higher")[:, None])
+    floor = np.where(
+        median < best, median, np.quantile(final, 0.1, axis=1, method="higher")[:, None]
+    )
     return np.clip((final - floor) / np.maximum(best - floor, 1e-9), 0, 1)
 
 
 def rounded(values):
-    return {key: float(f"{v:.2g}") if isinstance(v, float) and v < 0.8 else v for key, v in values.items()}
+    return {
+        key: float(f"{v:.2g}") if isinstance(v, float) and v < 0.8 else v
+        for key, v in values.items()
+    }
 
 
 def drawn(ranges, count):
@@ -136,7 +140,7 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     algorithm, tasks = options.algorithm, list(TASKS)[: options.tasks]
-    experience = experience_of(config_class(algorithm))
+    experience = experience_of(algorithm)
     with FileLock(CURVES / f".{algorithm}.lock", timeout=0):
         record(algorithm, experience, tasks)
         while (left := options.drawn + options.bred - len(read_configs(algorithm))) > 0:

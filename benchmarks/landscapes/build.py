@@ -1,0 +1,40 @@
+"""Rebuilds each algorithm's portfolio from its recorded curves, in seconds.
+
+python benchmarks/landscapes/build.py
+"""
+
+import json
+
+import numpy as np
+from record import CURVES, merits, read_configs, table
+
+from tune_rl.search.portfolio import experience_of
+
+KEPT_SHARE = 2 / 3  # the rest did so badly that a new sample is the better bet
+
+
+def greedy_order(merit, steadiness=0.0):
+    """Each next config most raises the mean over tasks of the best so far.
+
+    `merit` is [task, config]. A config's own mean counts too, by `steadiness`: with one seed a
+    run, being best on one task is often luck.
+    """
+    order, best = [], np.zeros((len(merit), 1))
+    for _ in range(merit.shape[1]):
+        gain = (np.maximum(merit - best, 0) + (steadiness + 1e-6) * merit).mean(axis=0)
+        gain[order] = -1
+        order.append(int(gain.argmax()))
+        best = np.maximum(best, merit[:, order[-1:]])
+    return order
+
+
+def portfolio(algorithm):
+    configs, order = read_configs(algorithm), greedy_order(merits(table(algorithm)[1]), 0.5)
+    return [configs[number] for number in order[: round(KEPT_SHARE * len(order))]]
+
+
+if __name__ == "__main__":
+    for algorithm in sorted(path.stem for path in CURVES.glob("*.csv")):
+        lines = ",\n".join(map(json.dumps, portfolio(algorithm)))
+        experience_of(algorithm).path.write_text(f"[\n{lines}\n]\n")
+        print(algorithm, "{} tasks, {} configs".format(*table(algorithm)[1].shape))
