@@ -24,6 +24,7 @@ BUDGETS = {
         '"evaluation_duration": 30': '"evaluation_duration": 3',
     },
     "5_mlflow_and_wandb": {"20_480": "4096"},
+    "6_automatic_search": {"timesteps=40_000": "timesteps=3000, budget=12"},
 }
 
 
@@ -70,4 +71,6 @@ def test_it_runs_with_one_display_for_a_sweep_s_progress(path, tmp_path, monkeyp
     for cell in notebook.cells:
         if cell.cell_type == "code" and "run_sweep(" in cell.source:
             [progress] = [output for output in cell.outputs if output.output_type == "display_data"]
-            assert re.search(r"(\d+) of \1 trials done", progress.data["text/plain"])
+            assert re.search(
+                r"(\d+) of \1 trials done|of 12 runs spent", progress.data["text/plain"]
+            )

@@ -16,7 +16,10 @@ FILES = sorted(SEARCHES.glob("*.yaml"))
 
 
 def test_every_algorithm_has_a_ready_sweep():
-    assert {SweepSettings.parse(read_data(file)).algorithm for file in FILES} == set(ALGORITHMS)
+    assert {SweepSettings.parse(read_data(file)).algorithm for file in FILES} == {
+        *ALGORITHMS,
+        "auto",
+    }
 
 
 @pytest.mark.slow
@@ -29,7 +32,9 @@ def test_a_ready_sweep_runs_on_a_tiny_budget(local_ray, tmp_path, file):
         "scheduler": settings.scheduler.type,
         "config": settings.config | {"timesteps_per_iteration": 1024, "evaluation_duration": 1},
     }
-    if file.name != "demo.yaml":
+    if settings.is_auto:
+        tiny |= {"config": {}, "trials": None, "budget": 2}
+    else:
         tiny["tracking"] = {"mlflow": False}
     summary = run_sweep(file, tmp_path, progress=False, **tiny)
     assert summary["best"]["timesteps_total"] > 0
