@@ -71,6 +71,5 @@ def test_it_runs_with_one_display_for_a_sweep_s_progress(path, tmp_path, monkeyp
     for cell in notebook.cells:
         if cell.cell_type == "code" and "run_sweep(" in cell.source:
             [progress] = [output for output in cell.outputs if output.output_type == "display_data"]
-            assert re.search(
-                r"(\d+) of \1 trials done|of 12 runs spent", progress.data["text/plain"]
-            )
+            shown = progress.data["text/plain"]
+            assert re.search(r"(\d+) of \1 trials done|1[012]\.\d of 12 runs spent", shown)

@@ -167,12 +167,23 @@ def test_the_default_can_win_and_failures_count_against_a_config():
         return 100
 
     assert advice(play(strategy(), collapses_in_the_check))["verdict"] != "better"
-    assert advice(play(strategy(), lambda run: None)) is None
+    found = advice(play(strategy(), lambda run: None if number(run) == 1 else 100))
+    assert "The default config's check had 3 failed runs" in found["text"]
+
+
+@pytest.mark.parametrize("final", [None, math.nan])
+def test_a_search_without_any_score_ends_and_recommends_nothing(final):
+    search = play(strategy(count=1000), lambda run: final)
+    assert len(search.runs) < 32
+    assert advice(search) is None
 
 
 @pytest.mark.parametrize(
     ("shape", "words"),
-    [(lambda run, steps: 1, "Nothing learned"), (lambda run, steps: steps, "All candidates tie")],
+    [
+        (lambda run, steps: 1, "Nothing learned"),
+        (lambda run, steps: steps, "All finished runs tie"),
+    ],
 )
 def test_a_search_that_cannot_tell_candidates_apart_says_why(shape, words):
     found = advice(play(strategy(), lambda run: 5, shape=shape))

@@ -99,6 +99,8 @@ def test_a_search_goes_further_and_can_be_confirmed_and_extended(searched):
     before = read_journal(searched).trials
     with pytest.raises(ConfigError, match="budget: is the new total"):
         resume_sweep(searched, budget=5)
+    with pytest.raises(ConfigError, match="trials: is the new total"):
+        resume_sweep(searched, trials=2)
     summary = resume_sweep(searched, budget=20, progress=False)
     after = read_journal(searched).trials
     assert 18.5 * STEPS < summary["steps_spent"] <= 20 * STEPS
@@ -111,7 +113,9 @@ def test_a_search_goes_further_and_can_be_confirmed_and_extended(searched):
     assert min(report["seeds"]) > max(trial.config["seed"] for trial in after.values())
 
     best = summary["best"]["id"]
-    extend_sweep(searched, 2 * STEPS, top=1, progress=False)
+    extended = extend_sweep(searched, 2 * STEPS, top=1, progress=False)
+    for key in ("trial", "config", "score", "interval", "verdict"):
+        assert extended["recommendation"][key] == summary["recommendation"][key]
     assert read_journal(searched).trials[best].evaluation_steps > after[best].evaluation_steps
 
 
@@ -196,6 +200,16 @@ def test_a_users_space_is_all_that_is_searched():
     assert configs == [default] * 7
 
 
+def test_a_fixed_length_of_a_schedule_is_kept():
+    configs = candidates(config={"lr_schedule": {"steps": 500}}, trials=4)
+    assert {config["lr_schedule"]["steps"] for config in configs} == {500}
+
+
+def test_with_nothing_to_search_each_algorithm_runs_its_default():
+    configs = candidates(algorithm=["ppo", "dqn"], space={}, trials=9)
+    assert sorted(config["algorithm"] for config in configs) == ["dqn", "ppo"]
+
+
 def test_auto_takes_the_algorithms_that_suit_the_spaces_and_keys():
     def chosen(env, **config):
         return check_sweep({"algorithm": "auto", "env": env, "config": config})["settings"][
@@ -221,6 +235,14 @@ def test_auto_takes_the_algorithms_that_suit_the_spaces_and_keys():
         ({"points": [{"algorithm": "dqn"}]}, r"points\.0\.algorithm: dqn is not among"),
         ({"algorithm": ["ppo", "dqn"], "config": {"gama": 1}}, "config.gama: unknown key"),
         ({"algorithm": ["ppo", "dqn"], "env": "Pendulum-v1"}, "Discrete"),
+        ({"stop": {"plateau": 500}}, "stop: .* evaluates too seldom"),
+        (
+            {
+                "tasks": [{"env_config": {"scale": 1}}],
+                "space": {"env_config.scale": {"choice": [2]}},
+            },
+            "space.env_config.scale: is also set by a task",
+        ),
         ({"warm_start": "nowhere"}, "warm_start: .* holds no sweep"),
         ({"budget": 0.5}, "budget: should be greater"),
     ],

@@ -21,7 +21,7 @@ Event = dict[str, Any]
 
 # A driver on another machine cannot be asked whether it lives, so its silence has to tell.
 REMOTE_SILENCE_S = 900
-_ALWAYS_KEPT = ("score", "score_auc", "training_iteration", "time_total_s")
+_ALWAYS_KEPT = ("score", "score_auc", "episode_reward_mean", "training_iteration", "time_total_s")
 
 
 def read_journal(folder: str | os.PathLike[str]) -> Sweep:

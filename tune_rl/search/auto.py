@@ -24,6 +24,7 @@ RACE_SEEDS, CHECK_SEEDS = range(1, 21), range(500, 520)
 RUNGS = (0.2, 0.5)  # as shares of a run
 KEPT_SHARE = 0.25
 FEWEST_RIVALS = 2
+MOST_FAILURES = 8  # in a row
 CHECK_SHARE = 0.25
 RACE_SHARE = 0.35  # of the repeats that the check leaves
 RACE_FROM = 13  # with fewer repeats than this, more candidates pay better than more seeds
@@ -94,7 +95,7 @@ class Auto(Strategy):
             if not self.repeat(candidate, 0):
                 while self._deciding() and self._search_left() < 1:
                     yield self._filler()  # a run that is pruned leaves room for another
-                if self.runs and self._search_left() < 1:
+                if self.runs and (self._search_left() < 1 or self._keeps_failing()):
                     break
                 if self._algorithm_has_lost(candidate.algorithm):
                     continue
@@ -171,6 +172,11 @@ class Auto(Strategy):
         rungs = self._rungs[run.candidate.algorithm]  # algorithms start at different speeds
         entered = rungs.enter(run.id, *run.curve[-1])
         return run.progress < 1 and any(rungs.is_behind(run.id, r, FEWEST_RIVALS) for r in entered)
+
+    def _keeps_failing(self) -> bool:
+        """Runs that fail at once cost nothing, so no budget would end such a search."""
+        ended = [run.status for run in self.runs.values() if run.status != "running"]
+        return ended[-MOST_FAILURES:] == ["failed"] * MOST_FAILURES
 
     def _algorithm_has_lost(self, algorithm: str) -> bool:
         """It has had three tries, and none of them is among the best three."""

@@ -109,7 +109,7 @@ class Search:
 
     def draws(self, steps: int, seed: int, tried: Sequence[Values]) -> Iterator[Values]:
         """The portfolio, and then samples. Keys that a portfolio lacks are sampled too."""
-        seen, in_vain = [{}, *tried], 0
+        seen, in_vain = list(tried), 0
         for number in itertools.count():
             rng = np.random.default_rng([seed, number])
             values = {key: span.at(rng.random()) for key, span in self.ranges.items()}
@@ -147,12 +147,15 @@ def candidates(
         (values.pop("algorithm", searches[0].algorithm), values) for values in map(dict, points)
     ]
     tried = [values for _, values in given]
-    turns = itertools.zip_longest(*(search.draws(steps, seed, tried) for search in searches))
+    # The first algorithm's default is the check's rival. The others' are candidates like any.
+    turns = itertools.zip_longest(
+        *(each.draws(steps, seed, tried + [{}] * (each is searches[0])) for each in searches)
+    )
     drawn = (
         (search.algorithm, values)
         for turn in turns
         for search, values in zip(searches, turn, strict=True)
-        if values
+        if values is not None
     )
     ahead = [*given, *itertools.islice(drawn, len(searches))]
     default: tuple[str, Values] = (searches[0].algorithm, {})

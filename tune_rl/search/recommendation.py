@@ -22,6 +22,7 @@ class Check:
         self.candidate = candidate
         self.repeats = search.ended_repeats(candidate, CHECK_SEEDS)
         self.scores = _scores(search, self.repeats)
+        self.failures = sum(not run.has_score for runs in self.repeats for run in runs)
 
 
 def _scores(search: Auto, repeats: Sequence[Sequence[Run]]) -> Scores:
@@ -73,7 +74,7 @@ def _lead(pick: Scores, default: Scores, noise: tuple[float, int]) -> int:
 def recommend(
     search: Auto, describe: Callable[[Run], dict[str, Any]], sign: int = 1
 ) -> dict[str, Any] | None:
-    """The `recommendation` of summary.json; None if no run has reported.
+    """The `recommendation` of summary.json; None if nothing can be recommended.
 
     `describe` gives a run's `config` and `seed`. `sign` is -1 if the metric's lower is better.
     """
@@ -92,7 +93,7 @@ def recommend(
 
     equal = np.full(len(search.tasks), 1 / len(search.tasks))
     values, interval = check.scores @ equal, None
-    if len(values) >= 2:
+    if sum(all(run.has_score for run in runs) for runs in check.repeats) >= 2:
         margin = _margin(values, _seed_noise(search, check.candidate, equal))
         interval = sorted(sign * (float(values.mean()) + end) for end in (-margin, margin))
     repeats = check.repeats or search.ended_repeats(pick, range(RACE_SEEDS.stop))
@@ -111,9 +112,16 @@ def recommend(
         "verdict": verdict,
     }
     lines = [_headline(shown, found), _comparison(found, default), *_cautions(search, found, sign)]
+    for whose, each in {"Its": check, "The default config's": default}.items():
+        if each and each.failures and (whose == "Its" or each.candidate is not check.candidate):
+            lines.append(
+                f"{whose} check had {each.failures} failed runs, counted as the worst seen."
+            )
     if len(search.tasks) > 1:
-        each = ", ".join(number(sign * float(s)) for s in _scores(search, repeats).mean(axis=0))
-        lines.insert(1, f"That is the mean over the tasks, which score {each}.")
+        each_task = ", ".join(
+            number(sign * float(s)) for s in _scores(search, repeats).mean(axis=0)
+        )
+        lines.insert(1, f"That is the mean over the tasks, which score {each_task}.")
     return found | {"text": " ".join(lines)}
 
 
@@ -121,7 +129,11 @@ def _headline(run: Run, found: dict[str, Any]) -> str:
     name = "the default config" if run.candidate.name == DEFAULT else f"config {run.candidate.name}"
     advice, score = f"Use {run.candidate.algorithm} with {name}.", number(found["score"])
     if not found["interval"]:
-        why = "one new seed says little" if found["seeds"] else "the search's own scores flatter it"
+        why = (
+            "too few new seeds gave a score"
+            if found["seeds"]
+            else "the search's own scores flatter it"
+        )
         return f"{advice} It scored {score}, but that is no forecast: {why}."
     low, high = map(number, found["interval"])
     return (
@@ -154,7 +166,7 @@ def _cautions(search: Auto, found: dict[str, Any], sign: int) -> list[str]:
         ]
     if len({run.score for run in runs}) == 1 and len(runs) > 1:
         return [
-            f"All candidates tie at {number(sign * runs[0].score)}, probably the task's limit, so "
+            f"All finished runs tie at {number(sign * runs[0].score)}, probably the task's limit, so "
             "the pick is one that got there early. Fewer timesteps would tell them apart."
         ]
     untrained = [run.untrained for run in runs if math.isfinite(run.untrained)]
@@ -171,8 +183,8 @@ def _without_a_full_run(
     search: Auto, describe: Callable[[Run], dict[str, Any]], sign: int
 ) -> dict[str, Any] | None:
     runs = [run for run in search.runs.values() if run.curve and run.status != "failed"]
-    if not runs:
-        return None
+    if not any(run.status == "running" for run in runs):
+        return None  # it was not time that was lacking
     # With no score to go by, the first in the order is the best bet.
     run = max(
         runs, key=lambda run: (not run.task, run.score if math.isfinite(run.score) else -math.inf)

@@ -42,8 +42,10 @@ class RandomSearch(Strategy):
         return self.runs[run_id]
 
     def _choose(self) -> Run | None:
-        limited = self.runs and math.isfinite(self.budget.steps)
-        if len(self.runs) >= self.trials or (limited and self.budget.runs_left(self.runs) < 1):
+        # A run that fails at once takes no step, and would leave a budget as it was.
+        failed = sum(run.status == "failed" and not run.cost for run in self.runs.values())
+        spent = self.runs and self.budget.runs_left(self.runs) < 1 + failed
+        if len(self.runs) >= self.trials or spent:
             return None
         # A kill can leave a gap, where a trial had been asked for but had not started.
         number = next(n for n in range(self.trials) if f"t{n:03d}" not in self.runs)

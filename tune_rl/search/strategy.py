@@ -70,6 +70,8 @@ class Budget:
 
     def runs_left(self, by_id: Mapping[str, Run], like: Candidate | None = None) -> float:
         """How many more full runs fit after those under way, at the speed of the candidate."""
+        if math.isinf(self.steps) and not self.is_timed:
+            return math.inf
         runs = list(by_id.values())
         live = [run for run in runs if run.status == "running"]
         cost: float = max((run.cost for run in runs if run.status == "finished"), default=0)
@@ -77,11 +79,12 @@ class Budget:
             cost = max(cost, self.run_cost)
         cost = max(cost, 1)
         promised = sum(run.cost for run in runs) + sum(max(cost - run.cost, 0) for run in live)
-        return min((self.steps - promised) / cost, self._runs_in_time(runs, live, like))
+        in_time = self._runs_in_time(runs, live, like) if self.is_timed else math.inf
+        return min((self.steps - promised) / cost, in_time)
 
     def _runs_in_time(self, runs: list[Run], live: list[Run], like: Candidate | None) -> float:
         timed = [run for run in runs if run.seconds and run.progress]
-        if not (timed and self.is_timed):
+        if not timed:
             return math.inf if self.clock() < self.deadline else 0.0
 
         def duration(candidate: Candidate | None) -> float:

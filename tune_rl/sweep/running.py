@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import time
 import warnings
 from collections.abc import Iterator
@@ -107,6 +108,13 @@ def _with_limits(plan: Plan, changes: dict[str, Any], past: Sweep) -> Plan:
     if "budget" in changes and changes["budget"] * settings.timesteps < past.steps_spent:
         spent = past.steps_spent / settings.timesteps
         raise ConfigError(f"budget: is the new total, and {spent:.1f} runs have been spent.")
+    tried = max(
+        (int(found[1]) + 1 for t in past.trials if (found := re.match(r"t(\d+)", t))), default=0
+    )
+    if changes.get("trials", math.inf) < max(
+        tried, len({t.partition("-")[0] for t in past.trials})
+    ):
+        raise ConfigError("trials: is the new total, and more configs than that have been tried.")
     if "trials" in changes and settings.scheduler.is_population:
         raise ConfigError(f"trials: {settings.scheduler.type}'s population cannot grow.")
     # The limit that is given replaces the other, which would stop the search where it is.
@@ -119,11 +127,7 @@ def _may_search(folder: SweepFolder, past: Sweep, new_limits: bool) -> bool:
     ended = [t for t in past.trials.values() if has_ended(t) or t.id in folder.extensions]
     if not folder.settings.is_auto:
         return len(ended) < folder.settings.total_trials
-    return (
-        new_limits
-        or len(ended) < len(past.trials)
-        or not (past.recommendation or folder.extensions)
-    )
+    return new_limits or len(ended) < len(past.trials) or not past.recommendation
 
 
 def extend_sweep(
@@ -193,7 +197,14 @@ def _extend(running: Session) -> None:
     if trials := _to_extend(running.folder, past):
         trackers = _trackers(running.folder)
         starts = [_scored_at(restart(trial), targets[trial.id]) for trial in trials]
-        running.run(TrialSource(starts), len(trials), past=past, stopper=stopper, trackers=trackers)
+        running.run(
+            TrialSource(starts),
+            len(trials),
+            past=past,
+            stopper=stopper,
+            trackers=trackers,
+            advise=SweepSearch(running.folder, time.monotonic()).advice,  # it still stands
+        )
 
 
 def _scored_at(start: Start, steps: int) -> Start:

@@ -50,18 +50,18 @@ class SweepSearch:
             scheduler=population or Pruner(self._source),
             trackers=trackers,
             deadline=self._deadline,
-            advise=self._advice,
+            advise=self.advice,
         )
 
     def write_missing_advice(self) -> None:
         """For a sweep that was killed between its last run and its recommendation."""
         past = self._past
-        if not past.recommendation and not self._folder.extensions and (advice := self._advice()):
+        if not past.recommendation and (advice := self.advice()):
             journal = JournalWriter(past.folder, past.name, past.metric, past.mode)
             journal.recommend(advice)
             journal.close()
 
-    def _advice(self) -> dict[str, Any] | None:
+    def advice(self) -> dict[str, Any] | None:
         strategy, plan, settings = self._source.strategy, self._folder.plan, self._folder.settings
         if not isinstance(strategy, Auto):
             return None
@@ -74,14 +74,15 @@ class SweepSearch:
 
         if not (advice := recommend(strategy, describe, 1 if settings.mode == "max" else -1)):
             return None
+        spent = sum(run.cost for run in strategy.runs.values()) / settings.timesteps
+        steps_are_left = spent + 2 < settings.budget if settings.budget else not settings.trials
         if advice["interval"] and advice["verdict"] in ("better", "default"):
             imports = [word for path in settings.imports for word in ("--import", path)]
             words = ["evaluate", str(self._folder.path), *imports]
-        elif settings.time_budget_s:
+        elif settings.time_budget_s and steps_are_left:
             more = str(math.ceil(2 * settings.time_budget_s))
             words = ["resume", str(self._folder.path), "--time-budget-s", more]
         else:
-            spent = sum(run.cost for run in strategy.runs.values()) / settings.timesteps
             more = str(max(math.ceil(2 * (settings.budget or spent)), 16))
             words = ["resume", str(self._folder.path), "--budget", more]
         return advice | {"text": f"{advice['text']}\nNext: tune-rl {shlex.join(words)}"}

@@ -5,6 +5,7 @@ from typing import Any
 from tune_rl.algorithms.registry import ALGORITHMS, config_class, get_trainer
 from tune_rl.config.dicts import merge
 from tune_rl.config.keys import resolve_aliases
+from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
 from tune_rl.search.auto import DEFAULT_BUDGET
 from tune_rl.search.candidates import Search
@@ -16,6 +17,14 @@ from tune_rl.sweep.file.space import with_space
 
 def auto_plan(settings: SweepSettings) -> Plan:
     settings = settings.model_copy(update={"config": resolve_aliases(settings.config, {}, True)})
+    own_evaluation = any(
+        key.startswith("evaluation_") and key != "evaluation_config" for key in settings.config
+    )
+    if settings.stop.model_dump(exclude_defaults=True) and not own_evaluation:
+        raise ConfigError(
+            "stop: `searcher: auto` evaluates too seldom to stop by the score. Leave it out, or "
+            "set config.evaluation_interval."
+        )
     names = _suitable(settings) if settings.algorithm == "auto" else settings.algorithms
     searches = {name: _search(settings, name, names) for name in names}
     unbounded = not (settings.budget or settings.trials or settings.time_budget_s)
@@ -34,10 +43,10 @@ def _suitable(settings: SweepSettings) -> list[str]:
     names, errors = [], []
     for name in sorted(filter(places.get, places), key=lambda name: places[name] or 0):
         try:
-            config = _own_part(settings, name, [name]).config
+            config = _own_part(settings, name, [name])[0]
             for task in settings.tasks or [Task()]:
                 on_task = {"env": task.env or settings.env, "env_config": task.env_config}
-                get_trainer(name).check(merge(_without_searched(config), on_task))
+                get_trainer(name).check(merge(config, on_task))
             names.append(name)
         except ConfigError as error:
             errors.append(error)
@@ -46,8 +55,10 @@ def _suitable(settings: SweepSettings) -> list[str]:
     return names
 
 
-def _own_part(settings: SweepSettings, name: str, names: list[str]) -> SweepSettings:
-    """Checked for one algorithm, and without the keys that only the others have."""
+def _own_part(
+    settings: SweepSettings, name: str, names: list[str]
+) -> tuple[dict[str, Any], dict[str, Range]]:
+    """One algorithm's config and space, checked, without the keys that only the others have."""
 
     def is_own(key: str) -> bool:
         has_it = [config_class(each).has_key(key) for each in (name, *names)]
@@ -57,23 +68,14 @@ def _own_part(settings: SweepSettings, name: str, names: list[str]) -> SweepSett
     space = {key: span for key, span in settings.ranges.items() if is_own(key)}
     base = getattr(experience_of(name), "base", {})
     config = {key: value for key, value in base.items() if key not in space} | config
-    return with_space(
-        settings.model_copy(update={"algorithm": name, "config": config, "space": space})
-    )
-
-
-def _without_searched(config: dict[str, Any]) -> dict[str, Any]:
-    """Less a schedule whose length is all that is left of it."""
-    return {
-        k: v
-        for k, v in config.items()
-        if not (k.endswith("schedule") and v and set(map(str, v)) == {"steps"})
-    }
+    own = settings.model_copy(update={"algorithm": name, "config": config, "space": space})
+    # The config alone is the default's, and so must not get the length of a searched schedule.
+    return with_space(own.model_copy(update={"space": {}})).config, with_space(own).ranges
 
 
 def _search(settings: SweepSettings, name: str, names: list[str]) -> Search:
-    own = _own_part(settings, name, names)
+    config, ranges = _own_part(settings, name, names)
     first = (settings.tasks or [Task()])[0]
-    config = {"env": first.env or settings.env, **_without_searched(own.config)}
-    space = None if settings.space is None else own.ranges
+    config = {"env": first.env or settings.env, **config}
+    space = None if settings.space is None else ranges
     return Search.plan(name, config, space, settings.timesteps, first.env_config)

@@ -31,7 +31,7 @@ def with_points(settings: SweepSettings) -> SweepSettings:
             points += _best_of(settings.warm_start, settings)
         except ConfigError as error:
             raise ConfigError(f"warm_start: {error}") from None
-    if settings.algorithm != "auto" and len(settings.algorithms) == 1:
+    if len(settings.algorithms) == 1:
         only = ("algorithm", settings.algorithm)
         points = [dict(item for item in point.items() if item != only) for point in points]
     return settings.model_copy(update={"points": points})
@@ -62,7 +62,7 @@ def _best_of(folder: str, settings: SweepSettings) -> list[dict[str, Any]]:
     def points() -> Iterator[dict[str, Any]]:
         for trial in best_configs(journal.sweep):
             name = trial.config.get("algorithm", earlier.algorithms[0])
-            if settings.algorithm == "auto" or name in settings.algorithms:
+            if name in settings.algorithms:
                 known = experience_of(name)
                 point = {key: look_up(trial.config, key) for key in trial.searched}
                 for key in known.shares & set(point) if known else ():

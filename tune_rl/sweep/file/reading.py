@@ -46,8 +46,9 @@ def read_plan(source: Source, overrides: Mapping[str, Any]) -> Plan:
         base = path.parent if path else Path()
         settings = _with_paths(SweepSettings.parse(data), base, set(overrides))
         import_users_code(settings)
-        settings = with_points(_with_metric(settings))
+        settings = _with_metric(settings)
         plan = auto_plan(settings) if settings.is_auto else Plan(with_space(settings))
+        plan = Plan(with_points(plan.settings), plan.searches)
         plan.check_runnable()
         for check in (plan.rungs, plan.population, plan.stopper, lambda: check_points(plan)):
             check()
