@@ -166,8 +166,8 @@ def _cautions(search: Auto, found: dict[str, Any], sign: int) -> list[str]:
         ]
     if len({run.score for run in runs}) == 1 and len(runs) > 1:
         return [
-            f"All finished runs tie at {number(sign * runs[0].score)}, probably the task's limit, so "
-            "the pick is one that got there early. Fewer timesteps would tell them apart."
+            f"All finished runs tie at {number(sign * runs[0].score)}, probably the task's limit, "
+            "so the pick is one that got there early. Fewer timesteps would tell them apart."
         ]
     untrained = [run.untrained for run in runs if math.isfinite(run.untrained)]
     low, high = found["interval"] or (found["score"], found["score"])
