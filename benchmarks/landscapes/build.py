@@ -10,6 +10,7 @@ from record import CURVES, merits, read_configs, table
 
 from tune_rl.search.portfolio import experience_of
 
+STEADINESS = 0.2
 KEPT_SHARE = 2 / 3  # the rest did so badly that a new sample is the better bet
 
 
@@ -29,7 +30,7 @@ def greedy_order(merit, steadiness=0.0):
 
 
 def portfolio(algorithm):
-    configs, order = read_configs(algorithm), greedy_order(merits(table(algorithm)[1]), 0.5)
+    configs, order = read_configs(algorithm), greedy_order(merits(table(algorithm)[1]), STEADINESS)
     return [configs[number] for number in order[: round(KEPT_SHARE * len(order))]]
 
 

@@ -63,10 +63,7 @@ def merits(scores):
 
 
 def rounded(values):
-    return {
-        key: float(f"{v:.2g}") if isinstance(v, float) and v < 0.8 else v
-        for key, v in values.items()
-    }
+    return {key: float(f"{v:.3g}") if isinstance(v, float) else v for key, v in values.items()}
 
 
 def drawn(ranges, count):

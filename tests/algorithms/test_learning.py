@@ -39,9 +39,10 @@ def test_apex_takes_rainbow_s_options(build):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1800)  # Rainbow runs on torch
 @every_algorithm
 def test_the_defaults_learn_cartpole(local_ray, algorithm):
-    trainer = get_trainer(algorithm)(env="CartPole-v1")
+    trainer = get_trainer(algorithm)({"seed": 0}, env="CartPole-v1")
     try:
         assert reaches(trainer, 475, 1_000_000)
     finally:

@@ -129,6 +129,8 @@ def test_only_runs_that_are_strictly_behind_their_own_algorithm_are_pruned():
     assert mixed.pick().algorithm == "slow"
     behind = play(strategy(count=4), lambda run: 10 - number(run))
     assert [behind.runs[name].curve[-1][0] for name in ("t002", "t003")] == [20, 20]
+    warming_up = play(strategy(count=3, grace=lambda each: 30), lambda run: 10 - number(run))
+    assert warming_up.runs["t002"].curve[-1][0] == 50
 
 
 def test_no_task_dominates_by_its_scale():

@@ -10,7 +10,7 @@ import itertools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -35,7 +35,10 @@ ORDER_WEIGHT = 0.1  # of the logarithm of a candidate's place in the order
 
 
 class Auto(Strategy):
-    """`candidates` are in order of promise. One that is called `DEFAULT` is the check's rival."""
+    """`candidates` are in order of promise. One that is called `DEFAULT` is the check's rival.
+
+    None is pruned within its `grace`, in steps.
+    """
 
     def __init__(
         self,
@@ -45,10 +48,11 @@ class Auto(Strategy):
         tasks: int = 1,
         race: bool = True,
         check: bool = True,
+        grace: Callable[[Candidate], float] = lambda candidate: 0,
     ) -> None:
         super().__init__(steps, budget)
         self._source, self.tasks = candidates, range(tasks)
-        self._races, self._checks = race, check
+        self._races, self._checks, self._grace = race, check, grace
         self.candidates: dict[str, Candidate] = {}  # those drawn so far
         self._rungs: defaultdict[str, Rungs] = defaultdict(
             lambda: Rungs((round(share * steps) for share in RUNGS), KEPT_SHARE)
@@ -171,7 +175,8 @@ class Auto(Strategy):
             return False
         rungs = self._rungs[run.candidate.algorithm]  # algorithms start at different speeds
         entered = rungs.enter(run.id, *run.curve[-1])
-        return run.progress < 1 and any(rungs.is_behind(run.id, r, FEWEST_RIVALS) for r in entered)
+        behind = any(rungs.is_behind(run.id, rung, FEWEST_RIVALS) for rung in entered)
+        return behind and self._grace(run.candidate) < run.curve[-1][0] < run.steps
 
     def _keeps_failing(self) -> bool:
         """Runs that fail at once cost nothing, so no budget would end such a search."""

@@ -16,6 +16,7 @@ from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.search.auto import DEFAULT, RUNGS, Auto
 from tune_rl.search.checks import ineffective_ranges, typical_values, with_schedule_steps
 from tune_rl.search.domains import with_values
+from tune_rl.search.halving import steps_before_learning
 from tune_rl.search.portfolio import experience_of
 from tune_rl.search.samplers import holds
 from tune_rl.search.strategy import Budget, Candidate, Run, Values
@@ -179,7 +180,13 @@ def auto_strategy(
     limits = Budget(run_cost, (budget or math.inf) * steps, deadline)
     in_order = itertools.islice(candidates(searches, points, steps, seed), trials)
     repeats = bool(budget or not trials)
-    return Auto(in_order, steps, limits, tasks, race=repeats, check=repeats)
+
+    def grace(candidate: Candidate) -> float:
+        search = next(each for each in searches if each.algorithm == candidate.algorithm)
+        config = search.config_for(candidate.values, steps)
+        return steps_before_learning(config_class(search.algorithm).parse(config, False).to_dict())
+
+    return Auto(in_order, steps, limits, tasks, repeats, repeats, grace)
 
 
 def seed_of(config: Mapping[str, Any], sweep_seed: int, run: Run) -> int:
