@@ -20,7 +20,7 @@ from tune_rl.records.values import redact
 from tune_rl.search.auto import CHECK_SEEDS, DEFAULT
 from tune_rl.search.stopping import stop_when
 from tune_rl.search.trial_source import Start, TrialSource
-from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.file.plan import Plan, import_users_code
 from tune_rl.sweep.folder import TRIALS, SweepFolder
 from tune_rl.sweep.resuming import has_ended, restart
 from tune_rl.sweep.running import top_trials
@@ -52,6 +52,7 @@ def confirm_sweep(
         if len(settings.tasks) > 1:
             raise ConfigError("confirm: takes one task. For more seeds: tune-rl resume --budget N")
         winners = {trial.id: trial for trial in top_trials(search, top)}
+        import_users_code(settings)
         reported = next(iter(winners.values())).results[-1].metrics
         if metric is not None and metric not in reported:
             raise ConfigError(
