@@ -77,7 +77,7 @@ def searched(folder: Path, arguments: list) -> tuple[dict, float]:
         again = (folder / "sweep.json").exists()
         words = ["resume", folder] if again else ["run", *arguments, "--out", folder]
         started = time.monotonic()
-        command = [sys.executable, "-m", "tune_rl.cli", *map(str, words)]
+        command = [Path(sys.executable).with_name("tune-rl"), *map(str, words)]
         subprocess.run(command, cwd=PLANTS, stdout=sys.stderr, check=True)
         timing.write_text("nan" if again else str(time.monotonic() - started))
     return json.loads((folder / "summary.json").read_text()), float(timing.read_text())

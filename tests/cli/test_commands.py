@@ -106,6 +106,7 @@ def test_when_no_trial_succeeds_the_cause_is_shown_and_the_status_is_1(
 
 
 MY_CODE = """
+import functools
 import torch
 from my_rules import LENGTH
 import gymnasium
@@ -116,8 +117,12 @@ class Encoder(torch.nn.Module):
         super().__init__()
         self.layer = torch.nn.Linear(4, num_outputs)
 
+    @functools.cached_property
+    def gain(self):
+        return 1.0
+
     def forward(self, observations):
-        return self.layer(observations)
+        return self.gain * self.layer(observations)
 
 register_env("short", lambda config: gymnasium.make("CartPole-v1", max_episode_steps=LENGTH()))
 ModelCatalog.register_custom_model("mine", Encoder)

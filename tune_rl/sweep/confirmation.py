@@ -20,7 +20,8 @@ from tune_rl.records.values import redact
 from tune_rl.search.auto import CHECK_SEEDS, DEFAULT
 from tune_rl.search.stopping import stop_when
 from tune_rl.search.trial_source import Start, TrialSource
-from tune_rl.sweep.file.plan import Plan, import_users_code
+from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.file.shipping import import_users_code
 from tune_rl.sweep.folder import TRIALS, SweepFolder
 from tune_rl.sweep.resuming import has_ended, restart
 from tune_rl.sweep.running import top_trials

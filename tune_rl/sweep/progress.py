@@ -55,7 +55,8 @@ class Progress(tune.Callback):
             )
             self._live.start(refresh=True)
         else:
-            self._say(f"{self._settings.name}: running {self._count or 'its'} trials")
+            doing = f"running {self._count} trials" if self._count else "searching"
+            self._say(f"{self._settings.name}: {doing}")
         return self
 
     def __exit__(self, *error: object) -> None:

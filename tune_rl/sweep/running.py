@@ -16,8 +16,9 @@ from tune_rl.records.summary import best_configs
 from tune_rl.schedules import schedule_value
 from tune_rl.search.spaces import positive_steps
 from tune_rl.search.trial_source import Start, TrialSource
-from tune_rl.sweep.file.plan import Plan, import_users_code
+from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import Source, read_plan
+from tune_rl.sweep.file.shipping import import_users_code
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.resuming import has_ended, restart
 from tune_rl.sweep.searching import SweepSearch

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from ray import cloudpickle
 from ray.tune.schedulers import TrialScheduler
 
 from tune_rl.algorithms.registry import config_class, get_trainer
@@ -24,8 +23,8 @@ from tune_rl.search.rungs import Rungs
 from tune_rl.search.samplers import OptunaSearch, RandomSearch
 from tune_rl.search.stopping import StopWhen, stop_when
 from tune_rl.search.strategy import Budget, Candidate, Run, Strategy
-from tune_rl.sweep.file.imports import import_files
 from tune_rl.sweep.file.settings import SweepSettings
+from tune_rl.sweep.file.shipping import import_users_code
 from tune_rl.training.any_algorithm import trainable_for
 
 
@@ -154,8 +153,3 @@ class Plan:
         config = self.config(self.run_of(values, task, algorithm))
         config.pop("algorithm", None)
         get_trainer(algorithm).check(config)
-
-
-def import_users_code(settings: SweepSettings) -> None:
-    for module in import_files(settings.imports):
-        cloudpickle.register_pickle_by_value(module)  # workers cannot import it

@@ -1,5 +1,6 @@
 """Reads a sweep file into a plan, and checks it, before anything is started or written."""
 
+import importlib.util
 import os
 import re
 import warnings
@@ -7,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ray import cloudpickle
 from ray.tune.search.sample import Domain
 
 from tune_rl.config.dicts import covers, to_json
@@ -15,9 +17,10 @@ from tune_rl.errors import ConfigError, ConfigWarning, did_you_mean
 from tune_rl.records.values import redact
 from tune_rl.search.domains import range_of
 from tune_rl.sweep.file.auto_plan import auto_plan
-from tune_rl.sweep.file.plan import Plan, import_users_code
+from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.points import check_points, with_points
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
+from tune_rl.sweep.file.shipping import import_users_code
 from tune_rl.sweep.file.space import with_space
 from tune_rl.sweep.file.syntax import read_data
 from tune_rl.tracking import callbacks_for
@@ -88,7 +91,8 @@ def _with_paths(settings: SweepSettings, base: Path, overridden: set[str]) -> Sw
     for name in (settings.env, *(task.env for task in settings.tasks), *settings.algorithms):
         module, colon, _ = name.partition(":")
         found = [file for start in (base, Path()) if (file := start / f"{module}.py").is_file()]
-        if colon and found and module not in [Path(path).stem for path in imports]:
+        listed = module in [Path(path).stem for path in imports]
+        if colon and found and not listed and not _workers_can_import(module):
             imports.append(str(found[0].resolve()))
     earlier = settings.warm_start
     name = re.sub(r"[^\w.+-]+", "-", f"{'+'.join(settings.algorithms)}-{settings.env}")
@@ -101,6 +105,11 @@ def _with_paths(settings: SweepSettings, base: Path, overridden: set[str]) -> Sw
             and absolute(earlier, Path() if "warm_start" in overridden else base),
         }
     )
+
+
+def _workers_can_import(module: str) -> bool:
+    sent_to_them = module in cloudpickle.list_registry_pickle_by_value()
+    return not sent_to_them and importlib.util.find_spec(module) is not None
 
 
 def _with_metric(settings: SweepSettings) -> SweepSettings:
