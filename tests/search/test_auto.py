@@ -252,6 +252,23 @@ def test_the_interval_holds_the_true_score_and_equals_are_seldom_called_better(n
     assert np.mean([each["verdict"] == "better" for each in found]) <= 0.05
 
 
+@pytest.mark.parametrize("noise", NOISES)
+def test_equals_are_seldom_called_better_on_a_small_budget(noise):
+    rng = np.random.default_rng(0)
+    searches = (play(strategy(12), lambda run: 100 + NOISES[noise](rng)) for _ in range(400))
+    found = [advice(search) for search in searches]
+    assert np.mean([each["verdict"] == "better" for each in found]) <= 0.07  # 5%, and two errors
+    assert all("miss a collapse" in each["text"] for each in found)
+
+
+@pytest.mark.parametrize("budget", [12, 32])
+def test_a_default_that_fails_by_wildly_different_amounts_is_beaten(budget):
+    def final(run):
+        return -(10.0 ** (2 + run.seed % 3)) if number(run) == 1 else -10 - 0.1 * (run.seed % 3)
+
+    assert advice(play(strategy(budget), final))["verdict"] == "better"
+
+
 def test_a_real_gain_is_found_and_its_interval_holds():
     truths = [104, 100, 98, 106, 101, 103, 95, 105]
     searches = [strategy(count=8) for _ in range(100)]

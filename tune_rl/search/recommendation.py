@@ -58,17 +58,20 @@ def _margin(values: Scores, noise: tuple[float, int]) -> float:
 
 
 def _lead(pick: Scores, default: Scores, noise: tuple[float, int]) -> int:
-    """1 or -1 if Welch's test at 95% tells the pick from the default, and otherwise 0."""
+    """1 or -1 if Welch's test at 95% tells the pick from the default, and otherwise 0.
+
+    A config that fails does so by wildly different amounts, which would hide any gap. So where
+    every run of one beats every run of the other, the pick's spread may stand for both.
+    """
     variance, freedom = max((pick.var(ddof=1), len(pick) - 1), noise)
-    errors = [
-        (variance / len(pick), freedom),
-        (default.var(ddof=1) / len(default), len(default) - 1),
-    ]
-    total, gap = sum(error for error, _ in errors), pick.mean() - default.mean()
-    if total:
-        welch = total**2 / sum(error**2 / f for error, f in errors)
-        gap *= abs(gap) > stats.t.ppf(0.975, welch) * math.sqrt(total)
-    return int(np.sign(gap))
+    errors = np.array([variance / len(pick), default.var(ddof=1) / len(default)])
+    welch = errors.sum() ** 2 / (errors**2 @ [1 / freedom, 1 / (len(default) - 1)] or 1)
+    limit = stats.t.ppf(0.975, max(welch, 1)) * math.sqrt(errors.sum())
+    if pick.min() > default.max() or pick.max() < default.min():
+        error = math.sqrt(variance / len(pick) + variance / len(default))
+        limit = min(limit, stats.t.ppf(0.975, freedom) * error)
+    gap = pick.mean() - default.mean()
+    return int(np.sign(gap)) if abs(gap) > limit else 0
 
 
 def recommend(
@@ -112,6 +115,8 @@ def recommend(
         "verdict": verdict,
     }
     lines = [_headline(shown, found), _comparison(found, default), *_cautions(search, found, sign)]
+    if interval and not any(run.seed in RACE_SEEDS for run in search.runs.values()):
+        lines.append("With no budget for a race, so few seeds can all miss a collapse.")
     for whose, each in {"Its": check, "The default config's": default}.items():
         if each and each.failures and (whose == "Its" or each.candidate is not check.candidate):
             lines.append(
