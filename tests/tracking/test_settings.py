@@ -9,7 +9,8 @@ from tests.records.journals import Driver
 from tests.tracking.readback import assert_whole, mlflow_runs, wandb_runs
 from tests.tracking.toys import followers, send
 from tune_rl.errors import ConfigError
-from tune_rl.tracking import MLflowCallback, WandbCallback, callbacks_for, sync
+from tune_rl.tracking import MLflowCallback, WandbCallback, sync
+from tune_rl.tracking.callbacks import callbacks_for
 from tune_rl.tracking.settings import remember
 
 

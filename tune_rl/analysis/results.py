@@ -222,6 +222,9 @@ class SweepResults:
 
     def leaderboard_html(self, limit: int | None = None) -> str:
         table = self.trials.iloc[:limit].drop(columns=["stop_reason", "error"]).map(number)
+        # A column with a gap holds its whole numbers as floats.
+        searched = table.columns.str.startswith("config/")
+        table.loc[:, searched] = table.loc[:, searched].replace(r"^([\d,]+)\.0$", r"\1", regex=True)
         table.columns = [column.removeprefix("config/") for column in table.columns]
         table = table.rename(columns={"timesteps_total": "steps"})
         if (table["name"] == table.index).all():

@@ -23,7 +23,7 @@ from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.resuming import has_ended, restart
 from tune_rl.sweep.searching import SweepSearch
 from tune_rl.sweep.session import Session, session
-from tune_rl.tracking import callbacks_for
+from tune_rl.tracking.callbacks import callbacks_for
 from tune_rl.workers.resources import request_for
 
 Folder = str | os.PathLike[str]

@@ -3,7 +3,7 @@
 from tune_rl.lazy import lazy_exports
 
 _EXPORTS = {
-    "tracking.callbacks": ["MLflowCallback", "WandbCallback", "callbacks_for"],
+    "tracking.callbacks": ["MLflowCallback", "WandbCallback"],
     "tracking.journal_callback": ["JournalCallback"],
     "tracking.keys": ["flatten_result"],
     "tracking.syncing": ["sync"],
@@ -11,4 +11,3 @@ _EXPORTS = {
     "tracking.wandb.report": ["wandb_report"],
 }
 __all__, __getattr__, __dir__ = lazy_exports(__name__, _EXPORTS)
-__all__.remove("callbacks_for")  # for sweep files only

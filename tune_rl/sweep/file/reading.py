@@ -23,7 +23,7 @@ from tune_rl.sweep.file.settings import SweepSettings, errors_in
 from tune_rl.sweep.file.shipping import import_users_code
 from tune_rl.sweep.file.space import with_space
 from tune_rl.sweep.file.syntax import read_data
-from tune_rl.tracking import callbacks_for
+from tune_rl.tracking.callbacks import callbacks_for
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
