@@ -199,7 +199,7 @@ class Auto(Strategy):
     def ended_repeats(self, candidate: Candidate, seeds: range) -> list[list[Run]]:
         """Those of the seeds on which the candidate has finished or failed every task."""
         own = [run for run in self.runs.values() if run.candidate is candidate and not run.task]
-        repeats = (self.repeat(candidate, run.seed) for run in own if run.seed in seeds)
+        repeats = (self.repeat(candidate, s) for s in sorted(r.seed for r in own) if s in seeds)
         ended = ([run for run in runs if run.status in ("finished", "failed")] for runs in repeats)
         return [runs for runs in ended if len(runs) == len(self.tasks)]
 
