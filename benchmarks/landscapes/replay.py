@@ -66,7 +66,7 @@ STRATEGIES = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--splits", type=int, default=20, help="of the seeds, for each table")
+    parser.add_argument("--splits", type=int, default=40, help="of the seeds, for each table")
     options = parser.parse_args()
     tables = {path.stem: np.load(path)["returns"] for path in sorted(options.folder.glob("*.npz"))}
     tables = {name: np.nan_to_num(each, nan=np.nanmin(each)) for name, each in tables.items()}

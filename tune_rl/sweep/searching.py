@@ -14,7 +14,7 @@ from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.resuming import replay_gains, replay_search, replay_stopper
 from tune_rl.sweep.session import Session
 
-_CLOSING_S = 6  # to write best/, and to stop the trackers and Ray
+_OVERHEAD_S = 10  # for the imports before, and afterwards for best/, the trackers and Ray
 
 
 class SweepSearch:
@@ -23,7 +23,7 @@ class SweepSearch:
         plan, settings = folder.plan, folder.settings
         self._folder, self._deadline = folder, math.inf
         if settings.is_auto and (seconds := settings.time_budget_s):
-            self._deadline = started + seconds - min(_CLOSING_S, seconds / 5)
+            self._deadline = started + seconds - min(_OVERHEAD_S, seconds / 4)
         self._past: Sweep = folder.read(keep_metrics=bool(settings.stop.plateau))
         strategy = plan.strategy(self._deadline, len(self._past.trials))
         self._source = StrategySource(strategy, plan.config, settings.metric, settings.mode)
