@@ -14,7 +14,7 @@ from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.resuming import replay_gains, replay_search, replay_stopper
 from tune_rl.sweep.session import Session
 
-_OVERHEAD_S = 10  # for the imports before, and afterwards for best/, the trackers and Ray
+_OVERHEAD_S = 15  # for the imports before, and afterwards for best/, the trackers and Ray
 
 
 class SweepSearch:
