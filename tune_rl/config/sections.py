@@ -5,10 +5,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from tune_rl.config.fields import Section, Size
+from tune_rl.config.fields import Fraction, Section, Size
 from tune_rl.errors import did_you_mean
 
 DEFAULT_POLICY_ID = "default_policy"
+
+Correlation = Annotated[Fraction, Field(lt=1)]
 
 
 class ModelConfig(Section):

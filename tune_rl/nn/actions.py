@@ -90,6 +90,11 @@ class BoxActions:
     def sample(self, inputs: Floats, rng: Rng) -> Array:
         return sample_gaussian(inputs, rng)
 
+    def sample_with(self, inputs: Floats, noise: Array) -> Array:
+        """A sample from these standard normals."""
+        actions: Array = inputs[:, : self.outputs] + np.exp(inputs[:, self.outputs :]) * noise
+        return actions.astype(np.float32)
+
     def greedy(self, inputs: Floats) -> Array:
         return inputs[:, : self.outputs].copy()
 

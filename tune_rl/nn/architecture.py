@@ -27,6 +27,7 @@ class DenseLayer(NamedTuple):
     outputs: int
     activation: str
     gain: float | None  # of an orthogonal start; `None` is uniform within 1 / sqrt(inputs)
+    normalized: bool  # layer norm comes before the activation
 
     def initial_weights(self, seed: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """The weight, as [inputs, outputs], and the bias."""
@@ -61,6 +62,9 @@ class Architecture:
     orthogonal: bool = False
     noise: float | None = None  # the starting scale of noise on the heads' weights
     has_target: bool = False
+    layer_norm: bool = False  # in every hidden dense layer (Ba et al. 2016, arXiv:1607.06450)
+    # A critic's heads read an action after the features. Compiled, the encoder must be empty.
+    action_inputs: int = 0
 
     @property
     def channels_first(self) -> bool:
@@ -110,10 +114,13 @@ class Architecture:
     @property
     def encoder_widths(self) -> list[int]:
         """What the front puts out, and then each of the encoder's dense layers."""
-        if self.model.custom_model:
-            return self.model.fcnet_hiddens[-1:]
+        hiddens = self.model.fcnet_hiddens
+        return hiddens[-1:] if self.model.custom_model else [self._front_width, *hiddens]
+
+    @property
+    def _front_width(self) -> int:
         if not (self.convolutions and self.image_shape):
-            return [self.observations.size, *self.model.fcnet_hiddens]
+            return self.observations.size
         _, height, width = self.image_shape
         for _, kernel, stride in self.convolutions:
             rows, columns = (kernel, kernel) if isinstance(kernel, int) else kernel
@@ -123,7 +130,7 @@ class Architecture:
                     f"{height} x {width} input."
                 )
             height, width = (height - rows) // stride + 1, (width - columns) // stride + 1
-        return [self.convolutions[-1][0] * height * width, *self.model.fcnet_hiddens]
+        return self.convolutions[-1][0] * height * width
 
     @functools.cached_property
     def layers(self) -> list[DenseLayer]:
@@ -133,16 +140,18 @@ class Architecture:
         def chain(block: str, source: int, widths: list[int], head_gain: float = 0) -> int:
             for index, sizes in enumerate(itertools.pairwise(widths)):
                 activation, gain = str(self.model.fcnet_activation), math.sqrt(2)
+                normalized = self.layer_norm
                 if head_gain and index == len(widths) - 2:
-                    activation, gain = "linear", head_gain
+                    activation, gain, normalized = "linear", head_gain, False
                 start = gain if self.orthogonal else None
-                table.append(DenseLayer(f"{block}.{index}", source, *sizes, activation, start))
+                name = f"{block}.{index}"
+                table.append(DenseLayer(name, source, *sizes, activation, start, normalized))
                 source = len(table) - 1
             return source
 
         encoder = self.encoder_widths
         features = self.model.lstm_cell_size if self.model.use_lstm else encoder[-1]
-        head = [features, *self.head_hiddens]
+        head = [features + self.action_inputs, *self.head_hiddens]
         trunk = chain("encoder.dense", -1, encoder)
         chain("head", trunk, [*head, self.outputs], head_gain=0.01)  # a policy starts near uniform
         if self.separate_value:

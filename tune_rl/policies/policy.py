@@ -7,6 +7,7 @@ import numpy as np
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.errors import ConfigError
 from tune_rl.nn.actions import actions_for
+from tune_rl.nn.compiled.acting import correlated_normals
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.random import Rng, new_rng
 from tune_rl.nn.network import Weights as Weights
@@ -20,6 +21,7 @@ class Acting(NamedTuple):
     explore: bool
     rng: Rng  # the only source of randomness to use
     envs: slice | Integers | None = None  # each row's place among all sampling environments
+    noise: Array | None = None  # each row's last `exploration_noise`; NaN at an episode's start
 
 
 class Policy:
@@ -63,6 +65,19 @@ class Policy:
     ) -> tuple[Array, Floats | None]:
         """An action for each row of encoded, filtered observations, and the next LSTM state."""
         raise NotImplementedError
+
+    def initial_noise(self, rows: int) -> Array:
+        """`Acting.noise` for that many new episodes."""
+        return np.full((rows, self.actions.log_stds), np.nan)
+
+    def exploration_noise(self, rows: int, acting: Acting, correlation: float) -> Array:
+        """A standard normal for each continuous action, correlated with its episode's last one.
+
+        The next step overwrites the array.
+        """
+        noise = self.initial_noise(rows) if acting.noise is None else acting.noise
+        correlated_normals(noise, correlation, acting.rng)
+        return noise
 
     def compute_single_action(
         self, obs: Any, state: Any = None, *, explore: bool = False, full_fetch: bool = False

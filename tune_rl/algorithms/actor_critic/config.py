@@ -8,6 +8,7 @@ from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.fields import Count, Fraction, NonNegative, Positive, Schedule, Size
 from tune_rl.config.keys import Keys
 from tune_rl.config.optimizers import AsyncSamplesConfig, SyncSGDConfig
+from tune_rl.config.sections import Correlation
 from tune_rl.errors import ConfigError
 
 
@@ -17,6 +18,7 @@ class ActorCriticConfig(AlgorithmConfig):
         "vf_loss_coeff",
         "entropy_coeff",
         "entropy_coeff_schedule",
+        "noise_correlation",
     )
     per_policy_keys: ClassVar[Keys] = mutable_keys
 
@@ -32,6 +34,8 @@ class ActorCriticConfig(AlgorithmConfig):
     """The weight of the entropy bonus."""
     entropy_coeff_schedule: Schedule | None = None
     """A schedule for `entropy_coeff`, in either form of `lr_schedule`."""
+    noise_correlation: Correlation = 0.0
+    """Continuous actions: how much one step's exploration noise is correlated with the next's."""
 
     def ineffective_keys(self) -> dict[str, str]:
         keys = super().ineffective_keys()

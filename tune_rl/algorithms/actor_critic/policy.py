@@ -15,7 +15,7 @@ from tune_rl.algorithms.actor_critic.config import (
 from tune_rl.algorithms.actor_critic.kernels import LossTerms
 from tune_rl.algorithms.actor_critic.returns import generalized_advantages, vtrace
 from tune_rl.batch import Batch, Stats, row_count
-from tune_rl.nn.actions import MultiDiscreteActions, log_softmax
+from tune_rl.nn.actions import BoxActions, MultiDiscreteActions, log_softmax
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.network import CompiledNetwork
@@ -65,9 +65,14 @@ class ActorCriticPolicy(LearningPolicy):
         self, obs: Array, state: Floats | None, acting: Acting
     ) -> tuple[Array, Floats | None]:
         inputs, state = self.learner.action_dist_inputs(obs, state)
-        if acting.explore:
-            return self.actions.sample(inputs, acting.rng), state
-        return self.actions.greedy(inputs), state
+        actions, correlation = self.actions, self.config.noise_correlation
+        if not acting.explore:
+            return actions.greedy(inputs), state
+        if correlation and isinstance(actions, BoxActions):
+            # Each step's noise is still a standard normal, and the loss takes it as one.
+            noise = self.exploration_noise(len(obs), acting, correlation)
+            return actions.sample_with(inputs, noise), state
+        return actions.sample(inputs, acting.rng), state
 
     def action_info(self, obs: Array, state: Floats | None, actions: Array) -> dict[str, Any]:
         inputs, values, _ = self.learner.predict(obs, state)

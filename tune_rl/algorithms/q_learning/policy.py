@@ -85,7 +85,7 @@ class QPolicy(LearningPolicy):
     def compute_actions(
         self, obs: Array, state: Floats | None, acting: Acting
     ) -> tuple[Array, None]:
-        explore, rng, envs = acting
+        explore, rng, envs, _ = acting
         if not explore:
             return self.learner.q_values(obs).argmax(1), None
         epsilons = np.full(len(obs), self.epsilons.mean()) if envs is None else self.epsilons[envs]

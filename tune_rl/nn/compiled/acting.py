@@ -52,6 +52,20 @@ def sample_gaussian(means_and_log_stds: Floats, rng: Rng) -> Floats:
 
 
 @kernel
+def correlated_normals(memory: Array, correlation: float, rng: Rng) -> None:
+    """Move each standard normal in `memory` [rows, size] one step on, as an AR(1) process.
+
+    This is Ornstein-Uhlenbeck noise with unit variance. NaN starts a new process.
+    """
+    fresh_share = math.sqrt(1 - correlation * correlation)
+    for row in range(memory.shape[0]):
+        for index in range(memory.shape[1]):
+            last, fresh = memory[row, index], normal(rng)
+            carried = correlation * last + fresh_share * fresh
+            memory[row, index] = fresh if math.isnan(last) else carried
+
+
+@kernel
 def scale_and_clip(actions: Floats, centre: Array, radius: Array, low: Array, high: Array) -> Array:
     """`centre + radius * actions`, kept within the bounds and in their dtype."""
     check_width(actions, len(centre))

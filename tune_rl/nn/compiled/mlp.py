@@ -12,10 +12,12 @@ import numpy as np
 
 from tune_rl.nn.compiled.checks import check_width
 from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
+from tune_rl.nn.compiled.norm import back_through_norm, gain_gradients, normalize
 from tune_rl.nn.compiled.products import product, product_of_columns, product_of_rows
 
 # The table's columns. SOURCE is -1 for the input; WEIGHT and BIAS are offsets in `params`.
-SOURCE, INPUTS, OUTPUTS, WEIGHT, BIAS, ACTIVATION = range(6)
+# A row with IS_NORM is the layer norm of the row before it, and its weights are the gains.
+SOURCE, INPUTS, OUTPUTS, WEIGHT, BIAS, ACTIVATION, IS_NORM = range(7)
 LINEAR, RELU, TANH = range(3)
 ACTIVATIONS = {"linear": LINEAR, "relu": RELU, "tanh": TANH}
 
@@ -96,7 +98,10 @@ def forward(layers: Integers, params: Floats, outputs: Floats, obs: Floats) -> N
         source, width = layers[layer, SOURCE], layers[layer, OUTPUTS]
         inputs = obs if source < 0 else layer_view(outputs, layers, source, rows)
         result = layer_view(outputs, layers, layer, rows)
-        product(inputs, weight_view(params, layers, layer), result)
+        if layers[layer, IS_NORM]:
+            normalize(inputs, params[layers[layer, WEIGHT] :], result)
+        else:
+            product(inputs, weight_view(params, layers, layer), result)
         bias = params[layers[layer, BIAS] :]
         for row in range(rows):
             for column in range(width):
@@ -112,7 +117,10 @@ def backward(net: Mlp, obs: Floats) -> None:
     for layer in range(len(layers)):
         source, delta = layers[layer, SOURCE], layer_view(net.deltas, layers, layer, rows)
         inputs = obs if source < 0 else layer_view(net.outputs, layers, source, rows)
-        product_of_columns(inputs, delta, weight_view(net.grads, layers, layer))
+        if layers[layer, IS_NORM]:
+            gain_gradients(inputs, delta, net.grads[layers[layer, WEIGHT] :])
+        else:
+            product_of_columns(inputs, delta, weight_view(net.grads, layers, layer))
         sum_rows(delta, net.grads[layers[layer, BIAS] :])
 
 
@@ -142,12 +150,14 @@ def backpropagate(net: Mlp, rows: int) -> None:
         if source < 0:
             continue
         delta = layer_view(net.deltas, layers, layer, rows)
-        weights = weight_view(net.params, layers, layer)
         source_delta = layer_view(net.deltas, layers, source, rows)
-        if has_delta[source]:  # the trunk under two heads
-            add_product_of_rows(delta, weights, source_delta)
+        if layers[layer, IS_NORM]:
+            inputs = layer_view(net.outputs, layers, source, rows)
+            back_through_norm(inputs, net.params[layers[layer, WEIGHT] :], delta, source_delta)
+        elif has_delta[source]:  # the trunk under two heads
+            add_product_of_rows(delta, weight_view(net.params, layers, layer), source_delta)
         else:
-            product_of_rows(delta, weights, source_delta)
+            product_of_rows(delta, weight_view(net.params, layers, layer), source_delta)
         has_delta[source] = True
 
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from tune_rl.nn.architecture import Architecture
-from tune_rl.nn.compiled.jit import Array, Floats
-from tune_rl.nn.compiled.mlp import ACTIVATIONS, OUTPUTS, Mlp
+from tune_rl.nn.architecture import Architecture, DenseLayer
+from tune_rl.nn.compiled.jit import Array, Floats, Integers
+from tune_rl.nn.compiled.mlp import ACTIVATION, ACTIVATIONS, LINEAR, OUTPUTS, Mlp
 from tune_rl.nn.network import ALIGNMENT, GROUPS, Layout, Network, aligned
 
 _FLOAT32 = np.dtype(np.float32)
@@ -32,33 +32,45 @@ def _aligned_zeros(*shape: int) -> Floats:
     return spare[start : start + math.prod(shape)].reshape(shape)
 
 
+def _table(layers: list[DenseLayer], starts: dict[str, int]) -> tuple[Integers, list[int]]:
+    """The kernels' table, in which a norm has a row of its own, and each layer's last row."""
+    table: list[list[int]] = []
+    ends: list[int] = []
+
+    def add(name: str, source: int, inputs: int, outputs: int, is_norm: bool) -> None:
+        offsets = starts[f"{name}.weight"], starts[f"{name}.bias"]
+        table.append([source, inputs, outputs, *offsets, LINEAR, is_norm])
+
+    for layer in layers:
+        source = -1 if layer.source < 0 else ends[layer.source]
+        add(layer.name, source, layer.inputs, layer.outputs, is_norm=False)
+        if layer.normalized:
+            add(f"{layer.name}.norm", len(table) - 1, layer.outputs, layer.outputs, is_norm=True)
+        table[-1][ACTIVATION] = ACTIVATIONS[layer.activation]
+        ends.append(len(table) - 1)
+    return np.array(table, np.int64), ends
+
+
 class CompiledNetwork(Network):
     def __init__(self, architecture: Architecture, seed: int) -> None:
         super().__init__(architecture)
         layers = architecture.layers
-        self.head = layers.index(architecture.block("head")[-1])  # the layer that gives `outputs`
         weights: dict[str, Floats] = {}
         for layer in layers:
             names = f"{layer.name}.weight", f"{layer.name}.bias"
             weights.update(zip(names, layer.initial_weights(seed), strict=True))
+            if layer.normalized:
+                weights[f"{layer.name}.norm.weight"] = np.ones(layer.outputs, np.float32)
+                weights[f"{layer.name}.norm.bias"] = np.zeros(layer.outputs, np.float32)
         if architecture.log_stds:
             weights["log_std"] = np.zeros(architecture.log_stds, np.float32)
         self.layout = Layout({name: array.shape for name, array in weights.items()})
-        starts, size = self.layout.starts, self.layout.size
-        table = [
-            [
-                layer.source,
-                layer.inputs,
-                layer.outputs,
-                starts[f"{layer.name}.weight"],
-                starts[f"{layer.name}.bias"],
-                ACTIVATIONS[layer.activation],
-            ]
-            for layer in layers
-        ]
+        table, ends = _table(layers, self.layout.starts)
+        self.head = ends[layers.index(architecture.block("head")[-1])]  # the row giving `outputs`
+        size = self.layout.size
         params, grads, self.target = (_aligned_zeros(size) for _ in range(3))
         moments, empty = _aligned_zeros(2, size), _aligned_zeros(0, 0)
-        self.mlp = Mlp(np.array(table, np.int64), params, grads, moments, empty, empty)
+        self.mlp = Mlp(table, params, grads, moments, empty, empty)
         self._max_rows = 0
         flats = zip(GROUPS, (params, *moments, self.target), strict=True)
         self._views = {group: self.layout.views(flat) for group, flat in flats}

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from tune_rl.errors import ConfigError
 from tune_rl.nn.architecture import Architecture, DenseLayer
 from tune_rl.nn.catalog import find_model
+from tune_rl.nn.compiled.norm import NORM_EPSILON
 
 _ACTIVATIONS = {
     "linear": None,
@@ -24,15 +25,17 @@ class Dense(nn.Module):
         weight, bias = layer.initial_weights(seed)
         self.weight = nn.Parameter(torch.from_numpy(weight))
         self.bias = nn.Parameter(torch.from_numpy(bias))
+        self.norm = nn.LayerNorm(layer.outputs, NORM_EPSILON) if layer.normalized else None
         self.activation = layer.activation
 
     def linear(self, inputs: Tensor) -> Tensor:
         return torch.addmm(self.bias, inputs, self.weight)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        activation = _ACTIVATIONS[self.activation]
-        outputs: Tensor = activation(self.linear(inputs)) if activation else self.linear(inputs)
-        return outputs
+        outputs, activation = self.linear(inputs), _ACTIVATIONS[self.activation]
+        if self.norm is not None:
+            outputs = self.norm(outputs)
+        return activation(outputs) if activation else outputs
 
 
 class NoisyDense(Dense):

@@ -67,14 +67,20 @@ class Model(nn.Module):
         for layer in self._noisy_layers:
             layer.noisy = noisy
 
-    def forward(self, obs: Tensor, state: Tensor | None = None, values: bool = True) -> ModelOutput:
-        """With an LSTM, `obs` is `len(state)` sequences of equal length, one after another."""
+    def _scaled(self, obs: Tensor) -> Tensor:
         encoding = self.observations
         if encoding.mask_size:
             obs = obs[:, : encoding.size].reshape(-1, *encoding.model_shape)
-        obs = obs / 255.0 if encoding.is_pixels else obs.float()
+        return obs / 255.0 if encoding.is_pixels else obs.float()
 
-        value_state = None
+    def features(self, obs: Tensor) -> Tensor:
+        """What the heads read, before any `action_inputs`."""
+        features: Tensor = self.encoder(self._scaled(obs), None)[0]
+        return features
+
+    def forward(self, obs: Tensor, state: Tensor | None = None, values: bool = True) -> ModelOutput:
+        """With an LSTM, `obs` is `len(state)` sequences of equal length, one after another."""
+        obs, value_state = self._scaled(obs), None
         if state is not None and self.value_encoder is not None:
             state, value_state = state.chunk(2, -1)
         features, state = self.encoder(obs, state)
