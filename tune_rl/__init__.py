@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "algorithms.registry": ["get_trainer"],
+    "algorithms.tune_names": ["register_algorithms"],
     "training.trainer": ["Trainer"],
     "analysis": ["load_sweep"],
     "batch": ["DEFAULT_POLICY_ID", "LEARNER_INFO", "LEARNER_STATS_KEY"],

@@ -1,10 +1,12 @@
 """The table of algorithms. It holds only names, so that each look-up imports no more than it needs.
 
-Every function also takes `module:Class`, which names a user's subclass of `Trainer`.
+Every function also takes `module:Class`, which names a user's subclass of `Trainer`. In a sweep,
+`module:function` names a user's training function.
 """
 
 import importlib
 import pkgutil
+from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,7 +27,7 @@ class Algorithm(NamedTuple):
 
 
 ALGORITHMS = {
-    "apex": Algorithm("q_learning", "ApexTrainer", "ApexConfig", "QPolicy", ("adqn", "apexdqn")),
+    "apex": Algorithm("q_learning", "ApexTrainer", "ApexConfig", "QPolicy", ("adqn", "apex_dqn")),
     "dqn": Algorithm("q_learning", "DQNTrainer", "DQNConfig", "QPolicy"),
     "rainbow": Algorithm("q_learning", "RainbowTrainer", "RainbowConfig", "QPolicy", ("rdqn",)),
     "ppo": Algorithm("actor_critic", "PPOTrainer", "PPOConfig", "PPOPolicy"),
@@ -38,11 +40,13 @@ def algorithm_name(name: str) -> str:
     """A built-in's name, however it was capitalised or hyphenated; `module:Class` as it is."""
     if isinstance(name, str) and ":" in name:
         if not all(part.isidentifier() for part in name.replace(":", ".", 1).split(".")):
-            raise ConfigError(f"algorithm: {name!r} is not of the form module:Class.")
+            raise ConfigError(
+                f"algorithm: {name!r} is not of the form module:Class or module:function."
+            )
         return name
     plain = _plain(str(name))
     for known, algorithm in ALGORITHMS.items():
-        if plain == _plain(known) or plain in algorithm.other_names:
+        if plain in map(_plain, (known, *algorithm.other_names)):
             return known
     hint = did_you_mean(plain, ALGORITHMS) or f" Choose from {', '.join(ALGORITHMS)}."
     raise ConfigError(f"algorithm: there is no {name!r}.{hint}")
@@ -63,7 +67,17 @@ def get_trainer(name: str) -> type["Trainer"]:
 
 
 def config_class(name: str) -> type["AlgorithmConfig"]:
+    if training_function(name):
+        from tune_rl.config.function import FunctionConfig  # pydantic is slow to import
+
+        return FunctionConfig
     return _built_in(name, "config", "config") or _users_trainer(name).config_class
+
+
+def training_function(name: str) -> Callable[[dict[str, Any]], Any] | None:
+    """The function that `module:function` names; `None` for any other algorithm."""
+    found = _users_object(name) if ":" in str(name) else None
+    return found if callable(found) and not isinstance(found, type) else None
 
 
 def policy_class(name: str) -> type["Policy"]:
@@ -89,8 +103,8 @@ def built_in_mutability(key: str) -> bool | None:
     return any(config.is_mutable(key) for config in configs) if configs else None
 
 
-def _users_trainer(name: str) -> type["Trainer"]:
-    module_name, class_name = name.split(":")
+def _users_object(name: str) -> Any:
+    module_name, attribute = algorithm_name(name).split(":")
     try:
         module = importlib.import_module(module_name)
     except Exception as error:
@@ -99,10 +113,14 @@ def _users_trainer(name: str) -> type["Trainer"]:
         hint = " In a sweep file, list its file under `imports`." if missing else ""
         raise ConfigError(f"algorithm: cannot import {name!r}: {cause}.{hint}") from error
     try:
-        found: Any = pkgutil.resolve_name(name)
+        return pkgutil.resolve_name(name)
     except AttributeError:
-        hint = did_you_mean(class_name, vars(module))
-        raise ConfigError(f"algorithm: {module_name} has no {class_name!r}.{hint}") from None
+        hint = did_you_mean(attribute, vars(module))
+        raise ConfigError(f"algorithm: {module_name} has no {attribute!r}.{hint}") from None
+
+
+def _users_trainer(name: str) -> type["Trainer"]:
+    found = _users_object(name)
     if not (isinstance(found, type) and issubclass(found, pkgutil.resolve_name("tune_rl:Trainer"))):
         raise ConfigError(f"algorithm: {name!r} is not a subclass of tune_rl.Trainer.")
     trainer: type[Trainer] = found

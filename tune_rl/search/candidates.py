@@ -80,17 +80,13 @@ class Search:
         return cls(algorithm, dict(config), ranges, fixed, portfolio)
 
     def to_dict(self) -> dict[str, Any]:
-        space = {key: {span.kind: list(span.values)} for key, span in self.ranges.items()}
+        space = {key: span.to_dict() for key, span in self.ranges.items()}
         parts = ("config", "fixed", "portfolio")
         return {"space": space} | {part: getattr(self, part) for part in parts}
 
     @classmethod
     def from_dict(cls, algorithm: str, saved: Mapping[str, Any]) -> Self:
-        ranges = {
-            key: Range.parse(key, kind, values)
-            for key, span in saved["space"].items()
-            for kind, values in span.items()
-        }
+        ranges = Range.from_dicts(saved["space"])
         return cls(algorithm, ranges=ranges, **{k: v for k, v in saved.items() if k != "space"})
 
     def config_for(self, values: Values, steps: int) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from tune_rl.config.dicts import MISSING, covers, flatten, look_up
@@ -65,7 +66,7 @@ def with_schedule_steps(
     for name in dict.fromkeys(found[0] for key in keys if (found := _SCHEDULE.match(key))):
         if span := ranges.get(name):
             options = [{"steps": steps} | v if isinstance(v, dict) else v for v in span.values]
-            ranges = ranges | {name: Range(span.kind, tuple(options))}
+            ranges = ranges | {name: replace(span, values=tuple(options))}
         elif isinstance(look_up(config, name), dict) or any(covers(name, key) for key in ranges):
             if isinstance(look_up(config, name), list):
                 raise ConfigError(f"space.{name}: config gives it as a list, which has no keys.")

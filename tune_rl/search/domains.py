@@ -3,7 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ray.tune.search.sample import Categorical, Domain, Float, Integer, LogUniform, Uniform
+from ray.tune.search.sample import (
+    Categorical,
+    Domain,
+    Float,
+    Function,
+    Integer,
+    LogUniform,
+    Quantized,
+    Uniform,
+)
 
 from tune_rl.config.dicts import flatten, merge, nest
 from tune_rl.config.ranges import Range
@@ -49,11 +58,21 @@ def range_of(key: str, domain: Any) -> Range:
         return Range.parse(key, "grid", domain["grid_search"])
     if isinstance(domain, Categorical):
         return Range.parse(key, "choice", domain.categories)
-    sampler = domain.get_sampler()
-    if isinstance(domain, Float | Integer) and isinstance(sampler, Uniform | LogUniform):
-        scale = "log" if isinstance(sampler, LogUniform) else ""
-        kind = "randint" if isinstance(domain, Integer) else "uniform"
-        return Range.parse(key, scale + kind, [domain.lower, domain.upper])
-    raise ConfigError(
-        f"{key}: use tune.uniform, loguniform, randint, lograndint, choice or grid_search here."
-    )
+    if isinstance(domain, Function):
+        raise ConfigError(
+            f"{key}: tune.sample_from is code, which a sweep cannot save for a resume or a "
+            "scheduler mutate. List its values in tune.choice, or call tune.run."
+        )
+    sampler, steps = domain.get_sampler(), []
+    if isinstance(sampler, Quantized):
+        # Tune leaves `upper` out of whole numbers in steps of 1, and of no others.
+        steps = [] if isinstance(domain, Integer) and sampler.q == 1 else [sampler.q]
+        sampler = sampler.sampler
+    if not (isinstance(domain, Float | Integer) and isinstance(sampler, Uniform | LogUniform)):
+        raise ConfigError(
+            f"{key}: use tune.uniform, loguniform, randint or lograndint, a quantised form of one, "
+            "choice or grid_search here."
+        )
+    scale = "log" if isinstance(sampler, LogUniform) else ""
+    kind = "q" * len(steps) + scale + ("randint" if isinstance(domain, Integer) else "uniform")
+    return Range.parse(key, kind, [domain.lower, domain.upper, *steps])

@@ -54,16 +54,11 @@ def experience_of(algorithm: str) -> Experience | None:
         return None
     space = yaml.safe_load(path.read_bytes())
     shares = space.get("shares", {})
-    ranges = {
-        key: Range.parse(key, kind, values)
-        for key, span in (space["ranges"] | shares).items()
-        for kind, values in span.items()
-    }
     return Experience(
         path.with_name(f"{name}.portfolio.json"),
         space.get("base", {}),
         space.get("fixed", {}),
-        ranges,
+        Range.from_dicts(space["ranges"] | shares),
         frozenset(shares),
         space.get("auto_place"),
     )

@@ -86,7 +86,7 @@ class OptunaSearch(RandomSearch):
             return super().values(number)
         self._asked[f"t{number:03d}"] = asked = self._study.ask(self._distributions)
         return {
-            key: asked.params[key] if span.is_numeric else span.values[asked.params[key]]
+            key: span.clip(asked.params[key]) if span.is_numeric else span.values[asked.params[key]]
             for key, span in self.ranges.items()
         }
 

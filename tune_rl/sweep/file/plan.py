@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from ray.tune.schedulers import TrialScheduler
 
-from tune_rl.algorithms.registry import config_class, get_trainer
+from tune_rl.algorithms.registry import config_class, get_trainer, training_function
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.dicts import merge
 from tune_rl.config.ranges import Range
@@ -26,6 +26,7 @@ from tune_rl.search.strategy import Budget, Candidate, Run, Strategy
 from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.sweep.file.shipping import import_users_code
 from tune_rl.training.any_algorithm import trainable_for
+from tune_rl.training.function import function_trainable
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,14 @@ class Plan:
         return self.searches[algorithm].ranges if self.searches else self.settings.ranges
 
     @property
+    def is_function(self) -> bool:
+        """Whether the algorithm is a user's function, whose checkpoints are not in our format."""
+        return bool(training_function(self.settings.algorithms[0]))
+
+    @property
     def trainable(self) -> type:
+        if function := training_function(self.settings.algorithms[0]):
+            return function_trainable(function)
         return trainable_for({name: get_trainer(name) for name in self.settings.algorithms})
 
     def config(self, run: Run) -> dict[str, Any]:

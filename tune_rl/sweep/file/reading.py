@@ -67,8 +67,7 @@ def read_plan(source: Source, overrides: Mapping[str, Any]) -> Plan:
 def _as_in_a_file(key: str, value: Any) -> Any:
     """What stands for a Python object in a file, since the sweep is resumed from one."""
     if isinstance(value, Domain) and covers("space", key):
-        span = range_of(key, value)
-        return {span.kind: span.values}
+        return range_of(key, value).to_dict()
     if key in ("env", "tasks.env") and callable(value):
         name = getattr(value, "__name__", type(value).__name__)
         register_env(name, value)

@@ -207,7 +207,7 @@ class SweepSettings(Section):
         """Plain data that parses back to equal settings."""
         data = super().to_dict()
         if self.space is not None:
-            data["space"] = {key: {s.kind: list(s.values)} for key, s in self.space.items()}
+            data["space"] = {key: span.to_dict() for key, span in self.space.items()}
         return data
 
 
