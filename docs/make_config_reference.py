@@ -1,12 +1,15 @@
 """Writes config.md from the config classes: `python docs/make_config_reference.py`."""
 
+import itertools
 import json
 from pathlib import Path
 
 from tune_rl.algorithms import registry
 from tune_rl.algorithms.registry import ALGORITHMS
+from tune_rl.config import sb3
 from tune_rl.config.fields import ScheduleShape, Section
 from tune_rl.config.keys import ALIASES, INERT
+from tune_rl.config.rllib import DIFFERENCES, RENAMED
 
 PAGE = Path(__file__).with_name("config.md")
 INTRODUCTION = """\
@@ -50,6 +53,24 @@ def defaults_text(by_algorithm, group):
     return "; ".join([parts[0][0], *named[1:]] if usual else named)
 
 
+def foreign_keys():
+    lines = ["## RLlib's other keys", "", "| RLlib | Key |", "|---|---|"]
+    lines += [f"| `{name}` | `{key}` |" for name, key in RENAMED.items()]
+    lines += ["", "These are accepted with a warning at the values shown, and refused at others."]
+    lines += ["", "| RLlib | Accepted | Here |", "|---|---|---|"]
+    for (harmless, here), keys in itertools.groupby(DIFFERENCES, DIFFERENCES.get):
+        values = "any" if harmless is None else ", ".join(f"`{value!r}`" for value in harmless)
+        lines.append(f"| {', '.join(f'`{key}`' for key in keys)} | {values} | {here} |")
+    lines += ["", "## Stable-Baselines3's and RL Zoo's names", ""]
+    lines += ["They are refused, with this advice. An algorithm takes the first key that it has."]
+    lines += ["", "| Name | Key | Conversion |", "|---|---|---|"]
+    for name, meanings in sb3.NAMES.items():
+        keys = ", or else ".join(f"`{key}`" for key, _ in meanings)
+        how = " ".join(f"`{key}`: " * (len(meanings) > 1) + text for key, text in meanings if text)
+        lines.append(f"| `{name}` | {keys} | {how} |")
+    return lines + [f"| `{name}` | | {text} |" for name, text in sb3.ELSEWHERE.items()]
+
+
 def render():
     defaults, meanings = {}, {}
     for algorithm, config_class in ((name, registry.config_class(name)) for name in ALGORITHMS):
@@ -74,7 +95,9 @@ def render():
     lines += ["", "| Alias | Key |", "|---|---|"]
     lines += [f"| `{alias}` | `{key}` |" for alias, key in ALIASES.items()]
     inert = ", ".join(f"`{key}`" for key in ('framework: "torch"', *INERT))
-    return "\n".join([*lines, "", f"Accepted, and change nothing: {inert}.", ""])
+    return "\n".join(
+        [*lines, "", f"Accepted, and change nothing: {inert}.", "", *foreign_keys(), ""]
+    )
 
 
 if __name__ == "__main__":

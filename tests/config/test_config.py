@@ -73,7 +73,7 @@ def test_numbers_are_read_as_searchers_and_people_write_them():
         ("ppo", {"lr": "0,1"}, "lr: .*decimals with a point"),
         ("ppo", {"lr": True}, "lr: expected a number"),
         ("ppo", {"lr": tune.uniform(0, 1)}, "lr: is a search space"),
-        ("ppo", {"framework": "tf"}, "only 'torch'"),
+        ("ppo", {"framework": "jax"}, "framework: 'jax' is not supported: .* torch"),
         ("ppo", {"lr_schedule": {"shape": "cosine"}}, "lr_schedule.steps: is required"),
         ("ppo", {"lr_schedule": {"shape": "step", "steps": 9}}, "final_scale above 0"),
         ("ppo", {"lr_schedule": [[5, 0.1], [5, 0.2]]}, "lr_schedule: steps must increase"),

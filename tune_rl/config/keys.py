@@ -1,11 +1,13 @@
-"""Other spellings of config keys."""
+"""Other spellings of config keys, and what is said of a key that is none of ours."""
 
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from tune_rl.config.dicts import covers, flatten, merge, nest
-from tune_rl.errors import ConfigError, ConfigWarning
+from tune_rl.config import sb3
+from tune_rl.config.dicts import MISSING, covers, flatten, look_up, merge, nest
+from tune_rl.config.rllib import DIFFERENCES, RENAMED, is_harmless
+from tune_rl.errors import ConfigWarning, did_you_mean
 
 Keys = tuple[str, ...]  # dotted, each with all that lies under it
 
@@ -48,7 +50,6 @@ ALIASES = {
 
 # Accepted so that scripts port. They choose among implementations, of which there is one here.
 INERT = (
-    "replay_buffer_config.type",
     "replay_buffer_config.no_local_replay_buffer",
     "replay_buffer_config._enable_replay_buffer_api",
 )
@@ -61,31 +62,75 @@ def canonical_key(key: str) -> str:
 def resolve_aliases(
     given: Mapping[str, Any], defaults: Mapping[str, Any], warn: bool
 ) -> dict[str, Any]:
-    """`given`, nested, with only canonical keys. An alias wins over its canonical key."""
+    """`given`, nested, with only canonical keys. An alias wins over its canonical key.
+
+    With an algorithm's `defaults`, RLlib's keys that it lacks are mapped or dropped too.
+    """
     config = {
         key: dict(value) if isinstance(value, Mapping) else value
         for key, value in nest(given).items()
     }
-    framework = config.pop("framework", "torch")
-    if framework != "torch":
-        raise ConfigError(f"framework: only 'torch' is supported, got {framework!r}.")
+    if config.get("framework") == "torch":
+        del config["framework"]
+    for key in INERT:
+        _take(config, key)
+    notes = _translate_values(config, defaults) if defaults else []
     flat_defaults = flatten(defaults)
-    for alias in (*ALIASES, *INERT):
-        section_name, _, name = alias.rpartition(".")
-        section = config.get(section_name) if section_name else config
-        if not isinstance(section, dict) or name not in section:
+    for alias, key in (ALIASES | RENAMED if defaults else ALIASES).items():
+        is_own = alias in RENAMED and alias in defaults
+        if is_own or (value := _take(config, alias)) is MISSING:
             continue
-        value = section.pop(name)
-        if alias in INERT:
-            continue
-        key = ALIASES[alias]
         default = flat_defaults.get(key)
         current = flatten(config).get(key, default)
-        if warn and current not in (default, value):
-            message = f"{alias}={value!r} overrides {key}={current!r}: both name one setting."
-            warnings.warn(message, ConfigWarning, stacklevel=2)
+        if current not in (default, value):
+            notes.append(f"{alias}={value!r} overrides {key}={current!r}: both name one setting.")
         config = merge(config, nest({key: value}))
-    if unknown := config.pop("replay_buffer_config", None):
-        known = [key.split(".")[1] for key in ALIASES if covers("replay_buffer_config", key)]
-        raise ConfigError(f"replay_buffer_config: cannot use {unknown!r}. It takes {known}.")
+    for key in DIFFERENCES if defaults else ():
+        value = look_up(config, key)
+        if value is not MISSING and look_up(defaults, key) is MISSING and is_harmless(key, value):
+            _take(config, key)
+            notes.append(f"{key} is RLlib's, and has no effect: {DIFFERENCES[key].here}.")
+    for section in ("replay_buffer_config", "exploration_config"):
+        if section not in defaults and config.get(section) in (None, {}):
+            config.pop(section, None)
+    for note in notes if warn else ():
+        warnings.warn(note, ConfigWarning, stacklevel=2)
     return config
+
+
+def _take(config: dict[str, Any], key: str) -> Any:
+    """Removes a key at the top or one section down, and returns its value or `MISSING`."""
+    section_name, _, name = key.rpartition(".")
+    section = config.get(section_name) if section_name else config
+    return section.pop(name, MISSING) if isinstance(section, dict) else MISSING
+
+
+def _translate_values(config: dict[str, Any], defaults: Mapping[str, Any]) -> list[str]:
+    """Where it is RLlib's value, and not its key, that has another form here."""
+    if config.get("rollout_fragment_length") == "auto":
+        config["rollout_fragment_length"] = defaults["rollout_fragment_length"]
+    samples = look_up(config, "exploration_config.type") == "StochasticSampling"
+    if samples and "exploration_config" not in defaults:
+        _take(config, "exploration_config.type")
+    replay = _take(config, "replay_buffer_config.type")
+    replay = getattr(replay, "__name__", str(replay))
+    if "Prioritized" in replay:
+        config.setdefault("prioritized_replay", True)
+    elif "ReplayBuffer" in replay:
+        config["prioritized_replay"] = False
+    if "Reservoir" in replay or "MixIn" in replay:
+        return [f"replay_buffer_config.type: there is no {replay}, so replay is uniform."]
+    return []
+
+
+def explain_unknown(key: str, value: Any, known: list[str]) -> str:
+    """What is wrong with a key that is not among a section's `known` ones."""
+    if key == "replay_buffer_config":
+        taken = [each.split(".")[1] for each in ALIASES if covers(key, each)]
+        return f"cannot use {value!r}. It takes {['type', *taken]}."
+    if advice := sb3.advice(key, known):
+        return f"unknown key. {advice}"
+    for name, difference in DIFFERENCES.items():
+        if name.split(".")[-1] == key and not is_harmless(name, value):
+            return f"{value!r:.80} is not supported: {difference.here}."
+    return f"unknown key.{did_you_mean(key, known)}"
