@@ -128,11 +128,15 @@ def to_json(
             return convert(key, default(key, value))
         if isinstance(value, set | frozenset):
             return sorted((convert(key, item) for item in value), key=str)
-        # Not repr(): it often holds an address, which would look like a change after a restart.
-        named = value if hasattr(value, "__qualname__") else type(value)
-        return f"<{named.__module__}.{named.__qualname__}>"
+        return _name_of(value)
 
     return convert("", value)
+
+
+def _name_of(value: Any) -> str:
+    # Not repr(): it often holds an address, which would look like a change after a restart.
+    named = value if hasattr(value, "__qualname__") else type(value)
+    return f"<{named.__module__}.{named.__qualname__}>"
 
 
 def restore_keys(value: Any) -> Any:
@@ -142,9 +146,16 @@ def restore_keys(value: Any) -> Any:
     return [restore_keys(item) for item in value] if type(value) is list else value
 
 
+def is_plain_key(key: Any) -> bool:
+    """Whether `restore_keys` gives it back."""
+    return bool(_original_key(_json_key(key)) == key)
+
+
 def _json_key(key: Any) -> str:
     key = key.item() if isinstance(key, np.generic) else key
-    return f"<key {key!r}>" if key is None or type(key) in (bool, int, float, tuple) else str(key)
+    if key is None or type(key) in (bool, int, float, tuple):
+        return f"<key {key!r}>"
+    return _name_of(key) if callable(key) else str(key)
 
 
 def _original_key(key: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from tune_rl.config.data import unpack
 from tune_rl.envs.atari import looks_like_atari, make_atari, register_games
 from tune_rl.envs.multi_agent import Env, MultiAgentEnv
 from tune_rl.envs.pettingzoo import adapt_pettingzoo
@@ -81,7 +82,7 @@ def _from_spec(spec: gym.envs.registration.EnvSpec, env_config: Mapping[str, Any
 def make_env(
     creator: EnvCreator, env_config: Mapping[str, Any], worker_index: int = 0, vector_index: int = 0
 ) -> Env:
-    config = EnvConfig(env_config)
+    config = EnvConfig(unpack(dict(env_config), "env_config"))
     config.worker_index, config.vector_index = worker_index, vector_index
     try:
         env = creator(config) if _takes_a_config(creator) else creator(**config)
