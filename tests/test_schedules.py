@@ -1,7 +1,6 @@
 import pytest
 
-from tune_rl.algorithms.q_learning.config import ExplorationConfig
-from tune_rl.algorithms.q_learning.exploration import epsilons_at
+from tune_rl.policies.exploration import ExplorationConfig
 from tune_rl.schedules import schedule_value
 
 
@@ -45,4 +44,4 @@ def test_a_shape_warms_up_falls_and_stays(shape, a_quarter_down, three_quarters_
 )
 def test_epsilons_at_step_100(settings, count, expected):
     config = ExplorationConfig.model_validate({"type": "PerWorkerEpsilonGreedy", **settings})
-    assert epsilons_at(config, count, 100) == pytest.approx(expected)
+    assert config.epsilons_at(count, 100) == pytest.approx(expected)

@@ -7,12 +7,20 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from tune_rl.algorithms.registry import config_class, family_module
 from tune_rl.analysis.drawing import BLUE, STEPS, axes, log_scale
+from tune_rl.config.base import AlgorithmConfig
 from tune_rl.errors import ConfigError
+from tune_rl.policies.exploration import ExplorationConfig
 from tune_rl.schedules import schedule_value
 
-_ALGORITHM = "apex"  # which takes every kind of schedule and of exploration
+
+class _Previewed(AlgorithmConfig):
+    """Takes every kind of schedule and of exploration."""
+
+    exploration_config: ExplorationConfig = ExplorationConfig(type="PerWorkerEpsilonGreedy")
+
+    def check(self) -> None:
+        self.exploration_config.check(self.num_sampling_envs)
 
 
 def preview_schedules(space: Mapping[str, Any], samples: int = 20, ax: Axes | None = None) -> Axes:
@@ -33,20 +41,19 @@ def preview_epsilons(
     space: Mapping[str, Any], num_envs: int = 8, samples: int = 20, ax: Axes | None = None
 ) -> Axes:
     """Starting epsilons over `num_envs` environments; for the annealed kind, epsilon over steps."""
-    epsilons_at = family_module(_ALGORITHM, "exploration").epsilons_at
     configs = _samples(space, ("exploration_config",), samples, num_envs_per_worker=num_envs)
     sections = [config.exploration_config for config in configs]
     if all(section.type == "EpsilonGreedy" for section in sections):
         ax = axes(ax, "Annealed epsilons", STEPS, "epsilon")
         steps = np.linspace(0, 1.2 * max(section.epsilon_timesteps for section in sections), 400)
         for section in sections:
-            epsilons = [epsilons_at(section, 1, step)[0] for step in steps]
+            epsilons = [section.epsilons_at(1, step)[0] for step in steps]
             ax.plot(steps, epsilons, color=BLUE, alpha=0.6)
         return ax
     ax = axes(ax, "Epsilon distributions", "environment", "epsilon")
     for section in sections:
         unscheduled = section.model_copy(update={"schedule": None})
-        ax.plot(epsilons_at(unscheduled, num_envs, 0), "o-", ms=4, color=BLUE, alpha=0.6)
+        ax.plot(unscheduled.epsilons_at(num_envs, 0), "o-", ms=4, color=BLUE, alpha=0.6)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     log_scale(ax, "y")
     return ax
@@ -67,4 +74,4 @@ def _samples(
 
     drawn = [draw({key: space[key] for key in keys if key in space}) for _ in range(count)]
     for values in {repr(values): values for values in drawn}.values():
-        yield config_class(_ALGORITHM).parse({"num_workers": 0, **fixed, **values}, warn=False)
+        yield _Previewed.parse({**fixed, **values}, warn=False)

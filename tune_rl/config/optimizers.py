@@ -165,6 +165,14 @@ class ReplayConfig(AlgorithmConfig):
         return messages
 
 
+class NStepConfig(ReplayConfig):
+    mutable_keys: ClassVar[Keys] = ("n_step",)
+    per_policy_keys: ClassVar[Keys] = mutable_keys
+
+    n_step: Size = 3
+    """Rewards summed before the target bootstraps."""
+
+
 class AsyncReplayConfig(ReplayConfig):
     mutable_keys: ClassVar[Keys] = ("optimizer.max_weight_sync_delay",)
 

@@ -61,7 +61,7 @@ class LearningPolicy(Policy):
         self.state_size = self.network.architecture.state_size
         self.learner = self._learner()
         self._stat_sums: defaultdict[str, float] = defaultdict(float)
-        self._stat_count = 0
+        self._stat_counts: defaultdict[str, int] = defaultdict(int)
         self.set_timestep(0)
 
     def _architectures(self) -> dict[str, Architecture]:
@@ -157,17 +157,17 @@ class LearningPolicy(Policy):
                 f"loss is {stats['total_loss']} and its gradient's norm {stats['grad_gnorm']}, at "
                 f"learning rate {self.cur_lr:g}."
             )
-        self._stat_count += 1
         for name, value in stats.items():
             if name != "td_error":
                 self._stat_sums[name] += value
+                self._stat_counts[name] += 1
         return stats
 
     def take_stats(self) -> dict[str, float]:
         """Means since the last call (NaN with no update), and the values now applied."""
-        means = {name: total / self._stat_count for name, total in self._stat_sums.items()}
+        means = {name: total / self._stat_counts[name] for name, total in self._stat_sums.items()}
         self._stat_sums.clear()
-        self._stat_count = 0
+        self._stat_counts.clear()
         return {**dict.fromkeys(self.stat_names, math.nan), **means, **self.applied_values()}
 
     def applied_values(self) -> dict[str, float]:

@@ -8,12 +8,12 @@ from typing import Any
 
 from ray import tune
 
-from tune_rl.algorithms.q_learning.space import epsilon_ranges
 from tune_rl.algorithms.registry import built_in_base, family_module
 from tune_rl.config.dicts import flatten, nest
 from tune_rl.config.keys import canonical_key
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
+from tune_rl.policies.exploration import epsilon_ranges, noise_ranges
 from tune_rl.search.domains import is_searched
 
 SHAPES = ["constant", "linear", "cosine", "exponential", "step"]
@@ -24,6 +24,10 @@ _KINDS = {
     "lr_schedule.final_scale": "loguniform",
     "entropy_coeff": "loguniform",
     "n_step": "randint",
+    "tau": "loguniform",
+    "critic_lr": "loguniform",
+    "alpha_lr": "loguniform",
+    "initial_alpha": "loguniform",
     "exploration_config.final_epsilon": "loguniform",
     "exploration_config.epsilon_timesteps": "lograndint",
     "exploration_config.schedule.final_scale": "loguniform",
@@ -81,7 +85,26 @@ def epsilon_space(
         "final_epsilon": final_epsilon,
         "epsilon_timesteps": epsilon_timesteps,
     }
-    values = epsilon_ranges(steps, annealed)
+    return _exploration_space(epsilon_ranges(steps, annealed), arguments, annealed)
+
+
+def noise_space(
+    steps: int | None = None,
+    *,
+    distribution: Any = None,
+    base: Any = None,
+    alpha: Any = None,
+    decay: Any = None,
+) -> dict[str, Any]:
+    """As `epsilon_space`, for Ape-X TD3, where an epsilon is the deviation of an actor's noise."""
+    values = noise_ranges(None if steps is None else positive_steps("steps", steps))
+    arguments = {"distribution": distribution, "base": base, "alpha": alpha, "decay": decay}
+    return _exploration_space(values, arguments, annealed=False)
+
+
+def _exploration_space(
+    values: dict[str, Any], arguments: dict[str, Any], annealed: bool
+) -> dict[str, Any]:
     for name, value in arguments.items():
         if value is None:
             continue

@@ -8,7 +8,6 @@ from typing import Any
 
 import psutil
 
-from tune_rl.algorithms.q_learning.exploration import epsilons_at
 from tune_rl.algorithms.registry import get_trainer
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.sections import EvaluationConfig
@@ -95,6 +94,6 @@ def _trial(plan: Plan, run: Run, steps: list[int]) -> dict[str, Any]:
         config = parsed.at_step(step)
         trial["lr"].append(schedule_value(config.lr_schedule, config.lr, step))
         if exploration := getattr(config, "exploration_config", None):
-            epsilons = epsilons_at(exploration, config.num_sampling_envs, step)
+            epsilons = exploration.epsilons_at(config.num_sampling_envs, step)
             trial["epsilon"].append([float(epsilons.min()), float(epsilons.max())])
     return trial

@@ -18,25 +18,6 @@ Transitions = tuple[Floats, Integers, Floats, Floats, Flags, Floats]
 
 
 @kernel
-def n_step_returns(
-    rewards: Floats, ends: Flags, gamma: float, n_step: int
-) -> tuple[Floats, Floats, Integers]:
-    """For each row: the discounted sum of up to `n_step` rewards, their count, and the last row."""
-    check_lengths(len(rewards), (len(ends),))
-    sums = np.empty(len(rewards), np.float32)
-    counts = np.empty(len(rewards), np.float32)
-    lasts = np.empty(len(rewards), np.int64)
-    for row in range(len(rewards)):
-        last, total, discount = row, float(rewards[row]), 1.0
-        while last - row + 1 < n_step and not ends[last]:
-            last += 1
-            discount *= gamma
-            total += discount * rewards[last]
-        sums[row], counts[row], lasts[row] = total, last - row + 1, last
-    return sums, counts, lasts
-
-
-@kernel
 def epsilon_greedy(q_values: Floats, epsilons: Array, rng: Rng) -> Integers:
     """For each row, a uniform legal action with that row's probability, or else the best."""
     rows, choices = q_values.shape

@@ -6,17 +6,15 @@ import numpy as np
 
 from tune_rl.algorithms.q_learning import kernels
 from tune_rl.algorithms.q_learning.config import DQNConfig
-from tune_rl.algorithms.q_learning.exploration import epsilons_at
-from tune_rl.batch import Batch, Stats, concat, row_count, take
+from tune_rl.batch import Batch, Stats
 from tune_rl.errors import ConfigError
 from tune_rl.nn.actions import DiscreteActions
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.network import CompiledNetwork
 from tune_rl.nn.compiled.random import Rng
-from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.policies.policy import Acting
-from tune_rl.policies.sequences import trajectory_ends
+from tune_rl.policies.replay_policy import ReplayPolicy
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -25,17 +23,15 @@ if TYPE_CHECKING:
     from tune_rl.nn.torch.model import Model
 
 
-class QPolicy(LearningPolicy):
+class QPolicy(ReplayPolicy):
     kind = "dqn"
     stat_names = ("total_loss", "mean_q", "grad_gnorm")
     architecture_keys = (
-        *LearningPolicy.architecture_keys,
+        *ReplayPolicy.architecture_keys,
         *("dueling", "hiddens", "num_atoms", "v_min", "v_max", "noisy"),
     )
     config: DQNConfig
     learner: "CompiledQ | TorchQ"
-
-    _unfinished: Batch | None = None  # rows whose n-step return waits for the next fragment
 
     def _architectures(self) -> dict[str, Architecture]:
         if not isinstance(self.actions, DiscreteActions):
@@ -75,12 +71,7 @@ class QPolicy(LearningPolicy):
     def set_timestep(self, timestep: int) -> None:
         super().set_timestep(timestep)
         config = self.config
-        self.epsilons = epsilons_at(config.exploration_config, config.num_sampling_envs, timestep)
-
-    def get_exploration_state(self) -> dict[str, float]:
-        own = self.epsilons[self.sampled_envs]
-        epsilon = float(own.mean()) if len(own) else 0.0
-        return {**super().get_exploration_state(), "cur_epsilon": epsilon}
+        self.epsilons = config.exploration_config.epsilons_at(config.num_sampling_envs, timestep)
 
     def compute_actions(
         self, obs: Array, state: Floats | None, acting: Acting
@@ -94,59 +85,12 @@ class QPolicy(LearningPolicy):
     def action_info(self, obs: Array, state: Floats | None, actions: Array) -> dict[str, Any]:
         return {"q_values": self.learner.q_values(obs)[0]}
 
-    def postprocess(self, batch: Batch) -> Batch | None:
-        """n-step rows. One that a fragment cuts short is held back until it can be finished."""
-        n_step, gamma = self.config.n_step, self.config.gamma
-        if self._unfinished:
-            batch = concat([self._unfinished, batch])
-            batch = take(batch, batch["streams"].argsort(kind="stable"))
-            self._unfinished = None
-        if n_step == 1:
-            del batch["streams"], batch["truncateds"]
-            batch["n_steps"] = np.empty(row_count(batch), np.float32)
-            batch["n_steps"].fill(1)  # np.ones takes three times as long
-            return batch
-        terminateds, truncateds = batch["terminateds"], batch["truncateds"]
-        ends = trajectory_ends(batch["streams"], terminateds, truncateds)
-        sums, counts, lasts = kernels.n_step_returns(batch["rewards"], ends, gamma, n_step)
-        finished = (counts == n_step) | (terminateds | truncateds)[lasts]
-        self._unfinished = take(batch, ~finished)
-        lasts = lasts[finished]
-        if not len(lasts):
-            return None
-        return {
-            "obs": batch["obs"][finished],
-            "actions": batch["actions"][finished],
-            "rewards": sums[finished],
-            "new_obs": batch["new_obs"][lasts],
-            "terminateds": terminateds[lasts],
-            "n_steps": counts[finished],
-        }
-
-    def forget_unfinished_episodes(self) -> None:
-        super().forget_unfinished_episodes()
-        self._unfinished = None
-
     def td_errors(self, batch: Batch) -> Floats:
         """Against the online network, which is the only one that workers are sent."""
         return self.learner.td_errors(batch)
 
-    def priorities(self, td_errors: Floats) -> Floats:
-        result: Floats = np.abs(td_errors) + np.float32(self.config.prioritized_replay_eps)
-        return result
-
-    def checked(self, batch: dict[str, Any]) -> Batch:
-        ones = np.ones(len(batch.get("obs", ())), np.float32)
-        spelt_dones = {"terminateds": batch["dones"]} if "dones" in batch else {}
-        return super().checked({"n_steps": ones, "weights": ones, **spelt_dones, **batch})
-
     def _column_types(self) -> dict[str, tuple[tuple[int, ...], Any]]:
-        return {
-            **dict.fromkeys(("obs", "new_obs"), (self.encoder.shape, self.encoder.dtype)),
-            **dict.fromkeys(("rewards", "n_steps", "weights"), ((), np.float32)),
-            "actions": ((), np.int64),
-            "terminateds": ((), np.bool_),
-        }
+        return super()._column_types() | {"actions": ((), np.int64)}
 
     def learn_on_batch(self, batch: Batch) -> Stats:
         return self.record_stats(self.learner.update(batch))
