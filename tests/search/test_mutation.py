@@ -46,3 +46,13 @@ def test_the_bandit_goes_where_the_gains_were():
     observations = [[step, rng.random(), x, -abs(x - 0.8)] for step, x in enumerate(rng.random(40))]
     (position,) = select_by_bandit(observations, [], 39, 0.5)
     assert position > 0.5
+
+
+def test_a_quantised_value_moves_and_stays_on_its_grid():
+    ranges = {"share": Range.parse("share", "quniform", [0, 1, 0.5])}
+    rng, values, seen = np.random.default_rng(0), {"share": 0.0}, set()
+    for _ in range(1000):
+        before, values = values, mutate(values, ranges, rng, 0)
+        assert abs(values["share"] - before["share"]) == 0.5
+        seen.add(values["share"])
+    assert seen == {0, 0.5, 1}

@@ -37,4 +37,4 @@ def _neighbour(value: Any, span: Range, direction: int) -> Any:
     if value <= lowest or value >= highest:
         direction = 1 if value <= lowest else -1
     moved = span.at(span.position(value) + direction * STEP)
-    return span.clip(value + direction) if span.is_integer and moved == value else moved
+    return span.clip(value + direction * span.spacing) if moved == value else moved
