@@ -28,6 +28,14 @@ def schedule_value(
     return float(schedule[-1][1])
 
 
+def rate_with_peak(schedule: ScheduleShape | Points | None, peak: float, step: float) -> float:
+    """A second rate under the same schedule. Points are scaled so that their highest is `peak`."""
+    if schedule is None or isinstance(schedule, ScheduleShape):
+        return schedule_value(schedule, peak, step)
+    highest: float = max(value for _, value in schedule)
+    return highest and peak * schedule_value(schedule, peak, step) / highest
+
+
 def anneal(start: float, end: float, step: float, steps: float) -> float:
     """Linear from `start` at step 0 to `end` at `steps`, and `end` from then on."""
     return end if step >= steps else start + (end - start) * step / steps
