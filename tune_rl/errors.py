@@ -15,6 +15,14 @@ class CheckpointError(RuntimeError):
     """A checkpoint that is missing, damaged or made for something else."""
 
 
+class DamagedCheckpointError(CheckpointError):
+    """A checkpoint whose files are not as they were written, so that an earlier one may serve."""
+
+
+class StorageError(OSError):
+    """A disk or a remote store failed. No config is at fault, and the sweep can be resumed."""
+
+
 class DivergenceError(FloatingPointError):
     """An observation, reward, loss or weight stopped being finite."""
 
@@ -25,7 +33,7 @@ class ConfigWarning(UserWarning):
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest of `known`, to append to an error; or nothing."""
-    nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0.5)
+    nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0.65)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 
@@ -33,6 +41,10 @@ def last_frame(traceback: str) -> str:
     """The file, line and source at which a traceback ends, indented; or nothing."""
     frames = re.findall(r'^  File ".*(?:\n    .*)?', traceback, re.MULTILINE)
     return frames[-1] if frames else ""
+
+
+def cannot_write(path: object, error: OSError) -> StorageError:
+    return StorageError(f"Could not write {path}: {str(error.strerror or error).rstrip('.')}.")
 
 
 def missing_extra(feature: str, extra: str) -> ConfigError:

@@ -16,7 +16,7 @@ from tune_rl.checkpoint.format import (
     read_verified,
     write_manifest,
 )
-from tune_rl.errors import CheckpointError
+from tune_rl.errors import CheckpointError, DamagedCheckpointError
 
 
 def is_checkpoint(path: str | os.PathLike[str]) -> bool:
@@ -39,7 +39,7 @@ def find_checkpoint(path: str | os.PathLike[str]) -> Path:
         raise CheckpointError(f"{folder} is not a checkpoint: there is no such folder.")
     whole = {number: each for number, each in _numbered(folder).items() if is_checkpoint(each)}
     if not whole:
-        raise CheckpointError(
+        raise DamagedCheckpointError(
             f"{folder} is not a tune_rl checkpoint: it has no {MANIFEST}, and no checkpoint_N "
             "folder with one."
         )
@@ -71,17 +71,20 @@ def next_checkpoint_path(folder: Path) -> Path:
 
 
 @contextlib.contextmanager
-def written_atomically(destination: Path) -> Iterator[Path]:
-    """A folder to fill, which then takes the place of `destination` whole, or not at all."""
+def written_atomically(destination: Path, overwrite: bool = False) -> Iterator[Path]:
+    """A folder to fill, which then takes the place of `destination` whole, or not at all.
+
+    It replaces only a checkpoint, unless `overwrite` is set.
+    """
     draft = destination.with_name(f".{destination.name}.{uuid.uuid4().hex}.partial")
     replaced = draft.with_suffix(".replaced")
     try:
         draft.mkdir(parents=True)
         yield draft
-        for file in draft.iterdir():
+        for file in filter(Path.is_file, draft.rglob("*")):
             with file.open("rb+") as handle:
                 os.fsync(handle.fileno())
-        if is_checkpoint(destination):
+        if is_checkpoint(destination) or (overwrite and destination.exists()):
             destination.rename(replaced)
         draft.rename(destination)
         shutil.rmtree(replaced, ignore_errors=True)
@@ -91,15 +94,27 @@ def written_atomically(destination: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
+def check_intact(folder: Path) -> Manifest:
+    """Returns the manifest, or raises CheckpointError if any of the files is damaged."""
+    manifest = load_manifest(folder)
+    for name in manifest["files"]:
+        read_verified(folder, manifest, name)
+    return manifest
+
+
 def copy_checkpoint(source: Any, destination: str | os.PathLike[str]) -> Path:
     """Copy a checkpoint without its replay. A checkpoint already at `destination` is replaced."""
     destination = Path(destination).absolute()
     with opened(source) as folder, written_atomically(destination) as draft:
-        manifest = load_manifest(folder)
-        kept = [name for run in manifest["runs"] for name in run["policies"].values()]
-        for name in kept:
-            (draft / name).write_bytes(read_verified(folder, manifest, name))
-        runs = [{**run, "replay": {}} for run in manifest["runs"]]
-        hashes = {name: manifest["files"][name] for name in kept}
-        write_manifest(draft, {**manifest, "runs": runs, "files": hashes})
+        write_without_replay(folder, draft)
     return destination
+
+
+def write_without_replay(folder: Path, draft: Path) -> None:
+    manifest = load_manifest(folder)
+    kept = [name for run in manifest["runs"] for name in run["policies"].values()]
+    for name in kept:
+        (draft / name).write_bytes(read_verified(folder, manifest, name))
+    runs = [{**run, "replay": {}} for run in manifest["runs"]]
+    hashes = {name: manifest["files"][name] for name in kept}
+    write_manifest(draft, {**manifest, "runs": runs, "files": hashes})

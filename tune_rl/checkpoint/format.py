@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from tune_rl.errors import CheckpointError
+from tune_rl.errors import CheckpointError, DamagedCheckpointError
 
 FORMAT = "tune_rl.checkpoint"
 FORMAT_VERSION = 1
@@ -50,9 +50,9 @@ def load_manifest(folder: Path) -> Manifest:
     try:
         manifest = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
-        raise CheckpointError(f"{path} is truncated or unreadable: {error}.") from None
+        raise DamagedCheckpointError(f"{path} is truncated or unreadable: {error}.") from None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-        raise CheckpointError(f"{path} is not from a tune_rl checkpoint.")
+        raise DamagedCheckpointError(f"{path} is not from a tune_rl checkpoint.")
     if (version := manifest.get("format_version")) != FORMAT_VERSION:
         raise CheckpointError(
             f"{folder} has checkpoint format {version!r}, and this tune_rl reads format "
@@ -63,7 +63,7 @@ def load_manifest(folder: Path) -> Manifest:
         if not _FILE_NAME.fullmatch(name):
             raise CheckpointError(f"{path} names {name!r}, which is not a file inside its folder.")
     if not isinstance(files, dict) or manifest.get("checksum") != _checksum(manifest):
-        raise CheckpointError(f"{path} was altered: its checksum does not match.")
+        raise DamagedCheckpointError(f"{path} was altered: its checksum does not match.")
     return manifest
 
 
@@ -74,9 +74,13 @@ def read_verified(folder: Path, manifest: Manifest, name: str) -> bytes:
     try:
         data = path.read_bytes()
     except OSError as error:
-        raise CheckpointError(f"{path} is missing or unreadable: {error.strerror}.") from None
+        raise DamagedCheckpointError(
+            f"{path} is missing or unreadable: {error.strerror}."
+        ) from None
     if hashlib.sha256(data).hexdigest() != manifest["files"][name]:
-        raise CheckpointError(f"{path} is truncated or altered: its checksum does not match.")
+        raise DamagedCheckpointError(
+            f"{path} is truncated or altered: its checksum does not match."
+        )
     return data
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from tune_rl.config.dicts import to_json
 from tune_rl.config.ranges import Range
-from tune_rl.errors import ConfigError
+from tune_rl.errors import ConfigError, cannot_write
 
 SWEEP_FILE = "sweep.json"
 CONFIRM_FILE = "confirm.json"
@@ -21,8 +21,7 @@ def saved_ranges(folder: str | os.PathLike[str]) -> dict[str, Range]:
     saved = read_saved(folder)
     ranges: dict[str, Range] = {}
     for search in [saved["settings"], *saved.get("searches", {}).values()]:
-        for key, spelt in (search.get("space") or {}).items():
-            span = Range.parse(key, *next(iter(spelt.items())))
+        for key, span in Range.from_dicts(search.get("space") or {}).items():
             ranges[key] = ranges.get(key, span).joined(span)
     return ranges
 
@@ -48,8 +47,11 @@ def read_saved(folder: str | os.PathLike[str]) -> dict[str, Any]:
 def write_json(path: Path, data: Mapping[str, Any]) -> None:
     """Replaces the file in one step, so that a crash leaves the old one or the new one."""
     draft = path.with_name(f".{path.name}.tmp")
-    with draft.open("w", encoding="utf-8") as file:
-        file.write(json.dumps(to_json(data), indent=2) + "\n")
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(json.dumps(to_json(data), indent=2) + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise cannot_write(path, error) from None

@@ -1,7 +1,9 @@
 """A sweep's folder: who may write to it, whether it is whole, and what it holds at the end."""
 
 import os
+import shutil
 import uuid
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,8 +13,19 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from tune_rl._ray.trials import open_storage
-from tune_rl.checkpoint import copy_checkpoint
-from tune_rl.errors import ConfigError
+from tune_rl.checkpoint.folders import (
+    check_intact,
+    find_checkpoint,
+    write_without_replay,
+    written_atomically,
+)
+from tune_rl.errors import (
+    CheckpointError,
+    ConfigError,
+    ConfigWarning,
+    DamagedCheckpointError,
+    StorageError,
+)
 from tune_rl.records.files import (
     FORMAT_VERSION,
     SUMMARY_FILE,
@@ -20,7 +33,7 @@ from tune_rl.records.files import (
     read_saved,
     write_json,
 )
-from tune_rl.records.history import Sweep
+from tune_rl.records.history import Checkpoint, Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.summary import (
@@ -132,11 +145,47 @@ class SweepFolder:
         if advice := recommendation(sweep):
             trial = sweep.trials[advice["trial"]]
             write_json(self.path / BEST_CONFIG, advice["config"])
-            if saved := best_checkpoint(sweep, trial):
-                filesystem = open_storage(self.storage[0])[0]
-                with tune_checkpoint(saved, filesystem).as_directory() as local:
-                    copy_checkpoint(local, self.path / BEST)
+            self._copy_best(sweep, trial)
         return write_summary(sweep)
+
+    def _copy_best(self, sweep: Sweep, trial: Trial) -> None:
+        """Copies the trial's best checkpoint to best/; or if that is damaged, its next best."""
+        while (saved := best_checkpoint(sweep, trial)) and not self._best_is(saved):
+            try:
+                return self._copy(saved)
+            except (DamagedCheckpointError, FileNotFoundError) as error:
+                del trial.saved[saved.location]
+                other = best_checkpoint(sweep, trial)
+                outcome = (
+                    f"holds trial {trial.id} at {other.result.timesteps:,} steps instead"
+                    if other
+                    else f"cannot hold trial {trial.id}, which has no other checkpoint"
+                )
+                warnings.warn(f"{error} {BEST}/ {outcome}.", ConfigWarning, stacklevel=2)
+            except (CheckpointError, OSError) as error:
+                raise StorageError(str(error)) from None
+        return None
+
+    def _best_is(self, saved: Checkpoint) -> bool:
+        """Whether best/ is already a whole copy. Its time in training identifies a checkpoint."""
+        try:
+            counters = check_intact(self.path / BEST)["counters"]
+        except CheckpointError:
+            return False
+        return bool(counters.get("time_total_s") == saved.result.value("time_total_s"))
+
+    def _copy(self, saved: Checkpoint) -> None:
+        checkpoint = tune_checkpoint(saved, open_storage(self.storage[0])[0])
+        with (
+            checkpoint.as_directory() as local,
+            written_atomically(self.path / BEST, overwrite=True) as draft,
+        ):
+            # A user's function saves in a format of its own. Its code is not imported to ask.
+            may_be_function = ":" in self.settings.algorithms[0]
+            if may_be_function and not any(Path(local).glob("run0-policy*.safetensors")):
+                shutil.copytree(local, draft, dirs_exist_ok=True)
+            else:
+                write_without_replay(find_checkpoint(local), draft)
 
 
 def saved_plan(folder: Path) -> Plan:

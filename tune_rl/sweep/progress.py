@@ -44,6 +44,7 @@ class Progress(tune.Callback):
         self._live: Live | None = None
         self._cell: Any = None
         self._last_error = ""
+        self._tenths = 0
 
     def __enter__(self) -> Self:
         if _in_notebook():
@@ -84,6 +85,7 @@ class Progress(tune.Callback):
             self._running.pop(trial_id, None)
             if trial.status == "running":
                 self._running[trial_id] = trial
+                self._announce_tenth(trial)
             elif trial.status != "interrupted":
                 self._ended[trial.status] += 1
                 self._announce(trial)
@@ -103,6 +105,15 @@ class Progress(tune.Callback):
             best = [*self._best.values(), trial]
             best.sort(key=lambda other: sign * other.last(self._settings.metric))
             self._best = {other.id: other for other in best[:5]}
+
+    def _announce_tenth(self, trial: Trial) -> None:
+        """A log would otherwise say nothing of a sweep's only trial until it ends."""
+        tenths = 10 * trial.timesteps // self._settings.timesteps
+        if self._count == 1 and not (self._cell or self._live) and tenths > self._tenths:
+            self._tenths = tenths
+            self._say(
+                f"{trial.id} at {trial.timesteps:,} steps: score {number(trial.last('score'))}"
+            )
 
     def _announce(self, trial: Trial) -> None:
         if self._cell or (self._live and trial.status != "failed"):

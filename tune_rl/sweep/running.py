@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import shlex
 import time
 import warnings
 from collections.abc import Iterator
@@ -14,10 +15,12 @@ from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.summary import best_configs
 from tune_rl.schedules import schedule_value
+from tune_rl.search.auto import CHECK_SHARE, RACE_SHARE
 from tune_rl.search.spaces import positive_steps
 from tune_rl.search.trial_source import Start, TrialSource
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import Source, read_plan
+from tune_rl.sweep.file.settings import MAX_TRIALS
 from tune_rl.sweep.file.shipping import import_users_code
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.resuming import has_ended, restart
@@ -112,15 +115,29 @@ def _with_limits(plan: Plan, changes: dict[str, Any], past: Sweep) -> Plan:
     tried = max(
         (int(found[1]) + 1 for t in past.trials if (found := re.match(r"t(\d+)", t))), default=0
     )
-    if changes.get("trials", math.inf) < max(
-        tried, len({t.partition("-")[0] for t in past.trials})
-    ):
+    tried = max(tried, len({t.partition("-")[0] for t in past.trials}))
+    if changes.get("trials", math.inf) < tried:
         raise ConfigError("trials: is the new total, and more configs than that have been tried.")
     if "trials" in changes and settings.scheduler.is_population:
         raise ConfigError(f"trials: {settings.scheduler.type}'s population cannot grow.")
     # The limit that is given replaces the other, which would stop the search where it is.
     dropped = {"budget": None, "trials": None} if {"budget", "trials"} & set(changes) else {}
+    races = settings.is_auto and (settings.budget or not settings.trials)
+    if races and "trials" in changes:  # with no budget, it would lose its race and its check
+        dropped["budget"] = _budget_for(changes["trials"] - tried, plan, past)
     return plan.updated(**dropped | changes)
+
+
+def _budget_for(more_configs: int, plan: Plan, past: Sweep) -> float:
+    """A budget under which `auto` tries that many more configs, and then races and checks anew."""
+    settings = plan.settings
+    if settings.budget and not more_configs:
+        return settings.budget
+    repeat = plan.strategy().budget.run_cost * (len(settings.tasks) or 1)
+    searched = sum(trial.steps_spent for trial in past.trials.values() if "-seed" not in trial.id)
+    search_share = (1 - CHECK_SHARE) * (1 - RACE_SHARE)
+    steps = (searched + (more_configs + 1) * repeat) / search_share + past.steps_spent - searched
+    return min(max(settings.budget or 0, math.ceil(steps / settings.timesteps)), MAX_TRIALS)
 
 
 def _may_search(folder: SweepFolder, past: Sweep, new_limits: bool) -> bool:
@@ -156,6 +173,11 @@ def extend_sweep(
                 f"timesteps: is the new total, and the best trials already have {furthest:,}."
             )
         opened.plan.check_runnable()
+        if opened.plan.is_function:
+            raise ConfigError(
+                "extend: a training function is told its length at the start. Train its winner "
+                f"anew with: tune-rl train {shlex.quote(str(folder))} --timesteps {steps}"
+            )
         opened.check_storage()
         for trial in chosen:
             if trial.restart_point()[0] is None:
@@ -198,13 +220,16 @@ def _extend(running: Session) -> None:
     if trials := _to_extend(running.folder, past):
         trackers = _trackers(running.folder)
         starts = [_scored_at(restart(trial), targets[trial.id]) for trial in trials]
+        is_auto = running.folder.settings.is_auto
+        # The search's advice still stands, but a start strikes it from the journal.
+        advice = SweepSearch(running.folder, time.monotonic()).advice() if is_auto else None
         running.run(
             TrialSource(starts),
             len(trials),
             past=past,
             stopper=stopper,
             trackers=trackers,
-            advise=SweepSearch(running.folder, time.monotonic()).advice,  # it still stands
+            advise=lambda: advice,
         )
 
 

@@ -77,8 +77,7 @@ class SweepSearch:
         spent = sum(run.cost for run in strategy.runs.values()) / settings.timesteps
         steps_are_left = spent + 2 < settings.budget if settings.budget else not settings.trials
         if advice["interval"] and advice["verdict"] in ("better", "default"):
-            imports = [word for path in settings.imports for word in ("--import", path)]
-            words = ["evaluate", str(self._folder.path), *imports]
+            words = ["train", str(self._folder.path), "--timesteps", str(4 * settings.timesteps)]
         elif settings.time_budget_s and steps_are_left:
             more = str(math.ceil(2 * settings.time_budget_s))
             words = ["resume", str(self._folder.path), "--time-budget-s", more]

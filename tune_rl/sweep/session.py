@@ -62,7 +62,7 @@ class Session:
         advise: Callable[[], dict[str, Any] | None] = lambda: None,
     ) -> bool:
         """Returns False if the time budget ran out. Ctrl-C raises KeyboardInterrupt."""
-        settings = self.folder.settings
+        plan, settings = self.folder.plan, self.folder.settings
         population = scheduler is not None and settings.scheduler.is_population
         source.max_concurrent = math.inf if population else settings.max_concurrent_trials
         source.may_grow = self.joined
@@ -88,7 +88,7 @@ class Session:
             if self.progress:
                 callbacks.append(stack.enter_context(Progress(self.folder.path, settings, count)))
             tune.run(
-                self.folder.plan.trainable,
+                plan.trainable,
                 name=name,
                 storage_path=storage_path,
                 search_alg=source,
@@ -98,7 +98,7 @@ class Session:
                 stop=guard,
                 time_budget_s=seconds,
                 max_failures=settings.max_retries,
-                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=True),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=not plan.is_function),
                 callbacks=[*callbacks, *trackers],
                 reuse_actors=True,
                 raise_on_failed_trial=False,

@@ -7,6 +7,7 @@ import tune_rl
 from tune_rl.checkpoint.fit import check_fit
 from tune_rl.checkpoint.format import Arrays, load_manifest, read_arrays, write_files
 from tune_rl.checkpoint.loading import describe_policy
+from tune_rl.config.data import config_with_data
 from tune_rl.config.dicts import to_json
 from tune_rl.errors import CheckpointError
 from tune_rl.sampling.episodes import FinishedEpisode
@@ -39,7 +40,7 @@ def save_runs(folder: Path, runs: list[Run], counters: dict[str, Any]) -> None:
     manifest = {
         "tune_rl_version": tune_rl.__version__,
         "algorithm": workers.local.config.algorithm,
-        "config": workers.local.config.to_dict(),
+        **config_with_data(workers.local.config.to_dict()),
         "counters": counters,
         "policies": {key: describe_policy(each) for key, each in workers.local.policies.items()},
         "trained_policies": workers.run_spec.trained,
