@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from harness import HERE, PEERS, go_offline, hardware, measure, print_table, python_of
+from harness import HERE, go_offline, hardware, measure, print_table, python_of
 
 CONTESTANTS = {
     "tune_rl": (None, "ours.py"),
@@ -29,6 +29,8 @@ RACES = {
     "ppo-pendulum": (1, {"rltools": 1.1}),
     "dqn-small": (1, {"SB3": 18}),
     "dqn-wide": (1, {"SBX": 1.4}),
+    "sac-small": (1, {"SBX": 4, "rltools": 1, "SB3": None}),
+    "sac-wide": (1, {"SBX": 1.15}),
     "apex": (2, {"RLlib 2.7.2": 20}),
     "sweep": (2, {"SB3": 6}),
     "ppo-custom": (1, {"SB3": 1.3}),
@@ -66,17 +68,20 @@ def race(workload: str, repeats: int) -> Rows:
             ratio = ours["rate"] / peer["rate"]
             if abs((work := peer["updates_a_step"] / ours["updates_a_step"]) - 1) > 0.05:
                 shown[1] += f", with {work:.0%} of the updates"
-        yield [workload, shown[0], f"{name}: {shown[1]}", f"{ratio:.2f}x", f"{target}x"]
+        aim = f"{target}x" if target else ""
+        yield [workload, shown[0], f"{name}: {shown[1]}", f"{ratio:.2f}x", aim]
         if (workload, name) == ("ppo-custom", "SB3"):
             yield memory("a torch trial", ours, peer)
         if (workload, name) == ("ppo-cartpole", "SB3"):
             yield memory("a compiled trial", ours, peer)
+        if (workload, name) == ("sac-small", "SB3"):
+            yield memory("a compiled SAC trial", ours, peer, limit=1)
 
 
-def memory(what: str, ours: dict, peer: dict) -> list[str]:
+def memory(what: str, ours: dict, peer: dict, limit: float = 1.3) -> list[str]:
     own, other = ours["megabytes"], peer["megabytes"]
-    ratio = f"{own / other:.2f}x"
-    return [f"Peak memory of {what}", f"{own:.0f} MB", f"SB3: {other:.0f} MB", ratio, "under 1.3x"]
+    ratio, aim = f"{own / other:.2f}x", f"under {limit}x"
+    return [f"Peak memory of {what}", f"{own:.0f} MB", f"SB3: {other:.0f} MB", ratio, aim]
 
 
 def replay(repeats: int) -> Rows:
@@ -110,8 +115,9 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.rows) - set(parts):
         parser.error(f"there is no row {', '.join(unknown)}")
-    for peer in PEERS:  # while pip still has the user's own settings
-        python_of(peer)
+    racing = [name for row in args.rows or RACES if row in RACES for name in RACES[row][1]]
+    for name in racing:  # while pip still has the user's own settings
+        python_of(CONTESTANTS[name][0])
     go_offline()
     run("tune_rl", 1, "first-results")
     print(f"{hardware()}. Medians of {args.repeats} runs.\n")

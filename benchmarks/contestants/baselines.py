@@ -6,7 +6,7 @@ import sys
 
 import ray
 import torch
-from common import SWEEP_RATES, SWEEP_RESULTS, SWEEP_STEPS_A_RESULT, report_rate
+from common import SAC_SIZES, SWEEP_RATES, SWEEP_RESULTS, SWEEP_STEPS_A_RESULT, report_rate
 from ray import tune  # at the top, so that memory is measured with it, as in a trial
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
@@ -27,6 +27,11 @@ def build(library: str, workload: str, **options):
     if workload.startswith("ppo"):
         envs = make_vec_env("CartPole-v1", n_envs=8)
         return algorithms.PPO("MlpPolicy", envs, n_steps=256, batch_size=64, seed=0, **options)
+    if workload in SAC_SIZES:
+        width, rows = SAC_SIZES[workload]
+        options |= {"batch_size": rows, "policy_kwargs": {"net_arch": [width, width]}}
+        options |= {"learning_rate": 1e-3, "buffer_size": 200_000, "learning_starts": 1000}
+        return algorithms.SAC("MlpPolicy", "Pendulum-v1", seed=0, **options)
     env, policy = "CartPole-v1", {"net_arch": [64, 64]}
     options |= {"batch_size": 64, "train_freq": 4, "learning_rate": 1e-3}
     if workload == "dqn-wide":
@@ -44,13 +49,14 @@ def build(library: str, workload: str, **options):
 
 def train(library: str, workload: str) -> None:
     model, is_ppo = build(library, workload), workload.startswith("ppo")
+    steps, warm_up = (200, 1200) if workload in SAC_SIZES else (2048 if is_ppo else 1024, 2048)
 
     def advance() -> tuple[int, int]:
-        model.learn(2048 if is_ppo else 1024, reset_num_timesteps=False)
+        model.learn(steps, reset_num_timesteps=False)
         # PPO counts epochs, of 32 minibatches each.
         return model.num_timesteps, model._n_updates * (32 if is_ppo else 1)
 
-    report_rate(advance, warm_up=2048)
+    report_rate(advance, warm_up)
 
 
 def trial(config: dict) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 SWEEP_TRIALS, SWEEP_RESULTS, SWEEP_STEPS_A_RESULT = 16, 5, 10_240
 SWEEP_RATES = [1e-4 * 10 ** (index / SWEEP_TRIALS) for index in range(SWEEP_TRIALS)]
+SAC_SIZES = {"sac-small": (64, 100), "sac-wide": (256, 256)}  # of each layer, and of a batch
 
 
 def report_rate(

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 
-from common import SWEEP_RATES, SWEEP_RESULTS, SWEEP_STEPS_A_RESULT, report_rate
+from common import SAC_SIZES, SWEEP_RATES, SWEEP_RESULTS, SWEEP_STEPS_A_RESULT, report_rate
 
 PPO = {
     "env": "CartPole-v1",
@@ -58,6 +58,9 @@ WORKLOADS = {
         },
     ),
 }
+for name, (width, rows) in SAC_SIZES.items():
+    sizes = {"model": {"fcnet_hiddens": [width, width]}, "train_batch_size": rows}
+    WORKLOADS[name] = "sac", {"env": "Pendulum-v1", "timesteps_per_iteration": 200, **sizes}
 COMMON = {"seed": 0, "evaluation_interval": None}
 
 
@@ -92,7 +95,7 @@ def train(workload: str) -> None:
         returns.append(result["episode_reward_mean"])
         return result["timesteps_total"], trainer.get_policy().num_updates
 
-    report_rate(advance, warm_up=2048, returns=returns)
+    report_rate(advance, warm_up=1200 if algorithm == "sac" else 2048, returns=returns)
     trainer.stop()
 
 
@@ -127,6 +130,8 @@ def first_results() -> None:
     for workload in ("ppo-cartpole", "ppo-pendulum"):
         get_trainer("ppo")(config=WORKLOADS[workload][1]).train()
     get_trainer("apex")(config={"num_workers": 0}, env="CartPole-v1").train()
+    for algorithm in ("sac", "td3"):
+        get_trainer(algorithm)(config={"timesteps_per_iteration": 1010}, env="Pendulum-v1").train()
 
 
 def replay(capacity: int) -> None:
