@@ -8,7 +8,7 @@ from gymnasium import spaces
 from tests.policies.twins import assert_close, transitions
 from tests.toy_models import TinyModel
 from tests.trainers import same
-from tune_rl import ConfigError
+from tune_rl import ConfigError, load_policy
 from tune_rl.algorithms.registry import config_class, policy_class
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.policies.policy import Acting
@@ -133,3 +133,15 @@ def test_float64_rows_act_as_float32_ones():
         for each in (obs, np.float32(obs))
     ]
     assert np.array_equal(*both)
+
+
+def test_a_loaded_compiled_policy_has_a_torch_model_on_its_own_weights(build, tmp_path):
+    policy, obs = load_policy(build("ppo").save(tmp_path)), np.float32([0.1, 0.2, 0.3, 0.4])
+    assert policy.backend == "compiled"
+    with torch.no_grad():
+        policy.model.head[0].bias += torch.tensor([0.0, 5.0])
+    logits = policy.compute_single_action(obs, full_fetch=True)[2]["action_dist_inputs"]
+    assert logits == pytest.approx([0, 5], abs=0.1)
+    assert policy.model(torch.tensor(obs[None])).outputs[0].tolist() == pytest.approx(
+        logits, abs=1e-6
+    )

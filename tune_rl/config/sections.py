@@ -40,7 +40,7 @@ class EvaluationConfig(Section):
     explore: bool = False
     """Explore in evaluation as in training, instead of acting greedily."""
     horizon: Size | None = None
-    """Step cap of an evaluation episode. Default: `horizon`, the time limit, or else 10,000."""
+    """Step cap of an evaluation episode. Default: `horizon`, the time limit, or a guess."""
 
 
 class PolicySpec(Section):

@@ -11,13 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tune_rl.config.sections import ModelConfig
-from tune_rl.errors import ConfigError
+from tune_rl.nn.images import Convolution, Image, find_images
 from tune_rl.nn.observations import ObservationEncoder, Space
-
-Convolution = tuple[int, int | tuple[int, int], int]  # channels, kernel, stride
-
-_LARGE_IMAGE: list[Convolution] = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # Mnih et al. 2015
-_SMALL_IMAGE: list[Convolution] = [(16, 3, 1)]  # Young and Tian 2019, for MinAtar
 
 
 class DenseLayer(NamedTuple):
@@ -65,44 +60,24 @@ class Architecture:
     layer_norm: bool = False  # in every hidden dense layer (Ba et al. 2016, arXiv:1607.06450)
     # A critic's heads read an action after the features. Compiled, the encoder must be empty.
     action_inputs: int = 0
+    # [actions, choices]: the entries of an action mask that must all allow each action.
+    mask_entries: NDArray[np.int64] | None = None
 
-    @property
-    def channels_first(self) -> bool:
-        return self.observations.model_shape[0] < self.observations.model_shape[-1]
-
-    @property
-    def image_shape(self) -> tuple[int, int, int] | None:
-        """Channels, height and width, if observations can be read as images."""
-        shape = self.observations.model_shape
-        if len(shape) == 2 and (self.observations.is_pixels or self.model.conv_filters):
-            return 1, shape[0], shape[1]
-        if len(shape) != 3:
-            return None
-        first, second, third = shape
-        return (first, second, third) if self.channels_first else (third, first, second)
-
-    @property
-    def convolutions(self) -> list[Convolution]:
-        if self.model.custom_model:
-            return []
-        if self.model.conv_filters and not self.image_shape:
-            raise ConfigError(
-                "model.conv_filters: needs images, but observations have shape "
-                f"{self.observations.model_shape}."
-            )
-        chosen = self.model.conv_filters
-        return self.default_convolutions if chosen is None else chosen
+    @functools.cached_property
+    def images(self) -> list[Image]:
+        """Those that get convolutions."""
+        model = self.model
+        return [] if model.custom_model else find_images(self.observations, model.conv_filters)
 
     @property
     def default_convolutions(self) -> list[Convolution]:
-        side = min(self.image_shape[1:]) if self.image_shape else 0
-        return _LARGE_IMAGE if side >= 36 else _SMALL_IMAGE if side >= 6 else []
+        return self.images[0].default_convolutions if self.images else []
 
     @property
     def separate_value(self) -> bool:
         shared = self.model.vf_share_layers
         if shared is None:
-            shared = bool(self.convolutions) or self.observations.is_pixels
+            shared = bool(self.images) or self.observations.is_pixels
         return self.may_separate_value and not shared
 
     @property
@@ -115,22 +90,10 @@ class Architecture:
     def encoder_widths(self) -> list[int]:
         """What the front puts out, and then each of the encoder's dense layers."""
         hiddens = self.model.fcnet_hiddens
-        return hiddens[-1:] if self.model.custom_model else [self._front_width, *hiddens]
-
-    @property
-    def _front_width(self) -> int:
-        if not (self.convolutions and self.image_shape):
-            return self.observations.size
-        _, height, width = self.image_shape
-        for _, kernel, stride in self.convolutions:
-            rows, columns = (kernel, kernel) if isinstance(kernel, int) else kernel
-            if rows > height or columns > width:
-                raise ConfigError(
-                    f"model.conv_filters: a {rows} x {columns} kernel does not fit its "
-                    f"{height} x {width} input."
-                )
-            height, width = (height - rows) // stride + 1, (width - columns) // stride + 1
-        return self.convolutions[-1][0] * height * width
+        if self.model.custom_model:
+            return hiddens[-1:]
+        gained = sum(image.features - math.prod(image.shape) for image in self.images)
+        return [self.observations.size + gained, *hiddens]
 
     @functools.cached_property
     def layers(self) -> list[DenseLayer]:

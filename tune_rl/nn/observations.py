@@ -1,18 +1,38 @@
 """Observations as the one array that a batch holds."""
 
 import math
-from typing import Any
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from tune_rl.errors import ConfigError
+from tune_rl.errors import ConfigError, ConfigWarning
 
 ACTION_MASK = "action_mask"
 
 Space = gym.Space[Any]
+Path = tuple[Any, ...]  # keys and indices
+
+LEAF_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+def leaves(space: Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """The spaces inside Dicts and Tuples, in the order in which Gymnasium flattens them."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from leaves(part, (*path, key))
+    else:
+        yield path, space
+
+
+class BoxPart(NamedTuple):
+    columns: slice  # in the flattened observation
+    shape: tuple[int, ...]
+    is_pixels: bool
 
 
 class ObservationEncoder:
@@ -24,7 +44,12 @@ class ObservationEncoder:
     """
 
     def __init__(self, space: Space) -> None:
-        _refuse_unsupported(space)
+        for _, leaf in leaves(space):
+            if not isinstance(leaf, LEAF_SPACES):
+                raise ConfigError(
+                    f"env: the observation space {leaf!r} is not supported. Use Box, Discrete, "
+                    "MultiDiscrete, MultiBinary, Tuple or Dict."
+                )
         self.mask_size = 0
         self._sole_key: str | None = None
         if isinstance(space, spaces.Dict) and ACTION_MASK in space.spaces and len(space) > 1:
@@ -33,16 +58,17 @@ class ObservationEncoder:
             self._sole_key = next(iter(rest)) if len(rest) == 1 else None
             space = rest[self._sole_key] if self._sole_key else spaces.Dict(rest)
         self._space = space
-        self._is_box = isinstance(space, spaces.Box)
-        model_shape = (space.shape or (1,)) if self._is_box else (spaces.flatdim(space),)
-        is_bytes = self._is_box and space.dtype in (np.uint8, np.bool_)
+        self.is_box = isinstance(space, spaces.Box)
+        self.boxes = list(_boxes(space))
+        model_shape = (space.shape or (1,)) if self.is_box else (spaces.flatdim(space),)
+        is_bytes = self.is_box and space.dtype in (np.uint8, np.bool_)
         self.dtype: np.dtype[Any] = np.dtype(np.uint8 if is_bytes else np.float32)
-        self.is_pixels = isinstance(space, spaces.Box) and is_bytes and space.high.max() == 255
+        self.is_pixels = self.is_box and self.boxes[0].is_pixels
         self.model_shape: tuple[int, ...] = model_shape
         self.size = math.prod(model_shape)
         self.shape = (self.size + self.mask_size,) if self.mask_size else model_shape
         # Assigning such an observation to a row of a batch is all the encoding that it needs.
-        self.is_plain = self._is_box and not self.mask_size
+        self.is_plain = self.is_box and not self.mask_size
 
     @property
     def model_space(self) -> spaces.Box:
@@ -54,7 +80,7 @@ class ObservationEncoder:
         try:
             inner = obs[self._sole_key] if self._sole_key else obs
             encoded = np.array(
-                inner if self._is_box else spaces.flatten(self._space, inner), self.dtype
+                inner if self.is_box else spaces.flatten(self._space, inner), self.dtype
             )
             mask = np.asarray(obs[ACTION_MASK], self.dtype) if self.mask_size else None
         except (KeyError, IndexError, TypeError, ValueError) as error:
@@ -68,17 +94,33 @@ class ObservationEncoder:
             )
         if mask is None:
             return encoded.reshape(self.shape)
+        if mask.size != self.mask_size:
+            raise ConfigError(f"env: an action_mask has {mask.size} entries, not {self.mask_size}.")
         return np.concatenate([encoded.ravel(), mask.ravel()])
 
+    def with_mask(self, obs: Any, mask: Any) -> Any:
+        """An observation that holds its mask, from one that may have come apart from it."""
+        if mask is None:
+            if not self.mask_size or (isinstance(obs, Mapping) and ACTION_MASK in obs):
+                return obs
+            warnings.warn(
+                "This policy was trained with action masks, and now takes every action as legal. "
+                "Pass the legal ones as compute_single_action(obs, action_mask=...).",
+                ConfigWarning,
+                stacklevel=3,
+            )
+            mask = np.ones(self.mask_size)
+        if not self.mask_size:
+            raise ConfigError("action_mask: this policy was trained without masks; leave it out.")
+        is_whole = isinstance(obs, Mapping) and obs.keys() <= {self._sole_key, ACTION_MASK}
+        named = {self._sole_key: obs} if self._sole_key and not is_whole else obs
+        return {**named, ACTION_MASK: mask}
 
-def _refuse_unsupported(space: Space) -> None:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for part in space.values() if isinstance(space, spaces.Dict) else space:
-            _refuse_unsupported(part)
-    elif not isinstance(
-        space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
-    ):
-        raise ConfigError(
-            f"env: the observation space {space!r} is not supported. Use Box, Discrete, "
-            "MultiDiscrete, MultiBinary, Tuple or Dict."
-        )
+
+def _boxes(space: Space) -> Iterator[BoxPart]:
+    end = 0
+    for _, leaf in leaves(space):
+        start, end = end, end + spaces.flatdim(leaf)
+        if isinstance(leaf, spaces.Box):
+            is_pixels = bool(leaf.dtype == np.uint8 and leaf.high.max(initial=0) == 255)
+            yield BoxPart(slice(start, end), leaf.shape, is_pixels)

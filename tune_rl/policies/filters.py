@@ -58,12 +58,16 @@ class Filter:
 class ObservationFilter(Filter):
     """Standardises the first `size` entries of each observation; an action mask may follow."""
 
+    pixels: tuple[slice, ...] = ()  # entries that it leaves, because the model scales them
+
     def __call__(self, obs: Floats, update: bool) -> Floats:
         result = obs.copy()
         values = result.reshape(len(obs), -1)[:, : self.moments.shape[1]]
         if update:
             self.observe(values)
         values[:] = ((values - self.moments[1]) / self.deviation()).clip(-10, 10)
+        for columns in self.pixels:
+            values[:, columns] = obs[:, columns]
         return result
 
 

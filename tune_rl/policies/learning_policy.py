@@ -1,8 +1,10 @@
 """A policy with networks to train: their back end, learning rate, statistics and saved state."""
 
+import copy
+import dataclasses
 import math
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -23,7 +25,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from tune_rl.nn.torch.model import Model
-    from tune_rl.nn.torch.network import TorchNetwork
 
 
 class LearningPolicy(Policy):
@@ -43,26 +44,54 @@ class LearningPolicy(Policy):
         super().__init__(observation_space, action_space, config, seed, device)
         if config.observation_filter == "MeanStdFilter":
             if self.encoder.dtype != np.float32:
-                raise ConfigError("observation_filter: uint8 observations stay bytes; turn it off.")
+                raise ConfigError("observation_filter: uint8 observations need NoFilter.")
             self.observation_filter = ObservationFilter(self.encoder.size)
         if config.reward_filter == "MeanStdFilter":
             self.reward_filter = RewardFilter()
         self.rng = new_rng(seed, 0)  # for learning
-        architectures = self._architectures()
+        self._stat_sums: defaultdict[str, float] = defaultdict(float)
+        # By the names that updates report together, since not every update reports them all.
+        self._stat_counts: defaultdict[tuple[str, ...], int] = defaultdict(int)
+        self._seed = seed
+        # The compiled back end has no convolutions, but can read a Dict's images as numbers.
+        self._build(flatten_images=config.backend == "compiled")
+
+    def _build(self, flatten_images: bool) -> None:
+        """Make new networks. `flatten_images` is for those inside a Dict or Tuple."""
+        config, architectures = self.config, self._architectures()
+        if flatten_images and self._may_flatten_images:
+            architectures = {name: _unconvolved(each) for name, each in architectures.items()}
         obstacle = next(filter(None, map(self._why_not_compiled, architectures.values())), None)
         if obstacle and config.backend == "compiled":
             raise ConfigError(f"backend: 'compiled' cannot run this, because {obstacle}.")
         self.backend = "torch" if obstacle or config.backend == "torch" else "compiled"
         self.networks = Networks(
-            (name, self._build_network(architecture, seed + index))
+            (name, self._build_network(architecture, self._seed + index))
             for index, (name, architecture) in enumerate(architectures.items())
         )
         self.network = next(iter(self.networks.values()))
         self.state_size = self.network.architecture.state_size
         self.learner = self._learner()
-        self._stat_sums: defaultdict[str, float] = defaultdict(float)
-        self._stat_counts: defaultdict[str, int] = defaultdict(int)
-        self.set_timestep(0)
+        self._shared_models: dict[tuple[Network, bool], Model] = {}
+        if self.observation_filter and not self.encoder.is_box:
+            parts = [image.part for image in self.network.architecture.images]
+            self.observation_filter.pixels = tuple(part.columns for part in parts if part.is_pixels)
+        self.set_timestep(self.timestep)
+
+    @property
+    def _may_flatten_images(self) -> bool:
+        return not self.encoder.is_box and self.config.model.conv_filters is None
+
+    def fitted_to(self, weights: Weights) -> Self:
+        """This policy; or if it convolves images that `weights` read as numbers, one like them."""
+        if not (self.network.architecture.images and self._may_flatten_images):
+            return self
+        if any(array.ndim == 4 for array in map(np.asarray, weights.values())):
+            return self
+        other = copy.copy(self)
+        other.observation_filter = copy.copy(self.observation_filter)
+        other._build(flatten_images=True)
+        return other
 
     def _architectures(self) -> dict[str, Architecture]:
         """The networks by name, starting with the one that acts."""
@@ -89,14 +118,24 @@ class LearningPolicy(Policy):
         return TorchNetwork(architecture, seed, self.device)
 
     @property
-    def _torch_network(self) -> "TorchNetwork":
-        if self.backend != "torch":
-            raise AttributeError("The compiled back end has no torch model: set backend='torch'.")
-        return self.network  # type: ignore[return-value]
-
-    @property
     def model(self) -> "Model":
-        return self._torch_network.model
+        """The acting network as a torch module. On either back end, it shares the weights."""
+        return self._torch_model(self.network)
+
+    def _torch_model(self, network: Network, target: bool = False) -> "Model":
+        from tune_rl.nn.torch.model import model_on
+        from tune_rl.nn.torch.network import TorchNetwork
+
+        if isinstance(network, TorchNetwork):
+            return network.target_model if target else network.model
+        if (network, target) not in self._shared_models:
+            arrays = network.views("target" if target else "weights")
+            self._shared_models[network, target] = model_on(network.architecture, arrays)
+        return self._shared_models[network, target]
+
+    def greedy_scores(self, outputs: "Tensor", values: "Tensor | None") -> "Tensor":
+        """For export, from what `model` gives: each discrete option's score, then the numbers."""
+        return outputs[:, : self.actions.outputs]
 
     def loss(self, batch: dict[str, "Tensor"]) -> tuple["Tensor", dict[str, "Tensor"]]:
         """The number to minimise, and statistics to report. Override it for a new algorithm."""
@@ -157,15 +196,19 @@ class LearningPolicy(Policy):
                 f"loss is {stats['total_loss']} and its gradient's norm {stats['grad_gnorm']}, at "
                 f"learning rate {self.cur_lr:g}."
             )
+        sums = self._stat_sums
         for name, value in stats.items():
             if name != "td_error":
-                self._stat_sums[name] += value
-                self._stat_counts[name] += 1
+                sums[name] += value
+        self._stat_counts[tuple(stats)] += 1
         return stats
 
     def take_stats(self) -> dict[str, float]:
         """Means since the last call (NaN with no update), and the values now applied."""
-        means = {name: total / self._stat_counts[name] for name, total in self._stat_sums.items()}
+        means = {
+            name: total / sum(count for names, count in self._stat_counts.items() if name in names)
+            for name, total in self._stat_sums.items()
+        }
         self._stat_sums.clear()
         self._stat_counts.clear()
         return {**dict.fromkeys(self.stat_names, math.nan), **means, **self.applied_values()}
@@ -189,6 +232,9 @@ class LearningPolicy(Policy):
         return self.networks.read("weights")
 
     def set_weights(self, weights: Weights) -> None:
+        if (fitted := self.fitted_to(weights)) is not self:
+            fitted.networks.write("weights", weights)  # a misfit raises before this policy changes
+            self._build(flatten_images=True)
         self.networks.write("weights", weights)
 
     def get_state(self) -> Weights:
@@ -205,3 +251,8 @@ class LearningPolicy(Policy):
         for network, steps in zip(self.networks.values(), state["adam_steps"], strict=True):
             network.steps = int(steps)
         self.rng[:] = state["stream"]
+
+
+def _unconvolved(architecture: Architecture) -> Architecture:
+    model = architecture.model.model_copy(update={"conv_filters": []})
+    return dataclasses.replace(architecture, model=model)

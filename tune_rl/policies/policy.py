@@ -6,7 +6,7 @@ import numpy as np
 
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.errors import ConfigError
-from tune_rl.nn.actions import actions_for
+from tune_rl.nn.actions import Actions, actions_for
 from tune_rl.nn.compiled.acting import correlated_normals
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.random import Rng, new_rng
@@ -46,15 +46,22 @@ class Policy:
         self.config = config
         self.device = device
         self.encoder = ObservationEncoder(observation_space)
-        self.actions = actions_for(action_space)
+        self.actions = self._actions()
         mask_size = self.encoder.mask_size
-        if mask_size and (self.actions.log_stds or mask_size != self.actions.outputs):
-            raise ConfigError(f"env: an action_mask of {mask_size} does not fit {action_space}.")
+        if mask_size not in (0, self.actions.mask_size):
+            raise ConfigError(
+                f"env: an action_mask of {mask_size} does not fit {action_space}, which has "
+                f"{self.actions.mask_size} discrete options in all."
+            )
         self.timestep = 0
         self.sampled_envs = slice(0)  # which of all sampling environments this copy acts in
         self.observation_filter: ObservationFilter | None = None
         self.reward_filter: RewardFilter | None = None
         self._single_action_rng = new_rng(seed)
+
+    def _actions(self) -> Actions:
+        """How this kind of policy takes `action_space`. Raises `ConfigError` if it cannot."""
+        return actions_for(self.action_space)
 
     @property
     def is_built_in(self) -> bool:
@@ -80,10 +87,18 @@ class Policy:
         return noise
 
     def compute_single_action(
-        self, obs: Any, state: Any = None, *, explore: bool = False, full_fetch: bool = False
+        self,
+        obs: Any,
+        state: Any = None,
+        *,
+        explore: bool = False,
+        full_fetch: bool = False,
+        action_mask: Any = None,
     ) -> Any:
         """The action for the raw environment's `obs`; with `state` or `full_fetch`, the tuple
         `(action, state, info)`. An LSTM policy starts an episode from `initial_state()`.
+
+        `action_mask` is for an environment that gives its mask apart from the observation.
         """
         as_tuple = full_fetch or state is not None
         if self.state_size and not as_tuple:
@@ -91,7 +106,7 @@ class Policy:
                 "This policy has an LSTM. Pass state=policy.initial_state() at the start of an "
                 "episode, and then the state that each call returns."
             )
-        encoded = self.encoder(obs)[None]
+        encoded = self.encoder(self.encoder.with_mask(obs, action_mask))[None]
         if self.observation_filter:
             encoded = self.observation_filter(encoded, update=False)
         state_in = None

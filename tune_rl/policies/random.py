@@ -16,11 +16,9 @@ class RandomPolicy(Policy):
     def compute_actions(
         self, obs: Array, state: Floats | None, acting: Acting
     ) -> tuple[Array, None]:
-        shape = (len(obs), self.actions.outputs)
-        if self.actions.log_stds:
-            draws = [2 * uniform(acting.rng) - 1 for _ in range(shape[0] * shape[1])]
-            return np.array(draws, np.float32).reshape(shape), None
-        logits = np.zeros(shape, np.float32)
-        if self.encoder.mask_size:
-            logits[obs[:, self.encoder.size :] == 0] = ILLEGAL
-        return self.actions.sample(logits, acting.rng), None
+        actions, rows = self.actions, len(obs)
+        inputs = np.zeros((rows, actions.outputs + actions.log_stds), np.float32)
+        if mask_size := self.encoder.mask_size:
+            inputs[:, :mask_size][obs[:, self.encoder.size :] == 0] = ILLEGAL
+        draws = [2 * uniform(acting.rng) - 1 for _ in range(rows * actions.log_stds)]
+        return actions.sample(inputs, acting.rng, np.reshape(draws, (rows, actions.log_stds))), None

@@ -27,9 +27,6 @@ class GroupLearner:
         self._timeout = datetime.timedelta(seconds=max(run_spec.config.worker_timeout_s, 120))
         device = "cuda" if self._on_gpu else "cpu"
         self._policies: dict[str, Any] = dict(run_spec.build_policies(0, device))
-        for policy_id in run_spec.trained:
-            learner = self._policies[policy_id].learner
-            learner.rank, learner.world_size = rank, world_size
 
     def listen(self) -> tuple[str, int]:
         """On rank 0: open the meeting point, on this node's Ray address only."""
@@ -65,7 +62,8 @@ class GroupLearner:
         policy = self._policies[policy_id]
         policy.config, timestep, state, batch = job
         policy.set_timestep(timestep)
-        policy.set_state(state)
+        policy.set_state(state)  # which may build a new learner
+        policy.learner.rank, policy.learner.world_size = self._rank, self._world_size
         stats = policy.learn_on_batch(batch)
         return None if self._rank else (stats, policy.get_state())
 

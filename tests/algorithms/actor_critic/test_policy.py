@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from gymnasium import spaces
 
+from tests.policies.spaces import noise
 from tests.policies.twins import assert_close
 from tests.trainers import learner_stats
+from tune_rl import ConfigWarning, EpisodeCallbacks
 
 
 @pytest.mark.parametrize(("kl_target", "factor"), [(1e-12, 1.5), (10, 0.5)])
@@ -33,3 +36,27 @@ def test_impala_s_lstm_learns_from_its_own_states_and_not_the_worker_s(build, ma
         states[row + 1] = fresh.compute_single_action(batch["obs"][row], [states[row]])[1][0]
     assert np.abs(states - batch["state_in"]).max() > 0.1
     assert_close(stale.learn_on_batch(batch), fresh.learn_on_batch(batch | {"state_in": states}))
+
+
+def sampled_noise(build, steps, **settings):
+    """The standard normals behind the actions, as [episode, step]."""
+    settings |= {"num_envs_per_worker": 8, "rollout_fragment_length": steps}
+    space = spaces.Box(-1, 1, (1,))
+    worker = build(
+        "ppo", **noise(space, space), train_batch_size=8 * steps, **settings
+    ).workers.local
+    batch = worker.sample()[0]["default_policy"]
+    return (batch["actions"][:, 0] - batch["action_dist_inputs"][:, 0]).reshape(-1, 4)
+
+
+@pytest.mark.parametrize("callbacks", [None, EpisodeCallbacks])
+def test_noise_is_correlated_within_an_episode_and_not_across(build, callbacks):
+    episodes = sampled_noise(build, 800, noise_correlation=0.8, callbacks=callbacks)
+    lags = np.abs(np.subtract.outer(range(4), range(4)))
+    assert np.cov(episodes.T) == pytest.approx(0.8**lags, abs=0.15)
+    assert np.corrcoef(episodes[:-1, -1], episodes[1:, 0])[0, 1] == pytest.approx(0, abs=0.1)
+
+
+def test_noise_correlation_with_discrete_actions_is_pointed_out(build):
+    with pytest.warns(ConfigWarning, match=r"noise_correlation has no effect: Discrete\(2\)"):
+        build("ppo", noise_correlation=0.5)

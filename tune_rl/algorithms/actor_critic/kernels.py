@@ -16,8 +16,8 @@ from tune_rl.nn.compiled.checks import check_actions, check_lengths, check_width
 from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
 from tune_rl.nn.compiled.mlp import OUTPUTS, Mlp, adam_step, backward, forward, layer_view
 
-STATS = ("total_loss", "policy_loss", "vf_loss", "entropy", "kl", "grad_gnorm")
-TOTAL_LOSS, POLICY_LOSS, VF_LOSS, ENTROPY, KL, GRAD_NORM = range(len(STATS))
+STATS = ("total_loss", "policy_loss", "vf_loss", "entropy", "kl", "grad_gnorm", "clip_fraction")
+TOTAL_LOSS, POLICY_LOSS, VF_LOSS, ENTROPY, KL, GRAD_NORM, CLIP_FRACTION = range(len(STATS))
 
 
 class Rollouts(NamedTuple):
@@ -60,16 +60,16 @@ def action_dist_inputs(
 @kernel
 def policy_gradient(
     logp: float, old_logp: float, advantage: float, terms: LossTerms
-) -> tuple[float, float]:
-    """One row's policy loss, and its derivative with respect to `logp`."""
+) -> tuple[float, float, bool]:
+    """One row's policy loss, its derivative for `logp`, and whether the ratio is past the clip."""
     if not terms.clipped:
-        return -logp * advantage, -advantage
+        return -logp * advantage, -advantage, False
     ratio = math.exp(logp - old_logp)
     clipped_ratio = min(max(ratio, 1 - terms.clip), 1 + terms.clip)
     # Not a comparison of the two products, which rounding could tell apart when they are equal.
     if (clipped_ratio - ratio) * advantage < 0:
-        return -clipped_ratio * advantage, 0.0
-    return -ratio * advantage, -ratio * advantage
+        return -clipped_ratio * advantage, 0.0, True
+    return -ratio * advantage, -ratio * advantage, clipped_ratio != ratio
 
 
 @kernel
@@ -96,7 +96,7 @@ def categorical_deltas(
             kl += old_probs[action] * (old_logps[row, action] - logits[index, action] + log_total)
         taken = int(batch.actions[row, 0])
         taken_logp = logits[index, taken] - log_total
-        loss, logp_grad = policy_gradient(
+        loss, logp_grad, is_clipped = policy_gradient(
             taken_logp, batch.action_logp[row], batch.advantages[row], terms
         )
         for action in range(choices):
@@ -107,6 +107,7 @@ def categorical_deltas(
                 + terms.kl_coeff * (probs[action] - old_probs[action])
             ) / count
         sums[POLICY_LOSS] += loss / count
+        sums[CLIP_FRACTION] += is_clipped / count
         sums[ENTROPY] += entropy / count
         sums[KL] += kl / count
 
@@ -136,10 +137,11 @@ def gaussian_deltas(
         for axis in range(size):
             residual = batch.actions[row, axis] - means[index, axis]
             logp -= 0.5 * residual * residual * precisions[axis] + log_stds[axis] + HALF_LOG_TWO_PI
-        loss, logp_grad = policy_gradient(
+        loss, logp_grad, is_clipped = policy_gradient(
             logp, batch.action_logp[row], batch.advantages[row], terms
         )
         sums[POLICY_LOSS] += loss / count
+        sums[CLIP_FRACTION] += is_clipped / count
         for axis in range(size):
             residual = batch.actions[row, axis] - means[index, axis]
             shift = means[index, axis] - old[row, axis]

@@ -42,9 +42,11 @@ def actor_critic_loss(
         outputs, values, _ = model(batch["obs"])
     current = distribution_for(actions, model.mask_illegal(outputs, batch["obs"]))
     log_probs = current.log_prob(batch["actions"])
+    stats = {}
     if terms.clipped:
         ratios = (log_probs - batch["action_logp"]).exp()
         policy_loss = clipped_surrogate(ratios, batch["advantages"], terms.clip).mean()
+        stats["clip_fraction"] = ((ratios.detach() - 1).abs() > terms.clip).float().mean()
     else:
         policy_loss = -(log_probs * batch["advantages"]).mean()
     old_values, targets = batch["vf_preds"], batch["value_targets"]
@@ -58,7 +60,8 @@ def actor_critic_loss(
     kl = distribution_for(actions, batch["action_dist_inputs"]).kl(current).mean()
     if terms.kl_coeff:
         loss = loss + terms.kl_coeff * kl
-    return loss, {"policy_loss": policy_loss, "vf_loss": vf_loss, "entropy": entropy, "kl": kl}
+    stats |= {"policy_loss": policy_loss, "vf_loss": vf_loss, "entropy": entropy, "kl": kl}
+    return loss, stats
 
 
 class TorchActorCritic(TorchLearner):

@@ -1,6 +1,7 @@
 """The policies of A2C, PPO and IMPALA."""
 
 import math
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,9 +14,14 @@ from tune_rl.algorithms.actor_critic.config import (
     PPOConfig,
 )
 from tune_rl.algorithms.actor_critic.kernels import LossTerms
-from tune_rl.algorithms.actor_critic.returns import generalized_advantages, vtrace
+from tune_rl.algorithms.actor_critic.returns import (
+    explained_variance,
+    generalized_advantages,
+    vtrace,
+)
 from tune_rl.batch import Batch, Stats, row_count
-from tune_rl.nn.actions import BoxActions, MultiDiscreteActions, log_softmax
+from tune_rl.errors import ConfigWarning
+from tune_rl.nn.actions import Actions, BoxActions, DiscreteActions, log_softmax
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.network import CompiledNetwork
@@ -32,9 +38,16 @@ if TYPE_CHECKING:
 
 
 class ActorCriticPolicy(LearningPolicy):
-    stat_names = kernels.STATS
+    stat_names = (*kernels.STATS[: kernels.CLIP_FRACTION], "vf_explained_var")
     config: ActorCriticConfig
     learner: "CompiledActorCritic | TorchActorCritic"
+
+    def _actions(self) -> Actions:
+        actions = super()._actions()
+        if self.config.noise_correlation and not actions.log_stds:
+            message = f"noise_correlation has no effect: {self.action_space} is discrete."
+            warnings.warn(message, ConfigWarning, stacklevel=2)
+        return actions
 
     def _architectures(self) -> dict[str, Architecture]:
         architecture = Architecture(
@@ -50,8 +63,8 @@ class ActorCriticPolicy(LearningPolicy):
         return {"actor_critic": architecture}
 
     def _why_not_compiled(self, architecture: Architecture) -> str | None:
-        if isinstance(self.actions, MultiDiscreteActions):
-            return "it has no kernels for MultiDiscrete actions"
+        if not isinstance(self.actions, DiscreteActions | BoxActions):
+            return f"it has no kernels for {type(self.action_space).__name__} actions"
         return super()._why_not_compiled(architecture)
 
     def _learner(self) -> "CompiledActorCritic | TorchActorCritic":
@@ -68,10 +81,10 @@ class ActorCriticPolicy(LearningPolicy):
         actions, correlation = self.actions, self.config.noise_correlation
         if not acting.explore:
             return actions.greedy(inputs), state
-        if correlation and isinstance(actions, BoxActions):
+        if correlation and actions.log_stds:
             # Each step's noise is still a standard normal, and the loss takes it as one.
             noise = self.exploration_noise(len(obs), acting, correlation)
-            return actions.sample_with(inputs, noise), state
+            return actions.sample(inputs, acting.rng, noise), state
         return actions.sample(inputs, acting.rng), state
 
     def action_info(self, obs: Array, state: Floats | None, actions: Array) -> dict[str, Any]:
@@ -117,10 +130,12 @@ class ActorCriticPolicy(LearningPolicy):
     def learn_on_batch(self, batch: Batch) -> Stats:
         rows = row_count(batch)
         batch = {name: column for name, column in batch.items() if name != "new_obs"}
+        explained = explained_variance(batch["vf_preds"], batch["value_targets"])
         if self.state_size:
             batch = to_sequences(batch, self.config.model.max_seq_len)
         minibatches = self._minibatches(row_count(batch), rows)
-        return self.record_stats(self.learner.update(batch, minibatches))
+        stats = self.learner.update(batch, minibatches)
+        return self.record_stats({"vf_explained_var": explained, **stats})
 
     def _minibatches(self, items: int, rows: int) -> Integers:
         """For each update, the numbers of its items: rows, or with an LSTM sequences."""
@@ -167,6 +182,7 @@ class A2CPolicy(ActorCriticPolicy):
 
 class PPOPolicy(A2CPolicy):
     kind = "ppo"
+    stat_names = (*A2CPolicy.stat_names, "clip_fraction")
     config: PPOConfig
 
     # Kept apart from `kl_coeff`, so that a restored trial's own coefficient takes effect.
@@ -289,15 +305,19 @@ class CompiledActorCritic:
             vf_preds=batch["vf_preds"],
         )
         network.reserve(minibatches.shape[1])
+        terms = self.policy.loss_terms()
         sums = kernels.train_minibatches(
             network.mlp,
             self._head,
             self._log_std_start,
             rollouts,
             minibatches,
-            self.policy.loss_terms(),
+            terms,
             network.steps + 1,
             network.adam,
         )
         network.steps += len(minibatches)
-        return dict(zip(kernels.STATS, (sums / len(minibatches)).tolist(), strict=True))
+        stats = dict(zip(kernels.STATS, (sums / len(minibatches)).tolist(), strict=True))
+        if not terms.clipped:
+            del stats["clip_fraction"]
+        return stats

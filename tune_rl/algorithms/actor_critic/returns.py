@@ -53,3 +53,21 @@ def vtrace(
         correction = min(rhos[row], clip_rho) * td_error + lambda_ * min(rhos[row], 1.0) * carried
         targets[row] = values[row] + correction
     return targets, advantages
+
+
+@kernel
+def explained_variance(values: Floats, targets: Floats) -> float:
+    """The share of the targets' variance that the values predict; 0 if the targets do not vary.
+
+    The floor of -1 keeps one batch from swamping an iteration's mean.
+    """
+    check_lengths(len(values), (len(targets),))
+    mean_target = mean_error = variance = unexplained = 0.0
+    for row in range(len(values)):
+        mean_target += targets[row]
+        mean_error += targets[row] - values[row]
+    mean_target, mean_error = mean_target / len(values), mean_error / len(values)
+    for row in range(len(values)):
+        variance += (targets[row] - mean_target) ** 2
+        unexplained += (targets[row] - values[row] - mean_error) ** 2
+    return max(1 - unexplained / variance, -1.0) if variance > 1e-12 else 0.0

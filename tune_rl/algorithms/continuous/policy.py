@@ -16,7 +16,7 @@ from tune_rl.algorithms.continuous.config import ContinuousConfig, SACConfig, TD
 from tune_rl.algorithms.continuous.temperature import Temperature
 from tune_rl.batch import Batch, Stats, row_count
 from tune_rl.errors import ConfigError
-from tune_rl.nn.actions import BoxActions, DiscreteActions
+from tune_rl.nn.actions import BoxActions, DiscreteActions, actions_for
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.network import Weights
@@ -53,13 +53,17 @@ class ContinuousPolicy(ReplayPolicy):
     def _actor_architecture(self) -> Architecture:
         raise NotImplementedError
 
-    def _architectures(self) -> dict[str, Architecture]:
-        if not (isinstance(self.actions, BoxActions) and self.action_space.is_bounded()):
-            discrete = isinstance(self.actions, DiscreteActions)
+    def _actions(self) -> BoxActions:
+        actions = actions_for(self.action_space, most_choices=0)
+        if not (isinstance(actions, BoxActions) and actions.bounded):
+            discrete = isinstance(actions, DiscreteActions)
             raise ConfigError(
                 f"env: {self.config.algorithm} needs continuous actions with finite bounds, got "
                 f"{self.action_space}. Use {'DQN, Rainbow, Ape-X, ' * discrete}PPO, A2C or IMPALA."
             )
+        return actions
+
+    def _architectures(self) -> dict[str, Architecture]:
         config, model = self.config, self.config.model
         hiddens = model.fcnet_hiddens if config.critic_hiddens is None else config.critic_hiddens
         # The action joins after the convolutions or the custom model, which both critics share.
@@ -85,10 +89,7 @@ class ContinuousPolicy(ReplayPolicy):
         return TorchContinuous(self)
 
     def _model_of(self, network: str, target: bool = False) -> "Model":
-        self._torch_network  # noqa: B018  # explains if there is none
-        chosen: Any = self.networks[network]
-        model: Model = chosen.target_model if target else chosen.model
-        return model
+        return self._torch_model(self.networks[network], target)
 
     @property
     def critic_model(self) -> "Model":
@@ -124,7 +125,7 @@ class ContinuousPolicy(ReplayPolicy):
     def _explore(self, outputs: Floats, noise: Array, acting: Acting) -> Floats:
         raise NotImplementedError
 
-    def greedy_actions(self, outputs: "Tensor", values: "Tensor | None") -> "Tensor":
+    def greedy_scores(self, outputs: "Tensor", values: "Tensor | None") -> "Tensor":
         return outputs[:, : self.actions.outputs].tanh()
 
     def td_errors(self, batch: Batch) -> Floats:

@@ -15,6 +15,8 @@ from tune_rl.nn.compiled.random import Rng, uniform
 # obs [rows, inputs], actions, rewards, new_obs [rows, inputs], terminateds and n_steps. A plain
 # tuple, because a kernel takes longer to recognise a named one.
 Transitions = tuple[Floats, Integers, Floats, Floats, Flags, Floats]
+# The mean, lowest and highest Q-value of the actions taken, and the mean absolute TD error.
+Summary = tuple[float, float, float, float]
 
 
 @kernel
@@ -74,8 +76,8 @@ def td_errors(
     batch: Transitions,
     gamma: float,
     double_q: bool,
-) -> tuple[Floats, float]:
-    """Each row's Q-value less its target, and the mean Q-value. Leaves `obs` forwarded."""
+) -> tuple[Floats, Summary]:
+    """Each row's Q-value less its target, and a summary. Leaves `obs` forwarded."""
     obs, actions, rewards, new_obs, terminateds, n_steps = batch
     lengths = len(actions), len(rewards), len(new_obs), len(terminateds), len(n_steps)
     check_lengths(len(obs), lengths)
@@ -86,13 +88,16 @@ def td_errors(
         selector = q_values(net.layers, net.params, net.outputs, head, new_obs)
     values = q_values(net.layers, net.params, net.outputs, head, obs)
     errors = np.empty(len(obs), np.float32)
-    total = 0.0
+    total = total_error = 0.0
+    lowest, highest = np.inf, -np.inf
     for row in range(len(obs)):
         discount = 0.0 if terminateds[row] else gamma ** int(n_steps[row])
         target = rewards[row] + discount * next_values[row, row_argmax(selector, row)]
-        errors[row] = values[row, actions[row]] - target
-        total += values[row, actions[row]]
-    return errors, total / len(obs)
+        taken = values[row, actions[row]]
+        errors[row] = taken - target
+        total, total_error = total + taken, total_error + abs(errors[row])
+        lowest, highest = min(lowest, taken), max(highest, taken)
+    return errors, (total / len(obs), lowest, highest, total_error / len(obs))
 
 
 @kernel
@@ -126,9 +131,9 @@ def q_update(
     double_q: bool,
     step: int,
     adam: Array,
-) -> tuple[Floats, float, float, float]:
-    """One update. Returns the TD errors, the loss, the mean Q-value and the gradient's norm."""
-    errors, mean_q = td_errors(net, target_params, head, batch, gamma, double_q)
+) -> tuple[Floats, float, Summary, float]:
+    """One update. Returns the TD errors, the loss, a summary and the gradient's norm."""
+    errors, summary = td_errors(net, target_params, head, batch, gamma, double_q)
     loss = huber_deltas(net, head, batch[1], errors, weights)
     backward(net, batch[0])
-    return errors, loss, mean_q, adam_step(net, step, adam)
+    return errors, loss, summary, adam_step(net, step, adam)

@@ -22,15 +22,21 @@ def atoms_of(config: DQNConfig, device: torch.device) -> Tensor:
 def q_values(model: Model, obs: Tensor, config: DQNConfig) -> tuple[Tensor, Tensor | None]:
     """Q-values [row, action] and, with several atoms, log probabilities [row, action, atom]."""
     outputs, values, _ = model(obs)
+    return q_values_from(outputs, values, config)
+
+
+def q_values_from(
+    outputs: Tensor, values: Tensor | None, config: DQNConfig
+) -> tuple[Tensor, Tensor | None]:
     if config.num_atoms > 1:
-        outputs = outputs.view(len(obs), -1, config.num_atoms)
+        outputs = outputs.unflatten(1, (-1, config.num_atoms))
         values = None if values is None else values.unsqueeze(1)
     if values is not None:  # dueling (Wang et al. 2016, arXiv:1511.06581, equation 9)
         outputs = outputs + (values - outputs.mean(1, keepdim=True))
     if config.num_atoms == 1:
         return outputs, None
     log_probs = outputs.log_softmax(-1)
-    return log_probs.exp() @ atoms_of(config, obs.device), log_probs
+    return log_probs.exp() @ atoms_of(config, outputs.device), log_probs
 
 
 def project_distribution(
@@ -81,7 +87,9 @@ def q_loss(
         errors = row_losses.detach() + torch.xlogy(targets, targets).sum(1)
     if "weights" in batch:
         row_losses = row_losses * batch["weights"]
-    return row_losses.mean(), {"td_error": errors, "mean_q": taken.detach().mean()}
+    min_q, max_q = taken.detach().aminmax()
+    stats = {"mean_q": taken.detach().mean(), "min_q": min_q, "max_q": max_q}
+    return row_losses.mean(), {"td_error": errors, "mean_td_error": errors.abs().mean(), **stats}
 
 
 class TorchQ(TorchLearner):

@@ -1,5 +1,6 @@
 """The policy of DQN, Rainbow and Ape-X."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from tune_rl.algorithms.q_learning import kernels
 from tune_rl.algorithms.q_learning.config import DQNConfig
 from tune_rl.batch import Batch, Stats
 from tune_rl.errors import ConfigError
+from tune_rl.nn.action_layout import ActionLayout
 from tune_rl.nn.actions import DiscreteActions
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
@@ -22,23 +24,35 @@ if TYPE_CHECKING:
     from tune_rl.algorithms.q_learning.losses import TorchQ
     from tune_rl.nn.torch.model import Model
 
+MOST_COMBINATIONS = 4096
+
 
 class QPolicy(ReplayPolicy):
     kind = "dqn"
-    stat_names = ("total_loss", "mean_q", "grad_gnorm")
+    stat_names = ("total_loss", "mean_q", "min_q", "max_q", "mean_td_error", "grad_gnorm")
     architecture_keys = (
         *ReplayPolicy.architecture_keys,
         *("dueling", "hiddens", "num_atoms", "v_min", "v_max", "noisy"),
     )
     config: DQNConfig
+    actions: DiscreteActions
     learner: "CompiledQ | TorchQ"
 
-    def _architectures(self) -> dict[str, Architecture]:
-        if not isinstance(self.actions, DiscreteActions):
+    def _actions(self) -> DiscreteActions:
+        layout = ActionLayout(self.action_space, most_choices=MOST_COMBINATIONS)
+        if len(layout.low):
             raise ConfigError(
-                f"env: Q-learning needs Discrete actions, got {self.action_space}. Use PPO, A2C "
-                "or IMPALA."
+                f"env: Q-learning needs Discrete actions, or a few of them together, got "
+                f"{self.action_space}. Use PPO, A2C or IMPALA, or for a bounded Box SAC or TD3."
             )
+        if len(layout.sizes) > 1 and math.prod(layout.sizes) > MOST_COMBINATIONS:
+            raise ConfigError(
+                f"env: Q-learning values each combination of actions, and {self.action_space} has "
+                f"more than {MOST_COMBINATIONS:,}. Use PPO, A2C or IMPALA."
+            )
+        return DiscreteActions(layout)
+
+    def _architectures(self) -> dict[str, Architecture]:
         config = self.config
         architecture = Architecture(
             config.model,
@@ -49,6 +63,7 @@ class QPolicy(ReplayPolicy):
             head_hiddens=tuple(config.hiddens),
             noise=config.sigma0 if config.noisy else None,
             has_target=True,
+            mask_entries=self.actions.mask_entries,
         )
         return {"q": architecture}
 
@@ -66,7 +81,12 @@ class QPolicy(ReplayPolicy):
 
     @property
     def target_model(self) -> "Model":
-        return self._torch_network.target_model
+        return self._torch_model(self.network, target=True)
+
+    def greedy_scores(self, outputs: "Tensor", values: "Tensor | None") -> "Tensor":
+        from tune_rl.algorithms.q_learning.losses import q_values_from
+
+        return q_values_from(outputs, values, self.config)[0]
 
     def set_timestep(self, timestep: int) -> None:
         super().set_timestep(timestep)
@@ -138,7 +158,7 @@ class CompiledQ:
         network, config, transitions = self.network, self.policy.config, self._transitions(batch)
         if len(self._ones) != len(batch["obs"]):
             self._ones = np.ones(len(batch["obs"]), np.float32)
-        errors, loss, mean_q, norm = kernels.q_update(
+        errors, loss, (mean_q, min_q, max_q, mean_error), norm = kernels.q_update(
             network.mlp,
             network.target,
             self._head,
@@ -150,4 +170,12 @@ class CompiledQ:
             network.adam,
         )
         network.steps += 1
-        return {"td_error": errors, "total_loss": loss, "mean_q": mean_q, "grad_gnorm": norm}
+        return {
+            "td_error": errors,
+            "total_loss": loss,
+            "mean_q": mean_q,
+            "min_q": min_q,
+            "max_q": max_q,
+            "mean_td_error": mean_error,
+            "grad_gnorm": norm,
+        }

@@ -16,7 +16,7 @@ def why_not_compiled(architecture: Architecture) -> str | None:
     model = architecture.model
     obstacles = {
         "a custom model": model.custom_model,
-        "convolutions": architecture.convolutions,
+        "convolutions": architecture.images,
         "an LSTM": model.use_lstm,
         "noisy layers": architecture.noise,
         "action masks": architecture.observations.mask_size,

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from tune_rl.nn.actions import Actions, BoxActions, MultiDiscreteActions
+from tune_rl.nn.actions import Actions
 from tune_rl.nn.compiled.acting import HALF_LOG_TWO_PI
 
 
@@ -49,11 +49,31 @@ class Gaussian:
         return (other.log_stds - self.log_stds + (ratio - 1) / 2).sum(-1)
 
 
-Distribution = Categorical | Gaussian
+class Mixed:
+    """Choices and then numbers, independent of each other."""
+
+    def __init__(self, inputs: Tensor, sizes: list[int]) -> None:
+        self._count = len(sizes)
+        self.choices = Categorical(inputs[:, : sum(sizes)], sizes)
+        self.numbers = Gaussian(inputs[:, sum(sizes) :])
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        choices, numbers = actions[:, : self._count].long(), actions[:, self._count :]
+        return self.choices.log_prob(choices) + self.numbers.log_prob(numbers)
+
+    def entropy(self) -> Tensor:
+        return self.choices.entropy() + self.numbers.entropy()
+
+    def kl(self, other: "Distribution") -> Tensor:
+        """KL(self, other)."""
+        assert isinstance(other, Mixed)
+        return self.choices.kl(other.choices) + self.numbers.kl(other.numbers)
+
+
+Distribution = Categorical | Gaussian | Mixed
 
 
 def distribution_for(actions: Actions, inputs: Tensor) -> Distribution:
-    if isinstance(actions, BoxActions):
+    if not actions.sizes:
         return Gaussian(inputs)
-    sizes = actions.sizes if isinstance(actions, MultiDiscreteActions) else [actions.outputs]
-    return Categorical(inputs, sizes)
+    return Mixed(inputs, actions.sizes) if actions.log_stds else Categorical(inputs, actions.sizes)

@@ -7,6 +7,7 @@ from tune_rl.errors import ConfigError
 from tune_rl.nn.architecture import Architecture, DenseLayer
 from tune_rl.nn.catalog import find_model
 from tune_rl.nn.compiled.norm import NORM_EPSILON
+from tune_rl.nn.images import Image
 
 _ACTIVATIONS = {
     "linear": None,
@@ -59,13 +60,12 @@ class NoisyDense(Dense):
 
 
 class Convolutions(nn.Module):
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, image: Image) -> None:
         super().__init__()
-        assert architecture.image_shape
-        channels = architecture.image_shape[0]
-        self.channels_first = architecture.channels_first
+        channels = image.shape[0]
+        self.channels_first = image.channels_first
         self.layers = nn.ModuleList()
-        for filters, kernel, stride in architecture.convolutions:
+        for filters, kernel, stride in image.convolutions:
             self.layers.append(nn.Conv2d(channels, filters, kernel, stride))
             channels = filters
 
@@ -79,7 +79,34 @@ class Convolutions(nn.Module):
         return images.flatten(1)
 
 
-def build_custom_model(architecture: Architecture) -> nn.Module:
+class ImagesAndRest(nn.Module):
+    """A flattened Dict or Tuple, with each image replaced by what its convolutions put out."""
+
+    def __init__(self, images: list[Image]) -> None:
+        super().__init__()
+        self.parts = [image.part for image in images]
+        self.images = nn.ModuleList(Convolutions(image) for image in images)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        features, done = [], 0
+        for (columns, shape, is_pixels), convolutions in zip(self.parts, self.images, strict=True):
+            image = obs[:, columns].reshape(-1, *shape)
+            features.append(obs[:, done : columns.start])
+            features.append(convolutions(image / 255.0 if is_pixels else image))
+            done = columns.stop
+        return torch.cat([*features, obs[:, done:]], 1)
+
+
+def build_front(architecture: Architecture) -> nn.Module:
+    if architecture.model.custom_model:
+        return _build_custom_model(architecture)
+    images = architecture.images
+    if not images:
+        return nn.Flatten()
+    return Convolutions(images[0]) if architecture.observations.is_box else ImagesAndRest(images)
+
+
+def _build_custom_model(architecture: Architecture) -> nn.Module:
     """The user's model, tried on a batch of two."""
     model, shape = architecture.model, architecture.observations.model_shape
     assert model.custom_model

@@ -1,5 +1,6 @@
 """An `Architecture` as a torch module."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
@@ -7,18 +8,15 @@ from torch import Tensor, nn
 
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.acting import ILLEGAL
-from tune_rl.nn.torch.layers import Convolutions, Dense, NoisyDense, build_custom_model
+from tune_rl.nn.compiled.jit import Array
+from tune_rl.nn.torch.layers import Dense, NoisyDense, build_front
 
 
 class Encoder(nn.Module):
     def __init__(self, architecture: Architecture, name: str, seed: int) -> None:
         super().__init__()
         model = architecture.model
-        self.front: nn.Module
-        if model.custom_model:
-            self.front = build_custom_model(architecture)
-        else:
-            self.front = Convolutions(architecture) if architecture.convolutions else nn.Flatten()
+        self.front = build_front(architecture)
         self.dense = nn.Sequential(*(Dense(layer, seed) for layer in architecture.block(name)))
         self.lstm = None
         if model.use_lstm:
@@ -31,7 +29,7 @@ class Encoder(nn.Module):
             return features, None
         hidden, cell = (part.contiguous() for part in state.unsqueeze(0).chunk(2, -1))
         features, (hidden, cell) = self.lstm(
-            features.view(len(state), -1, features.shape[-1]), (hidden, cell)
+            features.view(state.shape[0], -1, features.shape[-1]), (hidden, cell)
         )
         return features.flatten(0, 1), torch.cat([hidden[0], cell[0]], -1)
 
@@ -46,6 +44,7 @@ class Model(nn.Module):
     def __init__(self, architecture: Architecture, seed: int) -> None:
         super().__init__()
         self.observations = architecture.observations
+        self._mask_entries = architecture.mask_entries
         self.encoder = Encoder(architecture, "encoder", seed)
         self.head = self._head(architecture, "head", seed)
         self.value_encoder = self.value_head = self.log_std = None
@@ -86,7 +85,7 @@ class Model(nn.Module):
         features, state = self.encoder(obs, state)
         outputs = self.head(features)
         if self.log_std is not None:
-            outputs = torch.cat([outputs, self.log_std.expand_as(outputs)], -1)
+            outputs = torch.cat([outputs, self.log_std.expand(outputs.shape[0], -1)], -1)
         if self.value_head is None or (not values and state is None):
             return ModelOutput(outputs, None, state)
         if self.value_encoder is not None:
@@ -96,7 +95,23 @@ class Model(nn.Module):
         return ModelOutput(outputs, self.value_head(features), state)
 
     def mask_illegal(self, scores: Tensor, obs: Tensor) -> Tensor:
-        """`scores` for each action, with those that the observation's mask forbids at `ILLEGAL`."""
+        """`scores` with the actions that the observation's mask forbids at `ILLEGAL`.
+
+        Columns past those that the mask covers, such as a Gaussian's, stay as they are.
+        """
         if not self.observations.mask_size:
             return scores
-        return scores.masked_fill(obs[:, self.observations.size :] == 0, ILLEGAL)
+        illegal = obs[:, self.observations.size :] == 0
+        if self._mask_entries is not None:
+            illegal = illegal[:, torch.as_tensor(self._mask_entries, device=obs.device)].any(2)
+        covered = illegal.shape[1]
+        return torch.cat(
+            [scores[:, :covered].masked_fill(illegal, ILLEGAL), scores[:, covered:]], 1
+        )
+
+
+def model_on(architecture: Architecture, arrays: Mapping[str, Array]) -> Model:
+    """A model whose parameters are these arrays themselves, and not copies."""
+    model = Model(architecture, seed=0).eval()
+    model.load_state_dict({name: torch.from_numpy(arrays[name]) for name in arrays}, assign=True)
+    return model
