@@ -1,11 +1,10 @@
 """Journals that hold all that our trainers report, for reading and plotting."""
 
-import json
 import math
 
 import numpy as np
 
-from tests.records.journals import Driver
+from tests.records.journals import Driver, write_confirmation
 
 HOSTILE = "<img src=http://127.0.0.1:9/x onerror=\"document.title='ran'\">$\\bad{$"
 
@@ -44,13 +43,7 @@ def write_pbt(folder):
     driver.start("b", {"lr": 0.12}, origin=driver.save("a"))
     driver.train("a", 6), driver.train("b", 9)
     driver.end("a"), driver.end("b"), driver.close()
-    entries = [
-        {"id": "b", "iqm": 8.0, "interval": [7.0, 9.0], "values": [7.0, 9.0, None]},
-        {"id": "default", "iqm": 3.0, "interval": [2.0, 4.0], "values": [2.0, 4.0, 3.0]},
-    ]
-    configs = [entry | {"tied_with_best": entry["id"] == "b"} for entry in entries]
-    confirmation = {"metric": "score", "seeds": [1, 2, 3], "configs": configs}
-    (folder / "confirm.json").write_text(json.dumps(confirmation))
+    write_confirmation(folder)
     return folder
 
 

@@ -1,5 +1,7 @@
 """Writes journals without Ray, as Tune would have."""
 
+import json
+
 from tune_rl.records.journal import JournalWriter
 
 
@@ -52,6 +54,18 @@ class Driver:
 
     def close(self):
         self.journal.close()
+
+
+def write_confirmation(folder, iqm=8.0):
+    """As `confirm` leaves it: `b` beats the default."""
+    best = {"id": "b", "iqm": iqm, "interval": [7.0, 9.0], "values": [7.0, 9.0, None]}
+    default = {"id": "default", "iqm": 3.0, "interval": [2.0, 4.0], "values": [2.0, 4.0, 3.0]}
+    configs = [
+        best | {"probability_of_beating_default": 0.9, "tied_with_best": True},
+        default | {"probability_of_beating_default": None, "tied_with_best": False},
+    ]
+    confirmation = {"metric": "score", "seeds": [1, 2, 3], "configs": configs}
+    (folder / "confirm.json").write_text(json.dumps(confirmation))
 
 
 _ticks = iter(range(10**9))

@@ -1,12 +1,15 @@
 """Reads a sweep back from an MLflow store and from W&B's offline files, into one shape."""
 
 import json
+import math
 import struct
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import unquote
 
 from tune_rl.records.reader import read_journal
+from tune_rl.tracking.settings import sqlite_uri
 
 
 @dataclass
@@ -36,7 +39,7 @@ def by_trial(runs):
 def mlflow_runs(folder, uri=None):
     from mlflow import MlflowClient
 
-    client = MlflowClient(uri or f"sqlite:///{folder}/mlflow.db")
+    client = MlflowClient(uri or sqlite_uri(Path(folder, "mlflow.db")))
     experiments = [experiment.experiment_id for experiment in client.search_experiments()]
     runs = []
     for found in client.search_runs(experiments):
@@ -49,7 +52,7 @@ def mlflow_runs(folder, uri=None):
             points.sort(key=lambda point: (point.step, point.timestamp))
             run.series[key] = [(point.step, point.value) for point in points]
         if info.artifact_uri.startswith("file://"):
-            root = Path(info.artifact_uri.removeprefix("file://"))
+            root = Path(unquote(info.artifact_uri.removeprefix("file://")))
             run.files = {p.relative_to(root).as_posix(): p for p in root.rglob("*") if p.is_file()}
         runs.append(run)
     return by_trial(runs)
@@ -62,8 +65,12 @@ def wandb_runs(folder):
 READERS = {"mlflow": mlflow_runs, "wandb": wandb_runs}
 
 
-def assert_whole(runs, folder):
-    """One ended run for each trial of the journal, with its status and exactly its results."""
+def assert_whole(runs, folder, exact=True):
+    """One ended run for each trial of the journal, with its status and exactly its results.
+
+    A server keeps the first attempt at a replayed step. Without `exact`, it is enough that the
+    results reach as far as the journal's, with no step twice.
+    """
     sweep = read_journal(folder)
     assert set(runs) == {"", *sweep.trials}
     assert len({run.group for run in runs.values()}) == 1
@@ -71,7 +78,18 @@ def assert_whole(runs, folder):
     for trial in sweep.trials.values():
         run = runs[trial.id]
         assert (run.facts["status"], run.facts["stop_reason"]) == (trial.status, trial.stop_reason)
-        assert run.series["score"] == [(r.env_steps, r.metrics["score"]) for r in trial.results]
+        scored = [result for result in trial.results if "score" in result.metrics]
+        if exact:
+            scores = [(result.env_steps, result.metrics["score"]) for result in scored]
+            assert _comparable(run.series["score"]) == _comparable(scores)
+        elif trial.results:
+            steps = [step for step, _ in run.series["results_logged"]]
+            assert steps == sorted(set(steps))
+            assert steps[-1] >= trial.results[-1].env_steps
+
+
+def _comparable(points):
+    return [(step, value if math.isfinite(float(value)) else None) for step, value in points]
 
 
 def _wandb_run(path):

@@ -13,7 +13,7 @@ from ray import tune
 
 from tests.records.journals import Driver
 from tests.tracking.readback import READERS, assert_whole, mlflow_runs, wandb_runs
-from tests.tracking.servers import Server
+from tests.tracking.servers import mlflow_server
 from tests.tracking.toys import followers, run, send
 from tune_rl.errors import ConfigError
 from tune_rl.records.reader import read_journal
@@ -153,7 +153,7 @@ def test_a_pbt_sweep_that_is_interrupted_and_resumed_is_whole_in_both(folder, in
 @pytest.fixture
 def server(folder, tmp_path):
     store = (folder / "mlflow.db").rename(tmp_path / "server.db")
-    server = Server("server", "--backend-store-uri", f"sqlite:///{store}", cwd=tmp_path)
+    server = mlflow_server(store)
     yield server.start()
     server.stop()
 

@@ -4,13 +4,14 @@ import html
 import json
 import math
 import random
+import re
 import shutil
 
 import pytest
 
-from tests.records.journals import Driver
+from tests.records.journals import Driver, write_confirmation
 from tests.tracking.readback import READERS, assert_whole, mlflow_runs
-from tests.tracking.toys import RECOMMENDATION, feed_for, send
+from tests.tracking.toys import RECOMMENDATION, feed_for, send, write_trials
 
 
 @pytest.fixture(params=["mlflow", "wandb"])
@@ -170,11 +171,53 @@ def test_the_mark_moves_when_another_trial_takes_the_lead(kind, folder):
     assert runs[""].facts["best_trial"] == "b"
 
 
+@pytest.mark.parametrize("deleted", [[""], ["", "a"], ["b"]])
+@pytest.mark.parametrize("while_running", [False, True])
+def test_deleted_runs_are_rebuilt_and_the_parent_gets_its_children(folder, deleted, while_running):
+    from mlflow import MlflowClient
+
+    driver = Driver(write_trials(folder, "a", "b"))
+    if not while_running:
+        driver.close()
+    (feed := feed_for("mlflow", folder)).send()
+    client, before = MlflowClient(f"sqlite:///{folder}/mlflow.db"), mlflow_runs(folder)
+    for trial in deleted:
+        client.delete_run(before[trial].id)
+    if while_running:
+        driver.close()
+    (feed if while_running else feed_for("mlflow", folder)).send()
+
+    runs = mlflow_runs(folder)
+    assert_whole(runs, folder)
+    assert {trial for trial in runs if runs[trial].id != before[trial].id} == set(deleted)
+    assert runs[""].facts["best_run_id"] == runs["b"].id
+    (view,) = (v for key, v in client.get_experiment("1").tags.items() if "ViewState" in key)
+    assert runs[""].id in view
+
+
+def test_what_confirm_found_is_added_to_a_whole_record_and_replaced(kind, folder):
+    send(kind, write_trials(folder, "a", "b"))
+    for iqm in (8.0, 7.5):
+        write_confirmation(folder, iqm)
+        send(kind, folder)
+    sweep = READERS[kind](folder)[""]
+    numbers = sweep.facts | {key: points[-1][1] for key, points in sweep.series.items()}
+    keys = ["b/score", "b/score_low", "b/score_high", "default/score"]
+    assert [numbers[f"confirm/{key}"] for key in keys] == [7.5, 7, 9, 3]
+    assert sweep.facts["confirmation"].startswith("On 3 unseen seeds, b did best: score 7.5")
+    assert sweep.files["confirm.json"].read_text().count("iqm") == 2
+    (table,) = (p for name, p in sweep.files.items() if re.match("confirm(ation|ed)", name))
+    assert json.loads(table.read_text())["data"][0][:5] == ["b", 7.5, 7, 9, 0.9]
+
+
 class Unreliable:
     """Passes calls on to a real tracker, and fails some: before they act, or after."""
 
     def __init__(self, tracker, rng, rate):
         self.tracker, self.rng, self.rate, self.calls = tracker, rng, rate, []
+
+    def settle(self, wait):
+        return self.tracker.settle(wait)  # which makes no request
 
     def __getattr__(self, name):
         def call(*args):

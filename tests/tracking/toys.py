@@ -7,9 +7,11 @@ from pathlib import Path
 import psutil
 from ray import tune
 
+from tests.records.journals import Driver
 from tune_rl.tracking.feed import Feed
 from tune_rl.tracking.follower import open_tracker
 from tune_rl.tracking.settings import parse_section
+from tune_rl.tracking.tracker import Watch
 
 STEPS = 100  # per iteration
 RECOMMENDATION = {
@@ -77,10 +79,22 @@ def run(storage, config, callbacks, trainable=Climber, **options):
     return tune.run(trainable, config=config, callbacks=callbacks, **(defaults | options))
 
 
+def write_trials(folder, *trials):
+    """Adds finished trials with two results and a checkpoint. Each beats those before it."""
+    driver = Driver(folder)
+    for trial in trials:
+        driver.start(trial)
+        driver.train(trial, 1, ord(trial))
+        driver.save(trial)
+        driver.end(trial)
+    driver.close()
+    return folder
+
+
 def feed_for(kind, folder, **given):
     """What a follower runs, but in this process, which has imported the trackers already."""
     (settings,) = parse_section({kind: given})
-    return Feed(folder, open_tracker(settings, folder, print), settings)
+    return Feed(folder, open_tracker(settings, folder, Watch()), settings, Watch())
 
 
 def send(kind, folder, **given):

@@ -19,7 +19,8 @@ from tune_rl.config.dicts import MISSING, look_up
 from tune_rl.config.ranges import Range
 from tune_rl.errors import CheckpointError, ConfigError, did_you_mean
 from tune_rl.policies.policy import Policy
-from tune_rl.records.files import CONFIRM_FILE, SUMMARY_FILE, SWEEP_FILE, saved_ranges
+from tune_rl.records.confirmation import confirmation_text
+from tune_rl.records.files import SUMMARY_FILE, SWEEP_FILE, saved_ranges
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import read_journal
@@ -133,8 +134,7 @@ class SweepResults:
     @cached_property
     def confirmation(self) -> dict[str, Any] | None:
         """What `tune-rl confirm` found, if it has run."""
-        path = self.folder / CONFIRM_FILE
-        return json.loads(path.read_bytes()) if path.is_file() else None
+        return self.record.confirmation
 
     @property
     def best_trial(self) -> str | None:
@@ -204,15 +204,7 @@ class SweepResults:
         if self.recommendation:
             return str(self.recommendation["text"])
         if self.confirmation:
-            best, *others = self.confirmation["configs"]
-            low, high = map(number, best["interval"])
-            tied = ", ".join(entry["id"] for entry in others if entry["tied_with_best"])
-            return (
-                f"On {len(self.confirmation['seeds'])} unseen seeds, {best['id']} did best: "
-                f"{self.confirmation['metric']} {number(best['iqm'])} (95% interval {low} to "
-                f"{high}). "
-                + (f"Tied with it: {tied}." if tied else "No other config is tied with it.")
-            )
+            return confirmation_text(self.confirmation)
         if not self.best:
             return ""
         return (

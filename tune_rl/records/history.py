@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from tune_rl.config.ranges import Range
 from tune_rl.errors import last_frame
+from tune_rl.records.confirmation import read_confirmation
 from tune_rl.records.values import Scalar
 
 Status = Literal["running", "finished", "pruned", "failed", "interrupted"]
@@ -183,6 +185,7 @@ class Sweep:
     mode: str = "max"
     mutates: bool = False  # whether its scheduler changes the configs of running trials
     versions: dict[str, str] = field(default_factory=dict)
+    ranges: dict[str, Range] = field(default_factory=dict)  # of a `tune.run`'s search space
     start_time: float = 0.0
     last_time: float = 0.0  # of the newest line in the journal
     running: bool = False
@@ -193,3 +196,8 @@ class Sweep:
     @property
     def steps_spent(self) -> int:
         return sum(trial.steps_spent for trial in self.trials.values())
+
+    @property
+    def confirmation(self) -> dict[str, Any] | None:
+        """What `tune-rl confirm` found, if it has run."""
+        return read_confirmation(self.folder)

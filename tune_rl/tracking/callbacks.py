@@ -38,7 +38,7 @@ class TrackerCallback(JournalCallback):
     def __init__(self, settings: Settings, **journal: Any) -> None:
         super().__init__(**journal)
         self.settings = settings.with_environment()
-        self._warned = False
+        self._warned = self._checked = False
         self._supervisor: Supervisor | None = None
 
     def check(self) -> None:
@@ -48,6 +48,7 @@ class TrackerCallback(JournalCallback):
             self._supervisor = Supervisor(Job(folder, self.settings, check=name))
             try:
                 self._verify(wait=True)
+                self._checked = True
             finally:
                 self._supervisor.stop()
                 self._supervisor = None
@@ -77,7 +78,7 @@ class TrackerCallback(JournalCallback):
         if left_over := _supervisors.get((folder, self.settings.key)):
             left_over.stop()
         # A sweep that is under way must be able to resume while its tracker is down.
-        check = name if is_new and self.settings.needs_check() else None
+        check = name if is_new and not self._checked and self.settings.needs_check() else None
         job = Job(folder, self.settings, filesystem, check)
         self._supervisor, self._warned = Supervisor(job, cloudpickle.dumps), False
         _supervisors[folder, self.settings.key] = self._supervisor

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tune_rl.config.dicts import flatten
+from tune_rl.records.confirmation import confirmation_text
 from tune_rl.records.history import Result, Sweep, Trial
 from tune_rl.records.summary import best_trial, ranking
 from tune_rl.records.values import Scalar, redact
@@ -119,7 +120,34 @@ def leaderboard(sweep: Sweep) -> tuple[list[str], list[list[Any]]]:
 
 
 def headline(sweep: Sweep) -> dict[str, float]:
-    """The sweep's numbers. A recommendation's come first, since the top score is partly luck."""
+    """The sweep's numbers: its best value, and what `confirm` found for each config."""
+    numbers: dict[str, Any] = {}
+    for entry in (found := sweep.confirmation or {}).get("configs", []):
+        key = f"confirm/{entry['id']}/{found['metric']}"
+        numbers[key], (numbers[f"{key}_low"], numbers[f"{key}_high"]) = (
+            entry["iqm"],
+            entry["interval"],
+        )
+    return _best_value(sweep) | finite_numbers(numbers)
+
+
+def confirmation_table(found: Mapping[str, Any]) -> tuple[list[str], list[list[Any]]]:
+    """Column names and rows, best config first."""
+    columns = ["config", f"IQM {found['metric']}", "95% low", "95% high", "beats default", "tied"]
+    return columns, [
+        [
+            e["id"],
+            e["iqm"],
+            *e["interval"],
+            e["probability_of_beating_default"],
+            e["tied_with_best"],
+        ]
+        for e in found["configs"]
+    ]
+
+
+def _best_value(sweep: Sweep) -> dict[str, float]:
+    """A recommendation's comes first, since the top score is partly luck."""
     key, best = f"best_{sweep.metric}", winner(sweep)
     if not (advice := sweep.recommendation):
         return finite_numbers({key: best.last(sweep.metric)} if best else {})
@@ -136,6 +164,7 @@ def conclusion(sweep: Sweep) -> dict[str, Any]:
         "best_trial": best.id if best else "",
         "verdict": advice.get("verdict", ""),
         "recommendation": redact(advice.get("text", "")),
+        "confirmation": confirmation_text(found) if (found := sweep.confirmation) else "",
     }
 
 

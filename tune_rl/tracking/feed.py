@@ -3,7 +3,6 @@
 import bisect
 import tempfile
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +12,7 @@ from tune_rl.records.reader import JournalReader
 from tune_rl.tracking import description, files
 from tune_rl.tracking.keys import digest
 from tune_rl.tracking.settings import Settings
-from tune_rl.tracking.tracker import Files, Held, Tracker, explain
+from tune_rl.tracking.tracker import Files, Held, Tracker, Watch, explain
 
 _ROWS_PER_BATCH = 50
 _SWEEP = ""  # the key of the sweep's own seal
@@ -34,18 +33,19 @@ class Feed:
         folder: Path,
         tracker: Tracker,
         settings: Settings,
-        filesystem: Any = None,
-        watched: Callable[[], AbstractContextManager[None]] = nullcontext,
+        watch: Watch,
+        storage: Any = None,
         film: Callable[[Path, Path], None] | None = None,
     ) -> None:
         self.tracker = tracker
-        self._watched = watched  # is around each call that may hang
+        self._watch = watch
         self._film = film
         self._gaps: dict[str, str] = {}  # by trial id: why some of its files are missing
+        self._unconfirmed: dict[str, str] = {}  # by trial id: why its upload failed
         self._reader = JournalReader(folder, keep_metrics=False)
         self.sweep = self._reader.sweep
         self._settings = settings
-        self._filesystem = filesystem
+        self._storage = storage
         self._connected = False
         self._waiting: set[str] = set()
         self._seals: dict[str, str] = {}
@@ -53,7 +53,10 @@ class Feed:
 
     def send(self) -> None:
         """Brings the tracker level with the journal. If it raises, call it again later."""
+        was_running = self.sweep.running
         self._waiting |= self._reader.refresh()
+        if was_running and not self.sweep.running:
+            self._connected = False  # to make up for all that was refused or deleted on the way
         try:
             self._send_waiting()
         except Exception:
@@ -62,29 +65,57 @@ class Feed:
             raise
 
     def gap(self) -> str | None:
-        """Why the record lacks files, if it does."""
-        for trial, cause in self._gaps.items():
-            return f"files are missing for {len(self._gaps)} trial(s); for {trial}: {cause}"
+        """Why the record is not whole, though `send` did not raise."""
+        kinds = {"files are missing": self._gaps, "the upload failed": self._unconfirmed}
+        for kind, causes in kinds.items():
+            for trial, cause in causes.items():
+                return f"{kind} for {len(causes)} trial(s); for {trial or 'the summary'}: {cause}"
         return None
 
     def _send_waiting(self) -> None:
         sweep = self.sweep
         if sweep.running and not sweep.trials:  # another tracker's settings may yet be refused
             return
+        self._settle(wait=False)
         if not self._connected:
-            self._seals, self._held = self._call(self.tracker.connect, sweep), {}
-            self._waiting, self._connected = set(sweep.trials), True
-        best = description.winner(sweep)
-        if best:
-            self._waiting.add(best.id)
-        for trial in sorted(map(sweep.trials.__getitem__, self._waiting), key=description.number):
-            self._send_trial(trial, trial is best)
-            self._waiting.remove(trial.id)
+            self._seals = self._call(self.tracker.connect, sweep)
+            self._held = {key: held for key, held in self._held.items() if key in self._seals}
+            # Files that were refused may well be again, so they wait for the sweep's end.
+            later = {*self._gaps, *self._unconfirmed} if sweep.running else set()
+            self._waiting |= sweep.trials.keys() - later
+            self._connected = True
+        refusal = self._send_trials()
         if not sweep.running:
-            seal = digest(sweep.last_time)
-            if self._seals.get(_SWEEP) != seal:
+            seal = "" if refusal else digest(sweep.last_time, *filter(None, [sweep.confirmation]))
+            if refusal or self._seals.get(_SWEEP) != seal:
+                self._unconfirmed.pop(_SWEEP, None)
                 self._call(self.tracker.conclude, seal)
                 self._seals[_SWEEP] = seal
+        self._settle(wait=not sweep.running)
+        if refusal:
+            raise refusal
+
+    def _send_trials(self) -> Exception | None:
+        """A trial that the tracker refuses must not hold up the rest. Returns the first refusal."""
+        best, refusal = description.winner(self.sweep), None
+        if best:
+            self._waiting.add(best.id)
+        trials = map(self.sweep.trials.__getitem__, self._waiting)
+        # The best has the most to upload, and may have to wait for its own earlier upload.
+        for trial in sorted(trials, key=lambda trial: (trial is best, description.number(trial))):
+            try:
+                self._send_trial(trial, trial is best)
+                self._waiting.remove(trial.id)
+            except Exception as error:
+                self._held.pop(trial.id, None)
+                refusal = refusal or error
+                self._call(self.tracker.ping)
+        return refusal
+
+    def _settle(self, wait: bool) -> None:
+        failures = self._call(self.tracker.settle, wait)
+        self._unconfirmed |= failures
+        self._seals |= dict.fromkeys(failures, "")
 
     def _send_trial(self, trial: Trial, is_best: bool) -> None:
         ended = trial.status != "running"
@@ -93,7 +124,8 @@ class Feed:
         if ended and self._seals.get(trial.id) == seal:
             return
         if trial.id not in self._held:
-            self._seals.pop(trial.id, None)
+            self._seals[trial.id] = self._seals[_SWEEP] = ""  # the sweep's run links to its trials'
+            self._unconfirmed.pop(trial.id, None)
             self._held[trial.id] = self._call(self.tracker.open, trial)
         self._send_results(trial)
         if ended:
@@ -132,9 +164,8 @@ class Feed:
             try:
                 # An interrupted trial will go on, and whoever pressed Ctrl-C is waiting.
                 if wanted and trial.status != "interrupted":
-                    copies = self._call(
-                        files.copy_checkpoints, self.sweep, trial, folder, self._filesystem
-                    )
+                    source = (self._storage, self._expect_transfer)
+                    copies = self._call(files.copy_checkpoints, self.sweep, trial, folder, *source)
                     found = found._replace(checkpoints=copies)
                     if is_best and copies and files.is_policy(copies["best"]):
                         found = found._replace(policy=copies["best"])
@@ -150,9 +181,15 @@ class Feed:
             except Exception as error:
                 self._gaps[trial.id] = explain(error)
 
+    def _expect_transfer(self, size: int) -> None:
+        self._watch.expect(self._settings.transfer_time(size))
+
     def _call(self, method: Callable[..., T], *args: Any) -> T:
-        with self._watched():
+        self._watch.expect(self._settings.patience)
+        try:
             return method(*args)
+        finally:
+            self._watch.expect(None)
 
 
 def _was_replayed(trial: Trial, held: Held) -> bool:

@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,14 @@ import pyarrow.fs
 
 from tune_rl.checkpoint.folders import copy_checkpoint, is_checkpoint, read_manifest
 from tune_rl.errors import CheckpointError
+from tune_rl.records.files import CONFIRM_FILE
 from tune_rl.records.history import Checkpoint, Sweep, Trial
 from tune_rl.records.summary import best_checkpoint
 from tune_rl.records.values import redact
-from tune_rl.tracking.description import exploits
+from tune_rl.tracking.description import best_config, exploits
+
+# Tune's filesystem, or its URI. It has the endpoint and credentials, which the journal leaves out.
+Storage = pyarrow.fs.FileSystem | str | None
 
 
 def write_redacted(path: Path, data: Any) -> None:
@@ -29,19 +34,29 @@ def write_documents(trial: Trial, folder: Path) -> None:
         (folder / "error.txt").write_text(trial.error + "\n", encoding="utf-8")
 
 
+def write_sweep_documents(sweep: Sweep, folder: Path) -> None:
+    write_redacted(folder / "versions.json", sweep.versions)
+    if config := best_config(sweep):
+        write_redacted(folder / "best_config.json", config)
+    if confirmation := sweep.confirmation:
+        write_redacted(folder / CONFIRM_FILE, confirmation)
+
+
 def copy_checkpoints(
-    sweep: Sweep, trial: Trial, folder: Path, filesystem: pyarrow.fs.FileSystem | None
+    sweep: Sweep, trial: Trial, folder: Path, storage: Storage, announce: Callable[[int], None]
 ) -> dict[str, Path]:
-    """Copies the best and the final checkpoint to `folder/checkpoints`; one, if they are one."""
+    """Copies the best and the final checkpoint to `folder/checkpoints`; one, if they are one.
+
+    `announce` is told the size of each transfer before it begins.
+    """
     best = best_checkpoint(sweep, trial)
     if best is None:
         return {}
     final = trial.checkpoints[-1]
-    copies = {"best": _copy(best, folder / "checkpoints" / "best", filesystem)}
-    same = final is best
-    copies["final"] = (
-        copies["best"] if same else _copy(final, folder / "checkpoints" / "final", filesystem)
-    )
+    copies = {"best": _copy(best, folder / "checkpoints" / "best", storage, announce)}
+    copies["final"] = copies["best"]
+    if final is not best:
+        copies["final"] = _copy(final, folder / "checkpoints" / "final", storage, announce)
     if is_policy(copies["final"]):
         write_redacted(folder / "full_config.json", read_manifest(copies["final"])["config"])
     return copies
@@ -55,10 +70,15 @@ def is_policy(checkpoint: Path) -> bool:
         return False
 
 
-def _copy(checkpoint: Checkpoint, target: Path, filesystem: pyarrow.fs.FileSystem | None) -> Path:
+def _copy(
+    checkpoint: Checkpoint, target: Path, storage: Storage, announce: Callable[[int], None]
+) -> Path:
     target.parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as download:
-        source = checkpoint.path or _download(checkpoint.location, Path(download), filesystem)
+        source = checkpoint.path or _download(
+            checkpoint.location, Path(download), storage, announce
+        )
+        announce(0)
         if is_policy(source):
             copy_checkpoint(source, target)  # which leaves the replay buffer out
         else:
@@ -66,10 +86,13 @@ def _copy(checkpoint: Checkpoint, target: Path, filesystem: pyarrow.fs.FileSyste
     return target
 
 
-def _download(uri: str, target: Path, filesystem: pyarrow.fs.FileSystem | None) -> Path:
-    # Tune's own filesystem has the endpoint and credentials, which the journal leaves out.
-    path = uri.partition("://")[2]
-    if filesystem is None:
+def _download(uri: str, target: Path, storage: Storage, announce: Callable[[int], None]) -> Path:
+    filesystem, path = storage, uri.partition("://")[2]
+    if storage is None:
         filesystem, path = pyarrow.fs.FileSystem.from_uri(uri)
+    elif isinstance(storage, str):
+        filesystem = pyarrow.fs.FileSystem.from_uri(storage)[0]
+    listing = filesystem.get_file_info(pyarrow.fs.FileSelector(path, recursive=True))
+    announce(sum(entry.size or 0 for entry in listing))
     pyarrow.fs.copy_files(path, str(target), source_filesystem=filesystem, use_threads=False)
     return target

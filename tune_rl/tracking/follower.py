@@ -11,31 +11,30 @@ import pickle
 import queue
 import sys
 import threading
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from tune_rl.tracking.feed import Feed
 from tune_rl.tracking.settings import MLflowSettings, Settings, WandbSettings
 from tune_rl.tracking.supervisor import Job, kill_with_children
-from tune_rl.tracking.tracker import Tracker, TrackerError, explain
+from tune_rl.tracking.tracker import Tracker, TrackerError, Watch, explain
 
 _INTERVAL_S, _LONGEST_PAUSE_S = 2.0, 30.0
 
 
-def open_tracker(settings: Settings, folder: Path, notify: Callable[[str], None]) -> Tracker:
+def open_tracker(settings: Settings, folder: Path, watch: Watch) -> Tracker:
     """Imports only the one that is needed, since each takes seconds."""
     if isinstance(settings, MLflowSettings):
         from tune_rl.tracking.mlflow.tracker import MLflowTracker
 
-        return MLflowTracker(settings, folder)
+        return MLflowTracker(settings, folder, watch)
     from tune_rl.tracking.wandb.tracker import WandbTracker
 
     assert isinstance(settings, WandbSettings)
-    return WandbTracker(settings, folder, notify)
+    return WandbTracker(settings, folder, watch)
 
 
-class Follower:
+class Follower(Watch):
     def __init__(self) -> None:
         self._output = os.fdopen(os.dup(1), "w")
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # MLflow prints links, with any password
@@ -46,15 +45,15 @@ class Follower:
 
     def run(self) -> None:
         job = self._job
-        tracker = open_tracker(job.settings, job.folder, lambda text: self._say("notice", text))
+        tracker = open_tracker(job.settings, job.folder, self)
         if job.check is not None:
+            self.expect(job.settings.patience)
             try:
-                with self._watched():
-                    tracker.check(job.check)
+                tracker.check(job.check)
             except Exception as error:
                 return self._say("checked", explain(error))
             self._say("checked", None)
-        feed = Feed(job.folder, tracker, job.settings, job.filesystem, self._watched, self._film)
+        feed = Feed(job.folder, tracker, job.settings, self, job.storage, self._film)
         pause, is_last = 0.0, False
         while not is_last:
             is_last = self._finishing.wait(pause)
@@ -63,16 +62,14 @@ class Follower:
                 failure, pause = None, _INTERVAL_S
             except Exception as error:
                 failure, pause = explain(error), min(_INTERVAL_S + 2 * pause, _LONGEST_PAUSE_S)
-            self._say("sent", failure)
+            self._say("sent", failure or feed.gap())
         return self._say("finished", failure or feed.gap(), None if failure else tracker.where())
 
-    @contextlib.contextmanager
-    def _watched(self) -> Iterator[None]:
-        self._say("calling")
-        try:
-            yield
-        finally:
-            self._say("returned")
+    def expect(self, seconds: float | None) -> None:
+        self._say("expect", seconds)
+
+    def notify(self, text: str) -> None:
+        self._say("notice", text)
 
     def _film(self, checkpoint: Path, gif: Path) -> None:
         """Only the driver knows the environments and models that its script has registered."""

@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
+from urllib.parse import quote, unquote
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -17,9 +18,20 @@ from tune_rl.records.values import redact
 SETTINGS_FILE = "tracking.json"
 FORMAT_VERSION = 1
 SQLITE = "sqlite:///"
+_SLOWEST_LINK = 10_000  # bytes a second
 
 Name = Annotated[str, Field(min_length=1)]
 Section = Mapping[str, dict[str, Any] | None]  # each tracker's settings; None if it is off
+
+
+def sqlite_uri(path: Path) -> str:
+    """It is read as a URL. Only what would be misread is quoted, since people copy it."""
+    return SQLITE + re.sub(r"[%?]", lambda found: quote(found[0]), path.as_posix())
+
+
+def sqlite_path(uri: str) -> Path | None:
+    path = unquote(uri.removeprefix(SQLITE).partition("?")[0])
+    return Path(path) if uri.startswith(SQLITE) else None
 
 
 class Settings(BaseModel):
@@ -60,6 +72,10 @@ class Settings(BaseModel):
         """Seconds without an answer after which the tracker counts as hanging."""
         return self.timeout or 60.0
 
+    def transfer_time(self, size: int = 0) -> float:
+        """Seconds allowed for moving `size` bytes. Neither client tells how far it has got."""
+        return 10 * self.patience + size / _SLOWEST_LINK
+
     @abstractmethod
     def label(self, folder: Path) -> str: ...
 
@@ -91,7 +107,7 @@ class MLflowSettings(Settings):
         path, mark, query = uri.removeprefix(SQLITE).partition("?")
         if path in ("", ":memory:"):
             raise ValueError("must name a file, or the record would be lost")
-        return f"{SQLITE}{Path(path).expanduser().resolve().as_posix()}{mark}{query}"
+        return f"{sqlite_uri(Path(unquote(path)).expanduser().resolve())}{mark}{query}"
 
     @field_validator("artifact_location")
     @classmethod
@@ -106,7 +122,7 @@ class MLflowSettings(Settings):
         return self.timeout or (120.0 if self.uri(Path()).startswith(SQLITE) else 30.0)
 
     def uri(self, folder: Path) -> str:
-        return self.tracking_uri or f"{SQLITE}{(folder / 'mlflow.db').as_posix()}"
+        return self.tracking_uri or sqlite_uri(folder / "mlflow.db")
 
     def label(self, folder: Path) -> str:
         return f"MLflow at {redact(self.uri(folder))}"
@@ -173,7 +189,8 @@ def parse_section(section: Section) -> list[Settings]:
 def remember(folder: Path, settings: Settings) -> None:
     """Notes in the sweep's folder where a tracker sends, for `sync` and a resume. No secrets."""
     trackers = _saved(folder) | {settings.key: settings.model_dump(exclude_defaults=True)}
-    write_json(folder / SETTINGS_FILE, {"format": FORMAT_VERSION, "trackers": redact(trackers)})
+    saved = {"format": FORMAT_VERSION, "folder": str(folder), "trackers": redact(trackers)}
+    write_json(folder / SETTINGS_FILE, saved)
 
 
 def remembered(folder: Path) -> dict[str, dict[str, Any]]:
@@ -194,6 +211,16 @@ def _saved(folder: Path) -> dict[str, dict[str, Any]]:
         saved = json.loads(path.read_text())
         if saved["format"] != FORMAT_VERSION:
             raise ValueError(f"it has format {saved['format']!r}")
-        return {tracker: dict(settings) for tracker, settings in saved["trackers"].items()}
+        trackers = {tracker: dict(settings) for tracker, settings in saved["trackers"].items()}
+        _follow_move(trackers.get("mlflow", {}), Path(saved.get("folder", folder)), folder)
+        return trackers
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ConfigError(f"{path} cannot be read ({error}). Repair or delete it.") from None
+
+
+def _follow_move(mlflow: dict[str, Any], old: Path, new: Path) -> None:
+    """A store or artifacts that were given a place inside the sweep's folder move with it."""
+    for key, spell in (("tracking_uri", sqlite_uri), ("artifact_location", Path.as_uri)):
+        before, after = (f"{spell(folder.resolve())}/" for folder in (old, new))
+        if mlflow.get(key, "").startswith(before):
+            mlflow[key] = after + mlflow[key].removeprefix(before)

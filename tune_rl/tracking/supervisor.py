@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import pickle
 import queue
@@ -33,7 +34,7 @@ _DEFAULTS = {
 class Job(NamedTuple):
     folder: Path
     settings: Settings
-    filesystem: Any = None  # Tune's, if it is not the local one
+    storage: Any = None  # Tune's filesystem or its URI, if it is not the local one
     check: str | None = None  # the sweep's name, if the settings are to be tried first
 
 
@@ -94,6 +95,9 @@ class Supervisor:
         environment = _DEFAULTS | dict(os.environ) | own
         # An offline run's table stays with the sweep. W&B would leave it in the user's home.
         environment.setdefault("WANDB_DATA_DIR", str(self.job.folder / "wandb"))
+        # It limits each wait on the socket, and so tells a stalled upload from a slow one.
+        silence = str(math.ceil(self.job.settings.patience))
+        environment.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", silence)
         environment.pop("WANDB_SERVICE", None)  # which belongs to the user's own runs
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "tune_rl.tracking.follower"],
@@ -116,8 +120,11 @@ class Supervisor:
         self._messages.put(["lost", "its process ended"])
 
     def _hear(self, name: str, *details: Any) -> None:
-        self._patience = self.job.settings.patience if name == "calling" else _SILENCE_S
+        if name != "notice":
+            self._patience = _SILENCE_S
         match name:
+            case "expect":
+                self._patience = details[0] or _SILENCE_S
             case "notice":
                 print(*details)
             case "film":

@@ -6,18 +6,26 @@ from pathlib import Path
 from typing import Any
 
 from tune_rl.errors import ConfigError
+from tune_rl.records.files import SWEEP_FILE, read_saved
 from tune_rl.records.reader import JournalReader
 from tune_rl.tracking.settings import Section, parse_section, read_section, remember, remembered
 from tune_rl.tracking.supervisor import Job, Supervisor
 from tune_rl.tracking.tracker import TrackerError
 
 
-def sync(folder: str | os.PathLike[str], tracking: Mapping[str, Any] | None = None) -> list[str]:
+def sync(
+    folder: str | os.PathLike[str],
+    tracking: Mapping[str, Any] | None = None,
+    storage: str | None = None,
+) -> list[str]:
     """Sends trackers whatever they lack of the sweep in `folder`, and says where to look.
 
     `tracking` has the form of a sweep file's section, as in `{"wandb": {"project": "apex"}}`, and
     adds to the settings that the sweep ran with. Left out, it means the trackers that the sweep
     ran with, or MLflow if there were none. Raises TrackerError if a record is still not whole.
+
+    Remote checkpoints come from the sweep file's `storage`. For the folder of a `tune.run` whose
+    `storage_path` names an endpoint, give that URI as `storage`.
     """
     folder = Path(folder).expanduser().resolve()
     reader = JournalReader(folder, keep_metrics=False)
@@ -31,9 +39,11 @@ def sync(folder: str | os.PathLike[str], tracking: Mapping[str, Any] | None = No
             key: None if given is None else before.get(key, {}) | given
             for key, given in read_section(tracking).items()
         }
+    if storage is None and (folder / SWEEP_FILE).is_file():
+        storage = read_saved(folder)["settings"].get("storage")
     lines, failures = [], []
     for settings in [one.with_environment() for one in parse_section(section)]:
-        supervisor = Supervisor(Job(folder, settings))
+        supervisor = Supervisor(Job(folder, settings, storage))
         supervisor.ask_to_finish()
         supervisor.await_finish()
         if supervisor.failure:

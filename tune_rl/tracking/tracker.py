@@ -43,6 +43,16 @@ class Files(NamedTuple):
     gif: Path | None
 
 
+class Watch:
+    """Whoever waits for the feed. A follower passes it on to its supervisor."""
+
+    def expect(self, seconds: float | None) -> None:
+        """The next call of this is due within `seconds`, or else the tracker hangs."""
+
+    def notify(self, text: str) -> None:
+        print(text)
+
+
 class Tracker(Protocol):
     """One destination. Any call may fail or hang; the feed then begins again with `connect`.
 
@@ -53,8 +63,11 @@ class Tracker(Protocol):
     def check(self, sweep_name: str) -> None:
         """Raises if the settings cannot work."""
 
+    def ping(self) -> None:
+        """Raises if the tracker as a whole is down."""
+
     def connect(self, sweep: Sweep) -> dict[str, str]:
-        """Finds or makes the sweep's place, and returns the seals there by trial id."""
+        """Finds or makes the sweep's place, and returns each run's seal, or "", by trial id."""
 
     def open(self, trial: Trial) -> Held:
         """Finds or makes the trial's run, and shows it as running."""
@@ -70,6 +83,9 @@ class Tracker(Protocol):
 
     def conclude(self, seal: str) -> None:
         """Records the outcome of the sweep as a whole."""
+
+    def settle(self, wait: bool) -> dict[str, str]:
+        """Uploads may go on after `close` and `conclude`. Says why those failed that did."""
 
     def where(self) -> str:
         """A line that tells the user how to see the record."""

@@ -124,19 +124,24 @@ def test_mlflow_serves_the_model(synced, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_model_needs_only_its_own_code_and_requirements(synced):
+def test_the_model_is_a_few_files_and_needs_only_them_and_its_requirements(synced):
     (description,) = synced.rglob("MLmodel")
+    assert sum(path.is_file() for path in description.parent.rglob("*")) <= 10
     script = """if True:
         import sys
         for name in ("ray", "wandb", "optuna", "rich"):
             sys.modules[name] = None  # which makes importing it fail
         import mlflow.pyfunc
         mlflow.pyfunc.load_model(sys.argv[1]).predict([[0.0] * 4])
-        print(sys.modules["tune_rl"].__file__)
+        from tune_rl.algorithms.registry import ALGORITHMS, config_class, policy_class
+        for name in ALGORITHMS:
+            config_class(name), policy_class(name)
+        ours = [module for name, module in sys.modules.items() if name.startswith("tune_rl.")]
+        print(all("tune-rl-model-" in module.__file__ for module in ours))
     """
     command = [sys.executable, "-c", script, description.parent]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=synced, timeout=300)
-    assert done.stdout.startswith(str(description.parent / "code")), done.stderr
+    done = subprocess.run(command, capture_output=True, text=True, cwd=synced, timeout=400)
+    assert done.stdout == "True\n", done.stderr
 
 
 @pytest.mark.slow

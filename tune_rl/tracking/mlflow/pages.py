@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from tune_rl.records.confirmation import confirmation_text
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.values import EPSILONS, redact
 from tune_rl.tracking import description
@@ -69,6 +70,8 @@ def note(
     """The parent run's description, in Markdown: the winner and the top of the leaderboard."""
 
     def link(trial_id: str, label: str, page: str = "") -> str:
+        if trial_id not in run_ids:  # the server refused it
+            return _escape(label)
         return f"[{_escape(label)}](#/experiments/{experiment}/runs/{run_ids[trial_id]}{page})"
 
     def cell(value: Any) -> str:
@@ -88,6 +91,8 @@ def note(
             f"its {link(best.id, 'checkpoints', '/artifacts')}, "
             f"or [all trials side by side]({view_link(experiment, sweep)})."
         )
+    if confirmation := sweep.confirmation:
+        lead += f"\n\n{_escape(confirmation_text(confirmation))}"
     columns, rows = description.leaderboard(sweep)
     lines = [lead, "", "|".join(map(_escape, columns)), "|".join("---" for _ in columns)]
     for rank, trial_id, *rest in rows[:_LEADERS_SHOWN]:

@@ -1,11 +1,17 @@
 """Runs a tune_rl checkpoint as an MLflow model. A copy of this file goes into each model."""
 
+import atexit
+import importlib
+import shutil
+import sys
+import tempfile
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tune_rl.checkpoint import load_policy
+ARCHIVE = "tune_rl.zip"  # beside this file
 
 
 class PolicyModel:
@@ -23,6 +29,8 @@ class PolicyModel:
         return self._act(None, model_input)
 
     def _act(self, policy_id: str | None, rows: Any) -> np.ndarray[Any, Any]:
+        from tune_rl.checkpoint import load_policy
+
         if policy_id not in self._policies:
             self._policies[policy_id] = load_policy(self._checkpoint, policy_id=policy_id)
         policy = self._policies[policy_id]
@@ -51,4 +59,11 @@ def _observations(rows: Any, space: Any) -> Any:
 
 def _load_pyfunc(data_path: str) -> PolicyModel:
     """The function that MLflow calls."""
+    if "tune_rl" not in sys.modules:
+        # Not imported from the archive itself, since the kernels' cache reads their source files.
+        code = tempfile.mkdtemp(prefix="tune-rl-model-")
+        atexit.register(shutil.rmtree, code, ignore_errors=True)
+        shutil.unpack_archive(Path(__file__).with_name(ARCHIVE), code)
+        sys.path.insert(0, code)
+        importlib.import_module("tune_rl")
     return PolicyModel(data_path)

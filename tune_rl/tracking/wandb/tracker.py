@@ -1,9 +1,9 @@
 """A sweep in W&B: a group with one run for each trial, and a summary run."""
 
+import contextlib
 import re
 import shlex
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,15 @@ from tune_rl.errors import ConfigError
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.values import redact
 from tune_rl.tracking import description
+from tune_rl.tracking.files import write_sweep_documents
 from tune_rl.tracking.keys import digest, legal_key
 from tune_rl.tracking.settings import WandbSettings
-from tune_rl.tracking.tracker import COUNT_KEY, STEP_KEY, Files, Held, Row
+from tune_rl.tracking.tracker import COUNT_KEY, STEP_KEY, Files, Held, Row, Watch, explain
+from tune_rl.tracking.wandb.uploads import Uploads, kept_folder
 
 DEFAULT_PROJECT = "tune-rl"
 TRIAL_JOB, SUMMARY_JOB = "trial", "summary"
+CONFIRMATION_TABLE = "confirmed_configs"
 
 _EXIT_CODE = {"finished": 0, "pruned": 0, "failed": 1, "interrupted": 255}
 
@@ -45,34 +48,44 @@ class WandbTracker:
     folder is written anew from the journal, and each trial always has exactly one.
     """
 
-    def __init__(self, settings: WandbSettings, folder: Path, notify: Callable[[str], None]) -> None:
+    def __init__(self, settings: WandbSettings, folder: Path, watch: Watch) -> None:
         self._settings = settings
-        self._notify = notify
+        self._watch = watch
         self._folder = folder
         self._project = settings.project or DEFAULT_PROJECT
         self._runs: dict[str, Any] = {}  # the open ones, by trial id
+        self._artifacts: dict[str, list[Any]] = {}  # of each open run
+        self._uploads = Uploads(settings, self.ping)
         self._url: str | None = None
 
     def check(self, sweep_name: str) -> None:
         _refuse_if_disabled()
-        can_go_online(verify=True)
+        if can_go_online(verify=True) and self._settings.entity:
+            self._try_entity()
+
+    def ping(self) -> None:
+        if not self._offline:
+            self._expect_answer()
+            wandb.Api()  # which has the server verify the key
+            self._expect_answer()
 
     def connect(self, sweep: Sweep) -> dict[str, str]:
         _refuse_if_disabled()
         self._offline = self._settings.offline or not can_go_online()
         if self._offline and not self._settings.offline and not hasattr(self, "_sweep"):
             why = "has no key" if wandb.setup().settings.mode == "online" else "is in offline mode"
-            self._notify(f"W&B {why}, so its runs go to {self._folder / 'wandb'}")
+            self._watch.notify(f"W&B {why}, so its runs go to {self._folder / 'wandb'}")
         self._sweep = sweep
         self._group = group_name(self._settings, sweep)
-        for trial_id in list(self._runs):  # left open by a failure
-            self._runs.pop(trial_id).finish(exit_code=_EXIT_CODE["interrupted"])
         # W&B cannot be asked cheaply, or offline at all, so the seals are kept beside the runs.
         server = "offline" if self._offline else digest(wandb.setup().settings.base_url)
         self._seals = self._folder / "wandb" / "seals" / server
-        self._place = digest(self._settings.entity, self._project, self._group, self._settings.tags)
+        # An offline run names its files by their whole paths, so a move spoils it.
+        home = str(self._folder) if self._offline else ""
+        settings = self._settings
+        self._place = digest(settings.entity, self._project, self._group, settings.tags, home)
         self._seals.mkdir(parents=True, exist_ok=True)
-        seals = {}
+        seals = dict.fromkeys(self._runs, "") | self._uploads.seals
         for trial_id in ("", *sweep.trials):
             name = run_id(sweep, trial_id)
             is_there = not self._offline or self._offline_folder(name)
@@ -93,7 +106,6 @@ class WandbTracker:
 
     def erase(self, trial: Trial) -> bool:
         if self._offline:
-            self._runs.pop(trial.id).finish()
             self.open(trial)
         return self._offline
 
@@ -103,20 +115,16 @@ class WandbTracker:
 
     def attach(self, trial: Trial, files: Files) -> None:
         run = self._runs[trial.id]
-        # W&B reads files after this returns, or offline at a later upload, so they must stay.
-        kept = Path(run.dir).parent / "artifacts"
+        kept = kept_folder(run)
         shutil.copytree(files.folder, kept, dirs_exist_ok=True)
         name = f"{_legal_name(self._group)}-{_legal_name(trial.id)}"
-        documents = wandb.Artifact(f"{name}-config", "config")
-        for path in sorted(kept.glob("*.*")):
-            documents.add_file(str(path), policy="immutable", skip_cache=True)
-        run.log_artifact(documents)
+        self._log_documents(trial.id, f"{name}-config", kept)
         for path in dict.fromkeys(files.checkpoints.values()):
             checkpoint = wandb.Artifact(f"{name}-checkpoint", "model")
             copy = kept / path.relative_to(files.folder)
             checkpoint.add_dir(str(copy), policy="immutable", skip_cache=True)
             aliases = [alias for alias, other in files.checkpoints.items() if other == path]
-            run.log_artifact(checkpoint, aliases=aliases)
+            self._log_artifact(trial.id, checkpoint, aliases)
         if files.gif:
             run.summary["best_policy"] = wandb.Video(str(kept / files.gif.name), format="gif")
 
@@ -135,8 +143,13 @@ class WandbTracker:
         sweep = self._sweep
         config = {"metric": sweep.metric, "mode": sweep.mode, "versions": sweep.versions}
         run = self._init("", f"{sweep.name} summary", SUMMARY_JOB, config)
-        columns, rows = description.leaderboard(sweep)
-        run.log({"leaderboard": wandb.Table(columns=[*columns], data=_uniform(rows))})
+        tables = {"leaderboard": description.leaderboard(sweep)}
+        if confirmation := sweep.confirmation:
+            tables[CONFIRMATION_TABLE] = description.confirmation_table(confirmation)
+        run.log({name: _table(*table) for name, table in tables.items()})
+        (kept := kept_folder(run)).mkdir(exist_ok=True)
+        write_sweep_documents(sweep, kept)
+        self._log_documents("", f"{_legal_name(self._group)}-summary", kept)
         best, facts = description.winner(sweep), description.conclusion(sweep)
         run.summary.update(
             {
@@ -152,6 +165,9 @@ class WandbTracker:
         self._url = None if self._offline else run.url
         self._finish("", facts["status"], seal)
 
+    def settle(self, wait: bool) -> dict[str, str]:
+        return self._uploads.settle(wait)
+
     def where(self) -> str:
         if not self._offline:
             return f"W&B: {redact(self._url) or f'group {self._group} of project {self._project}'}"
@@ -159,7 +175,25 @@ class WandbTracker:
         upload = f"wandb sync {folder}/wandb/offline-run-*"
         return f"W&B runs are offline. To upload them: wandb login && {upload}"
 
+    def _expect_answer(self) -> None:
+        self._watch.expect(self._settings.patience)
+
+    def _try_entity(self) -> None:
+        """Only a write shows that the key may log there, so an empty run is made and deleted."""
+        self._expect_answer()
+        place = {"entity": self._settings.entity, "project": self._project}
+        try:
+            run = wandb.Api().create_run(**place)
+        except Exception as error:
+            where = "entity {entity!r}, project {project!r}".format(**place)
+            raise ConfigError(f"it refuses a run in {where}: {explain(error)}") from None
+        with contextlib.suppress(wandb.Error):
+            run.delete()
+
     def _init(self, trial_id: str, name: str, job: str, config: dict[str, Any]) -> Any:
+        if trial_id in self._runs:  # left open by a failure, or to be erased
+            self._finish(trial_id, "interrupted", "")
+        self._uploads.make_room(trial_id)
         key = run_id(self._sweep, trial_id)
         (self._seals / key).unlink(missing_ok=True)
         if self._offline and (old := self._offline_folder(key)):
@@ -175,10 +209,13 @@ class WandbTracker:
             x_disable_stats=True,
             x_disable_machine_info=True,
             x_save_requirements=False,
+            x_file_transfer_retry_max=2,  # the feed tries again later
             init_timeout=self._settings.patience,
-            finish_timeout=self._settings.patience,
+            finish_timeout=self._settings.transfer_time(),
             finish_timeout_raises=True,
         )
+        self._artifacts[trial_id] = []
+        self._expect_answer()
         run = self._runs[trial_id] = wandb.init(
             id=key,
             name=name,
@@ -197,16 +234,32 @@ class WandbTracker:
         )
         return run
 
+    def _log_documents(self, trial_id: str, name: str, folder: Path) -> None:
+        documents = wandb.Artifact(name, "config")
+        for path in sorted(folder.glob("*.*")):
+            documents.add_file(str(path), policy="immutable", skip_cache=True)
+        self._log_artifact(trial_id, documents, None)
+
+    def _log_artifact(self, trial_id: str, artifact: Any, aliases: list[str] | None) -> None:
+        self._expect_answer()
+        self._artifacts[trial_id].append(self._runs[trial_id].log_artifact(artifact, aliases=aliases))
+
     def _offline_folder(self, key: str) -> Path | None:
         return next(self._folder.glob(f"wandb/offline-run-*-{key}"), None)
 
     def _finish(self, trial_id: str, status: str, seal: str) -> None:
-        run = self._runs.pop(trial_id)
-        artifacts = Path(run.dir).parent / "artifacts"
-        run.finish(exit_code=_EXIT_CODE[status])
-        if not self._offline:
-            shutil.rmtree(artifacts, ignore_errors=True)
-        (self._seals / run_id(self._sweep, trial_id)).write_text(f"{self._place} {seal}")
+        run, artifacts = self._runs.pop(trial_id), self._artifacts.pop(trial_id)
+        path = self._seals / run_id(self._sweep, trial_id)
+
+        def store_seal() -> None:
+            path.write_text(f"{self._place} {seal}")
+
+        if self._offline:
+            self._watch.expect(self._settings.transfer_time())
+            run.finish(exit_code=_EXIT_CODE[status])
+            store_seal()
+        else:
+            self._uploads.start(trial_id, run, artifacts, _EXIT_CODE[status], seal, store_seal)
 
 
 def _refuse_if_disabled() -> None:
@@ -220,16 +273,17 @@ def _legal_name(name: str) -> str:
     return name if legal == name and len(name) <= 50 else f"{legal[:43]}-{digest(name)[:6]}"
 
 
-def _uniform(rows: list[list[Any]]) -> list[list[Any]]:
+def _table(columns: list[str], rows: list[list[Any]]) -> Any:
     """A W&B table takes one type a column, so all but the columns of numbers become text."""
     numeric = [
         all(cell is None or type(cell) in (int, float) for cell in column)
         for column in zip(*rows, strict=True)
     ]
-    return [
+    data = [
         [
             cell if is_numeric or cell is None else description.text(cell)
             for cell, is_numeric in zip(row, numeric, strict=True)
         ]
         for row in rows
     ]
+    return wandb.Table(columns=[*columns], data=data)
