@@ -12,6 +12,7 @@ from tune_rl.nn.compiled.acting import HALF_LOG_TWO_PI
 from tune_rl.nn.compiled.checks import check_lengths, check_width
 from tune_rl.nn.compiled.jit import Array, Flags, Floats, Integers, kernel
 from tune_rl.nn.compiled.mlp import (
+    SOURCE,
     Mlp,
     adam_step,
     backward,
@@ -22,6 +23,7 @@ from tune_rl.nn.compiled.mlp import (
     tanh,
 )
 from tune_rl.nn.compiled.random import Rng, uniform
+from tune_rl.nn.compiled.vectors import LANES, load, store
 
 LOWEST_LOG_STD, HIGHEST_LOG_STD = -20.0, 2.0
 
@@ -184,18 +186,60 @@ def critic_update(
 
 
 @kernel
+def one_critic(critics: Mlp, first: int, head: int) -> Mlp:
+    """The layers from `first` to `head`, as a network on the same arrays."""
+    layers, params, grads, moments, outputs, deltas = critics
+    own = layers[first : head + 1].copy()
+    for layer in range(1, len(own)):
+        own[layer, SOURCE] -= first
+    return Mlp(own, params, grads, moments, outputs[first:], deltas[first:])
+
+
+@kernel
+def keep_rows(net: Mlp, kept: Integers, rows: int) -> None:
+    """Make it as if `forward` had been given only these of its `rows`, which are in order.
+
+    The last layer is left as it is: it is linear, so the way back does not read it.
+    """
+    for layer in range(len(net.layers) - 1):
+        outputs = layer_view(net.outputs, net.layers, layer, rows)
+        whole = outputs.shape[1] // LANES * LANES
+        for place in range(len(kept)):
+            row = kept[place]
+            for column in range(0, whole, LANES):
+                store(outputs, place, column, load(outputs, row, column))
+            for column in range(whole, outputs.shape[1]):
+                outputs[place, column] = outputs[row, column]
+
+
+@kernel
 def action_gradients(
     critics: Mlp, heads: Integers, obs: Floats, actions: Floats
 ) -> tuple[float, Floats]:
-    """Minus the mean of the lowest critic's value, and its gradient for the actions."""
-    rows, loss = len(obs), 0.0
-    forward(critics.layers, critics.params, critics.outputs, side_by_side(obs, actions))
-    for row in range(rows):
-        lowest = lowest_head(critics.outputs, heads, row)
-        loss -= critics.outputs[lowest, row]
-        for head in heads:
-            critics.deltas[head, row] = -1 / rows if head == lowest else 0.0
-    return loss / rows, input_gradients(critics, rows)[:, obs.shape[1] :]
+    """Minus the mean of the lowest critic's value, and its gradient for the actions.
+
+    Each row goes back through that critic alone, which halves the work.
+    """
+    (rows, width), size = obs.shape, actions.shape[1]
+    layers = critics.layers[: heads[-1] + 1]
+    forward(layers, critics.params, critics.outputs, side_by_side(obs, actions))
+    gradients, own = np.empty((rows, size), np.float32), np.empty(rows, np.int64)
+    loss, first = 0.0, 0
+    for head in heads:
+        count = 0
+        for row in range(rows):
+            if lowest_head(critics.outputs, heads, row) == head:
+                loss -= critics.outputs[head, row] / rows
+                critics.deltas[head, count], own[count] = -1 / rows, row
+                count += 1
+        critic, first = one_critic(critics, first, head), head + 1
+        if count:
+            keep_rows(critic, own[:count], rows)
+            found = input_gradients(critic, count)
+            for place in range(count):
+                for index in range(size):
+                    gradients[own[place], index] = found[place, width + index]
+    return loss, gradients
 
 
 @kernel
@@ -239,9 +283,7 @@ def td3_actor_update(
     outputs = actor_outputs(actor.layers, actor.params, actor.outputs, obs)
     rows, size = outputs.shape
     actions = noisy_actions(outputs, np.zeros((rows, size)), np.zeros(rows), 0.0)
-    layers, params, grads, moments, scratch, critic_deltas = critics
-    first = Mlp(layers[: heads[0] + 1], params, grads, moments, scratch, critic_deltas)
-    loss, gradients = action_gradients(first, heads[:1], obs, actions)
+    loss, gradients = action_gradients(critics, heads[:1], obs, actions)
     deltas = layer_view(actor.deltas, actor.layers, len(actor.layers) - 1, rows)
     for row in range(rows):
         for index in range(size):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tune_rl.nn.architecture import Architecture, DenseLayer
-from tune_rl.nn.compiled.jit import Array, Floats, Integers
+from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
 from tune_rl.nn.compiled.mlp import ACTIVATION, ACTIVATIONS, LINEAR, OUTPUTS, Mlp
 from tune_rl.nn.network import ALIGNMENT, GROUPS, Layout, Network, aligned
 
@@ -49,6 +49,12 @@ def _table(layers: list[DenseLayer], starts: dict[str, int]) -> tuple[Integers, 
         table[-1][ACTIVATION] = ACTIVATIONS[layer.activation]
         ends.append(len(table) - 1)
     return np.array(table, np.int64), ends
+
+
+@kernel
+def _move_towards(target: Floats, params: Floats, tau: float) -> None:
+    for index in range(len(target)):
+        target[index] += np.float32(tau) * (params[index] - target[index])
 
 
 class CompiledNetwork(Network):
@@ -96,7 +102,10 @@ class CompiledNetwork(Network):
 
     def update_target(self, tau: float = 1.0) -> None:
         params = self.mlp.params
-        self.target[:] = params if tau == 1 else self.target + tau * (params - self.target)
+        if tau == 1:
+            self.target[:] = params
+        else:
+            _move_towards(self.target, params, tau)
 
     def views(self, group: str) -> dict[str, Floats]:
         return self._views[group]
