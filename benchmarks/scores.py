@@ -1,12 +1,13 @@
 """Trains each sweep of searches/published on its seeds, and compares the score with its mark.
 
 pip install ".[benchmarks]"
-python benchmarks/scores.py [NAME ...]
+python benchmarks/scores.py [--keep FOLDER] [--jobs N] [NAME ...]
 """
 
 import argparse
 import sys
 import tempfile
+from pathlib import Path
 
 from harness import HERE, go_offline, print_table
 
@@ -25,15 +26,28 @@ MARKS = {
     "a2c_cartpole": 475,
     "impala_cartpole": 450,
     "ppo_two_cartpoles": 450,
+    "sac_pendulum": -165,
+    "td3_pendulum": -165,
+    "sac_mountaincar": 90,
+    "ppo_mountaincar": 88,
+    "sac_lunarlander": 250,
+    "td3_lunarlander": 207,
+    "apex_td3_lunarlander": 207,
+    "sac_hopper": 2326,
 }
 
 
-def last_scores(name: str) -> list[float]:
+def last_scores(name: str, keep: Path | None, jobs: int | None) -> list[float]:
     """Of each seed's final policy, not its best. With several policies, of the weakest."""
-    from tune_rl import load_sweep, run_sweep
+    from tune_rl import load_sweep, resume_sweep, run_sweep
 
-    with tempfile.TemporaryDirectory() as folder:
-        run_sweep(FOLDER / f"{name}.yaml", folder, progress=False, tracking={"mlflow": False})
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(keep or scratch, name)
+        if (folder / "sweep.json").exists():
+            resume_sweep(folder, progress=False)
+        else:
+            options = {"tracking": {"mlflow": False}, "max_concurrent_trials": jobs}
+            run_sweep(FOLDER / f"{name}.yaml", folder, progress=False, **options)
         sweep = load_sweep(folder)
     if failures := sweep.trials["error"].dropna().tolist():
         sys.exit(f"{name}: {failures[0]}")
@@ -44,7 +58,10 @@ def last_scores(name: str) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("names", nargs="*", help=f"of {', '.join(MARKS)}; default: all")
-    names = parser.parse_args().names or list(MARKS)
+    parser.add_argument("--keep", type=Path, help="save the sweeps here, and resume any found here")
+    parser.add_argument("--jobs", type=int, help="seeds to train at once; default: as many as fit")
+    args = parser.parse_args()
+    names = args.names or list(MARKS)
     if unknown := set(names) - set(MARKS):
         parser.error(f"there is no sweep {', '.join(unknown)}")
     go_offline()
@@ -55,7 +72,7 @@ def main() -> None:
     missed = []
 
     def row(name: str) -> list[object]:
-        score = interquartile_mean(scores := last_scores(name))
+        score = interquartile_mean(scores := last_scores(name, args.keep, args.jobs))
         if not score >= MARKS[name]:
             missed.append(name)
         return [name, MARKS[name], f"{score:.1f}", ", ".join(f"{each:.0f}" for each in scores)]

@@ -88,14 +88,15 @@ def bred(algorithm, ranges, count):
 
 
 def train(algorithm, experience, values, task, seed):
-    replays = "buffer_size" in experience.ranges
-    steps = task.steps // 2 if replays else task.steps
+    continuous, replays = "tau" in experience.ranges, "buffer_size" in experience.ranges
+    discrete = not continuous and (replays or task.discrete)
+    steps = task.steps // (5 if continuous else 2 if replays else 1)
     values = experience.base | experience.fixed | experience.for_steps(values, steps)
     for key in list(values):
         if key.endswith("schedule.final_scale"):
             values[key.replace("final_scale", "steps")] = steps
     config = nest(values) | {
-        "env": lambda _: task.make(replays or task.discrete),
+        "env": lambda _: task.make(discrete),
         "seed": seed,
         "num_workers": 0,
         "evaluation_interval": None,
