@@ -18,9 +18,10 @@ INTRODUCTION = """\
 Generated from the config classes by `docs/make_config_reference.py`.
 
 A config is a dict, with nested or dotted keys. `APEX_DEFAULT_CONFIG`, `DQN_DEFAULT_CONFIG`,
-`RAINBOW_DEFAULT_CONFIG`, `PPO_DEFAULT_CONFIG`, `A2C_DEFAULT_CONFIG` and `IMPALA_DEFAULT_CONFIG`
-hold the defaults, and their `copy()` is deep. An unknown key or a bad value is a `ConfigError`. A
-key that is set but has no effect gets a `ConfigWarning`.
+`RAINBOW_DEFAULT_CONFIG`, `PPO_DEFAULT_CONFIG`, `A2C_DEFAULT_CONFIG`, `IMPALA_DEFAULT_CONFIG`,
+`SAC_DEFAULT_CONFIG`, `TD3_DEFAULT_CONFIG` and `APEX_TD3_DEFAULT_CONFIG` hold the defaults, and
+their `copy()` is deep. An unknown key or a bad value is a `ConfigError`. A key that is set but has
+no effect gets a `ConfigWarning`.
 
 **M** marks a key that PBT or `config_schedule` may change during a run. **P** marks one that a
 policy may [override](extending.md#several-agents)."""
@@ -28,6 +29,7 @@ GROUPS = {
     "All algorithms": set(ALGORITHMS),
     "Ape-X, DQN and Rainbow": {"apex", "dqn", "rainbow"},
     "PPO, A2C and IMPALA": {"ppo", "a2c", "impala"},
+    "SAC, TD3 and Ape-X TD3": {"sac", "td3", "apex_td3"},
 }
 
 
@@ -76,7 +78,7 @@ def render():
     for algorithm, config_class in ((name, registry.config_class(name)) for name in ALGORITHMS):
         for key, value, meaning in entries(config_class.model_construct()):
             defaults.setdefault(key, {})[algorithm] = value
-            meanings[key] = meaning
+            meanings[key, algorithm] = meaning
     lines = [INTRODUCTION]
     for title, group in GROUPS.items():
         lines += ["", f"## {title}", "", "| Key | Default | Meaning | |", "|---|---|---|---|"]
@@ -87,7 +89,8 @@ def render():
                 config = registry.config_class(next(iter(own)))
                 marks = "M" * config.is_mutable(key) + "P" * config.is_per_policy(key)
                 default = defaults_text(own, group)
-                lines.append(f"| `{key}` | {default} | {meanings[key]} | {marks} |")
+                meaning = meanings[key, config.algorithm]
+                lines.append(f"| `{key}` | {default} | {meaning} | {marks} |")
     lines += ["", "## A schedule as a dict", "", "| Key | Default | Meaning |", "|---|---|---|"]
     for key, value, meaning in entries(ScheduleShape.model_construct()):
         lines.append(f"| `{key}` | {value} | {meaning} |")

@@ -19,6 +19,7 @@ def test_every_algorithm_has_a_ready_sweep():
     assert {SweepSettings.parse(read_data(file)).algorithm for file in FILES} == {
         *ALGORITHMS,
         "auto",
+        "sb3_ppo:train",
     }
 
 
@@ -39,7 +40,8 @@ def test_a_ready_sweep_runs_on_a_tiny_budget(local_ray, tmp_path, file):
     summary = run_sweep(file, tmp_path, progress=False, **tiny)
     assert summary["best"]["timesteps_total"] > 0
     assert {trial["status"] for trial in summary["trials"]} <= {"finished", "pruned"}
-    assert (tmp_path / "mlflow.db").exists() == (file.name == "demo.yaml")
+    assert (tmp_path / "mlflow.db").exists() == settings.is_auto
+    assert (tmp_path / "best" / ("model.zip" if "sb3" in file.name else "manifest.json")).exists()
 
 
 @pytest.mark.slow

@@ -33,6 +33,9 @@ ALGORITHMS = {
     "ppo": Algorithm("actor_critic", "PPOTrainer", "PPOConfig", "PPOPolicy"),
     "a2c": Algorithm("actor_critic", "A2CTrainer", "A2CConfig", "A2CPolicy"),
     "impala": Algorithm("actor_critic", "ImpalaTrainer", "ImpalaConfig", "ImpalaPolicy"),
+    "sac": Algorithm("continuous", "SACTrainer", "SACConfig", "SACPolicy"),
+    "td3": Algorithm("continuous", "TD3Trainer", "TD3Config", "TD3Policy"),
+    "apex_td3": Algorithm("continuous", "ApexTD3Trainer", "ApexTD3Config", "TD3Policy"),
 }
 
 

@@ -1,5 +1,6 @@
 """The `tune-rl` command. It only parses and prints, and imports the rest once a verb needs it."""
 
+import os
 import shlex
 import sys
 import warnings
@@ -47,10 +48,22 @@ class _Verbs(click.Group):
 
 
 _folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+_checkpoint = click.argument(
+    "checkpoint",
+    type=click.Path(path_type=Path),
+    callback=lambda _, __, path: path / "best" if (path / "summary.json").exists() else path,
+)
 _address = click.option("--address", help="Join this Ray cluster instead of starting Ray here.")
 _imports = click.option(
-    "--import", "imports", multiple=True, metavar="FILE", help="Run this .py file first."
+    "--import",
+    "imports",
+    multiple=True,
+    metavar="FILE",
+    # Python takes a path from the sweep file's folder, and a command line from the current one.
+    callback=lambda _, __, names: [os.path.abspath(n) if os.path.exists(n) else n for n in names],
+    help="Import this .py file or package first.",
 )
+_out = click.option("--out", type=click.Path(), metavar="DIR", help="Default: a new one in runs/.")
 _trials = click.option("--trials", type=_Count(), help="How many configs to try in all.")
 _budget = click.option("--budget", type=_Count(), help="All steps, in units of the timesteps.")
 _time_budget = click.option("--time-budget-s", type=_Count(), help="End after this many seconds.")
@@ -59,6 +72,7 @@ _top = click.option("--top", type=_Count(), default=3, show_default=True, help="
 
 def _sweep_options(command: Any) -> Any:
     for option in [
+        _imports,
         click.option("--warm-start", metavar="DIR", help="Try an earlier sweep's best first."),
         _time_budget,
         _budget,
@@ -66,7 +80,7 @@ def _sweep_options(command: Any) -> Any:
         click.option("--timesteps", type=_Count(), help="Environment steps for each trial."),
         _trials,
         click.option("--env", help="A Gymnasium id, or another name of an environment."),
-        click.option("--algorithm", help="A name, names with commas, module:Class, or auto."),
+        click.option("--algorithm", help="A name, names with commas, module:name, or auto."),
         click.argument("file", required=False, type=click.Path(path_type=Path)),
     ]:
         command = option(command)
@@ -88,7 +102,7 @@ def main() -> None:
 
 @main.command()
 @_sweep_options
-@click.option("--out", type=click.Path(), metavar="DIR", help="Default: a new folder in runs/.")
+@_out
 @_address
 def run(file: Path | None, out: str | None, address: str | None, **options: Any) -> None:
     """Run a sweep. Options replace the keys of FILE.
@@ -183,7 +197,51 @@ def confirm(folder: Path, top: int, seeds: int, metric: str | None, address: str
 
 
 @main.command()
-@click.argument("checkpoint", type=click.Path(path_type=Path))
+@click.argument("source", type=click.Path(path_type=Path))
+@click.option("--timesteps", type=_Count(), help="Default: as many as the config was tuned for.")
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Default: an unused one.")
+@click.option("--algorithm", help="For a config file, or a folder of tune.run's.")
+@click.option("--env", help="Default: the config's.")
+@_imports
+@_out
+@_address
+def train(source: Path, out: str | None, **options: Any) -> None:
+    """Train a sweep's winner, or a config file, with its schedules stretched.
+
+    \b
+    Examples:
+      tune-rl train runs/demo --timesteps 1e6 --seed 7 --out runs/final
+      tune-rl train my_config.yaml --algorithm ppo
+    """
+    from tune_rl.sweep.running import default_folder
+    from tune_rl.sweep.training import train_policy
+
+    out = out or default_folder()
+    _on_interrupt("resume", out)
+    _finish(train_policy(source, out, **options), Path(out))
+
+
+@main.command()
+@_checkpoint
+@click.option("--out", type=click.Path(), default="policy.onnx", show_default=True, metavar="FILE")
+@click.option("--policy", "policy_id", metavar="ID", help="Which of several policies.")
+@_imports
+def export(checkpoint: Path, out: str, policy_id: str | None, imports: Any) -> None:
+    """Write a checkpoint's policy, or a sweep's best, as ONNX.
+
+    \b
+    Example:
+      tune-rl export runs/final/best --out policy.onnx
+    """
+    from tune_rl.export import export_policy
+    from tune_rl.sweep.file.imports import import_files
+
+    import_files(imports)
+    click.echo(export_policy(checkpoint, out, policy_id))
+
+
+@main.command()
+@_checkpoint
 @click.option("--episodes", type=_Count(), default=10, show_default=True)
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, metavar="N")
 @click.option("--env", help="Default: the environment that it was trained on.")
@@ -199,8 +257,6 @@ def evaluate(checkpoint: Path, episodes: int, seed: int, env: str | None, import
     from tune_rl.sweep.file.imports import import_files
 
     import_files(imports)
-    if (checkpoint / "summary.json").exists():
-        checkpoint /= "best"
     found = evaluate_checkpoint(checkpoint, episodes=episodes, seed=seed, env=env)
     click.echo(
         "Mean return {episode_reward_mean:.2f} over {} episodes (min {episode_reward_min:.2f}, "
@@ -274,45 +330,19 @@ def _require_sweep(file: Path | None, options: dict[str, Any]) -> None:
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _command(*words: object) -> str:
-    return shlex.join(["tune-rl", *map(str, words)])
+    return {name: value for name, value in options.items() if value not in (None, [])}
 
 
 def _on_interrupt(*words: object) -> None:
-    click.get_current_context().meta["go_on"] = _command(*words)
+    click.get_current_context().meta["go_on"] = shlex.join(["tune-rl", *map(str, words)])
 
 
 def _finish(summary: dict[str, Any], folder: Path) -> None:
-    from tune_rl.cli import tables
-    from tune_rl.records.reader import JournalReader
-    from tune_rl.sweep.folder import saved_plan
+    from tune_rl.cli import outcome
 
-    settings, trials = saved_plan(folder.expanduser()).settings, summary["trials"]
-    journal, advice = (
-        JournalReader(folder.expanduser(), keep_metrics=False),
-        summary["recommendation"],
-    )
-    if trials:
-        journal.refresh()
-    _print(tables.leaderboard(summary, settings, journal.sweep))
-    unstarted = len(trials) < settings.total_trials and not (settings.budget or settings.is_auto)
-    cut_off = unstarted or any(trial["status"] == "interrupted" for trial in trials)
-    if (cut_off or not trials) and not journal.sweep.recommendation:
-        click.echo(f"The time budget ran out. Go on with: {_command('resume', folder)}")
-    if any(trial["status"] == "failed" for trial in trials):
-        click.echo(f"Tracebacks are in {folder / 'journal.jsonl'}")
-    if advice and (settings.is_auto or not summary["best"]):
-        _print(tables.recommendation(advice, folder))
-    elif advice:
-        click.echo(
-            f"Its checkpoint is {folder / 'best'}, and its config {folder / 'best_config.json'}\n"
-            "A search favours lucky runs. Test it on new seeds with: " + _command("confirm", folder)
-        )
+    _print(outcome.lines(summary, folder))
     if not summary["best"]:
-        click.echo(f"No trial finished with a value of {settings.metric}.", err=True)
+        click.echo(f"No trial finished with a value of {summary['metric']}.", err=True)
         sys.exit(NO_SUCCESS)
 
 

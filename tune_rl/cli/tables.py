@@ -1,95 +1,16 @@
-"""What the command prints about a checked, a finished and a confirmed sweep."""
+"""What the command prints about a checked and a confirmed sweep."""
 
 import math
 import re
-import shlex
-import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
-from tune_rl.config.dicts import flatten, look_up
-from tune_rl.records.history import Sweep
 from tune_rl.records.values import number
 from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.sweep.table import Table
 
-_LEADERBOARD_ROWS = 10
-
-
 Lines = Iterator[str | Table]
-
-
-def leaderboard(summary: Mapping[str, Any], settings: SweepSettings, record: Sweep) -> Lines:
-    trials, best, metric = summary["trials"], summary["best"], summary["metric"]
-    counts = Counter(trial["status"] for trial in trials)
-    if not (settings.is_auto or settings.budget):
-        counts["not started"] = settings.total_trials - len(trials)
-    yield f"{summary['name']}: " + ", ".join(f"{n} {status}" for status, n in counts.items() if n)
-    yield from _by_config(summary, settings) if settings.is_auto else _by_trial(summary, settings)
-    failed: dict[str, list[str]] = {}
-    for trial in trials:
-        if trial["status"] == "failed":
-            failed.setdefault(trial["error"], []).append(trial["id"])
-    for cause, ids in list(failed.items())[:_LEADERBOARD_ROWS]:
-        yield f"{ids[0]}{f' and {len(ids) - 1} more' if ids[1:] else ''} failed: {cause}"
-        if place := record.trials[ids[0]].raised_at:
-            yield place
-    if best and not settings.is_auto:
-        yield f"Best: {best['id']}, with {metric} {number(best['metric_value'])}"
-        for key in settings.ranges:
-            yield f"  {key}: {number(look_up(best['config'], key))}"
-
-
-def _by_trial(summary: Mapping[str, Any], settings: SweepSettings) -> Lines:
-    shown = {summary["metric"]: "metric_value", "score": "score"}
-    if rows := [
-        [
-            trial["id"],
-            trial["status"],
-            f"{trial['timesteps_total']:,}",
-            *(number(trial[key]) for key in shown.values()),
-            *(number(look_up(trial["config"], key)) for key in settings.ranges),
-        ]
-        for trial in summary["trials"][:_LEADERBOARD_ROWS]
-    ]:
-        yield from (
-            "",
-            Table(["trial", "status", "steps", *shown, *_short_names(settings.ranges)], rows),
-            "",
-        )
-
-
-def _by_config(summary: Mapping[str, Any], settings: SweepSettings) -> Lines:
-    """Each config's finished runs, seed by seed."""
-    yield f"{summary['steps_spent']:,} steps spent, evaluation included"
-    finished = [trial for trial in summary["trials"] if trial["status"] == "finished"]
-    runs: dict[str, list[Any]] = {trial["id"].partition("-")[0]: [] for trial in finished}
-    for trial in sorted(finished, key=lambda trial: (trial["config"]["seed"], trial["id"])):
-        runs[trial["id"].partition("-")[0]].append(trial)
-    if rows := [
-        [
-            name,
-            trials[0]["config"].get("algorithm", settings.algorithm),
-            "  ".join(number(trial["metric_value"]) for trial in trials),
-        ]
-        for name, trials in list(runs.items())[:_LEADERBOARD_ROWS]
-    ]:
-        yield from (
-            "",
-            Table(["config", "algorithm", f"{summary['metric']} of each run"], rows),
-            "",
-        )
-
-
-def recommendation(advice: Mapping[str, Any], folder: Path) -> Lines:
-    text, _, next_command = advice["text"].partition("\n")
-    yield textwrap.fill(text, 100)
-    for key, value in flatten(advice["config"]).items():
-        yield f"  {key}: {value:.4g}" if isinstance(value, float) else f"  {key}: {value}"
-    yield f"Its config is {folder / 'best_config.json'}, and a trained policy {folder / 'best'}"
-    yield next_command or f"Go on with: tune-rl resume {shlex.quote(str(folder))}"
 
 
 def confirmation(report: Mapping[str, Any]) -> Lines:
@@ -163,10 +84,12 @@ def _sample_trials(checked: Mapping[str, Any], settings: SweepSettings) -> Lines
             which = "Examples of" if settings.searcher == "optuna" else "The first"
             yield f"\n{which} trials of {algorithm}"
             rows = [[name, *(number(own[name].get(key)) for key in keys)] for name in own]
-            yield Table(["trial", *_short_names(keys)], rows)
+            yield Table(["trial", *short_names(keys)], rows)
     for name, trial in trials.items():
         if trial["error"]:
             yield f"{name} would fail: {trial['error']}"
+    if not checked["steps"]:
+        return
     valid = [(name, trial) for name, trial in trials.items() if not trial["error"]][:4]
     steps = [f"{step:,}" for step in checked["steps"]]
     yield "\nLearning rate, by step"
@@ -181,7 +104,7 @@ def _sample_trials(checked: Mapping[str, Any], settings: SweepSettings) -> Lines
         yield Table(["trial", *steps], rows)
 
 
-def _short_names(keys: Iterable[str]) -> list[str]:
+def short_names(keys: Iterable[str]) -> list[str]:
     """Column headers: the last part of each dotted key, and more of it where those clash."""
     paths = [key.split(".") for key in keys]
     last_names = Counter(path[-1] for path in paths)

@@ -6,6 +6,7 @@ __all__, __getattr__, __dir__ = lazy_exports(
     __name__,
     {
         "algorithms.actor_critic.config": ["A2CConfig", "ImpalaConfig", "PPOConfig"],
+        "algorithms.continuous.config": ["ApexTD3Config", "SACConfig", "TD3Config"],
         "algorithms.q_learning.config": ["ApexConfig", "DQNConfig", "RainbowConfig"],
     },
 )

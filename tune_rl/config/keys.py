@@ -55,6 +55,10 @@ INERT = (
 )
 
 
+# A key that tells which section it is in.
+_SECTIONS = {"gamma": "", "fcnet_hiddens": "model.", "epsilons": "exploration_config."}
+
+
 def canonical_key(key: str) -> str:
     return ALIASES.get(key, key)
 
@@ -76,13 +80,17 @@ def resolve_aliases(
         _take(config, key)
     notes = _translate_values(config, defaults) if defaults else []
     flat_defaults = flatten(defaults)
-    for alias, key in (ALIASES | RENAMED if defaults else ALIASES).items():
-        is_own = alias in RENAMED and alias in defaults
-        if is_own or (value := _take(config, alias)) is MISSING:
+    renamed = {
+        name: key
+        for name, key in RENAMED.items()
+        if look_up(defaults, name) is MISSING and look_up(defaults, key) is not MISSING
+    }
+    for alias, key in (ALIASES | renamed).items():
+        if (value := _take(config, alias)) is MISSING:
             continue
         default = flat_defaults.get(key)
         current = flatten(config).get(key, default)
-        if current not in (default, value):
+        if current not in (default, value) and not isinstance(value, Mapping):
             notes.append(f"{alias}={value!r} overrides {key}={current!r}: both name one setting.")
         config = merge(config, nest({key: value}))
     for key in DIFFERENCES if defaults else ():
@@ -90,9 +98,8 @@ def resolve_aliases(
         if value is not MISSING and look_up(defaults, key) is MISSING and is_harmless(key, value):
             _take(config, key)
             notes.append(f"{key} is RLlib's, and has no effect: {DIFFERENCES[key].here}.")
-    for section in ("replay_buffer_config", "exploration_config"):
-        if section not in defaults and config.get(section) in (None, {}):
-            config.pop(section, None)
+    if not config.get("replay_buffer_config"):
+        config.pop("replay_buffer_config", None)
     for note in notes if warn else ():
         warnings.warn(note, ConfigWarning, stacklevel=2)
     return config
@@ -102,16 +109,21 @@ def _take(config: dict[str, Any], key: str) -> Any:
     """Removes a key at the top or one section down, and returns its value or `MISSING`."""
     section_name, _, name = key.rpartition(".")
     section = config.get(section_name) if section_name else config
-    return section.pop(name, MISSING) if isinstance(section, dict) else MISSING
+    if not isinstance(section, dict) or name not in section:
+        return MISSING
+    if section_name and len(section) == 1:  # it may be a section that only RLlib has
+        del config[section_name]
+    return section.pop(name)
 
 
 def _translate_values(config: dict[str, Any], defaults: Mapping[str, Any]) -> list[str]:
     """Where it is RLlib's value, and not its key, that has another form here."""
     if config.get("rollout_fragment_length") == "auto":
         config["rollout_fragment_length"] = defaults["rollout_fragment_length"]
-    samples = look_up(config, "exploration_config.type") == "StochasticSampling"
-    if samples and "exploration_config" not in defaults:
-        _take(config, "exploration_config.type")
+    if "tau" in defaults and config.get("target_network_update_freq") == 0:
+        config["target_network_update_freq"] = 1
+    if "target_entropy" in config and config["target_entropy"] is None:
+        config["target_entropy"] = "auto"
     replay = _take(config, "replay_buffer_config.type")
     replay = getattr(replay, "__name__", str(replay))
     if "Prioritized" in replay:
@@ -130,7 +142,7 @@ def explain_unknown(key: str, value: Any, known: list[str]) -> str:
         return f"cannot use {value!r}. It takes {['type', *taken]}."
     if advice := sb3.advice(key, known):
         return f"unknown key. {advice}"
-    for name, difference in DIFFERENCES.items():
-        if name.split(".")[-1] == key and not is_harmless(name, value):
-            return f"{value!r:.80} is not supported: {difference.here}."
+    for name in (prefix + key for mark, prefix in _SECTIONS.items() if mark in known):
+        if name in DIFFERENCES and not is_harmless(name, value):
+            return f"{value!r:.80} is not supported: {DIFFERENCES[name].here}."
     return f"unknown key.{did_you_mean(key, known)}"

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-# Unlike an alias, each of these holds only for an algorithm that has no key of that name.
+# Unlike an alias, each of these holds only for an algorithm that has the second key, not the first.
 RENAMED = {
     "metrics_smoothing_episodes": "metrics_num_episodes_for_smoothing",
     "train_batch_size_per_learner": "train_batch_size",
@@ -20,6 +20,18 @@ RENAMED = {
     "replay_buffer_config.min_size_for_sampling": "learning_starts",
     "replay_buffer_config.alpha": "prioritized_replay_alpha",
     "replay_buffer_config.beta": "prioritized_replay_beta",
+    "actor_lr": "lr",
+    "optimization.actor_learning_rate": "lr",
+    "optimization.critic_learning_rate": "critic_lr",
+    "optimization.entropy_learning_rate": "alpha_lr",
+    "actor_hiddens": "model.fcnet_hiddens",
+    "actor_hidden_activation": "model.fcnet_activation",
+    "policy_model": "model",
+    "policy_model_config": "model",
+    "Q_model.fcnet_hiddens": "critic_hiddens",
+    "q_model_config.fcnet_hiddens": "critic_hiddens",
+    "exploration_config.stddev": "exploration_config.base",
+    "exploration_config.random_timesteps": "random_timesteps",
     **{
         key: f"multiagent.{key}"
         for key in ("policies", "policy_mapping_fn", "policies_to_train", "count_steps_by")
@@ -138,10 +150,20 @@ _DIFFERENCES: list[tuple[str, tuple[Any, ...] | None, str]] = [
     ("model.custom_preprocessor", (None,), "wrappers can change observations"),
     ("model.custom_action_dist", (None,), "the action space decides the distribution"),
     (
-        "exploration_config.random_timesteps",
-        (0,),
-        "exploration has no spell of random actions of its own",
+        "Q_model.fcnet_activation q_model_config.fcnet_activation critic_hidden_activation",
+        ANY,
+        "the critics have the actor's activation",
     ),
+    ("smooth_target_policy", (True,), "target_noise: 0 turns the smoothing off"),
+    ("l2_reg", (0,), "there is no weight decay"),
+    ("use_state_preprocessor", ANY, "images get convolutions anyway"),
+    (
+        "exploration_config.type",
+        ("StochasticSampling", "GaussianNoise"),
+        "the algorithm decides how it explores, and noise_correlation makes its noise smooth",
+    ),
+    ("exploration_config.random_timesteps", (0,), "epsilon decides when actions are random"),
+    ("exploration_config", ({}, None), "this algorithm explores by sampling from its policy"),
 ]
 DIFFERENCES = {
     key: Difference(harmless, here) for keys, harmless, here in _DIFFERENCES for key in keys.split()

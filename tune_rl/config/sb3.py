@@ -17,7 +17,7 @@ NAMES: dict[str, list[tuple[str, str]]] = {
     "gae_lambda": [("lambda", "")],
     "clip_range": [("clip_param", _SCHEDULE.format("clip_param"))],
     "clip_range_vf": [("vf_clip_param", "")],
-    "ent_coef": [("entropy_coeff", "")],
+    "ent_coef": [("entropy_coeff", ""), ("initial_alpha", "For a number, set alpha_lr: 0 too")],
     "vf_coef": [("vf_loss_coeff", "")],
     "max_grad_norm": [("grad_clip", "")],
     "target_kl": [("kl_target", "Here it steers a penalty, and ends no epoch")],
@@ -33,6 +33,9 @@ NAMES: dict[str, list[tuple[str, str]]] = {
         ("exploration_config.epsilon_timesteps", "Set it to exploration_fraction x timesteps")
     ],
     "exploration_initial_eps": [("exploration_config.initial_epsilon", "")],
+    "target_policy_noise": [("target_noise", "")],
+    "noise_std": [("exploration_config.base", "")],
+    "noise_type": [("noise_correlation", "0 is normal, and 0.85 is ornstein-uhlenbeck")],
     "use_sde": [("noise_correlation", "It too makes the noise smooth in time; try 0.9")],
     "env_wrapper": [("wrappers", "")],
     "frame_stack": [("wrappers", "List gymnasium.wrappers.FrameStackObservation there")],

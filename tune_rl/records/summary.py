@@ -56,6 +56,9 @@ def recommendation(sweep: Sweep) -> dict[str, Any] | None:
         return None
     config = config_with_history(trial)
     unfinished = "" if trial.status == "finished" else "No trial has finished. "
+    standing = "is ahead on one seed, and a search favours lucky runs"
+    if len(sweep.trials) == 1:
+        standing = "has trained on one seed"
     return {
         "trial": trial.id,
         "algorithm": config.get("algorithm") or _algorithm(sweep),
@@ -65,7 +68,7 @@ def recommendation(sweep: Sweep) -> dict[str, Any] | None:
         "seeds": [],
         "default_score": None,
         "verdict": "unconfirmed",
-        "text": f"{unfinished}{trial.id} is ahead on one seed, and a search favours lucky runs.",
+        "text": f"{unfinished}{trial.id} {standing}.",
     }
 
 

@@ -8,7 +8,7 @@ __all__, __getattr__, __dir__ = lazy_exports(
         "search.tune_auto": ["auto_search"],
         "search.halving": ["asha"],
         "search.population": ["pb2", "pbt"],
-        "search.spaces": ["default_space", "epsilon_space", "lr_schedule_space"],
+        "search.spaces": ["default_space", "epsilon_space", "noise_space", "lr_schedule_space"],
         "search.stopping": ["stop_when"],
     },
 )

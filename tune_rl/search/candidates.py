@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tune_rl.algorithms.registry import config_class, policy_class
+from tune_rl.algorithms.registry import config_class, policy_class, training_function
 from tune_rl.config.dicts import covers, flatten, merge, nest
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
@@ -91,18 +91,15 @@ class Search:
 
     def config_for(self, values: Values, steps: int) -> dict[str, Any]:
         """What a user would train: no seed, and none of the search's own bookkeeping."""
-        return with_schedule_steps(with_values(self.config, values), {}, steps)[0]
+        config = with_values(self.config, values)
+        if training_function(self.algorithm):  # a schedule of its own may have any form
+            return config
+        return with_schedule_steps(config, {}, steps)[0]
 
     def run_config(self, values: Values, steps: int, seed: int) -> dict[str, Any]:
-        """With evaluation only where a decision needs it, unless the user has set their own."""
-        config = self.config_for(values, steps)
-        own: dict[str, Any] = {
-            "timesteps_per_iteration": min(math.ceil(steps / _ITERATIONS), _LONGEST_ITERATION)
-        }
-        if not {"evaluation_interval", "evaluation_duration"} & set(config):
-            spells = {math.ceil(at * steps): math.ceil(share * steps) for at, share in EVALUATIONS}
-            own["evaluation_schedule"] = [list(spell) for spell in spells.items()]
-        return own | config | {"seed": seed}
+        iteration = min(math.ceil(steps / _ITERATIONS), _LONGEST_ITERATION)
+        config = with_evaluation(self.config_for(values, steps), steps, EVALUATIONS)
+        return {"timesteps_per_iteration": iteration} | config | {"seed": seed}
 
     def draws(self, steps: int, seed: int, tried: Sequence[Values]) -> Iterator[Values]:
         """The portfolio, and then samples. Keys that a portfolio lacks are sampled too."""
@@ -134,6 +131,16 @@ class Search:
         fewer = ({k: v for k, v in values.items() if k != key} for key in values)
         best = min([values, *fewer], key=complaints)
         return best if math.isfinite(complaints(best)) else {}
+
+
+def with_evaluation(
+    config: dict[str, Any], steps: int, shares: Sequence[tuple[float, float]]
+) -> dict[str, Any]:
+    """Evaluates at those shares of `steps`, and for those, unless the user has said when."""
+    if {"evaluation_interval", "evaluation_duration"} & set(config):
+        return config
+    spells = {math.ceil(at * steps): math.ceil(share * steps) for at, share in shares}
+    return {"evaluation_schedule": [list(spell) for spell in spells.items()]} | config
 
 
 def candidates(

@@ -1,4 +1,4 @@
-"""Ends a trial at a step count, at a target score or on a plateau."""
+"""Ends a trial at a limit of steps or time, at a target score or on a plateau."""
 
 import math
 from collections.abc import Mapping
@@ -17,16 +17,21 @@ def stop_when(
     score: float | None = None,
     plateau: int | None = None,
     min_gain: float = 0.0,
+    seconds: float | None = None,
+    iterations: int | None = None,
 ) -> "StopWhen":
     """A value for Tune's `stop` that ends a trial as soon as one condition holds.
 
     `timesteps`: it has taken that many steps. `score`: its score is at least that. `plateau`: its
     score has not risen by more than `min_gain` for that many steps since learning began.
+    `seconds` and `iterations`: it has trained for that long.
 
     A trial that ends before `timesteps` gets the `score_auc` of keeping its last score until then.
     """
-    if timesteps is None and score is None and plateau is None:
-        raise ConfigError("stop_when needs at least one of timesteps, score and plateau.")
+    if all(limit is None for limit in (timesteps, score, plateau, seconds, iterations)):
+        raise ConfigError(
+            "stop_when needs at least one of timesteps, score, plateau, seconds and iterations."
+        )
     if min_gain < 0 or (min_gain and plateau is None):
         raise ConfigError("min_gain: must be at least 0, and takes effect only with plateau.")
     return StopWhen(
@@ -34,17 +39,27 @@ def stop_when(
         score,
         None if plateau is None else positive_steps("plateau", plateau),
         min_gain,
+        seconds,
+        iterations,
     )
 
 
 class StopWhen(Stopper):
     def __init__(
-        self, timesteps: int | None, score: float | None, plateau: int | None, min_gain: float
+        self,
+        timesteps: int | None,
+        score: float | None,
+        plateau: int | None,
+        min_gain: float,
+        seconds: float | None,
+        iterations: int | None,
     ) -> None:
         self._timesteps = timesteps
         self._score = score
         self._plateau = plateau
         self._min_gain = min_gain
+        self._seconds = seconds
+        self._iterations = iterations
         self._records: dict[str, tuple[int, float]] = {}  # trial id -> (steps, score) of last gain
         self._unscored_steps: dict[str, int] = {}  # before a trial's first score
 
@@ -67,6 +82,10 @@ class StopWhen(Stopper):
             return f"reached the target score of {self._score:g}"
         if self._timesteps is not None and steps >= self._timesteps:
             return f"reached {self._timesteps:,} steps"
+        if self._seconds is not None and result["time_total_s"] >= self._seconds:
+            return f"trained for {self._seconds:g} seconds"
+        if self._iterations is not None and result["training_iteration"] >= self._iterations:
+            return f"trained for {self._iterations:,} iterations"
         if (
             self._plateau is not None
             and self._steps_without_gain(trial_id, result) >= self._plateau

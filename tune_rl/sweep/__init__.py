@@ -9,5 +9,6 @@ __all__, __getattr__, __dir__ = lazy_exports(
         "sweep.history": ["replay_config"],
         "sweep.preview": ["check_sweep"],
         "sweep.running": ["extend_sweep", "resume_sweep", "run_sweep"],
+        "sweep.training": ["train_policy"],
     },
 )

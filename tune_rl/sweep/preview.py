@@ -37,9 +37,13 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
     """
     plan = read_plan(sweep, overrides)
     settings, typical = plan.settings, plan.parse(plan.typical_config)
-    _warn_if_steps_fail(typical, settings.algorithms[0])
     cpus = len(psutil.Process().cpu_affinity()) if psutil.LINUX else psutil.cpu_count()
-    steps = [round(moment * settings.timesteps) for moment in _MOMENTS]
+    steps: list[int] = []
+    bundles = [{"CPU": 1.0}]
+    if not plan.is_function:  # whose environment and schedules are its own business
+        _warn_if_steps_fail(typical, settings.algorithms[0])
+        steps = [round(moment * settings.timesteps) for moment in _MOMENTS]
+        bundles = get_trainer(settings.algorithms[0]).resource_bundles(typical, cpus)
     runs = itertools.islice(iter(plan.strategy().ask, None), _SHOWN_TRIALS)
     rungs = plan.rungs()
     return {
@@ -47,7 +51,7 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
         "total_trials": settings.total_trials,
         "cpus": cpus,
         "gpus": _count_gpus() if typical.num_gpus else 0,
-        "bundles": get_trainer(settings.algorithms[0]).resource_bundles(typical, cpus),
+        "bundles": bundles,
         "rungs": rungs.steps if rungs else [],
         "steps": steps,
         "searched": {

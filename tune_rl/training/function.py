@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 from ray.tune.result import RESULT_DUPLICATE
 from ray.tune.trainable import FunctionTrainable, wrap_function
 
+from tune_rl.config.data import STORED, unpack
+from tune_rl.config.dicts import restore_keys
 from tune_rl.errors import ConfigError
 
 
@@ -16,19 +18,27 @@ def function_trainable(function: Callable[[dict[str, Any]], Any]) -> type:
         wrapped = wrap_function(function)
     except ValueError:
         raise ConfigError("algorithm: the function must take one argument, its config.") from None
-    return type(getattr(function, "__name__", "function"), (_Accounted, wrapped), {})
+    name = getattr(function, "__name__", "function")
+    return type(name, (_Accounted, wrapped), {"stored": dict(STORED)})
 
 
 class _Accounted(FunctionTrainable):
     """Adds what a budget counts, and `score_auc`."""
 
+    stored: ClassVar[dict[str, str]]  # the bulk of the data in `env_config`
+
     def setup(self, config: dict[str, Any]) -> None:
         super().setup(config)  # type: ignore[no-untyped-call]
-        self._go_on_from({})
+        self._begin(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._go_on_from({})
+        self._begin(new_config)
         return bool(super().reset_config(new_config))  # type: ignore[no-untyped-call]
+
+    def _begin(self, config: dict[str, Any]) -> None:
+        STORED.update(self.stored)
+        self.config = {key: unpack(value, key) for key, value in restore_keys(config).items()}
+        self._go_on_from({})
 
     def load_checkpoint(self, checkpoint_result: Any) -> None:
         super().load_checkpoint(checkpoint_result)

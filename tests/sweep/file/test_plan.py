@@ -1,7 +1,8 @@
 import json
+import sys
 
 import pytest
-from ray import tune
+from ray import cloudpickle, tune
 
 from tests.sweep.small import small_sweep
 from tune_rl import ConfigError, ConfigWarning
@@ -70,6 +71,19 @@ def test_quoted_numbers_aliases_and_tunes_domains_give_the_same_plan():
         ({"config": {"buffer_size": 1e12}}, r"buffer_size: .*\d [GT]i?B"),
         ({"space": {"buffer_size": {"choice": [1e4, 1e12]}}}, r"buffer_size: .*\d [GT]i?B"),
         ({"env": "CartPol-v1"}, "CartPol"),
+        ({"space": {"env": {"grid": ["CartPole-v1", "Acrobat-v1"]}}}, "Acrobat"),
+        ({"space": {"env": {"choice": ["CartPole-v1"]}}}, "env: belongs at the top"),
+        (
+            {"space": {"lr": {"grid": [1]}, "sgd_stepsize": {"grid": [2]}}},
+            "space.sgd_stepsize: duplicate",
+        ),
+        (
+            {"config": {"sgd_stepsize": 1}, "space": {"lr": {"grid": [2]}}},
+            "space.lr: is also fixed in config",
+        ),
+        ({"space": {"log_level": {"grid": ["INFO"]}}}, "space.log_level: .* no effect"),
+        ({"space": {"lr": tune.sample_from(lambda _: 1)}}, "space.lr: tune.sample_from is code"),
+        ({"imports": "no_such_package"}, "imports: cannot import no_such_package"),
         ({"metric": "scor"}, "metric: .* Did you mean 'score'"),
         ({"imports": "missing.py"}, "imports: there is no Python file"),
         ({"storage": "s3://me:secret@bucket"}, "storage: would be saved with its secret"),
@@ -87,6 +101,49 @@ def test_an_error_in_the_users_file_gives_its_line(tmp_path):
     (tmp_path / "sweep.json").write_text(json.dumps(APEX | {"imports": "broken_env.py"}))
     with pytest.raises(ConfigError, match=r"sweep\.json: imports: .*py, line 2: AttributeError"):
         check_sweep(tmp_path / "sweep.json")
+
+
+@pytest.mark.parametrize("searcher", ["random", "optuna", "auto"])
+def test_tunes_quantised_ranges_give_values_on_their_grids(searcher):
+    space = {"gamma": tune.quniform(0.9, 0.98, 0.04), "train_batch_size": tune.qrandint(32, 96, 32)}
+    checked = check_sweep(APEX | {"space": space, "searcher": searcher, "trials": 20})
+    values = [trial["values"] for trial in checked["trials"] if trial["values"]]
+    assert {each["gamma"] for each in values} == {0.9, 0.94, 0.98}
+    assert {each["train_batch_size"] for each in values} == {32, 64, 96}
+
+
+def test_the_seed_that_is_given_beside_a_file_replaces_one_in_its_config():
+    given = read_plan(APEX | {"config": {"seed": 3}}, {"seed": 7})
+    assert given.typical_config["seed"] == 7
+    assert read_plan(APEX | {"config": {"seed": 3}, "seed": 7}, {}).typical_config["seed"] == 3
+
+
+@pytest.mark.parametrize(
+    ("package", "settings"),
+    [
+        ("found_by_env", {"env": "found_by_env.tasks:Task"}),
+        ("listed", {"env": "in_listed", "imports": "listed.tasks"}),
+        ("by_path", {"env": "in_by_path", "imports": ["./by_path", "by_path.tasks"]}),
+    ],
+)
+def test_a_package_beside_the_file_is_found_and_sent_to_workers(tmp_path, package, settings):
+    (tmp_path / package).mkdir()
+    (tmp_path / package / "__init__.py").touch()
+    (tmp_path / package / "tasks.py").write_text(
+        "import tests.toys, tune_rl\nclass Task(tests.toys.Identity): pass\n"
+        f"tune_rl.register_env('in_{package}', Task)"
+    )
+    (tmp_path / "sweep.json").write_text(json.dumps(APEX | settings))
+    assert check_sweep(tmp_path / "sweep.json")["settings"]["imports"][0] == str(tmp_path / package)
+    sent = cloudpickle.dumps(sys.modules[f"{package}.tasks"].Task)
+    del sys.modules[package], sys.modules[f"{package}.tasks"]
+    assert cloudpickle.loads(sent).__name__ == "Task"
+
+
+def test_an_installed_package_is_imported_by_its_name():
+    assert plan(imports="colorsys").imports == ["colorsys"]
+    assert "colorsys" in sys.modules
+    assert "colorsys" not in cloudpickle.list_registry_pickle_by_value()
 
 
 def test_the_number_of_trials_at_once_counts_gpus():

@@ -67,7 +67,6 @@ def test_a_clean_file(read):
         ("scheduler:\n  type: asha", "scheduler.type: asha"),
         ("lr_schedule:\n    shape", "lr_schedule.shape"),
         ("model:\n    fcnet_hiddens", "model.fcnet_hiddens"),
-        ("lr:", "sgd_stepsize:"),
         ("loguniform", "log_uniform"),
         ("algorithm", "\N{BYTE ORDER MARK}algorithm"),
         ("algorithm", "---\n# mine\nseed:\nalgorithm"),
@@ -90,6 +89,12 @@ def test_keys_of_env_config_are_left_alone(read):
     assert settings.config == {"env_config": {"a.b": "1", "rate": 0.001}}
 
 
+def test_a_grid_that_is_left_in_config_is_searched(read):
+    settings = read(HEAD + "config: {env_config: {level: {grid_search: [1, 2]}, size: 3}}")
+    assert settings.config == {"env_config": {"size": 3}}
+    assert settings.space == {"env_config.level": Range("grid", (1, 2))}
+
+
 def test_a_grid_multiplies_trials(read):
     space = "space: {lr: {grid: [1, 2, 3]}, n_step: {grid_search: [1, 2]}}"
     assert read(HEAD + space).total_trials == 6
@@ -101,7 +106,6 @@ def test_a_grid_multiplies_trials(read):
     [
         ("seed: 1\nseed: 2", "seed: duplicate key on line 4"),
         ("config: {a.b: 1, a: {b: 2}}", "config.a.b: duplicate key"),
-        ("space: {lr: {grid: [1]}, sgd_stepsize: {grid: [2]}}", "space.sgd_stepsize: duplicate"),
         ("config:\n\tlr: 1", r"line 4 \('lr: 1'\): holds a tab"),
         ("space: {lr: {uniform: [2, 1]}}", r"space.lr: .* reversed. Write \[1, 2\]"),
         ("space: {lr: {uniform: [1, 1]}}", "space.lr: .* empty"),

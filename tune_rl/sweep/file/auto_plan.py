@@ -3,8 +3,6 @@
 from typing import Any
 
 from tune_rl.algorithms.registry import ALGORITHMS, config_class, get_trainer
-from tune_rl.config.dicts import merge
-from tune_rl.config.keys import resolve_aliases
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
 from tune_rl.search.auto import DEFAULT_BUDGET
@@ -16,25 +14,26 @@ from tune_rl.sweep.file.space import with_space
 
 
 def auto_plan(settings: SweepSettings) -> Plan:
-    settings = settings.model_copy(update={"config": resolve_aliases(settings.config, {}, True)})
     own_evaluation = any(
         key.startswith("evaluation_") and key != "evaluation_config" for key in settings.config
     )
-    if settings.stop.model_dump(exclude_defaults=True) and not own_evaluation:
+    if (settings.stop.score is not None or settings.stop.plateau) and not own_evaluation:
         raise ConfigError(
             "stop: `searcher: auto` evaluates too seldom to stop by the score. Leave it out, or "
             "set config.evaluation_interval."
         )
     names = _suitable(settings) if settings.algorithm == "auto" else settings.algorithms
     searches = {name: _search(settings, name, names) for name in names}
+    settings = settings.model_copy(update={"algorithm": names if len(names) > 1 else names[0]})
+    return Plan(with_budget(settings), searches)
+
+
+def with_budget(settings: SweepSettings) -> SweepSettings:
     unbounded = not (settings.budget or settings.trials or settings.time_budget_s)
-    update: dict[str, Any] = {
-        "algorithm": names if len(names) > 1 else names[0],
-        "budget": DEFAULT_BUDGET if unbounded else settings.budget,
-    }
-    if (budget := update["budget"]) and budget < len(settings.tasks):
+    budget = DEFAULT_BUDGET if unbounded else settings.budget
+    if budget and budget < len(settings.tasks):
         raise ConfigError(f"budget: {budget:g} runs cannot cover {len(settings.tasks)} tasks.")
-    return Plan(settings.model_copy(update=update), searches)
+    return settings.model_copy(update={"budget": budget})
 
 
 def _suitable(settings: SweepSettings) -> list[str]:
@@ -43,10 +42,9 @@ def _suitable(settings: SweepSettings) -> list[str]:
     names, errors = [], []
     for name in sorted(filter(places.get, places), key=lambda name: places[name] or 0):
         try:
-            config = _own_part(settings, name, [name])[0]
-            for task in settings.tasks or [Task()]:
-                on_task = {"env": task.env or settings.env, "env_config": task.env_config}
-                get_trainer(name).check(merge(config, on_task))
+            config = {"env": settings.env, **_own_part(settings, name, [name])[0]}
+            for task in range(len(settings.tasks) or 1):
+                get_trainer(name).check(Plan(settings).on_task(config, task))
             names.append(name)
         except ConfigError as error:
             errors.append(error)

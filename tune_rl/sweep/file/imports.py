@@ -1,4 +1,4 @@
-"""Imports the files that hold a user's environments and models."""
+"""Imports the files and packages that hold a user's environments and models."""
 
 import importlib.util
 import os
@@ -11,21 +11,54 @@ from types import ModuleType
 from tune_rl.errors import ConfigError
 
 
-def import_files(paths: Iterable[str | os.PathLike[str]]) -> list[ModuleType]:
-    """Runs each file as a module named after it. Returns them, and their imported neighbours."""
+def find_code(module: str, folders: Iterable[Path]) -> Path | None:
+    """The file or package in one of the folders that `import module` would begin with."""
+    top = module.partition(".")[0]
+    for folder in folders:
+        if (folder / f"{top}.py").is_file():
+            return (folder / f"{top}.py").resolve()
+        if (folder / top / "__init__.py").is_file():
+            return (folder / top).resolve()
+    return None
+
+
+def is_module_name(name: str) -> bool:
+    return not name.endswith(".py") and all(part.isidentifier() for part in name.split("."))
+
+
+def import_files(names: Iterable[str | os.PathLike[str]]) -> list[ModuleType]:
+    """Imports each file, package folder or module name.
+
+    Returns the modules that are not installed: the files, and their imported neighbours.
+    """
     modules = []
-    for path in (Path(path).expanduser().resolve() for path in paths):
-        _import_file(path)
-        modules += [module for name, module in sys.modules.items() if _lies_by(name, module, path)]
+    for name in map(os.fspath, names):
+        path = find_code(name, [Path()]) if is_module_name(name) else Path(name).expanduser()
+        if path:
+            path = path.resolve()
+            _import_path(path)
+        if is_module_name(name):
+            _import_module(name)
+        if path:
+            modules += [each for key, each in sys.modules.items() if _lies_by(key, each, path)]
     return modules
 
 
-def _import_file(path: Path) -> None:
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise ConfigError(f"imports: there is no Python file {path}.")
+def _import_module(name: str) -> None:
+    try:
+        importlib.import_module(name)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise ConfigError(f"imports: cannot import {name}: {cause}") from error
+
+
+def _import_path(path: Path) -> None:
+    file = path / "__init__.py" if path.is_dir() else path
+    spec = importlib.util.spec_from_file_location(path.stem, file)
+    if not file.is_file() or spec is None or spec.loader is None:
+        raise ConfigError(f"imports: there is no Python file {file}.")
     if known := sys.modules.get(path.stem):
-        if getattr(known, "__file__", None) == str(path):
+        if getattr(known, "__file__", None) == str(file):
             return
         raise ConfigError(f"imports: another module is called {path.stem!r}. Rename {path}.")
     sys.modules[path.stem] = module = importlib.util.module_from_spec(spec)
@@ -34,9 +67,10 @@ def _import_file(path: Path) -> None:
         spec.loader.exec_module(module)
     except Exception as error:
         del sys.modules[path.stem]
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
-        line = f", line {frames[-1].lineno}" if frames else ""
-        raise ConfigError(f"imports: {path}{line}: {type(error).__name__}: {error}") from error
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if Path(frame.filename).is_relative_to(path)]
+        place = f"{own[-1].filename}, line {own[-1].lineno}" if own else path
+        raise ConfigError(f"imports: {place}: {type(error).__name__}: {error}") from error
     finally:
         sys.path.remove(str(path.parent))
 

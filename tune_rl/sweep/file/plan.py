@@ -10,6 +10,7 @@ from ray.tune.schedulers import TrialScheduler
 
 from tune_rl.algorithms.registry import config_class, get_trainer, training_function
 from tune_rl.config.base import AlgorithmConfig
+from tune_rl.config.data import STORED, stored_for
 from tune_rl.config.dicts import merge
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError, ConfigWarning
@@ -36,10 +37,12 @@ class Plan:
 
     def to_dict(self) -> dict[str, Any]:
         searches = {name: search.to_dict() for name, search in self.searches.items()}
-        return {"settings": self.settings.to_dict(), "searches": searches}
+        saved = {"settings": self.settings.to_dict(), "searches": searches}
+        return saved | {"data": stored_for(saved)}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        STORED.update(saved.get("data", {}))
         searches = saved.get("searches", {})
         return cls(
             SweepSettings.parse(saved["settings"]),
@@ -47,8 +50,7 @@ class Plan:
         )
 
     def updated(self, **changes: Any) -> Self:
-        settings = SweepSettings.parse(self.settings.to_dict() | changes)
-        return type(self)(settings, self.searches)
+        return type(self)(self.settings.updated(**changes), self.searches)
 
     def ranges(self, algorithm: str) -> dict[str, Range]:
         return self.searches[algorithm].ranges if self.searches else self.settings.ranges
@@ -67,8 +69,13 @@ class Plan:
     def config(self, run: Run) -> dict[str, Any]:
         """What the trial is given. Trials share a seed, so that they differ by their values."""
         settings, (_, algorithm, values) = self.settings, run.candidate
-        if not (search := self.searches.get(algorithm)):
-            given = {"env": settings.env, "seed": settings.seed, **settings.config}
+        search = self.searches.get(algorithm)
+        given = {"env": settings.env, "seed": settings.seed, **settings.config}
+        if self.is_function:
+            config = with_values(given, settings.function_defaults | values)
+            seed = seed_of(config, settings.seed, run)
+            return self.on_task(config, run.task) | {"seed": seed, "timesteps": run.steps}
+        if not search:
             return with_values(given, values)
         config = search.run_config(values, run.steps, seed_of(search.config, settings.seed, run))
         named = {"algorithm": algorithm} if len(self.searches) > 1 else {}
@@ -100,7 +107,8 @@ class Plan:
         if self.searches:
             limits = (settings.budget, settings.trials, deadline)
             searches, tasks = list(self.searches.values()), len(settings.tasks) or 1
-            return auto_strategy(searches, steps, settings.seed, *limits, tasks, settings.points)
+            points = settings.points[self.is_function :]  # a function's first is its default
+            return auto_strategy(searches, steps, settings.seed, *limits, tasks, points)
         budget = Budget(steps, (settings.budget or math.inf) * steps)
         sampling = (settings.algorithms[0], settings.ranges, settings.total_trials, settings.seed)
 
@@ -137,9 +145,14 @@ class Plan:
     def check_runnable(self) -> None:
         """Imports the user's code, and checks that each environment, model and replay will do."""
         import_users_code(self.settings)
+        if function := training_function(self.settings.algorithms[0]):
+            function_trainable(function)
+            return
         for algorithm in self.settings.algorithms:
             for task in range(len(self.settings.tasks) or 1):
                 values = self._values_that_run(algorithm, task)
+                for env in envs.values[1:] if (envs := self.settings.grid.get("env")) else ():
+                    self._check(values | {"env": env}, task, algorithm)
                 if sizes := self.ranges(algorithm).get("buffer_size"):
                     with warnings.catch_warnings(action="ignore", category=ConfigWarning):
                         self._check(values | {"buffer_size": max(sizes.extremes)}, task, algorithm)

@@ -5,7 +5,6 @@ from typing import Any
 
 from tune_rl.algorithms.registry import algorithm_name
 from tune_rl.config.dicts import covers, flatten, look_up
-from tune_rl.config.keys import resolve_aliases
 from tune_rl.errors import ConfigError
 from tune_rl.records.files import read_saved
 from tune_rl.records.reader import JournalReader
@@ -18,8 +17,7 @@ _FROM_WARM_START = 4
 
 
 def with_points(settings: SweepSettings) -> SweepSettings:
-    """Each point by dotted, canonical keys."""
-    points = [flatten(resolve_aliases(point, {}, warn=False)) for point in settings.points]
+    points = [dict(point) for point in settings.points]
     for index, point in enumerate(points):
         if "algorithm" in point:
             point["algorithm"] = algorithm_name(point["algorithm"])
@@ -50,12 +48,11 @@ def check_points(plan: Plan) -> None:
 
 
 def _is_fixed(settings: SweepSettings, key: str) -> bool:
-    fixed = flatten(resolve_aliases(settings.config, {}, warn=False))
-    return any(covers(key, other) or covers(other, key) for other in fixed)
+    return any(covers(key, other) or covers(other, key) for other in flatten(settings.config))
 
 
 def _best_of(folder: str, settings: SweepSettings) -> list[dict[str, Any]]:
-    earlier = SweepSettings.parse(read_saved(folder)["settings"])
+    earlier = Plan.from_dict(read_saved(folder)).settings
     journal = JournalReader(folder, keep_metrics=False)
     journal.refresh()
 

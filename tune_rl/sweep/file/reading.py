@@ -1,6 +1,7 @@
 """Reads a sweep file into a plan, and checks it, before anything is started or written."""
 
 import importlib.util
+import json
 import os
 import re
 import warnings
@@ -11,18 +12,24 @@ from typing import Any
 from ray import cloudpickle
 from ray.tune.search.sample import Domain
 
+from tune_rl.config.data import pack
 from tune_rl.config.dicts import covers, to_json
 from tune_rl.envs import register_env
 from tune_rl.errors import ConfigError, ConfigWarning, did_you_mean
 from tune_rl.records.values import redact
 from tune_rl.search.domains import range_of
 from tune_rl.sweep.file.auto_plan import auto_plan
+from tune_rl.sweep.file.function_plan import function_plan, has_function
+from tune_rl.sweep.file.imports import find_code, is_module_name
+from tune_rl.sweep.file.own_keys import with_own_keys
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.points import check_points, with_points
+from tune_rl.sweep.file.rllib_format import from_experiment_file, is_experiment_file
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
 from tune_rl.sweep.file.shipping import import_users_code
 from tune_rl.sweep.file.space import with_space
 from tune_rl.sweep.file.syntax import read_data
+from tune_rl.sweep.file.wandb_format import from_wandb_file, is_wandb_file
 from tune_rl.tracking.callbacks import callbacks_for
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -35,6 +42,7 @@ _METRICS = (
     "episode_reward_max",
     "episode_len_mean",
     "episodes_total",
+    "success_rate",
     "time_total_s",
 )
 
@@ -43,31 +51,55 @@ def read_plan(source: Source, overrides: Mapping[str, Any]) -> Plan:
     """The plan of a file or dict, with nothing left to a default that a later version has."""
     path = None if isinstance(source, Mapping) else Path(source).expanduser()
     with errors_in(path):
-        data = to_json(source if path is None else read_data(path), default=_as_in_a_file)
-        if isinstance(data, dict):
-            data |= to_json(overrides, default=_as_in_a_file)
-        base = path.parent if path else Path()
-        settings = _with_paths(SweepSettings.parse(data), base, set(overrides))
-        import_users_code(settings)
-        settings = _with_metric(settings)
-        plan = auto_plan(settings) if settings.is_auto else Plan(with_space(settings))
-        plan = Plan(with_points(plan.settings), plan.searches)
-        plan.check_runnable()
-        for check in (plan.rungs, plan.population, plan.stopper, lambda: check_points(plan)):
-            check()
-        callbacks_for(settings.tracking, Path())
+        if path is None:
+            return plan_of(source, overrides, Path())
+        return plan_of(read_data(path), overrides, path.parent)
+
+
+def plan_of(data: Any, overrides: Mapping[str, Any], base: Path) -> Plan:
+    """`base` is the folder in which the paths in `data` start."""
+    data = to_json(pack(data), default=_as_in_a_file)
+    if isinstance(data, dict):
+        data = _with_overrides(data, to_json(pack(overrides), default=_as_in_a_file))
+    settings = _with_paths(SweepSettings.parse(data), base, set(overrides))
+    import_users_code(settings)
+    plan = function_plan(settings) if has_function(settings) else _trainers_plan(settings)
+    plan.check_runnable()
+    for check in (plan.rungs, plan.population, plan.stopper, lambda: check_points(plan)):
+        check()
+    callbacks_for(settings.tracking, Path())
     settings = plan.settings
     sampled = len(settings.ranges) > len(settings.grid) or settings.scheduler.is_population
     if not (sampled or settings.is_auto) and settings.total_trials > settings.grid_size:
         message = "trials: the space has no random range, and trials share a seed, so they repeat."
-        warnings.warn(message, ConfigWarning, stacklevel=3)
+        warnings.warn(message, ConfigWarning, stacklevel=4)
     return plan
+
+
+def _with_overrides(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    if is_experiment_file(data):
+        data = from_experiment_file(data, overrides)
+    elif is_wandb_file(data):
+        data = from_wandb_file(data, overrides)
+    config = data.get("config")
+    if "seed" in overrides and isinstance(config, dict) and "seed" in config:
+        data = data | {"config": config | {"seed": overrides["seed"]}}
+    space = data.get("space")
+    if "env" in overrides and isinstance(space, dict):
+        data = data | {"space": {key: span for key, span in space.items() if key != "env"}}
+    return data | overrides
+
+
+def _trainers_plan(settings: SweepSettings) -> Plan:
+    settings = with_own_keys(_with_metric(settings))
+    plan = auto_plan(settings) if settings.is_auto else Plan(with_space(settings))
+    return Plan(with_points(plan.settings), plan.searches)
 
 
 def _as_in_a_file(key: str, value: Any) -> Any:
     """What stands for a Python object in a file, since the sweep is resumed from one."""
     if isinstance(value, Domain) and covers("space", key):
-        return range_of(key, value).to_dict()
+        return pack({key: range_of(key, value).to_dict()})[key]
     if key in ("env", "tasks.env") and callable(value):
         name = getattr(value, "__name__", type(value).__name__)
         register_env(name, value)
@@ -86,13 +118,18 @@ def _with_paths(settings: SweepSettings, base: Path, overridden: set[str]) -> Sw
 
     if redact(settings.storage) != settings.storage:
         raise ConfigError("storage: would be saved with its secret. Use environment variables.")
-    imports = [absolute(path) for path in settings.imports]
-    for name in (settings.env, *(task.env for task in settings.tasks), *settings.algorithms):
-        module, colon, _ = name.partition(":")
-        found = [file for start in (base, Path()) if (file := start / f"{module}.py").is_file()]
-        listed = module in [Path(path).stem for path in imports]
-        if colon and found and not listed and not _workers_can_import(module):
-            imports.append(str(found[0].resolve()))
+    imports = []
+    for name in settings.imports:
+        if not is_module_name(name):
+            imports.append(absolute(name))
+            continue
+        found = find_code(name, (base, Path()))
+        imports += [str(found)] * bool(found) + [name] * (not found or "." in name)
+    for module in _named_modules(settings):
+        found = find_code(module, (base, Path()))
+        listed = found and found.stem in [Path(path).stem for path in imports]
+        if found and not listed and not _workers_can_import(found.stem):
+            imports.append(str(found))
     earlier = settings.warm_start
     name = re.sub(r"[^\w.+-]+", "-", f"{'+'.join(settings.algorithms)}-{settings.env}")
     return settings.model_copy(
@@ -104,6 +141,15 @@ def _with_paths(settings: SweepSettings, base: Path, overridden: set[str]) -> Sw
             and absolute(earlier, Path() if "warm_start" in overridden else base),
         }
     )
+
+
+def _named_modules(settings: SweepSettings) -> list[str]:
+    """The module of each `module:name`, be it an environment, algorithm, wrapper or callback."""
+    keys = ("env", "wrappers", "callbacks")
+    named = [settings.env, settings.algorithms, [task.env for task in settings.tasks]]
+    named += [settings.config.get(key, []) for key in keys]
+    named += [list(settings.ranges[key].values) for key in keys if key in settings.ranges]
+    return re.findall(r'"([\w.]+):[\w.-]+"', json.dumps(named, ensure_ascii=False))
 
 
 def _workers_can_import(module: str) -> bool:

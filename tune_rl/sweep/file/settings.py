@@ -20,7 +20,6 @@ from tune_rl.config.fields import (
     Size,
     describe,
 )
-from tune_rl.config.keys import canonical_key
 from tune_rl.config.ranges import KINDS, Range
 from tune_rl.errors import ConfigError, did_you_mean
 
@@ -65,6 +64,8 @@ class StopSettings(Section):
     score: Real | None = None
     plateau: Size | None = None
     min_gain: NonNegative = 0.0
+    seconds: Positive | None = None
+    iterations: Size | None = None
 
 
 class Task(Section):
@@ -126,14 +127,18 @@ class SweepSettings(Section):
             data.setdefault("searcher", "auto")
         if isinstance(tasks := data.get("tasks"), list) and tasks and isinstance(tasks[0], dict):
             data.setdefault("env", tasks[0].get("env"))
-        if "space" in data:
-            _read_space(data)
+        _read_space(data)
+        if "env" in data.get("space", {}):
+            data.setdefault("env", data["space"]["env"].values[0])
         try:
             settings = cls.model_validate(data)
         except ValidationError as error:
             raise ConfigError(describe(error)) from None
         settings._check()
         return settings
+
+    def updated(self, **changes: Any) -> Self:
+        return self.parse(self.to_dict() | changes)
 
     @property
     def algorithms(self) -> list[str]:
@@ -146,6 +151,12 @@ class SweepSettings(Section):
     @property
     def ranges(self) -> dict[str, Range]:
         return self.space or {}
+
+    @property
+    def function_defaults(self) -> dict[str, Any]:
+        """A training function's default config: the first point, and else each range's middle."""
+        middles = {k: span.at(0.5 if span.is_numeric else 0) for k, span in self.ranges.items()}
+        return middles | (self.points[0] if self.points else {})
 
     @property
     def grid(self) -> dict[str, Range]:
@@ -196,9 +207,11 @@ class SweepSettings(Section):
                 raise ConfigError(f"config.config_schedule: would undo the mutations of {name}.")
             if self.total_trials < 2:
                 raise ConfigError(f"trials: {name} needs at least two.")
-        if "env" in self.config or "env" in self.ranges:
-            raise ConfigError("env: belongs at the top of the file only.")
-        fixed = [canonical_key(key) for key in flatten(self.config)]
+        if "env" in self.config or ("env" in self.ranges and "env" not in self.grid):
+            raise ConfigError("env: belongs at the top of the file, or in `space` as a grid.")
+        if "env" in self.grid and self.env not in self.grid["env"].values:
+            raise ConfigError("env: is also searched in `space`. Keep one of the two.")
+        fixed = flatten(self.config)
         for key in self.ranges:
             if any(covers(key, other) for other in fixed):
                 raise ConfigError(f"space.{key}: is also fixed in config. Keep one of the two.")
@@ -238,21 +251,38 @@ def errors_in(path: Path | None) -> Iterator[None]:
 
 
 def _read_space(data: dict[str, Any]) -> None:
-    """Turns `space` into ranges by dotted key, and moves its fixed values to `config`."""
+    """Turns `space` into ranges by dotted key. Its fixed values go to `config`, and the grids
+    that `config` holds, as for `tune.run`, come to it."""
     for section in ("space", "config"):
         if not isinstance(data.get(section, {}), dict):
             raise ConfigError(f"{section}: must hold keys and values, not {data[section]!r}.")
     ranges: dict[str, Range] = {}
-    for spelt, value in _space_entries(data["space"], ""):
-        key = canonical_key(spelt)
+    if "config" in data:
+        data["config"] = _without_grids(data["config"], "", ranges)
+    if "space" not in data and not ranges:
+        return
+    for key, value in _space_entries(data.get("space", {}), ""):
         if key in ranges:
-            raise ConfigError(f"space.{spelt}: duplicate key: it is another name for {key}.")
+            raise ConfigError(f"space.{key}: is also a grid in config. Keep one of the two.")
         if isinstance(value, Range):
             ranges[key] = value
         else:
             fixed = nest({key: value}, strict=True)
             data["config"] = merge(data.get("config", {}), fixed, strict=True, prefix="config.")
     data["space"] = dict(sorted(ranges.items()))
+
+
+def _without_grids(config: dict[str, Any], prefix: str, grids: dict[str, Range]) -> dict[str, Any]:
+    kept = {}
+    for name, value in config.items():
+        key = f"{prefix}{name}"
+        if not (isinstance(value, dict) and value):
+            kept[name] = value
+        elif set(value) == {"grid_search"}:
+            grids[key] = Range.parse(f"config.{key}", "grid", value["grid_search"])
+        elif rest := _without_grids(value, f"{key}.", grids):
+            kept[name] = rest
+    return kept
 
 
 def _space_entries(space: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:

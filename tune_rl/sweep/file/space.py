@@ -5,7 +5,6 @@ from typing import Any
 
 from tune_rl.algorithms.registry import config_class
 from tune_rl.config.dicts import MISSING, covers, flatten, look_up, to_json
-from tune_rl.config.keys import resolve_aliases
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
 from tune_rl.search.checks import (
@@ -22,8 +21,7 @@ from tune_rl.sweep.file.settings import SweepSettings
 def with_space(settings: SweepSettings) -> SweepSettings:
     """Fills in the default space and schedule lengths, and spells all values one way."""
     parser = config_class(settings.algorithms[0])
-    config = resolve_aliases(settings.config, {}, warn=True)
-    ranges = settings.space
+    config, ranges = settings.config, settings.space
     if ranges is None:
         config, ranges = _default_space(settings, config)
     config, ranges = with_schedule_steps(config, ranges, settings.timesteps)

@@ -1,0 +1,105 @@
+"""Trains one config, such as a sweep's winner, as a sweep of one trial."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tune_rl.config.stretching import longest_schedule, stretched
+from tune_rl.errors import ConfigError
+from tune_rl.records.files import SWEEP_FILE
+from tune_rl.records.journal import JOURNAL_FILE
+from tune_rl.records.reader import JournalReader
+from tune_rl.records.summary import recommendation
+from tune_rl.search.candidates import with_evaluation
+from tune_rl.search.spaces import positive_steps
+from tune_rl.sweep.file.reading import plan_of
+from tune_rl.sweep.file.rllib_format import is_experiment_file
+from tune_rl.sweep.file.settings import errors_in
+from tune_rl.sweep.file.syntax import read_data
+from tune_rl.sweep.folder import BEST_CONFIG, saved_plan
+from tune_rl.sweep.running import Folder, run_sweep
+
+_INHERITED = ("imports", "timesteps", "metric", "mode", "max_retries", "storage", "tracking")
+_NOT_CONFIG = ("env", "algorithm", "seed", "num_seeds", "timesteps")
+_NO_SEARCH = {"space": {}, "searcher": "random", "trials": 1}
+# When the run is evaluated and for how long, both as shares of its steps.
+_EVALUATIONS = (*((tenth / 10, 0.005) for tenth in range(1, 10)), (1.0, 0.05))
+
+
+def train_policy(
+    source: Folder,
+    out: Folder | None = None,
+    *,
+    timesteps: int | None = None,
+    seed: int | None = None,
+    algorithm: str | None = None,
+    env: Any = None,
+    imports: Sequence[Folder] = (),
+    address: str | None = None,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Trains a sweep's winner, or a config file, anew, and returns what summary.json holds.
+
+    Schedules are stretched to `timesteps`. The default `seed` is one that the source never used.
+    `out` becomes a folder like a sweep's, with best/, and `resume_sweep` goes on with it.
+    """
+    path = Path(source).expanduser()
+    with errors_in(path):
+        sweep = _winner_of(path) if path.is_dir() else _from_file(path)
+        config = dict(sweep.get("config") or {})
+        used = max(config.get("seed") or 0, sweep.get("seed") or 0)
+        one_run = {
+            "algorithm": algorithm or sweep.get("algorithm"),
+            "env": env or sweep.get("env") or config.get("env"),
+            "config": {key: value for key, value in config.items() if key not in _NOT_CONFIG},
+            "seed": used + 1 if seed is None else seed,
+            **({"imports": list(imports)} if imports else {}),
+        }
+        if not one_run["algorithm"]:
+            raise ConfigError("does not say which algorithm it is for. Give --algorithm.")
+        plan = plan_of(sweep | _NO_SEARCH, one_run, path.parent)
+
+    settings, config = plan.settings, plan.settings.config
+    before = settings.timesteps if "timesteps" in sweep else 0
+    if not (before or plan.is_function):
+        before = longest_schedule(config)
+    steps = positive_steps("timesteps", timesteps or before or settings.timesteps)
+    if not plan.is_function:
+        config = stretched(config, plan.parse(plan.typical_config), steps / (before or steps))
+        config = with_evaluation(config, steps, _EVALUATIONS)
+    name = f"{settings.name}-seed{settings.seed}"
+    run = settings.to_dict() | {"name": name, "config": config, "timesteps": steps}
+    return run_sweep(run, out, address=address, progress=progress)
+
+
+def _winner_of(folder: Path) -> dict[str, Any]:
+    if not (folder / JOURNAL_FILE).exists():
+        raise ConfigError(f"holds no sweep: it has no {JOURNAL_FILE}.")
+    journal = JournalReader(folder, keep_metrics=False)
+    journal.refresh()
+    if not (advice := recommendation(journal.sweep)):
+        raise ConfigError("has no trial with a score, and so no winner to train.")
+    trials = journal.sweep.trials
+    seeds = [
+        (t.config.get("seed") or 0) + t.config.get("num_seeds", 1) - 1 for t in trials.values()
+    ]
+    sweep = {"timesteps": trials[advice["trial"]].timesteps, "seed": max(seeds)}
+    if (folder / SWEEP_FILE).exists():
+        saved = saved_plan(folder).settings.to_dict()
+        sweep |= {key: saved[key] for key in _INHERITED}
+    return sweep | {"algorithm": advice["algorithm"], "config": advice["config"]}
+
+
+def _from_file(path: Path) -> dict[str, Any]:
+    """A config by itself, or a sweep file that searches nothing."""
+    data = read_data(path)
+    if not isinstance(data, dict):
+        raise ConfigError("must hold keys and values.")
+    if data.get("space") or is_experiment_file(data):
+        raise ConfigError(f"is a sweep. Run it with: tune-rl run {shlex.quote(str(path))}")
+    if path.name == BEST_CONFIG and (path.parent / SWEEP_FILE).exists():
+        return _winner_of(path.parent) | {"config": data}
+    if "config" in data:
+        return data
+    return {key: data[key] for key in ("algorithm", "timesteps") if key in data} | {"config": data}
