@@ -105,10 +105,10 @@ def test_an_error_in_the_users_file_gives_its_line(tmp_path):
 
 @pytest.mark.parametrize("searcher", ["random", "optuna", "auto"])
 def test_tunes_quantised_ranges_give_values_on_their_grids(searcher):
-    space = {"gamma": tune.quniform(0.9, 0.98, 0.04), "train_batch_size": tune.qrandint(32, 96, 32)}
+    space = {"gamma": tune.quniform(0.9, 0.98, 0.02), "train_batch_size": tune.qrandint(32, 96, 32)}
     checked = check_sweep(APEX | {"space": space, "searcher": searcher, "trials": 20})
     values = [trial["values"] for trial in checked["trials"] if trial["values"]]
-    assert {each["gamma"] for each in values} == {0.9, 0.94, 0.98}
+    assert {each["gamma"] for each in values} == {0.9, 0.92, 0.94, 0.96, 0.98}
     assert {each["train_batch_size"] for each in values} == {32, 64, 96}
 
 

@@ -84,9 +84,6 @@ def _with_overrides(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str
     config = data.get("config")
     if "seed" in overrides and isinstance(config, dict) and "seed" in config:
         data = data | {"config": config | {"seed": overrides["seed"]}}
-    space = data.get("space")
-    if "env" in overrides and isinstance(space, dict):
-        data = data | {"space": {key: span for key, span in space.items() if key != "env"}}
     return data | overrides
 
 

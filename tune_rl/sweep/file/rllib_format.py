@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from tune_rl.algorithms.registry import algorithm_name, config_class
-from tune_rl.config.dicts import flatten, nest
+from tune_rl.algorithms.registry import config_class
+from tune_rl.config.dicts import flatten
 from tune_rl.envs.registry import find_creator
 from tune_rl.errors import ConfigError, ConfigWarning
-from tune_rl.search.domains import is_searched
+from tune_rl.search.checks import typical_values
+from tune_rl.search.domains import is_searched, with_values
+from tune_rl.sweep.file.settings import SweepSettings
 
 _WITHOUT_A_LIMIT = 10_000_000  # steps, where RLlib would train for ever
 _STEPS = (
@@ -57,14 +59,14 @@ def from_experiment_file(data: dict[str, Any], overrides: Mapping[str, Any]) -> 
     if "timesteps" not in sweep and "timesteps" not in overrides:
         sweep["timesteps"] = _WITHOUT_A_LIMIT
         _note(f"stop has no timesteps_total, so a trial takes at most {_WITHOUT_A_LIMIT:,} steps.")
-    if is_searched(sweep["env"]):
+    if is_searched(sweep["env"]) and "env" not in overrides:
         sweep["space"]["env"] = sweep.pop("env")
     if isinstance(samples := sweep.get("trials"), int) and samples > 1 and "seed" not in config:
         # RLlib's samples differ by their random seeds, while a sweep's trials share one.
         sweep["space"]["seed"] = {"grid": list(range(sweep.pop("trials")))}
 
-    if problems := problems + _config_problems(sweep | dict(overrides)):
-        raise ConfigError("\n".join(problems + _env_problems(sweep | dict(overrides))))
+    if problems := problems + _other_problems(sweep | dict(overrides), problems):
+        raise ConfigError("\n".join(problems))
     return sweep
 
 
@@ -89,21 +91,19 @@ def _read_stop(stop: dict[str, Any], sweep: dict[str, Any]) -> list[str]:
     return problems
 
 
-def _config_problems(sweep: dict[str, Any]) -> list[str]:
-    def parse() -> None:
-        values = flatten(sweep["config"], is_leaf=is_searched)
-        first = {k: next(iter(v["grid_search"]), None) for k, v in values.items() if is_searched(v)}
-        config_class(sweep["algorithm"]).parse(nest(sweep["config"] | first), warn=False)
-
-    missing = _problems(lambda: algorithm_name(sweep["algorithm"]))
-    return missing or [f"config.{problem}" for problem in _problems(parse)]
-
-
-def _env_problems(sweep: dict[str, Any]) -> list[str]:
-    if sweep.get("imports"):  # they have yet to register theirs
-        return []
-    names = [sweep["env"]] if "env" in sweep else sweep["space"]["env"]["grid_search"]
-    return [problem for name in names for problem in _problems(partial(find_creator, name))]
+def _other_problems(sweep: dict[str, Any], found: list[str]) -> list[str]:
+    """Reading goes on only as far as its first fault, so here they are all looked for."""
+    try:
+        settings = SweepSettings.parse(sweep)
+    except ConfigError as error:
+        return str(error).splitlines()
+    config = with_values(settings.config, typical_values(settings.ranges))
+    parse = partial(config_class(settings.algorithms[0]).parse, config, warn=False)
+    problems = [f"config.{problem}" for problem in _problems(parse)]
+    if (found or problems) and not settings.imports:  # which have yet to register theirs
+        for env in settings.grid["env"].values if "env" in settings.grid else [settings.env]:
+            problems += _problems(partial(find_creator, env))
+    return problems
 
 
 def _problems(check: Callable[[], Any]) -> list[str]:
