@@ -1,9 +1,12 @@
+import ray
+
 from tests.trainers import run_python
-from tune_rl._ray.cluster import autoscaler_node_types
+from tune_rl._ray.cluster import has_autoscaler
 
 
-def test_a_cluster_without_an_autoscaler_has_no_node_types(local_ray):
-    assert autoscaler_node_types() == []
+def test_a_local_cluster_has_no_autoscaler_for_the_driver_or_for_a_trial(local_ray):
+    assert not has_autoscaler()
+    assert not ray.get(ray.remote(lambda: has_autoscaler(patience_s=60)).remote())
 
 
 def test_ray_s_address_is_loopback_also_if_it_was_imported_first():

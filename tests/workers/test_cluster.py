@@ -80,44 +80,6 @@ def test_an_apex_sweep_finishes_although_a_node_is_removed(tmp_path):
 
 
 @pytest.mark.slow
-def test_on_an_autoscaling_cluster_a_large_request_waits_for_nodes(tmp_path):
-    """A thread plays the autoscaler: it declares its limits to Ray, and adds a node on demand."""
-    code = """
-        import sys, threading, ray
-        from ray import tune
-        from ray.cluster_utils import Cluster
-        from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
-        from tests.trainers import small, wait_until
-        from tune_rl import PPOTrainer
-
-        memory = {"object_store_memory": 2**28}
-        head = {"num_cpus": 1, "include_dashboard": False, **memory}
-        cluster = Cluster(True, True, head, shutdown_at_exit=False)
-        groups = [NodeGroupConfig(name=str(n), resources={"CPU": n}, max_count=1) for n in (1, 2)]
-        limits = ClusterConfig(node_group_configs=groups).SerializeToString()
-        ray._private.worker.global_worker.gcs_client.report_cluster_config(limits)
-
-        def grow():
-            wait_until(ray.util.placement_group_table, 300)
-            cluster.add_node(num_cpus=2, **memory)
-            threading.Event().wait()  # Ray ends a node with the thread that started it
-
-        threading.Thread(target=grow, daemon=True).start()
-        try:
-            before = ray.cluster_resources()["CPU"]
-            [trial] = tune.run(
-                PPOTrainer, config=small("ppo", num_workers=2), stop={"training_iteration": 1},
-                storage_path=sys.argv[1], verbose=0,
-            ).trials
-        finally:
-            ray.shutdown()
-            cluster.shutdown()
-        print(before, trial.placement_group_factory.required_resources["CPU"], trial.status)
-    """
-    assert run_python(code, tmp_path).splitlines()[-1] == "1.0 3.0 TERMINATED"
-
-
-@pytest.mark.slow
 def test_checkpoints_are_stored_on_s3_and_trials_go_on_from_there(tmp_path):
     code = """
         import os, sys

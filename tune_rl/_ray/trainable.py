@@ -8,6 +8,8 @@ from typing import Any
 
 from ray import tune
 
+from tune_rl._ray.worker_hook import exit_quietly
+
 
 class TuneTrainable(tune.Trainable):
     @property
@@ -23,6 +25,7 @@ class TuneTrainable(tune.Trainable):
         if self.under_tune:
             # It announces every checkpoint, which would bury a sweep's progress.
             logging.getLogger("ray.train._internal.storage").setLevel(logging.WARNING)
+            exit_quietly()
             super()._setup_logdir()  # type: ignore[no-untyped-call]
         else:
             name = (

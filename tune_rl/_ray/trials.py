@@ -23,6 +23,10 @@ def start_from(trial: Trial, checkpoint: Checkpoint, metrics: dict[str, Any]) ->
     _manager(trial)._latest_checkpoint_result = _TrainingResult(checkpoint, metrics)
 
 
+def start_over(trial: Trial) -> None:
+    _manager(trial)._latest_checkpoint_result = None
+
+
 def latest_save(trial: Trial) -> Any:
     """The `checkpoint` that the trial would go on from, and its `metrics`; or None."""
     return trial.latest_checkpoint_result
@@ -39,6 +43,18 @@ def use_folder(trial: Any, name: str, last_checkpoint_number: int) -> None:
     """Makes a new trial save in the folder `name`, after the checkpoints that are there."""
     trial.relative_logdir = trial.storage.trial_dir_name = name
     trial.storage.current_checkpoint_index = last_checkpoint_number
+
+
+def carry_over(old: Any, new: Trial) -> None:
+    """Makes a new trial go on where one that Tune has given up was, with the retries left to it."""
+    use_folder(new, old.relative_logdir, old.storage.current_checkpoint_index)
+    _manager(new)._latest_checkpoint_result = latest_save(old)
+    new.max_failures = old.max_failures - old.num_failures
+
+
+def checkpoint_folders(trial: Any) -> tuple[str, str]:
+    """The folder of all trials on storage, and the trial's own."""
+    return trial.storage.experiment_fs_path, trial.storage.trial_fs_path
 
 
 def withhold(trial: Trial, saved: Any) -> bool:

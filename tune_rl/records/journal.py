@@ -5,12 +5,13 @@ the trials' `start`, `result`, `checkpoint`, `retry` and `end`, and `close` unle
 A search that recommends a config says so in a `recommendation`.
 """
 
+import contextlib
 import json
 import os
 import platform
 import time
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from typing import Any
 import psutil
 
 from tune_rl.config.dicts import to_json
-from tune_rl.errors import ConfigError
+from tune_rl.errors import ConfigError, StorageError, cannot_write
 from tune_rl.records.values import redact, scalars
 
 JOURNAL_FILE = "journal.jsonl"
@@ -28,7 +29,11 @@ _PACKAGES = ("tune_rl", "ray", "torch", "numba", "numpy", "gymnasium", "mlflow",
 
 
 class JournalWriter:
-    """Appends to the journal in `folder`, which it starts or continues."""
+    """Appends to the journal in `folder`, which it starts or continues.
+
+    After a write has failed it drops all lines, so that the journal has no gap. `check` or `close`
+    then raises StorageError, once.
+    """
 
     def __init__(
         self,
@@ -39,10 +44,14 @@ class JournalWriter:
         mutates: bool = False,
     ) -> None:
         self.folder = Path(folder).resolve()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        path = self.folder / JOURNAL_FILE
-        continues = path.exists() and _drop_torn_line(path)
-        self._file = path.open("ab")
+        path = self._path = self.folder / JOURNAL_FILE
+        self._error: StorageError | None = None
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            continues = path.exists() and _drop_torn_line(path)
+            self._file = path.open("ab")
+        except OSError as error:
+            raise cannot_write(path, error) from None
         if not continues:
             self._write("sweep", format=FORMAT_VERSION, id=uuid.uuid4().hex, name=name)
         self._write(
@@ -100,16 +109,40 @@ class JournalWriter:
         """What the search advises. It stands until a trial starts again."""
         self._write("recommendation", recommendation=to_json(recommendation))
 
+    def check(self) -> None:
+        error, self._error = self._error, None
+        if error:
+            raise error
+
     def close(self) -> None:
         """The driver stops. Trials that have not ended count as interrupted."""
-        self._write("close")
-        os.fsync(self._file.fileno())
-        self._file.close()
+        if self._file.closed:  # by a failed write, and the disk may have recovered since
+            with contextlib.suppress(OSError):
+                if _drop_torn_line(self._path):
+                    with self._path.open("ab") as file:
+                        file.write(_line("close"))
+        else:
+            with self._noting_failure():
+                self._file.write(_line("close"))
+                self._file.flush()
+                os.fsync(self._file.fileno())
+                self._file.close()
+        self.check()
 
     def _write(self, event: str, **fields: Any) -> None:
-        line = json.dumps({"event": event, "time": time.time(), **fields}, separators=(",", ":"))
-        self._file.write(line.encode() + b"\n")
-        self._file.flush()
+        if not self._file.closed:
+            with self._noting_failure():
+                self._file.write(_line(event, **fields))
+                self._file.flush()
+
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._error = cannot_write(self._path, error)
+            with contextlib.suppress(OSError):
+                self._file.close()
 
     def _portable(self, location: str | os.PathLike[str]) -> str:
         """Relative to the folder where possible, so that the folder can be moved."""
@@ -118,6 +151,11 @@ class JournalWriter:
         path = Path(location).resolve()
         inside = path.is_relative_to(self.folder)
         return (path.relative_to(self.folder) if inside else path).as_posix()
+
+
+def _line(event: str, **fields: Any) -> bytes:
+    line = json.dumps({"event": event, "time": time.time(), **fields}, separators=(",", ":"))
+    return line.encode() + b"\n"
 
 
 def package_versions() -> dict[str, str]:

@@ -4,6 +4,7 @@ A sweep does not use Tune's own resume. That state is seconds behind the journal
 atomically, and starts the sweep over when it is damaged.
 """
 
+import contextlib
 import math
 import time
 from collections import Counter, deque
@@ -19,7 +20,7 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import SearchAlgorithm
 from ray.tune.utils import flatten_dict
 
-from tune_rl._ray.trials import read_note, start_from, use_folder, write_note
+from tune_rl._ray.trials import carry_over, read_note, start_from, use_folder, write_note
 from tune_rl.errors import CheckpointError, ConfigError, DivergenceError
 from tune_rl.records import history
 from tune_rl.search.strategy import Run, Strategy
@@ -37,20 +38,40 @@ class Start:
     searched: dict[str, Any] = field(default_factory=dict)
     checkpoint: history.Checkpoint | None = None
     last_checkpoint_number: int = -1
+    replaces: Trial | None = None
 
 
 def tune_checkpoint(checkpoint: history.Checkpoint, filesystem: Any) -> tune.Checkpoint:
     return tune.Checkpoint(checkpoint.location.split("://")[-1], filesystem=filesystem)
 
 
+def tune_result(checkpoint: history.Checkpoint) -> dict[str, Any]:
+    """The result that Tune would have kept with the checkpoint."""
+    result = checkpoint.result
+    return result.metrics | {"trial_id": result.trial_id, "timesteps_total": result.timesteps}
+
+
 class _Trial(Trial):
+    excuse: Callable[[Trial, Any], bool]
+    _handled: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {key: state[key] for key in state if key not in ("excuse", "_handled")}
+
     def handle_error(self, exc: Any = None) -> None:
+        if exc is self._handled:  # Tune reports twice an actor that dies between two trials
+            return
+        self._handled = exc
         # An error in the actor's constructor arrives only as text.
         in_setup = isinstance(exc, RayActorError) and exc.actor_init_failed
         named = any(f"{error.__name__}: " in str(exc) for error in _FINAL_ERRORS)
-        if isinstance(exc, _FINAL_ERRORS) or (in_setup and named):
+        if self.excuse(self, exc):
+            self.max_failures += self.max_failures >= 0
+        elif isinstance(exc, _FINAL_ERRORS) or (in_setup and named):
             self.max_failures = 0
-        super().handle_error(exc)
+        with contextlib.suppress(OSError):  # it writes the error to a disk that may be full
+            super().handle_error(exc)
 
 
 class TrialSource(SearchAlgorithm):
@@ -65,10 +86,12 @@ class TrialSource(SearchAlgorithm):
 
     def __init__(self, starts: Iterable[Start] = ()) -> None:
         self._starts = deque(starts)
-        self._live: dict[str, Trial] = {}
+        self.live: dict[str, Trial] = {}
         self._cluster: dict[str, float] = {}
         self._counted_at = -math.inf
         self.timed_out = False
+        # Whether an error is not the trial's fault, and so does not count towards its retries.
+        self.excuse: Callable[[Trial, Any], bool] = lambda trial, error: False
 
     @property
     def total_samples(self) -> int:
@@ -76,7 +99,7 @@ class TrialSource(SearchAlgorithm):
 
     @property
     def completed(self) -> bool:
-        return not self._live and not self._has_next()
+        return not self.live and not self._has_next()
 
     def queue(self, start: Start) -> None:
         self._starts.append(start)
@@ -91,7 +114,7 @@ class TrialSource(SearchAlgorithm):
         if self.timed_out or not self._has_room() or not self._has_next():
             return None
         start, spec = self._starts.popleft(), self._spec
-        trial = self._live[start.trial_id] = _Trial(
+        trial = self.live[start.trial_id] = _Trial(
             spec["run"],
             trial_id=start.trial_id,
             config=start.config,
@@ -102,15 +125,26 @@ class TrialSource(SearchAlgorithm):
             max_failures=spec["max_failures"],
         )
         use_folder(trial, start.trial_id, start.last_checkpoint_number)
+        trial.excuse = self.excuse
+        if start.replaces:
+            carry_over(start.replaces, trial)
         if start.checkpoint:
-            result = start.checkpoint.result
             checkpoint = tune_checkpoint(start.checkpoint, spec["storage"].storage_filesystem)
-            metrics = {"trial_id": result.trial_id, "timesteps_total": result.timesteps}
-            start_from(trial, checkpoint, result.metrics | metrics)
+            start_from(trial, checkpoint, tune_result(start.checkpoint))
         return trial
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        self._live.pop(trial_id, None)
+        if not (trial := self.live.pop(trial_id, None)):
+            return
+        if error and trial.should_recover():
+            # Tune never retries a trial that fails while it takes over another's actor.
+            write_note(trial, "replaced", True)
+            self.queue(Start(trial_id, trial.config, trial.evaluated_params, replaces=trial))
+        else:
+            self._ended(trial, result, error)
+
+    def _ended(self, trial: Trial, result: Any, error: bool) -> None:
+        """For subclasses: the trial will not run again."""
 
     def is_finished(self) -> bool:
         # Not as soon as the last trial is made: from then on, Tune would stop reusing actors.
@@ -121,14 +155,14 @@ class TrialSource(SearchAlgorithm):
 
     def _has_room(self) -> bool:
         if self.max_concurrent:
-            return len(self._live) < self.max_concurrent
+            return len(self.live) < self.max_concurrent
         if time.monotonic() - self._counted_at > 5:
             self._cluster, self._counted_at = ray.cluster_resources(), time.monotonic()
         reserved: Counter[str] = Counter()
-        for trial in self._live.values():
+        for trial in self.live.values():
             request: Any = trial.placement_group_factory
             reserved.update(request.required_resources)
-        another = 0 if self.may_grow else 1 / max(len(self._live), 1)
+        another = 0 if self.may_grow else 1 / max(len(self.live), 1)
         return all(
             amount * (1 + another) <= self._cluster.get(name, 0) + 0.01
             for name, amount in reserved.items()
@@ -180,15 +214,14 @@ class StrategySource(TrialSource):
         return not read_note(trial, "pruned_because")
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-        self.judge(self._live[trial_id], result)
+        self.judge(self.live[trial_id], result)
 
-    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        if trial := self._live.pop(trial_id, None):
-            pruned = read_note(trial, "pruned_because")
-            if result:
-                self.judge(trial, flatten_dict(result))
-            status = "failed" if error else "pruned" if pruned else "finished"
-            self.strategy.end(self.strategy.runs[trial_id], status)
+    def _ended(self, trial: Trial, result: Any, error: bool) -> None:
+        pruned = read_note(trial, "pruned_because")
+        if result:
+            self.judge(trial, flatten_dict(result))
+        status = "failed" if error else "pruned" if pruned else "finished"
+        self.strategy.end(self.strategy.runs[trial.trial_id], status)
 
 
 class Pruner(FIFOScheduler):

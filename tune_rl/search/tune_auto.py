@@ -67,7 +67,7 @@ class AutoSearch(StrategySource):
         return trial
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-        trial = self._live[trial_id]
+        trial = self.live[trial_id]
         if not self.judge(trial, result):  # Tune sees this with the trial's next result
             trial.stopping_criterion = {"timesteps_total": result["timesteps_total"]}
 

@@ -3,23 +3,31 @@
 import contextlib
 import math
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
+from pyarrow.fs import FileType
 from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.utils import flatten_dict
 
-from tune_rl._ray.trials import forget_checkpoints, latest_save
+from tune_rl._ray.trials import forget_checkpoints, latest_save, start_from, start_over
 from tune_rl.records.history import Sweep
 from tune_rl.records.summary import checkpoint_metric, merit
-from tune_rl.search.trial_source import tune_checkpoint
+from tune_rl.search.trial_source import tune_checkpoint, tune_result
 
 _MAX_SECONDS_UNSAVED = 300
+
+
+class _Saved(NamedTuple):
+    score: float
+    checkpoint: Any
+    result: dict[str, Any]
 
 
 class CheckpointKeeper(tune.Callback):
     """Keeps each trial's latest and best checkpoints, and any that another trial starts from.
 
+    Until a trial ends, the one before its latest stays too, in case that one is damaged.
     Tune's `num_to_keep` would rewrite the state of the whole sweep at every checkpoint. With no
     `interval`, the scheduler does the saving, and lends checkpoints.
     """
@@ -33,7 +41,8 @@ class CheckpointKeeper(tune.Callback):
         self._metric = checkpoint_metric(metric)
         self._mode = mode
         self._past = past
-        self._kept: dict[str, list[tuple[float, Any]]] = {}
+        self._kept: dict[str, list[_Saved]] = {}
+        self._ended: list[Trial] = []
         self._last_save: dict[str, tuple[int, float]] = {}  # steps, and clock time
 
     def on_trial_start(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
@@ -44,7 +53,11 @@ class CheckpointKeeper(tune.Callback):
             before = self._past.trials.get(trial.trial_id)
             storage: Any = trial.storage
             self._kept[trial.trial_id] = [
-                (old.result.value(self._metric), tune_checkpoint(old, storage.storage_filesystem))
+                _Saved(
+                    old.result.value(self._metric),
+                    tune_checkpoint(old, storage.storage_filesystem),
+                    tune_result(old),
+                )
                 for old in (before.checkpoints if before else [])
             ]
 
@@ -66,16 +79,46 @@ class CheckpointKeeper(tune.Callback):
         self._last_save[trial.trial_id] = (result["timesteps_total"], time.monotonic())
         flat = result if self._metric in result else flatten_dict(result)
         score = flat.get(self._metric, math.nan)
-        kept = [entry for entry in self._kept[trial.trial_id] if entry[1].path != checkpoint.path]
-        kept.append((score, checkpoint))
-        best = max(reversed(kept), key=lambda entry: merit(entry[0], self._mode))[1]
-        needed = {checkpoint.path, best.path}
+        self._forget(trial, checkpoint)
+        self._kept[trial.trial_id].append(_Saved(score, checkpoint, result))
+        self._prune(trial, trials, latest=2)
+        forget_checkpoints(trial)
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
+        self._ended.append(trial)
+
+    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+        while self._ended:  # only now is it certain that the journal has the last checkpoint
+            trial = self._ended.pop()
+            if self._kept.get(trial.trial_id):
+                self._prune(trial, trials, latest=1)
+                del self._kept[trial.trial_id]
+
+    def fall_back(self, trial: Trial) -> int:
+        """Makes the trial start from an earlier checkpoint or from none, and returns the step."""
+        self._forget(trial, trial.checkpoint)
+        for _, checkpoint, result in reversed(self._kept[trial.trial_id]):
+            with contextlib.suppress(OSError):  # if storage is down, restoring will say so
+                if checkpoint.filesystem.get_file_info(checkpoint.path).type == FileType.NotFound:
+                    continue
+            start_from(trial, checkpoint, result)
+            return int(result["timesteps_total"])
+        start_over(trial)
+        return 0
+
+    def _forget(self, trial: Trial, checkpoint: Any) -> None:
+        kept = self._kept[trial.trial_id]
+        kept[:] = [saved for saved in kept if saved.checkpoint.path != checkpoint.path]
+
+    def _prune(self, trial: Trial, trials: list[Trial], latest: int) -> None:
+        kept = self._kept[trial.trial_id]
+        best = max(reversed(kept), key=lambda saved: merit(saved.score, self._mode))
+        needed = {saved.checkpoint.path for saved in (best, *kept[-latest:])}
         if not self._interval:
             others = [other for other in trials if other is not trial and not other.is_finished()]
             needed |= {other.checkpoint.path for other in others if other.checkpoint}
-        self._kept[trial.trial_id] = [entry for entry in kept if entry[1].path in needed]
-        for _, old in kept:
+        for _, old, _ in kept:
             if old.path not in needed:
                 with contextlib.suppress(OSError):  # at worst it takes up space
                     old.filesystem.delete_dir(old.path)
-        forget_checkpoints(trial)
+        kept[:] = [saved for saved in kept if saved.checkpoint.path in needed]

@@ -22,6 +22,7 @@ from tune_rl.records.reader import JournalReader
 from tune_rl.records.values import number
 from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.sweep.table import Table
+from tune_rl.sweep.waiting import Waiting
 
 _REFRESH_S = 0.5
 _HEARTBEAT_S = 60
@@ -31,7 +32,10 @@ _ROWS = 8
 class Progress(tune.Callback):
     """Follows the journal. A refresh looks only at the trials that changed and those it shows."""
 
-    def __init__(self, folder: Path, settings: SweepSettings, count: int | None) -> None:
+    def __init__(
+        self, folder: Path, settings: SweepSettings, count: int | None, waiting: Waiting
+    ) -> None:
+        self._waiting, self._reason_said = waiting, ""
         self._reader = JournalReader(folder, keep_metrics=False)
         self._journal = folder / JOURNAL_FILE
         self._settings = settings
@@ -90,13 +94,15 @@ class Progress(tune.Callback):
                 self._ended[trial.status] += 1
                 self._announce(trial)
             self._rank(trial)
+        reason = self._waiting.reason
         if self._cell:
             self._cell.update(self._bundle(), raw=True)
         elif self._live:
             self._live.update(self._view(), refresh=True)
-        elif self._refreshed - self._spoke > _HEARTBEAT_S:
+        elif self._refreshed - self._spoke > _HEARTBEAT_S or reason not in ("", self._reason_said):
+            self._reason_said = reason
             steps = ", ".join(f"{t.id} at {t.timesteps:,}" for t in self._shown_running())
-            self._say(f"{self._headline()}; {steps or 'waiting for resources'}")
+            self._say(f"{self._headline()}; {reason or steps or 'starting'}")
 
     def _rank(self, trial: Trial) -> None:
         self._best.pop(trial.id, None)
@@ -164,6 +170,8 @@ class Progress(tune.Callback):
         parts.append(
             Table(["trial", "status", "steps", *metrics], rows) if rows else Text("starting")
         )
+        if self._waiting.reason:
+            parts.append(Text(self._waiting.reason))
         if self._last_error:
             parts.append(Text(f"Latest failure: {self._last_error}"))
         return Group(*parts)

@@ -27,7 +27,6 @@ from tune_rl.sweep.resuming import has_ended, restart
 from tune_rl.sweep.searching import SweepSearch
 from tune_rl.sweep.session import Session, session
 from tune_rl.tracking.callbacks import callbacks_for
-from tune_rl.workers.resources import request_for
 
 Folder = str | os.PathLike[str]
 
@@ -53,9 +52,7 @@ def run_sweep(
             tracker.check()
         folder.check_storage()
         with session(folder, address, progress) as running:
-            # A request that the cluster can never meet is refused while the folder is still free.
-            request_for(plan.parse(plan.typical_config))
-            folder.save()
+            folder.save()  # only now, so that a cluster that will not do leaves the folder free
             with _outcome_on_interrupt(folder):
                 SweepSearch(folder, started).run(running, trackers)
         return folder.write_outcome()

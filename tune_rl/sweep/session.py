@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import signal
 import threading
 import time
@@ -18,14 +17,20 @@ from ray import tune
 from ray.tune.schedulers import TrialScheduler
 from ray.tune.utils import flatten_dict
 
-from tune_rl.errors import ConfigError, ConfigWarning, did_you_mean
+from tune_rl._ray.cluster import has_autoscaler
+from tune_rl._ray.output import WorkerOutput
+from tune_rl.errors import ConfigError, ConfigWarning, StorageError, cannot_write, did_you_mean
 from tune_rl.records.history import Sweep
 from tune_rl.search.trial_source import TrialSource
 from tune_rl.sweep.checkpoints import CheckpointKeeper
+from tune_rl.sweep.faults import Faults
 from tune_rl.sweep.folder import TRIALS, SweepFolder
 from tune_rl.sweep.progress import Progress
+from tune_rl.sweep.signals import StopSignals
+from tune_rl.sweep.waiting import Waiting
 from tune_rl.tracking import JournalCallback
-from tune_rl.workers.cluster import ensure_ray
+from tune_rl.workers.cluster import environment_defaults, using_ray
+from tune_rl.workers.resources import request_for
 
 _TUNE_SETTINGS = {
     # The journal is the record. Tune's loggers cost more than all else that the driver does with
@@ -38,7 +43,12 @@ _TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",
 }
 # Tune's warnings are about settings that a sweep file does not have.
-_LOG_LEVELS = {"ray.tune": logging.ERROR, "ray.tune.tune": logging.CRITICAL}
+_LOG_LEVELS = {
+    "ray.tune": logging.ERROR,
+    "ray.tune.tune": logging.CRITICAL,
+    "ray.tune.execution.experiment_state": logging.CRITICAL,  # on snapshots that are never read
+    "ray.train._internal.syncer": logging.CRITICAL,
+}
 
 
 @dataclass
@@ -48,6 +58,8 @@ class Session:
     folder: SweepFolder
     joined: bool  # the cluster is someone else's, and may grow
     progress: bool
+    signals: StopSignals
+    output: WorkerOutput
 
     def run(
         self,
@@ -62,6 +74,8 @@ class Session:
         advise: Callable[[], dict[str, Any] | None] = lambda: None,
     ) -> bool:
         """Returns False if the time budget ran out. Ctrl-C raises KeyboardInterrupt."""
+        if self.signals.received:
+            raise KeyboardInterrupt
         plan, settings = self.folder.plan, self.folder.settings
         population = scheduler is not None and settings.scheduler.is_population
         source.max_concurrent = math.inf if population else settings.max_concurrent_trials
@@ -81,12 +95,15 @@ class Session:
         keeper = CheckpointKeeper(
             None if population else interval, settings.metric, settings.mode, past, seconds
         )
-        callbacks = [_Adviser(source, advise, journal), journal, keeper]
+        faults, waiting = Faults(keeper, self.output, self.signals), Waiting(source)
+        source.excuse = faults.excuse
+        callbacks = [_Adviser(source, advise, journal), journal, faults, keeper, waiting]
         guard = _MetricGuard(settings.metric, stopper)
         storage_path, name = self.folder.storage
         with _tune_as_a_library(), ExitStack() as stack:
             if self.progress:
-                callbacks.append(stack.enter_context(Progress(self.folder.path, settings, count)))
+                progress = Progress(self.folder.path, settings, count, waiting)
+                callbacks.append(stack.enter_context(progress))
             tune.run(
                 plan.trainable,
                 name=name,
@@ -149,30 +166,40 @@ class _MetricGuard(tune.Stopper):
 @contextmanager
 def session(folder: SweepFolder, address: str | None, progress: bool) -> Iterator[Session]:
     """Joins Ray or starts it, and in that case stops it afterwards."""
-    was_up = ray.is_initialized()
-    started = ensure_ray(address)
     try:
-        if not folder.settings.storage and sum(node["Alive"] for node in ray.nodes()) > 1:
-            warnings.warn(
-                f"The cluster has several nodes. Unless all of them mount {folder.path}, "
-                "set `storage` in the sweep file.",
-                ConfigWarning,
-                stacklevel=2,
-            )
-        yield Session(folder, not started, progress)
-    finally:
-        if not was_up:
-            ray.shutdown()
+        with StopSignals() as signals, ExitStack() as until_ray_is_down, ExitStack() as stack:
+            try:
+                started = stack.enter_context(using_ray(address))
+            except SystemExit:  # from the SIGTERM handler of `ray.init`
+                raise KeyboardInterrupt from None
+            signals.install()
+            output = until_ray_is_down.enter_context(WorkerOutput())
+            _check_cluster(folder)
+            yield Session(folder, not started, progress, signals, output)
+    except (StorageError, ConnectionError):
+        raise
+    except OSError as error:  # from the files that Ray, Tune and the trackers keep
+        raise cannot_write(error.filename or folder.storage[0], error) from error
+
+
+def _check_cluster(folder: SweepFolder) -> None:
+    """On a cluster that is too small, each trial would fail for good."""
+    request_for(folder.plan.parse(folder.plan.typical_config))
+    is_large = sum(node["Alive"] for node in ray.nodes()) > 1 or has_autoscaler()
+    if is_large and not folder.settings.storage:
+        warnings.warn(
+            "The cluster has several nodes, or may get them. Unless all of them mount "
+            f"{folder.path}, set `storage` in the sweep file.",
+            ConfigWarning,
+            stacklevel=2,
+        )
 
 
 @contextmanager
 def _tune_as_a_library() -> Iterator[None]:
     """Applies our settings to Tune, and afterwards leaves the process as it was."""
     with ExitStack() as stack:
-        for name, value in _TUNE_SETTINGS.items():
-            if name not in os.environ:
-                os.environ[name] = value
-                stack.callback(os.environ.pop, name)
+        stack.enter_context(environment_defaults(_TUNE_SETTINGS))
         for name, level in _LOG_LEVELS.items():
             logger = logging.getLogger(name)
             stack.callback(logger.setLevel, logger.level)

@@ -52,6 +52,8 @@ class Recording:
         self.journal.checkpoint(trial.trial_id, self._location(checkpoint))
 
     def fail(self, trial: Trial, will_retry: bool) -> None:
+        if read_note(trial, "replaced"):  # by another attempt, under the same id
+            return
         if trial.trial_id not in self._open:  # it failed in its constructor
             self.start(trial)
         error = _COLOUR.sub("", error_text(trial))
@@ -73,6 +75,7 @@ class Recording:
     def step(self) -> None:
         # Without a word to callbacks, a stopper ends all trials in a step. Ctrl-C does after it.
         self._all_stopped = {trial.status for trial in self._open.values()} == {Trial.TERMINATED}
+        self.journal.check()  # from any other event, Tune would wrap the error or swallow it
 
     def close(self, trials: list[Trial]) -> None:
         experiment = self._experiment

@@ -7,12 +7,15 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
+from tune_rl._ray.cluster import has_autoscaler
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.errors import ConfigError
 from tune_rl.workers.cluster import capacity
 
 Bundle = dict[str, float]
 ActorOptions = dict[str, Any]
+
+_FIRST_REPORT_S = 12.0  # an autoscaler reports every five seconds
 
 
 def _actor_roles(config: AlgorithmConfig) -> list[str]:
@@ -40,7 +43,17 @@ def resource_bundles(config: AlgorithmConfig, cluster_cpus: float) -> list[Bundl
 
 def request_for(config: AlgorithmConfig) -> list[Bundle]:
     """The bundles for this cluster. Raises `ConfigError` for a request that would wait for ever."""
-    bundles = resource_bundles(config, capacity("CPU")[0])
+    wanted, fitted = (resource_bundles(config, cpus) for cpus in (math.inf, capacity("CPU")[0]))
+    problem = _shortfall(fitted)
+    # An autoscaler does not tell its limits, so it is asked for all that the trial can use.
+    if (problem or fitted != wanted) and has_autoscaler(_FIRST_REPORT_S if problem else 0):
+        return wanted
+    if problem:
+        raise ConfigError(problem)
+    return fitted
+
+
+def _shortfall(bundles: list[Bundle]) -> str | None:
     hints = {"CPU": "num_cpus_per_worker or num_cpus_for_driver", "GPU": "num_gpus"}
     for name, hint in hints.items():
         total, largest_node = capacity(name)
@@ -51,8 +64,8 @@ def request_for(config: AlgorithmConfig) -> list[Bundle]:
             problem = f"{max(amounts):g} {name}s on one node, but none has over {largest_node:g}"
         else:
             continue
-        raise ConfigError(f"This trial needs {problem} available. Lower {hint}.")
-    return bundles
+        return f"This trial needs {problem} available. Lower {hint}."
+    return None
 
 
 class Placement:
@@ -91,5 +104,6 @@ def _on_their_own(config: AlgorithmConfig, count: int) -> Iterator[ActorOptions]
     _, *bundles = request_for(config)
     in_use = ray.cluster_resources().get("CPU", 0) - ray.available_resources().get("CPU", 0)
     crowded = config.num_cpus_per_worker is None and capacity("CPU")[0] - in_use <= count
+    crowded = crowded and not has_autoscaler()
     for bundle in bundles:
         yield _options({**bundle, "CPU": 0} if crowded else bundle, "SPREAD")
