@@ -10,13 +10,18 @@ from tune_rl.nn.observations import ObservationEncoder
 def envs():
     """Episodes of 1 step, of 2 that end in a time limit, and of 3 that the horizon cuts."""
     settings = [{"length": 1}, {"length": 2, "ending": "truncated"}, {"length": 9}]
-    return EnvLoop([*map(Counter, settings)], ObservationEncoder(Counter.observation_space), 3)
+    space = Counter.observation_space
+    return EnvLoop([*map(Counter, settings)], space, ObservationEncoder(space), 3)
 
 
 def step(envs, rows):
     obs, rewards = np.full((rows, 2), -1, np.float32), np.empty(rows, np.float32)
     endings = envs.step([0] * rows, obs, rewards)
-    return obs.tolist(), rewards.tolist(), [(i, last.tolist(), *rest) for i, last, *rest in endings]
+    return (
+        obs.tolist(),
+        rewards.tolist(),
+        [(i, last.tolist(), *rest) for i, last, *rest, _ in endings],
+    )
 
 
 def test_the_step_that_ends_an_episode_starts_the_next_and_keeps_the_last_observation(envs):

@@ -37,7 +37,7 @@ def test_every_way_to_name_an_environment(local_ray, build, env):
         ("ppo", {"env": lambda config: 3}, "built a int"),
         ("ppo", {"env_config": {"gravitas": 1}}, "could not be built: TypeError"),
         ("ppo", noise(spaces.Text(3), BOX), "observation space Text.* not supported"),
-        ("ppo", noise(BOX, spaces.MultiBinary(2)), "action space MultiBinary.* not supported"),
+        ("ppo", noise(BOX, spaces.Text(2)), "action space Text.* not supported"),
         ("apex", {"env": "Pendulum-v1"}, "needs Discrete actions"),
         ("apex", {"gama": 1}, "unknown key"),
         ("apex", {"buffer_size": 1e12}, r"rows need [\d,.]+ GB"),

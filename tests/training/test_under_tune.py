@@ -17,7 +17,7 @@ from tune_rl import (
     load_policy,
     register_env,
 )
-from tune_rl.envs.registry import EnvConfig
+from tune_rl.envs.making import EnvConfig
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 slow = pytest.mark.slow

@@ -11,6 +11,8 @@ from tune_rl.policies.policy import Policy
 
 
 def check_fit(what: str, entry: Entry, state: Arrays, policy: Policy) -> None:
+    if isinstance(policy, LearningPolicy):
+        policy = policy.fitted_to(state)
     own_entry, own_state = describe_policy(policy), policy.get_state()
     _check_equal(what, _settings(entry, policy), _settings(own_entry, policy))
     for name in (*own_state, *(name for name in state if name.startswith("weights/"))):
@@ -50,7 +52,8 @@ def _settings(entry: Entry, policy: Policy) -> dict[str, Any]:
 
 def _spaces(entry: Entry) -> dict[str, Any]:
     observations = _without_bounds(entry["observation_space"])
-    return {"action space": entry["action_space"], "observation space": observations}
+    actions = _without_own_dtype(entry["action_space"])
+    return {"action space": actions, "observation space": observations}
 
 
 def _without_bounds(space: Any) -> Any:
@@ -62,4 +65,9 @@ def _without_bounds(space: Any) -> Any:
     if space["type"] == "Box":
         is_pixels = space["dtype"] == "uint8" and "255.0" in space["high"]
         return {"type": "pixels" if is_pixels else "Box", "shape": space["shape"]}
-    return {key: _without_bounds(part) for key, part in space.items()}
+    return {key: _without_bounds(part) for key, part in _without_own_dtype(space).items()}
+
+
+def _without_own_dtype(space: Any) -> Any:
+    """That of a MultiDiscrete changes no weight, and not every checkpoint has it."""
+    return {key: space[key] for key in space if (space["type"], key) != ("MultiDiscrete", "dtype")}

@@ -16,10 +16,12 @@ from tune_rl.config.fields import (
     Schedule,
     Section,
     Size,
+    Wrapper,
     describe,
     in_step_order,
 )
 from tune_rl.config.keys import Keys, canonical_key, resolve_aliases
+from tune_rl.config.limits import check_limits
 from tune_rl.config.sections import EvaluationConfig, ModelConfig, MultiAgentConfig
 from tune_rl.errors import ConfigError, ConfigWarning
 
@@ -41,9 +43,13 @@ class AlgorithmConfig(Section):
     )
 
     env: Any = None
-    """A Gymnasium id, a registered name, `module:attribute`, a class or a function."""
+    """An id, a registered name, `module:name`, `package:Id`, a class or a function."""
     env_config: dict[Any, Any] = Field(default={})
     """Passed to the environment."""
+    wrappers: list[Wrapper] = Field(default=[])
+    """Put around the environment, in order: `Name`, `module:Name` or `{Name: {arguments}}`."""
+    adapt_env: bool = True
+    """Use action masks that come beside observations, and filters for normalising wrappers."""
     seed: Count | None = None
     """Run i of a trial uses `seed + i`. Default: a random one."""
     num_seeds: Size = 1
@@ -89,13 +95,15 @@ class AlgorithmConfig(Section):
     """Learn from the sign of each reward. Default: only on Atari."""
     compress_observations: bool = False
     """LZ4-compress observations between processes and in replay."""
-    callbacks: type | None = None
-    """An `EpisodeCallbacks` subclass."""
+    callbacks: str | type | None = None
+    """An `EpisodeCallbacks` subclass, or `module:Class`."""
 
     timesteps_per_iteration: Count = 0
     """Steps in one `train()`, rounded up to whole fragments or train batches."""
     min_iter_time_s: NonNegative = 0.0
     """An iteration also goes on until this much time has passed."""
+    metrics_num_episodes_for_smoothing: Size = 100
+    """The latest training episodes that results cover; more, if one iteration has more."""
     evaluation_interval: Size | None = 1
     """Iterations between evaluations. With `None`, `score` is the training return."""
     evaluation_duration: Size = 10
@@ -114,7 +122,7 @@ class AlgorithmConfig(Section):
     num_cpus_per_worker: NonNegative | None = None
     """Cores for each worker, shard and learner. Default: 1, or less if that does not fit."""
     worker_timeout_s: Positive = 600.0
-    """An actor that is silent for this long while it has work is replaced."""
+    """An actor that is silent for this long is replaced. A local environment fails the trial."""
     max_worker_restarts: Count = 100
     """Replacements of workers, and of shards, after which training fails."""
     profile_dir: str | None = None
@@ -164,6 +172,7 @@ class AlgorithmConfig(Section):
             config = cls.model_validate(values)
         except ValidationError as error:
             raise ConfigError(describe(error)) from None
+        check_limits(config)
         config.check()
         return config
 
@@ -233,7 +242,7 @@ class AlgorithmConfig(Section):
             if self.evaluation_interval:
                 keys["evaluation_interval"] = "evaluation_schedule says when"
         if not (self.num_workers or self.num_learner_actors):
-            unused = ("num_cpus_per_worker", "worker_timeout_s", "max_worker_restarts")
+            unused = ("num_cpus_per_worker", "max_worker_restarts")
             keys |= dict.fromkeys(unused, "num_workers is 0")
         models = [self.for_policy(policy_id).model for policy_id in self.multiagent.specs]
         if not any(model.use_lstm for model in models):
@@ -251,7 +260,8 @@ class AlgorithmConfig(Section):
         changed = [
             key
             for key, value in flatten(self.to_dict()).items()
-            if not covers("env_config", key) and not _equal(value, defaults.get(key))
+            if not any(covers(own, key) for own in ("env_config", "wrappers"))
+            and not _equal(value, defaults.get(key))
         ]
         return [
             f"{key} has no effect: {reason}."

@@ -68,12 +68,16 @@ def unpack(value: Any, key: str) -> Any:
         raise ConfigError(f"{key}: cannot read {value:.80}: {error}") from error
 
 
+def references_in(packed: Any) -> list[str]:
+    if isinstance(packed, str):
+        return [packed] if _REFERENCE.fullmatch(packed) else []
+    parts = packed.values() if type(packed) is dict else packed if type(packed) is list else ()
+    return [name for part in parts for name in references_in(part)]
+
+
 def stored_for(packed: Any, stored: Mapping[str, str] = STORED) -> dict[str, str]:
     """The part of `stored` that `packed` refers to, which must travel with it."""
-    if isinstance(packed, str):
-        return {packed: stored[packed]} if packed in stored else {}
-    parts = packed.values() if type(packed) is dict else packed if type(packed) is list else ()
-    return {name: text for part in parts for name, text in stored_for(part, stored).items()}
+    return {name: stored[name] for name in references_in(packed) if name in stored}
 
 
 def config_with_data(config: Mapping[str, Any]) -> dict[str, Any]:

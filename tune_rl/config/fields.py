@@ -1,6 +1,7 @@
 """Field types that read numbers as people and searchers write them, and the base of a section."""
 
 import copy
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -17,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from tune_rl.errors import did_you_mean
+from tune_rl.config.keys import explain_unknown
 
 
 def _number(value: Any) -> Any:
@@ -42,10 +43,18 @@ Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
 Size = Annotated[int, Field(ge=1), BeforeValidator(_number)]
 
 
-class UnknownKeyError(ValueError):
-    def __init__(self, key: str, known: list[str]) -> None:
-        super().__init__(f"unknown key.{did_you_mean(key, known)}")
-        self.key = key
+def _wrapper(entry: Any) -> Any:
+    is_pair = isinstance(entry, dict) and len(entry) == 1
+    name, arguments = next(iter(entry.items())) if is_pair else (entry, None)
+    if not (isinstance(name, str) or callable(name)) or not isinstance(arguments, dict | None):
+        raise ValueError(
+            f"expected a name, or one with its arguments like {{TimeLimit: {{max_episode_steps: "
+            f"200}}}}, got {entry!r:.80}"
+        )
+    return entry
+
+
+Wrapper = Annotated[Any, AfterValidator(_wrapper)]
 
 
 def describe(error: ValidationError) -> str:
@@ -55,8 +64,6 @@ def describe(error: ValidationError) -> str:
         path = [str(part) for part in problem["loc"]]
         path = [part for part in path if part != "str" and not set(part) & set("<[")]
         cause = problem.get("ctx", {}).get("error")
-        if isinstance(cause, UnknownKeyError):
-            path.append(cause.key)
         if cause:
             message = str(cause) or f"is refused, got {problem['input']!r:.80}"
         elif problem["type"] == "missing":
@@ -81,15 +88,28 @@ class Section(BaseModel):
     def key_names(cls) -> list[str]:
         return [field.alias or name for name, field in cls.model_fields.items()]
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict):
-            known = cls.key_names()
-            for key in given:
-                if key not in known:
-                    raise UnknownKeyError(str(key), known)
-        return given
+    def _refuse_unknown_keys(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        """Along with what is wrong with the known ones, so that one message has it all."""
+        known = cls.key_names()
+        unknown = [key for key in given if key not in known] if isinstance(given, dict) else []
+        if not unknown:
+            return validate(given)
+        problems: list[Any] = [
+            {
+                "type": "value_error",
+                "loc": (str(key),),
+                "input": given[key],
+                "ctx": {"error": ValueError(explain_unknown(str(key), given[key], known))},
+            }
+            for key in unknown
+        ]
+        try:
+            validate({key: value for key, value in given.items() if key in known})
+        except ValidationError as error:
+            problems += error.errors()
+        raise ValidationError.from_exception_data(cls.__name__, problems)
 
     def to_dict(self) -> dict[str, Any]:
         """Every key as plain nested data, which parses back to an equal section."""

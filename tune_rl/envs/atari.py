@@ -4,16 +4,23 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
+from tune_rl.envs.wrappers import layers_of
 from tune_rl.errors import missing_extra
 
 # Set in a step's info. Learning treats that step as terminal, while the game and its score go on.
 LIFE_LOST = "tune_rl.life_lost"
+
+ENTRY_POINT = "ale_py.env:AtariEnv"
 
 _MAX_STEPS = 27_000  # 30 minutes of play
 
 
 def looks_like_atari(env_id: str) -> bool:
     return env_id.startswith("ALE/") or "NoFrameskip" in env_id
+
+
+def is_atari(env: Any) -> bool:
+    return any(isinstance(layer, AtariGame) for layer in layers_of(env))
 
 
 def register_games() -> None:
@@ -27,8 +34,9 @@ def register_games() -> None:
 def make_atari(env_id: str, **kwargs: Any) -> gym.Env[Any, Any]:
     """Frame skip 4, up to 30 no-ops, and the last four 84 x 84 grey frames as uint8."""
     env = gym.make(env_id, disable_env_checker=True, **{"frameskip": 1, **kwargs})
+    has_no_op = env.get_wrapper_attr("get_action_meanings")()[0] == "NOOP"
     try:
-        env = gym.wrappers.AtariPreprocessing(env, noop_max=30, frame_skip=4)
+        env = gym.wrappers.AtariPreprocessing(env, noop_max=30 * has_no_op, frame_skip=4)
     except gym.error.DependencyNotInstalled:
         raise missing_extra("Atari", "atari") from None
     env = gym.wrappers.FrameStackObservation(env, 4)

@@ -2,15 +2,17 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from tune_rl.envs.checks import explain_bad_step
+from tune_rl.envs.masks import masked
+from tune_rl.envs.watchdog import CALL, calling_env
 from tune_rl.nn.compiled.jit import Array, Floats
-from tune_rl.nn.observations import ObservationEncoder
+from tune_rl.nn.observations import ObservationEncoder, Space
 
 
 class Ending(NamedTuple):
@@ -21,6 +23,13 @@ class Ending(NamedTuple):
     terminated: bool  # if not, it was cut short, and its value bootstraps from `last_obs`
     length: int
     total_reward: float
+    success: float | None
+
+
+def success_in(info: Any) -> float | None:
+    """What an episode's last info says of it, if anything."""
+    success = info.get("is_success") if isinstance(info, Mapping) else None
+    return None if success is None else float(np.all(success))
 
 
 class BatchedEnv(ABC):
@@ -48,43 +57,65 @@ class EnvLoop(BatchedEnv):
     """Single environments, one after another."""
 
     def __init__(
-        self, envs: list[gym.Env[Any, Any]], encoder: ObservationEncoder, horizon: int | None
+        self,
+        envs: list[gym.Env[Any, Any]],
+        space: Space,
+        encoder: ObservationEncoder,
+        horizon: int | None,
     ) -> None:
+        """`space` is the policy's, which may add a mask to that of the environments."""
         self.num_envs = len(envs)
-        self._envs, self._encoder, self._horizon = envs, encoder, horizon or math.inf
+        self._envs, self._space, self._encoder = envs, space, encoder
+        self._horizon = horizon or math.inf
+        # An array of this shape needs no encoding. One of any other must not be broadcast.
+        self._plain_shape = space.shape if encoder.is_plain else False
 
     def reset(self, seeds: Sequence[int], autoreset: bool) -> Array:
         self._autoreset = autoreset
         self._lengths, self._returns = [0] * len(seeds), [0.0] * len(seeds)
         self._run(range(len(seeds)))
-        return np.stack([self._start(index, seed) for index, seed in enumerate(seeds)])
+        first = []
+        for index, seed in enumerate(seeds):
+            with calling_env():
+                first.append(self._start(index, seed))
+        return np.stack(first)
 
     def _run(self, indices: Sequence[int]) -> None:
         self._running = [(row, index, self._envs[index]) for row, index in enumerate(indices)]
 
     def _start(self, index: int, seed: int | None) -> Array:
         self._lengths[index], self._returns[index] = 0, 0.0
-        return self._encoder(self._envs[index].reset(seed=seed)[0])
+        return self._encode(self._envs[index], *self._envs[index].reset(seed=seed))
+
+    def _encode(self, env: Any, obs: Any, info: Any, terminated: bool = False) -> Array:
+        if self._encoder.mask_size:
+            obs = masked(obs, self._space, env, info, terminated)
+        return self._encoder(obs)
 
     def step(self, actions: Any, next_obs: Array, rewards: Floats) -> Sequence[Ending]:
-        lengths, returns, encoder = self._lengths, self._returns, self._encoder
-        endings = []
+        lengths, returns, plain_shape = self._lengths, self._returns, self._plain_shape
+        endings: list[Ending] = []
+        CALL.token = endings
         try:
             for row, index, env in self._running:
-                obs, reward, terminated, truncated, _ = env.step(actions[row])
+                obs, reward, terminated, truncated, info = env.step(actions[row])
                 rewards[row] = reward = float(reward)
                 returns[index] += reward
                 lengths[index] = length = lengths[index] + 1
                 if terminated or truncated or length >= self._horizon:
-                    ending = Ending(index, encoder(obs), bool(terminated), length, returns[index])
-                    endings.append(ending)
+                    last = self._encode(env, obs, info, terminated)
+                    outcome = (bool(terminated), length, returns[index], success_in(info))
+                    endings.append(Ending(index, last, *outcome))
                     if self._autoreset:
                         next_obs[row] = self._start(index, None)
+                elif getattr(obs, "shape", None) == plain_shape:
+                    next_obs[row] = obs
                 else:
-                    next_obs[row] = obs if encoder.is_plain else encoder(obs)
+                    next_obs[row] = self._encode(env, obs, info)
         except (TypeError, ValueError) as error:
             explain_bad_step(error)
             raise
+        CALL.token = None
         if endings and not self._autoreset:
             ended = {ending.env_index for ending in endings}
             self._run([index for _, index, _ in self._running if index not in ended])

@@ -3,6 +3,7 @@
 import inspect
 from typing import Any
 
+from tune_rl.envs.watchdog import calling_env
 from tune_rl.errors import ConfigError
 
 
@@ -12,7 +13,8 @@ def first_reset(env: Any) -> tuple[Any, Any]:
     except TypeError:
         raise ConfigError("env: reset() must take `seed` as a keyword.") from None
     try:
-        start = env.reset(seed=0)
+        with calling_env():
+            start = env.reset(seed=0)
     except Exception as error:
         raise ConfigError(f"env: reset() failed: {type(error).__name__}: {error}") from error
     if not (isinstance(start, tuple | list) and len(start) == 2 and isinstance(start[1], dict)):

@@ -3,11 +3,17 @@
 import sys
 from typing import Any
 
-import gymnasium as gym
-import numpy as np
-
 from tune_rl.envs.multi_agent import ALL, ByAgent, MultiAgentEnv, Step
-from tune_rl.nn.observations import ACTION_MASK
+from tune_rl.envs.watchdog import calling_env
+
+
+def pettingzoo_specs() -> dict[str, Any]:
+    """By id, such as `classic/tictactoe-v3`: the parallel form, where a game has one."""
+    try:
+        import pettingzoo
+    except ImportError:
+        return {}
+    return {**pettingzoo.aec_registry, **pettingzoo.parallel_registry}
 
 
 def adapt_pettingzoo(env: Any) -> MultiAgentEnv | None:
@@ -20,25 +26,16 @@ def adapt_pettingzoo(env: Any) -> MultiAgentEnv | None:
     return None
 
 
-class _Adapter(MultiAgentEnv):
-    """PettingZoo lets an action mask come in the info. It moves into the observation here."""
-
+class PettingZooEnv(MultiAgentEnv):
     def __init__(self, env: Any) -> None:
-        self.env = env
-        observations, infos = self._start(None)
+        self.env, self.unwrapped = env, env.unwrapped
+        with calling_env():
+            self._start(None)
         self.possible_agents = getattr(env, "possible_agents", None) or list(env.agents)
         self.action_spaces = {agent: env.action_space(agent) for agent in self.possible_agents}
-        spaces = {agent: env.observation_space(agent) for agent in self.possible_agents}
-        self._mask_in_info = any(
-            ACTION_MASK in infos.get(agent, {})
-            and not (isinstance(obs, dict) and ACTION_MASK in obs)
-            for agent, obs in observations.items()
-        )
-        if self._mask_in_info:
-            for agent, space in spaces.items():
-                mask = gym.spaces.MultiBinary(int(env.action_space(agent).n))
-                spaces[agent] = gym.spaces.Dict({"observation": space, ACTION_MASK: mask})
-        self.observation_spaces = spaces
+        self.observation_spaces = {
+            agent: env.observation_space(agent) for agent in self.possible_agents
+        }
 
     def _start(self, seed: int | None) -> tuple[ByAgent, ByAgent]:
         raise NotImplementedError
@@ -46,28 +43,17 @@ class _Adapter(MultiAgentEnv):
     def _advance(self, actions: ByAgent) -> Step:
         raise NotImplementedError
 
-    def _with_masks(self, observations: ByAgent, infos: ByAgent) -> ByAgent:
-        if not self._mask_in_info:
-            return observations
-        masked = {}
-        for agent, obs in observations.items():
-            all_legal = np.ones(self.env.action_space(agent).n, np.int8)
-            mask = infos.get(agent, {}).get(ACTION_MASK, all_legal)
-            masked[agent] = {"observation": obs, ACTION_MASK: mask}
-        return masked
-
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
-        observations, infos = self._start(seed)
-        return self._with_masks(observations, infos), infos
+        return self._start(seed)
 
     def step(self, actions: ByAgent) -> Step:
         observations, rewards, terminateds, truncateds, infos = self._advance(actions)
         # Each agent has had its own flag by the time that none is left.
         terminateds = {**terminateds, ALL: not self.env.agents and not any(truncateds.values())}
         truncateds = {**truncateds, ALL: not self.env.agents and not terminateds[ALL]}
-        return self._with_masks(observations, infos), rewards, terminateds, truncateds, infos
+        return observations, rewards, terminateds, truncateds, infos
 
     def render(self) -> Any:
         return self.env.render()
@@ -76,17 +62,24 @@ class _Adapter(MultiAgentEnv):
         self.env.close()
 
 
-class _Parallel(_Adapter):
+class _Parallel(PettingZooEnv):
+    """Its observations may have keys that are no agent's, such as "common"."""
+
     def _start(self, seed: int | None) -> tuple[ByAgent, ByAgent]:
         observations, infos = self.env.reset(seed=seed)
-        return observations, infos
+        return {key: observations[key] for key in observations if key in self.env.agents}, infos
 
     def _advance(self, actions: ByAgent) -> Step:
-        step: Step = self.env.step(actions)
-        return step
+        before = [*self.env.agents]
+        *by_agent, infos = self.env.step(actions)
+        agents = {*before, *self.env.agents, *self.possible_agents}
+        observations, rewards, terminateds, truncateds = (
+            {key: each[key] for key in each if key in agents} for each in by_agent
+        )
+        return observations, rewards, terminateds, truncateds, infos
 
 
-class _TurnBased(_Adapter):
+class _TurnBased(PettingZooEnv):
     def _start(self, seed: int | None) -> tuple[ByAgent, ByAgent]:
         self.env.reset(seed=seed)
         agent = self.env.agent_selection

@@ -1,29 +1,21 @@
-"""From a config's `env` to an environment."""
+"""From a config's `env` to what builds it."""
 
+import contextlib
+import dataclasses
 import functools
-import importlib
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
 
-from tune_rl.config.data import unpack
-from tune_rl.envs.atari import looks_like_atari, make_atari, register_games
-from tune_rl.envs.multi_agent import Env, MultiAgentEnv
-from tune_rl.envs.pettingzoo import adapt_pettingzoo
+from tune_rl.envs.atari import ENTRY_POINT, looks_like_atari, make_atari, register_games
+from tune_rl.envs.names import find_named, import_module, split_name
+from tune_rl.envs.pettingzoo import pettingzoo_specs
 from tune_rl.errors import ConfigError, did_you_mean
 
 EnvCreator = Callable[..., Any]
 
 REGISTERED_ENVS: dict[str, EnvCreator] = {}
-
-
-class EnvConfig(dict[str, Any]):
-    """`env_config`, and which copy of the environment this is."""
-
-    worker_index = 0
-    vector_index = 0
 
 
 def register_env(name: str, creator: EnvCreator) -> None:
@@ -44,68 +36,46 @@ def find_creator(env: Any) -> EnvCreator:
             raise ConfigError(f"env: expected a name, a class or a function, got {env!r}.")
         creator: EnvCreator = env
         return creator
-    if env in REGISTERED_ENVS:
-        return REGISTERED_ENVS[env]
-    env_id = env
-    if ":" in env:  # "module:attribute", or Gymnasium's "module:Id-v0"
-        module_name, env_id = env.split(":", 1)
-        if callable(imported := getattr(_import(module_name, env), env_id, None)):
+    module_name, env_id = ("", env) if env in REGISTERED_ENVS else split_name(env)
+    known = []
+    if module_name:  # "module:attribute", or Gymnasium's "package:Id-v0"
+        module = import_module(module_name, env, "env")
+        if callable(imported := getattr(module, env_id, None)):
             return find_creator(imported)
-    elif "." in env and all(part.isidentifier() for part in env.split(".")):
-        return find_creator(":".join(env.rsplit(".", 1)))
+        known = [name for name in vars(module) if not name.startswith("_")]
+    if env_id in REGISTERED_ENVS:
+        return REGISTERED_ENVS[env_id]
     if looks_like_atari(env_id):
         register_games()
-    try:
-        spec = gym.spec(env_id)
-    except gym.error.Error:
-        hint = did_you_mean(env_id, [*REGISTERED_ENVS, *gym.registry])
-        raise ConfigError(
-            f"env: {env!r} is not a Gymnasium id, a registered name or an import string.{hint}"
-        ) from None
-    return functools.partial(_from_spec, spec)
+    elif env_id not in gym.registry:
+        with contextlib.suppress(ConfigError):
+            register_games()  # `Pong-v4` looks like any other id
+    if env_id in gym.registry:
+        return functools.partial(_from_spec, _with_users_class(gym.spec(env_id)))
+    games = pettingzoo_specs()
+    if game := games.get("-v".join(env_id.rsplit("_v", 1))):
+        return functools.partial(_from_pettingzoo, game)
+    hint = did_you_mean(env_id, [*known, *REGISTERED_ENVS, *gym.registry, *games])
+    raise ConfigError(
+        f"env: {env!r} is not a Gymnasium id, a registered name or an import string.{hint} "
+        "If a package registers it, write `package:Id`."
+    )
 
 
-def _import(module_name: str, env: str) -> Any:
-    try:
-        return importlib.import_module(module_name)
-    except (ImportError, ValueError, TypeError) as error:
-        raise ConfigError(f"env: cannot import {env!r}: {error}.") from error
+def _with_users_class(spec: gym.envs.registration.EnvSpec) -> gym.envs.registration.EnvSpec:
+    """A worker may be unable to import an entry point that is given as text."""
+    entry_point = spec.entry_point
+    if not isinstance(entry_point, str) or entry_point.startswith(("gymnasium.", ENTRY_POINT)):
+        return spec
+    return dataclasses.replace(spec, entry_point=find_named(entry_point, "env"))
 
 
 def _from_spec(spec: gym.envs.registration.EnvSpec, env_config: Mapping[str, Any]) -> Any:
-    if spec.entry_point == "ale_py.env:AtariEnv" and env_config.get("obs_type") != "ram":
+    if spec.entry_point == ENTRY_POINT and env_config.get("obs_type") != "ram":
         register_games()
         return make_atari(spec.id, **env_config)
     return gym.make(spec, **{"disable_env_checker": True, **env_config})
 
 
-def make_env(
-    creator: EnvCreator, env_config: Mapping[str, Any], worker_index: int = 0, vector_index: int = 0
-) -> Env:
-    config = EnvConfig(unpack(dict(env_config), "env_config"))
-    config.worker_index, config.vector_index = worker_index, vector_index
-    try:
-        env = creator(config) if _takes_a_config(creator) else creator(**config)
-    except ConfigError:
-        raise
-    except Exception as error:
-        raise ConfigError(f"env: could not be built: {type(error).__name__}: {error}") from error
-    if isinstance(env, gym.Env | MultiAgentEnv):
-        return env
-    if adapted := adapt_pettingzoo(env):
-        return adapted
-    raise ConfigError(
-        f"env: built a {type(env).__name__}, which is not a gymnasium.Env, a "
-        "tune_rl.MultiAgentEnv or a PettingZoo environment."
-    )
-
-
-def _takes_a_config(creator: EnvCreator) -> bool:
-    """False for Gymnasium's and PettingZoo's style, where each setting is a keyword."""
-    function = creator.__init__ if isinstance(creator, type) else creator  # type: ignore[misc]
-    parameters = list(inspect.signature(function).parameters.values())
-    first = next(iter(parameters[isinstance(creator, type) :]), None)
-    if first is None or first.kind not in (first.POSITIONAL_ONLY, first.POSITIONAL_OR_KEYWORD):
-        return False
-    config_names = ("config", "cfg", "conf", "context", "ctx", "_")
-    return first.default is first.empty or first.name.endswith(config_names)
+def _from_pettingzoo(spec: Any, env_config: Mapping[str, Any]) -> Any:
+    return spec.make(**env_config)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -12,15 +13,18 @@ import numpy as np
 from tune_rl.batch import Batch, take
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.atari import LIFE_LOST
+from tune_rl.envs.batched import success_in
 from tune_rl.envs.checks import explain_bad_step
+from tune_rl.envs.masks import masked
 from tune_rl.envs.multi_agent import ALL, ByAgent, Env, MultiAgentEnv, as_multi_agent
-from tune_rl.errors import ConfigError, DivergenceError
+from tune_rl.envs.watchdog import CALL, calling_env
+from tune_rl.errors import ConfigError, ConfigWarning, DivergenceError
 from tune_rl.nn.compiled.acting import first_non_finite
 from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.compiled.random import Rng
 from tune_rl.policies.policy import Acting, Policy
 from tune_rl.sampling.collector import Collected, Collector, next_seed, non_finite
-from tune_rl.sampling.episodes import Episode, EpisodeCallbacks, FinishedEpisode
+from tune_rl.sampling.episodes import Episode, FinishedEpisode, callbacks_class, mean
 from tune_rl.sampling.mapping import PolicyMapping
 
 _COLUMNS = {
@@ -33,6 +37,8 @@ _COLUMNS = {
     "streams": np.int64,
     "state_in": np.float32,
 }
+# How much of one environment a fragment holds while it waits for an episode to end.
+_MAX_ROWS, _MAX_BYTES = 100_000, 10**9
 
 
 @dataclass
@@ -41,6 +47,7 @@ class _Agent:
     stream: int
     state: Floats  # empty without an LSTM
     state_in: Floats  # the state that chose `action`
+    noise: Array
     obs: Any = None
     action: Any = None  # set while the agent waits to see what comes of it
     reward: float = 0.0  # since that action
@@ -76,7 +83,10 @@ class AgentCollector(Collector):
         self._count_agent_steps = config.multiagent.count_steps_by == "agent_steps"
         self._horizon = horizon or math.inf
         self._mapping = PolicyMapping(config.multiagent)
-        self._callbacks: EpisodeCallbacks = (config.callbacks or EpisodeCallbacks)()
+        encoders = [policy.encoder for policy in policies.values()]
+        row_bytes = max(math.prod(each.shape) * each.dtype.itemsize for each in encoders)
+        self._longest_wait = horizon or min(_MAX_ROWS, _MAX_BYTES // row_bytes)
+        self._callbacks = callbacks_class(config)()
         self._new_streams = itertools.count()
         self._training = False
         self._seeded = False
@@ -92,7 +102,7 @@ class AgentCollector(Collector):
         counted = {game.place: 0 for game in self._games}
         env_steps = agent_steps = 0
         games = self._games
-        while games:
+        for _ in range(length + self._longest_wait):
             for game in games:
                 if game.episode is None:
                     self._start(game, None)
@@ -105,6 +115,14 @@ class AgentCollector(Collector):
                 for game in games
                 if counted[game.place] < length or (self._whole_episodes and game.episode)
             ]
+            if not games:
+                break
+        else:
+            message = (
+                f"batch_mode: an episode has not ended in {self._longest_wait:,} steps, so it is "
+                "learnt from in parts. Set horizon, or use truncate_episodes."
+            )
+            warnings.warn(message, ConfigWarning, stacklevel=2)
         batches = {policy_id: _as_batch(rows) for policy_id, rows in self._rows.items()}
         self._rows.clear()
         episodes, self._finished = self._finished, []
@@ -123,24 +141,36 @@ class AgentCollector(Collector):
         self._seeded = False
 
     def _start(self, game: _Game, seed: int | None) -> None:
-        observations, infos = game.env.reset(seed=seed)
+        with calling_env():
+            observations, infos = game.env.reset(seed=seed)
         game.episode, game.agents = Episode(infos=dict(infos)), {}
         self._callbacks.on_episode_start(episode=game.episode, env=game.given_env)
         game.to_act = list(observations)
         for agent_id, obs in observations.items():
             agent = self._agent(game, agent_id)
-            agent.obs = self._encode(game, agent_id, obs, final=False)
+            agent.obs = self._encode(game, agent_id, obs, infos.get(agent_id))
 
     def _agent(self, game: _Game, agent_id: Any) -> _Agent:
         if agent_id not in game.agents:
             assert game.episode
             policy_id = self._mapping(agent_id, game.episode)
-            state = np.zeros(self._policies[policy_id].state_size, np.float32)
-            game.agents[agent_id] = _Agent(policy_id, next(self._new_streams), state, state)
+            policy = self._policies[policy_id]
+            state, noise = np.zeros(policy.state_size, np.float32), policy.initial_noise(1)[0]
+            game.agents[agent_id] = _Agent(policy_id, next(self._new_streams), state, state, noise)
         return game.agents[agent_id]
 
-    def _encode(self, game: _Game, agent_id: Any, obs: Any, final: bool) -> Array:
+    def _encode(
+        self,
+        game: _Game,
+        agent_id: Any,
+        obs: Any,
+        info: Any,
+        final: bool = False,
+        terminated: bool = False,
+    ) -> Array:
         policy = self._policies[game.agents[agent_id].policy_id]
+        if policy.encoder.mask_size:
+            obs = masked(obs, policy.observation_space, game.given_env, info, terminated)
         encoded = policy.encoder(obs)
         if encoded.dtype == np.float32 and first_non_finite(encoded.ravel()) >= 0:
             raise self._error(game, agent_id, "observation", obs)
@@ -164,15 +194,16 @@ class AgentCollector(Collector):
         for policy_id, entries in by_policy.items():
             policy = self._policies[policy_id]
             places, _, agents = zip(*entries, strict=True)
+            noise = np.array([agent.noise for agent in agents])
             chosen, states = policy.compute_actions(
                 np.array([agent.obs for agent in agents]),
                 np.array([agent.state for agent in agents]) if policy.state_size else None,
-                acting._replace(envs=np.array(places)) if self._training else acting,
+                acting._replace(envs=np.array(places) if self._training else None, noise=noise),
             )
             for_env = policy.actions.for_env(chosen)
             for row, (place, agent_id, agent) in enumerate(entries):
                 actions[place][agent_id] = for_env[row]
-                agent.action, agent.reward = chosen[row], 0.0
+                agent.action, agent.reward, agent.noise = chosen[row], 0.0, noise[row]
                 if states is not None:
                     agent.state_in, agent.state = agent.state, states[row]
         for game in games:
@@ -180,7 +211,9 @@ class AgentCollector(Collector):
 
     def _advance(self, game: _Game, actions: ByAgent) -> None:
         try:
+            CALL.token = actions
             step = game.env.step(actions)
+            CALL.token = None
             observations, rewards, terminateds, truncateds, infos = map(dict, step)
             rewards = dict(zip(rewards, map(float, rewards.values()), strict=True))
         except (TypeError, ValueError) as error:
@@ -212,7 +245,8 @@ class AgentCollector(Collector):
                 continue
             new_obs = agent.obs  # the best there is, if the environment shows no last one
             if agent_id in observations:
-                new_obs = self._encode(game, agent_id, observations[agent_id], final=done)
+                obs, info = observations[agent_id], infos.get(agent_id)
+                new_obs = self._encode(game, agent_id, obs, info, done, bool(terminated))
             if agent.action is not None and agent.policy_id in self._recorded:
                 terminal = bool(terminated or (infos.get(agent_id) or {}).get(LIFE_LOST))
                 row = (agent.obs, agent.action, agent.reward, new_obs)
@@ -227,9 +261,9 @@ class AgentCollector(Collector):
             self._callbacks.on_episode_end(episode=episode, env=game.given_env)
             returns = [(agent.policy_id, agent.total_reward) for agent in game.agents.values()]
             metrics = {name: float(value) for name, value in episode.custom_metrics.items()}
-            self._finished.append(
-                FinishedEpisode(game.place, episode.length, episode.total_reward, returns, metrics)
-            )
+            told = [each for each in map(success_in, episode.infos.values()) if each is not None]
+            outcome = (episode.total_reward, returns, metrics, mean(told) if told else None)
+            self._finished.append(FinishedEpisode(game.place, episode.length, *outcome))
             game.episode = None
 
 

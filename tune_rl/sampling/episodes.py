@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.multi_agent import SOLE_AGENT
+from tune_rl.envs.names import find_named
+from tune_rl.errors import ConfigError
 
 
 @dataclass
@@ -36,12 +39,20 @@ class EpisodeCallbacks:
         pass
 
 
+def callbacks_class(config: AlgorithmConfig) -> type[EpisodeCallbacks]:
+    found = find_named(config.callbacks or EpisodeCallbacks, "callbacks")
+    if not (isinstance(found, type) and issubclass(found, EpisodeCallbacks)):
+        raise ConfigError(f"callbacks: {config.callbacks} is not an EpisodeCallbacks subclass.")
+    return found
+
+
 class FinishedEpisode(NamedTuple):
     env_index: int  # among all sampling environments
     length: int
     total_reward: float
     agent_returns: Sequence[tuple[str, float]]  # each agent's policy id and return
     custom_metrics: dict[str, float]
+    success: float | None = None  # from `is_success`; with several agents, the mean of theirs
 
 
 def mean(values: Sequence[float]) -> float:
@@ -66,6 +77,10 @@ def summarize(episodes: Sequence[FinishedEpisode], policy_ids: Iterable[str]) ->
         for name, value in episode.custom_metrics.items():
             custom[name].append(value)
     summary: dict[str, Any] = {"episode_len_mean": mean(lengths), "custom_metrics": {}}
+    # Some environments give `is_success` only when it is true.
+    successes = [episode.success for episode in episodes]
+    is_known = any(success is not None for success in successes)
+    summary["success_rate"] = mean([each or 0.0 for each in successes]) if is_known else math.nan
     for suffix, statistic in _STATISTICS.items():
         summary[f"episode_reward_{suffix}"] = statistic(returns)
         summary[f"policy_reward_{suffix}"] = {key: statistic(by_policy[key]) for key in by_policy}

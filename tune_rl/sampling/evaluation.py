@@ -1,34 +1,51 @@
 """Whole episodes in environments of their own, which leave training as it was."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from tune_rl.config.base import AlgorithmConfig
-from tune_rl.config.dicts import merge
-from tune_rl.envs.registry import EnvCreator, make_env
+from tune_rl.envs.making import close_envs, make_envs
+from tune_rl.envs.registry import EnvCreator
+from tune_rl.envs.watchdog import watchdog
+from tune_rl.envs.wrappers import time_limit
+from tune_rl.errors import ConfigWarning
 from tune_rl.nn.compiled.random import Rng, new_rng
-from tune_rl.nn.seeding import seeded_torch
 from tune_rl.policies.policy import Acting, Policy
-from tune_rl.sampling.collector import next_seed
+from tune_rl.policies.random import RandomPolicy
+from tune_rl.sampling.collector import Collector, next_seed
 from tune_rl.sampling.episodes import FinishedEpisode, summarize
 from tune_rl.sampling.run_spec import collector_for
+from tune_rl.sampling.seeding import seeded_globals
 
 DEFAULT_STEP_CAP = 10_000
+_LONGEST_PROBE = 100_000
 
 
 class Evaluator:
     def __init__(
-        self, config: AlgorithmConfig, env_creator: EnvCreator, policies: Mapping[str, Policy]
+        self,
+        config: AlgorithmConfig,
+        env_creator: EnvCreator,
+        policies: Mapping[str, Policy],
+        run_index: int = 0,
+        seed: int = 0,
     ) -> None:
-        self._config = config
-        env_config = merge(config.env_config, config.evaluation_config.env_config)
+        self._config, self._policies = config, policies
         count = config.num_envs_per_worker
         if not config.evaluation_schedule:
             count = min(count, config.evaluation_duration)
-        self._envs = [make_env(env_creator, env_config, 0, index) for index in range(count)]
-        time_limit = getattr(getattr(self._envs[0], "spec", None), "max_episode_steps", None)
-        cap = config.evaluation_config.horizon or config.horizon or time_limit or DEFAULT_STEP_CAP
-        self._collector = collector_for(self._envs, policies, config, cap)
+        place = {"run_index": run_index, "in_evaluation": True}
+        with watchdog(config.worker_timeout_s), seeded_globals(new_rng(seed, 0, 1)):
+            self._envs = make_envs(config, env_creator, count, **place)
+        limit = config.evaluation_config.horizon or config.horizon or time_limit(self._envs[0])
+        self._cap, self._cap_is_guess, self._has_probed = (
+            limit or DEFAULT_STEP_CAP,
+            not limit,
+            False,
+        )
+        self._collector = collector_for(self._envs, policies, config, self._cap)
+        self.steps_taken = 0
 
     def play(self, episodes: int, *key: int) -> list[FinishedEpisode]:
         """Exactly that many episodes. The same `key` gives the same starts, in the same order."""
@@ -54,14 +71,43 @@ class Evaluator:
         return played
 
     def _play_round(self, seeds: list[int], rng: Rng) -> list[FinishedEpisode]:
-        acting = Acting(self._config.evaluation_config.explore, rng)
-        with seeded_torch(new_rng(*seeds)):
-            played = self._collector.play(seeds, acting)
+        explore = self._config.evaluation_config.explore
+        played = self._played_by(self._collector, seeds, Acting(explore, rng))
+        if self._cap_is_guess and any(episode.length >= self._cap for episode in played):
+            if not self._has_probed and self._raise_cap():
+                return self._play_round(seeds, rng)
+            message = (
+                f"An evaluation episode was cut at {self._cap:,} steps, since the environment has "
+                "no time limit. To choose the length, set horizon or evaluation_config.horizon."
+            )
+            warnings.warn(message, ConfigWarning, stacklevel=2)
         return sorted(played, key=lambda episode: episode.env_index)
 
+    def _played_by(
+        self, collector: Collector, seeds: list[int], acting: Acting
+    ) -> list[FinishedEpisode]:
+        with watchdog(self._config.worker_timeout_s), seeded_globals(new_rng(*seeds)):
+            played = collector.play(seeds, acting)
+        self.steps_taken += sum(episode.length for episode in played)
+        return played
+
+    def _raise_cap(self) -> bool:
+        """If episodes are long by nature. Random play decides, so all trials get the same cap."""
+        self._has_probed = True
+        players = {
+            key: RandomPolicy(policy.observation_space, policy.action_space, policy.config)
+            for key, policy in self._policies.items()
+        }
+        collector = collector_for(self._envs, players, self._config, _LONGEST_PROBE)
+        [episode] = self._played_by(collector, [0], Acting(True, new_rng(0)))
+        if not self._cap <= episode.length < _LONGEST_PROBE:
+            return False
+        self._cap = 10 * episode.length
+        self._collector = collector_for(self._envs, self._policies, self._config, self._cap)
+        return True
+
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        close_envs(self._envs)
 
 
 def evaluation_result(played: list[FinishedEpisode], config: AlgorithmConfig) -> dict[str, Any]:

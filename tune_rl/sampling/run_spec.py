@@ -8,23 +8,25 @@ from typing import Any, NamedTuple, Self
 import gymnasium as gym
 
 from tune_rl.config.base import AlgorithmConfig
-from tune_rl.envs.atari import AtariGame
+from tune_rl.config.data import STORED, stored_for
+from tune_rl.envs.atari import is_atari
 from tune_rl.envs.batched import EnvLoop
-from tune_rl.envs.checks import first_reset
-from tune_rl.envs.multi_agent import SOLE_AGENT, Env, as_multi_agent
-from tune_rl.envs.registry import EnvCreator, make_env
+from tune_rl.envs.making import find_wrapper, named_wrappers
+from tune_rl.envs.multi_agent import Env
+from tune_rl.envs.names import NAMED
+from tune_rl.envs.registry import EnvCreator
 from tune_rl.errors import ConfigError
 from tune_rl.nn.catalog import REGISTERED_MODELS, find_model
 from tune_rl.nn.compiled.random import derive_seed, new_rng
-from tune_rl.nn.observations import ObservationEncoder, Space
+from tune_rl.nn.observations import Space
 from tune_rl.nn.seeding import seeded_torch
 from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.policies.policy import Policy
 from tune_rl.policies.random import RandomPolicy
 from tune_rl.sampling.agent_collector import AgentCollector
 from tune_rl.sampling.collector import Collector
-from tune_rl.sampling.episodes import Episode, EpisodeCallbacks
-from tune_rl.sampling.mapping import PolicyMapping, infer_spaces
+from tune_rl.sampling.episodes import callbacks_class
+from tune_rl.sampling.probe import probe
 from tune_rl.sampling.vector_collector import VectorCollector
 
 
@@ -34,32 +36,47 @@ class PolicyPlan(NamedTuple):
     action_space: Space
 
 
-def custom_models(config: AlgorithmConfig) -> dict[str, type]:
-    """The registered models that `config` names."""
-    names = [config.for_policy(each).model.custom_model for each in config.multiagent.specs]
-    return {name: find_model(name) for name in names if isinstance(name, str)}
+class Lookups(NamedTuple):
+    """What a config refers to by name, other than its environment, as this process finds it."""
+
+    models: dict[str, type]
+    named: dict[str, Any]  # wrappers and callbacks
+    data: dict[str, str]
+
+    @classmethod
+    def of(cls, config: AlgorithmConfig) -> Self:
+        models = [config.for_policy(each).model.custom_model for each in config.multiagent.specs]
+        named = {name: find_wrapper(name) for name, _ in named_wrappers(config.wrappers)}
+        named[config.callbacks] = callbacks_class(config)
+        return cls(
+            {name: find_model(name) for name in models if isinstance(name, str)},
+            {name: found for name, found in named.items() if isinstance(name, str)},
+            stored_for(config.to_dict()),
+        )
+
+    def register(self) -> None:
+        """Let another process find the same."""
+        REGISTERED_MODELS.update(self.models)
+        NAMED.update(self.named)
+        STORED.update(self.data)
 
 
 @dataclasses.dataclass(frozen=True)
 class RunSpec:
-    config: AlgorithmConfig
+    config: AlgorithmConfig  # with what the environment decides
     env_creator: EnvCreator
     policies: dict[str, PolicyPlan]
     trained: list[str]
     agents: dict[str, str]  # the policy of each agent that the environment declares
-    models: dict[str, type]
+    lookups: Lookups
     is_atari: bool
+    is_adapted: bool  # whether `adapt_env` made a difference
+    run_index: int = 0
 
     @classmethod
     def of(cls, config: AlgorithmConfig, creator: EnvCreator, default_policy: type[Policy]) -> Self:
         """Builds one environment to read its spaces, and raises `ConfigError` if it cannot run."""
-        if config.callbacks and not issubclass(config.callbacks, EpisodeCallbacks):
-            raise ConfigError(f"callbacks: {config.callbacks} is not an EpisodeCallbacks subclass.")
-        env = make_env(creator, config.env_config)
-        try:
-            agents, spaces = _probe(config, env)
-        finally:
-            env.close()
+        config, agents, spaces, *traits = probe(config, creator)
         policies = {}
         for policy_id, spec in config.multiagent.specs.items():
             chosen = RandomPolicy if spec.policy == "random" else spec.policy or default_policy
@@ -67,12 +84,10 @@ class RunSpec:
                 raise ConfigError(f"multiagent.policies.{policy_id}: {chosen} is not a Policy.")
             policies[policy_id] = PolicyPlan(chosen, *spaces[policy_id])
         trained = _trained(config, policies, default_policy)
-        return cls(
-            config, creator, policies, trained, agents, custom_models(config), _is_atari(env)
-        )
+        return cls(config, creator, policies, trained, agents, Lookups.of(config), *traits)
 
     def build_policies(self, seed: int, device: str = "cpu") -> dict[str, Policy]:
-        REGISTERED_MODELS.update(self.models)
+        self.lookups.register()
         policies = {}
         for policy_id, (policy_class, obs_space, action_space) in self.policies.items():
             config = self.config.for_policy(policy_id)
@@ -82,21 +97,6 @@ class RunSpec:
                     obs_space, action_space, config, seed=own_seed, device=device
                 )
         return policies
-
-
-def _probe(
-    config: AlgorithmConfig, given: Env
-) -> tuple[dict[str, str], dict[str, tuple[Space, Space]]]:
-    env = as_multi_agent(given)
-    first, _ = first_reset(given)
-    observations = first if env is given else {SOLE_AGENT: first}
-    known: list[Any] = [*env.possible_agents, *env.observation_spaces, *observations]
-    mapping = PolicyMapping(config.multiagent)
-    mapped = {agent_id: mapping(agent_id, Episode()) for agent_id in known}
-    spaces = infer_spaces(config.multiagent, env, mapped)
-    for agent_id, obs in observations.items():
-        ObservationEncoder(spaces[mapped[agent_id]][0])(obs)
-    return {str(agent_id): policy_id for agent_id, policy_id in mapped.items()}, spaces
 
 
 def _trained(
@@ -117,12 +117,6 @@ def _trained(
     return able if asked is None else list(dict.fromkeys(asked))
 
 
-def _is_atari(env: Any) -> bool:
-    while isinstance(env, gym.Wrapper) and not isinstance(env, AtariGame):
-        env = env.env
-    return isinstance(env, AtariGame)
-
-
 def collector_for(
     envs: list[Env],
     policies: Mapping[str, Policy],
@@ -132,9 +126,10 @@ def collector_for(
     recorded: Collection[str] = (),
 ) -> Collector:
     """The fast collector where it gives the same rows as the general one."""
-    single = [env for env in envs if isinstance(env, gym.Env) and not _is_atari(env)]
+    single = [env for env in envs if isinstance(env, gym.Env) and not is_atari(env)]
     (policy_id, policy), *others = policies.items()
     general = others or policy.state_size or config.callbacks or not single
     if general or config.batch_mode == "complete_episodes":
         return AgentCollector(envs, policies, config, horizon, first_env, recorded)
-    return VectorCollector(EnvLoop(single, policy.encoder, horizon), policy_id, policy, first_env)
+    loop = EnvLoop(single, policy.observation_space, policy.encoder, horizon)
+    return VectorCollector(loop, policy_id, policy, first_env)

@@ -24,11 +24,13 @@ class VectorCollector(Collector):
         self._policy_id, self._policy = policy_id, policy
         self._places = slice(first_env, first_env + envs.num_envs)
         self._obs: Array | None = None  # filtered
+        self._noise = policy.initial_noise(envs.num_envs)
         self._streams = self._by_env = np.zeros(0, np.int64)
 
     def _finished(self, ending: Ending) -> FinishedEpisode:
         total, place = ending.total_reward, self._places.start + ending.env_index
-        return FinishedEpisode(place, ending.length, total, [(self._policy_id, total)], {})
+        returns = [(self._policy_id, total)]
+        return FinishedEpisode(place, ending.length, total, returns, {}, ending.success)
 
     def collect(self, length: int, rng: Rng) -> Collected:
         policy, count = self._policy, self._envs.num_envs
@@ -36,11 +38,12 @@ class VectorCollector(Collector):
         if self._obs is None:
             first = self._envs.reset([next_seed(rng) for _ in range(count)], autoreset=True)
             self._check(first, 0)
+            self._noise.fill(np.nan)
             self._obs = scale(first, update=True) if scale else first
 
         # Names are local because this loop runs for every step.
         act, for_env, step_envs = policy.compute_actions, policy.actions.for_env, self._envs.step
-        acting, rows = Acting(True, rng, self._places), length * count
+        acting, rows = Acting(True, rng, self._places, self._noise), length * count
         frames = np.empty((count + rows, *encoder.shape), encoder.dtype)
         new_obs, rewards = frames[count:], np.empty(rows, np.float32)
         frame = frames[:count] = self._obs
@@ -52,6 +55,7 @@ class VectorCollector(Collector):
             frame = new_obs[now]
             for ending in step_envs(for_env(chosen), frame, rewards[now]):
                 endings.append((step, ending))
+                self._noise[ending.env_index] = np.nan
             if scale:
                 self._check(frame, step)
                 frame[:] = scale(frame, update=True)
@@ -98,18 +102,30 @@ class VectorCollector(Collector):
         policy, scale = self._policy, self._policy.observation_filter
         frame = self._envs.reset(seeds, autoreset=False)
         running, rewards = list(range(len(seeds))), np.empty(len(seeds), np.float32)
-        episodes = []
+        noise, episodes = policy.initial_noise(len(seeds)), []
+        acting, has_floats = acting._replace(noise=noise), frame.dtype.kind == "f"
         while running:
+            if has_floats and (bad := first_non_finite(frame.ravel())) >= 0:
+                row = bad // frame[0].size
+                raise non_finite("observation", frame[row], running[row], "in evaluation")
             inputs = scale(frame, update=False) if scale else frame
             actions = policy.actions.for_env(policy.compute_actions(inputs, None, acting)[0])
-            for ending in self._envs.step(actions, frame, rewards):
-                index, total = ending.env_index, ending.total_reward
-                if not math.isfinite(total):
-                    raise non_finite("return", total, index, "in evaluation")
-                episodes.append(self._finished(ending))
-                frame, rewards = np.delete(frame, running.index(index), 0), rewards[1:]
-                running.remove(index)
+            if endings := self._envs.step(actions, frame, rewards):
+                episodes += [self._finished(_checked(ending)) for ending in endings]
+                ended = {ending.env_index for ending in endings}
+                goes_on = [row for row, index in enumerate(running) if index not in ended]
+                running = [running[row] for row in goes_on]
+                frame, rewards, noise = frame[goes_on], rewards[goes_on], noise[goes_on]
+                acting = acting._replace(noise=noise)
         return episodes
 
     def forget_episodes(self) -> None:
         self._obs = None
+
+
+def _checked(ending: Ending) -> Ending:
+    if not math.isfinite(ending.total_reward):
+        raise non_finite("reward", ending.total_reward, ending.env_index, "in evaluation")
+    if first_non_finite(ending.last_obs.ravel()) >= 0:
+        raise non_finite("observation", ending.last_obs, ending.env_index, "in evaluation")
+    return ending

@@ -9,8 +9,8 @@ import numpy as np
 from tune_rl.batch import DEFAULT_POLICY_ID, Batch, MultiBatch, compress
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.optimizers import AsyncReplayConfig
+from tune_rl.envs.making import close_envs, make_envs
 from tune_rl.envs.multi_agent import Env
-from tune_rl.envs.registry import make_env
 from tune_rl.errors import did_you_mean
 from tune_rl.nn.compiled.jit import Array
 from tune_rl.nn.compiled.random import new_rng
@@ -19,6 +19,7 @@ from tune_rl.policies.policy import Policy, Weights
 from tune_rl.replay.buffer import PRIORITIES
 from tune_rl.sampling.episodes import FinishedEpisode
 from tune_rl.sampling.run_spec import RunSpec, collector_for
+from tune_rl.sampling.seeding import seeded_globals
 
 Result = TypeVar("Result")
 FilterMoments = dict[tuple[str, str], Array]  # by policy id and filter name
@@ -64,8 +65,9 @@ class RolloutWorker:
         if worker_index or not (config.num_workers or config.in_evaluation):
             count = config.num_envs_per_worker
             first = max(worker_index - 1, 0) * count
-            creator, env_config = run_spec.env_creator, config.env_config
-            self.envs = [make_env(creator, env_config, worker_index, i) for i in range(count)]
+            place = {"run_index": run_spec.run_index, "worker_index": worker_index}
+            with seeded_globals(new_rng(seed, worker_index, 0)):
+                self.envs = make_envs(config, run_spec.env_creator, count, **place)
             for policy in self.policies.values():
                 policy.sampled_envs = slice(first, first + count)
             self._collector = collector_for(
@@ -166,5 +168,4 @@ class RolloutWorker:
         return [function(policy, policy_id) for policy_id, policy in self.policies.items()]
 
     def close(self) -> None:
-        for env in self.envs:
-            env.close()
+        close_envs(self.envs)

@@ -4,11 +4,11 @@ from typing import Any
 
 from tune_rl.batch import LEARNER_INFO, LEARNER_STATS_KEY
 from tune_rl.nn.compiled.random import new_rng
-from tune_rl.nn.seeding import seeded_torch
 from tune_rl.optimizers.optimizer import PolicyOptimizer, Timer
 from tune_rl.sampling.episodes import FinishedEpisode, mean, summarize
 from tune_rl.sampling.evaluation import Evaluator, evaluation_result, score_of
 from tune_rl.sampling.run_spec import RunSpec
+from tune_rl.sampling.seeding import seeded_globals
 from tune_rl.workers.resources import Placement
 from tune_rl.workers.worker_set import WorkerSet
 
@@ -42,8 +42,9 @@ class Run:
     @property
     def evaluator(self) -> Evaluator:
         if not self._evaluator:
-            creator, policies = self.workers.run_spec.env_creator, self.workers.local.policies
-            self._evaluator = Evaluator(self.optimizer.config, creator, policies)
+            workers, spec = self.workers, self.workers.run_spec
+            arguments = (spec.env_creator, workers.local.policies, spec.run_index, workers.seed)
+            self._evaluator = Evaluator(self.optimizer.config, *arguments)
         return self._evaluator
 
     def evaluate(self) -> list[FinishedEpisode]:
@@ -70,15 +71,17 @@ class Run:
         optimizer, evaluating = self.optimizer, Timer()
         config = optimizer.config
         steps_before, env_steps_before = optimizer.num_steps_sampled, self._env_steps_taken()
-        with seeded_torch(new_rng(self.workers.seed, steps_before)):
+        with seeded_globals(new_rng(self.workers.seed, steps_before)):
             optimizer.run_iteration()
         self._evaluations_at_this_step = 0
+        played_before = self._steps_played()
         with evaluating:
             played = self._evaluate_if_due(iteration, steps_before)
         self.evaluation_episodes = played or self.evaluation_episodes
-        evaluation_steps = sum(episode.length for episode in played)
+        evaluation_steps = self._steps_played() - played_before
         new, optimizer.new_episodes = optimizer.new_episodes, []
-        self.recent_episodes = [*self.recent_episodes, *new][-max(len(new), SMOOTHING_EPISODES) :]
+        kept = max(len(new), config.metrics_num_episodes_for_smoothing)
+        self.recent_episodes = [*self.recent_episodes, *new][-kept:]
 
         training = summarize(self.recent_episodes, config.multiagent.specs)
         evaluation = evaluation_result(self.evaluation_episodes, config)
@@ -98,6 +101,9 @@ class Run:
             "sampler_perf": {"mean_step_ms": 1000 * optimizer.worker_seconds_per_step},
             "info": self._info(),
         }
+
+    def _steps_played(self) -> int:
+        return self._evaluator.steps_taken if self._evaluator else 0
 
     def _env_steps_taken(self) -> int:
         """With the fragments in flight, which workers finish even if nothing takes them in."""

@@ -43,6 +43,8 @@ def _combined(name: str, values: list[Any]) -> Any:
         return sum(values)
     if name in _CLOCKS or isinstance(first, str) or all(value == first for value in values):
         return first
+    if name == "success_rate" and not np.isnan(values).all():
+        values = np.nan_to_num(values).tolist()  # a seed that never heard of one had none
     if name.endswith("_min") or name == "num_healthy_workers":
         return np.min(values).item()
     if name.endswith("_max"):

@@ -1,11 +1,12 @@
 """The Trainable: a thin adapter between Tune and a list of runs, one for each seed."""
 
 import contextlib
+import dataclasses
 import functools
 import math
 import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,8 +17,10 @@ from ray import tune
 from tune_rl._ray.trainable import TuneTrainable
 from tune_rl.batch import DEFAULT_POLICY_ID
 from tune_rl.checkpoint.folders import next_checkpoint_path, opened, written_atomically
+from tune_rl.checkpoint.format import load_manifest
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.dicts import merge, restore_keys
+from tune_rl.envs.watchdog import watchdog
 from tune_rl.errors import ConfigError
 from tune_rl.optimizers.optimizer import PolicyOptimizer
 from tune_rl.policies.policy import Policy, Weights
@@ -90,36 +93,48 @@ class Trainer(TuneTrainable):
         """Raise the `ConfigError` that training would, without starting Ray."""
         settings = cls.config_class.parse(config)
         run_spec = RunSpec.of(settings, registrations.env_creator(settings), cls.policy_class)
+        machine.check_fits(run_spec)
         run_spec.build_policies(seed=0)
-        machine.check_replay_fits(run_spec)
-        return settings
+        return run_spec.config
 
     def setup(self, config: dict[str, Any]) -> None:
-        settings = self._settings = self.config_class.parse(config)
-        self.config = merge(restore_keys(config), settings.to_dict())
+        self._given, settings = config, self.config_class.parse(config)
         find_env = registrations.fetch if self.under_tune else registrations.env_creator
-        run_spec = RunSpec.of(settings, find_env(settings), self.policy_class)
+        with watchdog(settings.worker_timeout_s, may_exit=self.under_tune):
+            run_spec = RunSpec.of(settings, find_env(settings), self.policy_class)
+        settings = self._settings = run_spec.config
+        self.config = merge(restore_keys(config), settings.to_dict())
+        if settings.num_shard_actors:
+            ensure_ray()  # replay may need the memory of a cluster
+        machine.check_fits(run_spec)
         if settings.num_workers or settings.num_learner_actors:
             run_spec.build_policies(seed=0)  # a bad model fails before Ray takes seconds to start
             ensure_ray()
+            machine.check_actors_fit(settings)
         if self.under_tune:
             resources.request_for(settings)
         machine.check_local_gpu(settings)
-        machine.check_replay_fits(run_spec)
 
         self._score_area = self._scored_steps = 0.0
         self._scheduled_entries = 0
         seed = secrets.randbits(31) if settings.seed is None else settings.seed
         placement = resources.Placement(settings)
         try:
-            with machine.limited_threads(settings.num_cpus_for_driver):
+            with self._working():
                 for index in range(settings.num_seeds):
-                    self.runs.append(Run(run_spec, self.optimizer_class, seed + index, placement))
+                    own = dataclasses.replace(run_spec, run_index=index)
+                    self.runs.append(Run(own, self.optimizer_class, seed + index, placement))
                     self.runs[-1].start()
             self._follow_config_schedule()
         except BaseException:
             self.cleanup()
             raise
+
+    @contextlib.contextmanager
+    def _working(self) -> Iterator[None]:
+        cores, timeout = self._settings.num_cpus_for_driver, self._settings.worker_timeout_s
+        with machine.limited_threads(cores), watchdog(timeout, may_exit=self.under_tune):
+            yield
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         """Start over, since Tune does not say whether this is a mutation or another trial."""
@@ -130,6 +145,8 @@ class Trainer(TuneTrainable):
     def cleanup(self) -> None:
         runs, self.runs = self.runs, []
         with contextlib.ExitStack() as stack:
+            if runs:
+                stack.enter_context(self._working())
             for run in runs:
                 stack.callback(run.stop)
 
@@ -147,7 +164,7 @@ class Trainer(TuneTrainable):
             raise ConfigError("in_evaluation: this trainer only acts. Turn it off to train.")
         self._follow_config_schedule()
         steps_before = self.optimizer.num_steps_sampled
-        with machine.limited_threads(settings.num_cpus_for_driver):
+        with self._working():
             results = [run.train(self.iteration + 1) for run in self.runs]
 
         result = over_seeds(results)
@@ -166,7 +183,7 @@ class Trainer(TuneTrainable):
 
     def evaluate(self) -> dict[str, Any]:
         """Run `evaluation_duration` fresh episodes now. Training is not affected."""
-        with machine.limited_threads(self._settings.num_cpus_for_driver):
+        with self._working():
             config = self.optimizer.config
             result = over_seeds([evaluation_result(run.evaluate(), config) for run in self.runs])
         return {**result, "evaluation": result}
@@ -197,6 +214,10 @@ class Trainer(TuneTrainable):
     def load_checkpoint(self, checkpoint: Any) -> None:
         self._first_run()
         with opened(checkpoint) as folder:
+            was_adapted = load_manifest(folder)["config"].get("adapt_env", False)
+            if self.workers.run_spec.is_adapted and not was_adapted:
+                # Its weights were trained without the mask or filter, and mean nothing with them.
+                self.reset_config(self._given | {"adapt_env": False})
             counters = restore_runs(folder, self.runs)
         self._score_area, self._scored_steps = counters["score_area"], counters["scored_steps"]
         self.tune_counters = counters
@@ -233,9 +254,12 @@ class Trainer(TuneTrainable):
         explore: bool = False,
         policy_id: str = DEFAULT_POLICY_ID,
         full_fetch: bool = False,
+        action_mask: Any = None,
     ) -> Any:
         """An action; with `state` or `full_fetch`, `(action, state, info)`."""
-        policy = self.get_policy(policy_id)
-        return policy.compute_single_action(obs, state, explore=explore, full_fetch=full_fetch)
+        # A user's policy may override the method without `action_mask`.
+        mask = {} if action_mask is None else {"action_mask": action_mask}
+        act = self.get_policy(policy_id).compute_single_action
+        return act(obs, state, explore=explore, full_fetch=full_fetch, **mask)
 
     compute_action = compute_single_action

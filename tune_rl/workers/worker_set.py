@@ -12,8 +12,10 @@ from tune_rl.nn.compiled.random import new_rng
 from tune_rl.nn.seeding import seeded_torch
 from tune_rl.policies.policy import Policy
 from tune_rl.sampling.run_spec import RunSpec
+from tune_rl.sampling.seeding import seed_globals
 from tune_rl.sampling.worker import RolloutWorker, SampleReport, Snapshot
 from tune_rl.workers.actor_group import Actor, ActorGroup, Ref, ready_among
+from tune_rl.workers.registrations import portable
 from tune_rl.workers.resources import ActorOptions
 
 Result = TypeVar("Result")
@@ -38,6 +40,7 @@ class RemoteWorker(RolloutWorker):
     def start_afresh(self, timestep: int, restarts: int = 0) -> None:
         super().start_afresh(timestep, restarts)
         self._torch_seeds = new_rng(int(self._rng[0]))
+        seed_globals(self._torch_seeds)  # once, since nothing else in this process needs them back
 
     def catch_up(self, timestep: int, snapshot: Snapshot | None) -> None:
         if snapshot:
@@ -71,9 +74,9 @@ class WorkerSet:
         self.group.start()
 
     def _start_worker(self, index: int) -> Actor:
-        local = self.local
+        local, spec = self.local, portable(self.run_spec)
         actor = RemoteWorker.options(**self._placements[index]).remote(  # type: ignore[attr-defined]
-            self.run_spec, self.seed, index + 1, local.config, local.timestep, self.group.restarts
+            spec, self.seed, index + 1, local.config, local.timestep, self.group.restarts
         )
         self._sent[index] = self._snapshot
         actor.set_snapshot.remote(self._snapshot)

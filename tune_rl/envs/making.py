@@ -1,0 +1,141 @@
+"""Building environments, with their wrappers, and closing them."""
+
+import copy
+import inspect
+import random
+import warnings
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+import psutil
+
+from tune_rl.config.base import AlgorithmConfig
+from tune_rl.config.data import unpack
+from tune_rl.config.dicts import merge
+from tune_rl.config.limits import check_memory
+from tune_rl.envs.multi_agent import Env, MultiAgentEnv
+from tune_rl.envs.names import find_named
+from tune_rl.envs.normalizers import switch_off_normalizers
+from tune_rl.envs.pettingzoo import adapt_pettingzoo
+from tune_rl.envs.registry import EnvCreator
+from tune_rl.envs.watchdog import calling_env
+from tune_rl.errors import ConfigError, ConfigWarning
+
+_IN_USE: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by `id`
+_MEASURED_ENVS = 64  # enough to tell their memory from the process's noise
+
+
+class EnvConfig(dict[str, Any]):
+    """`env_config`, and which copy of the environment this is. No two in use agree in all."""
+
+    run_index = 0  # among the trial's seeds
+    worker_index = 0
+    vector_index = 0
+    in_evaluation = False
+
+
+def make_envs(config: AlgorithmConfig, creator: EnvCreator, count: int, **place: Any) -> list[Env]:
+    """The environments that one worker or evaluator steps. `place` has `EnvConfig`'s attributes."""
+    settings = config.env_config
+    if place.get("in_evaluation"):
+        settings = merge(settings, config.evaluation_config.env_config)
+    envs: list[Env] = []
+    try:
+        for index in range(count):
+            if index == 1:  # the first one also loads libraries
+                before = _memory_in_use()
+            elif index == 1 + _MEASURED_ENVS:
+                each, total = (_memory_in_use() - before) / _MEASURED_ENVS, count * config.num_seeds
+                check_memory("num_envs_per_worker", f"{total:,} environments", each * total)
+            envs.append(make_env(creator, settings, config.wrappers, vector_index=index, **place))
+            if config.adapt_env:
+                switch_off_normalizers(envs[-1])
+            for name in ("action_space", "observation_space"):  # an opponent may sample from one
+                if isinstance(space := getattr(envs[-1], name, None), gym.Space):
+                    space.seed(random.getrandbits(31))
+    except BaseException:
+        close_envs(envs)
+        raise
+    return envs
+
+
+def _memory_in_use() -> int:
+    return int(psutil.Process().memory_info().rss)
+
+
+def make_env(
+    creator: EnvCreator, env_config: Mapping[str, Any], wrappers: Sequence[Any] = (), **place: Any
+) -> Env:
+    config = EnvConfig(unpack(dict(env_config), "env_config"))
+    vars(config).update(place)
+    failure = "env: could not be built"
+    try:
+        with calling_env(is_building=True):
+            env = _unshared(creator(config) if _takes_a_config(creator) else creator(**config))
+            for name, arguments in named_wrappers(wrappers):
+                failure = f"wrappers: {getattr(name, '__name__', name)} could not be applied"
+                env = find_wrapper(name)(env, **unpack(arguments, "wrappers"))
+    except ConfigError:
+        raise
+    except Exception as error:
+        raise ConfigError(f"{failure}: {type(error).__name__}: {error}") from error
+    made = env if isinstance(env, gym.Env | MultiAgentEnv) else adapt_pettingzoo(env)
+    if made is None:
+        raise ConfigError(
+            f"env: built a {type(env).__name__}, which is not a gymnasium.Env, a "
+            "tune_rl.MultiAgentEnv or a PettingZoo environment."
+        )
+    _IN_USE[id(_core(made))] = _core(made)
+    return made
+
+
+def close_envs(envs: Sequence[Env]) -> None:
+    for env in envs:
+        _IN_USE.pop(id(_core(env)), None)
+        with calling_env():
+            env.close()
+
+
+def named_wrappers(wrappers: Sequence[Any]) -> list[tuple[Any, dict[str, Any]]]:
+    """Each entry of `wrappers` as its name or class, and its arguments."""
+    pairs = (
+        next(iter(each.items())) if isinstance(each, dict) else (each, {}) for each in wrappers
+    )
+    return [(name, arguments or {}) for name, arguments in pairs]
+
+
+def find_wrapper(name: Any) -> Any:
+    return find_named(name, "wrappers", default_module="gymnasium.wrappers")
+
+
+def _core(env: Any) -> Any:
+    return getattr(env, "unwrapped", env)
+
+
+def _unshared(env: Any) -> Any:
+    """A creator such as `lambda _: env` gives one object to all, who would reset it in turn."""
+    if id(_core(env)) not in _IN_USE:
+        return env
+    problem = f"env: gave the same {type(_core(env)).__name__} object twice"
+    advice = "Build a new one in each call."
+    if isinstance(_core(env), gym.utils.EzPickle):  # a copy has only the constructor's arguments
+        raise ConfigError(f"{problem}, and a copy would lose what was changed in it. {advice}")
+    try:
+        own = copy.deepcopy(env)
+    except Exception as error:
+        raise ConfigError(f"{problem}, and it cannot be copied: {error}. {advice}") from error
+    warnings.warn(f"{problem}, so each user of it gets a copy.", ConfigWarning, stacklevel=2)
+    return own
+
+
+def _takes_a_config(creator: EnvCreator) -> bool:
+    """False for Gymnasium's and PettingZoo's style, where each setting is a keyword."""
+    function = creator.__init__ if isinstance(creator, type) else creator  # type: ignore[misc]
+    parameters = list(inspect.signature(function).parameters.values())
+    first = next(iter(parameters[isinstance(creator, type) :]), None)
+    if first is None or first.kind not in (first.POSITIONAL_ONLY, first.POSITIONAL_OR_KEYWORD):
+        return False
+    config_names = ("config", "cfg", "conf", "context", "ctx", "_")
+    return first.default is first.empty or first.name.endswith(config_names)

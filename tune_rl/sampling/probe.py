@@ -1,0 +1,102 @@
+"""Builds one environment, to learn its spaces and what it asks of the config."""
+
+import warnings
+from typing import Any, NamedTuple
+
+from tune_rl.config.base import AlgorithmConfig
+from tune_rl.envs.atari import is_atari
+from tune_rl.envs.checks import first_reset
+from tune_rl.envs.making import close_envs, make_envs
+from tune_rl.envs.masks import find_mask, has_mask, masked, with_mask
+from tune_rl.envs.multi_agent import SOLE_AGENT, Env, as_multi_agent
+from tune_rl.envs.normalizers import Normalizer, switch_off_normalizers
+from tune_rl.envs.pettingzoo import PettingZooEnv
+from tune_rl.envs.registry import EnvCreator
+from tune_rl.envs.watchdog import watchdog
+from tune_rl.errors import ConfigWarning
+from tune_rl.nn.actions import actions_for
+from tune_rl.nn.compiled.random import new_rng
+from tune_rl.nn.observations import ObservationEncoder, Space
+from tune_rl.sampling.episodes import Episode
+from tune_rl.sampling.mapping import PolicyMapping, infer_spaces
+from tune_rl.sampling.seeding import seeded_globals
+
+Spaces = dict[str, tuple[Space, Space]]  # of observations and of actions, by policy id
+
+
+class Probe(NamedTuple):
+    config: AlgorithmConfig  # with what the environment decides
+    agents: dict[str, str]  # the policy of each agent that the environment declares
+    spaces: Spaces
+    is_atari: bool
+    is_adapted: bool
+
+
+def probe(config: AlgorithmConfig, creator: EnvCreator) -> Probe:
+    """Raises `ConfigError` if the environment cannot run."""
+    with watchdog(config.worker_timeout_s), seeded_globals(new_rng(0)):
+        [env] = make_envs(config, creator, 1)
+        try:
+            normalizers = switch_off_normalizers(env) if config.adapt_env else []
+            agents, spaces, adds_mask = _spaces(config, env)
+            is_adapted = config.adapt_env and (adds_mask or bool(normalizers))
+            config = _with_filters(config, normalizers)
+            return Probe(config, agents, spaces, is_atari(env), is_adapted)
+        finally:
+            close_envs([env])
+
+
+def _with_filters(config: AlgorithmConfig, normalizers: list[Normalizer]) -> AlgorithmConfig:
+    for name, key, obstacle in normalizers:
+        if obstacle:
+            _warn(
+                f"{name} keeps statistics that neither evaluation nor a checkpoint gets, and "
+                f"{obstacle} over it depends on them. Take both out, and set {key}."
+            )
+        elif getattr(config, key) != "MeanStdFilter":
+            config = config.updated({key: "MeanStdFilter"})
+            _warn(
+                f"{name} is replaced by {key}: MeanStdFilter, which checkpoints keep. Scores, "
+                "and what a loaded policy takes, are in the environment's own units."
+            )
+    return config
+
+
+def _spaces(config: AlgorithmConfig, given: Env) -> tuple[dict[str, str], Spaces, bool]:
+    """Each agent's policy, each policy's spaces, and whether a mask was added to one."""
+    env = as_multi_agent(given)
+    observations, infos = first_reset(given)
+    if env is not given:
+        observations, infos = {SOLE_AGENT: observations}, {SOLE_AGENT: infos}
+    known: list[Any] = [*env.possible_agents, *env.observation_spaces, *observations]
+    mapping = PolicyMapping(config.multiagent)
+    mapped = {agent_id: mapping(agent_id, Episode()) for agent_id in known}
+    spaces = own = infer_spaces(config.multiagent, env, mapped)
+    if any(find_mask(given, infos.get(agent_id)) is not None for agent_id in observations):
+        spaces = {key: _with_mask(config.for_policy(key), given, *spaces[key]) for key in spaces}
+    for agent_id, obs in observations.items():
+        space = spaces[mapped[agent_id]][0]
+        encoder = ObservationEncoder(space)
+        encoder(masked(obs, space, given, infos.get(agent_id)) if encoder.mask_size else obs)
+    agents = {str(agent_id): policy_id for agent_id, policy_id in mapped.items()}
+    return agents, spaces, any(spaces[key][0] is not own[key][0] for key in own)
+
+
+def _with_mask(
+    config: AlgorithmConfig, env: Env, obs: Space, actions: Space
+) -> tuple[Space, Space]:
+    is_pettingzoo = isinstance(env, PettingZooEnv)  # whose masks are part of its interface
+    if has_mask(obs) or not (config.adapt_env or is_pettingzoo):
+        return obs, actions
+    size = actions_for(actions).mask_size
+    if not size:
+        _warn(f"its action_mask is not used, since the actions are {actions}.")
+    elif config.backend == "compiled" and not is_pettingzoo:
+        _warn("its action_mask is not used, since that needs `backend: torch` or `auto`.")
+    else:
+        obs = with_mask(obs, size, "observation" if is_pettingzoo else "obs")
+    return obs, actions
+
+
+def _warn(message: str) -> None:
+    warnings.warn(f"env: {message}", ConfigWarning, stacklevel=2)

@@ -1,0 +1,101 @@
+"""What would make a sweep spend its budget on nothing."""
+
+import math
+import time
+from collections.abc import Mapping
+
+import numpy as np
+
+from tune_rl.batch import Batch, concat_by_policy
+from tune_rl.config.base import AlgorithmConfig
+from tune_rl.config.optimizers import ReplayConfig
+from tune_rl.envs.making import close_envs, make_envs
+from tune_rl.envs.registry import EnvCreator
+from tune_rl.envs.watchdog import watchdog
+from tune_rl.envs.wrappers import time_limit
+from tune_rl.nn.compiled.random import new_rng
+from tune_rl.policies.policy import Policy
+from tune_rl.policies.random import RandomPolicy
+from tune_rl.sampling.evaluation import DEFAULT_STEP_CAP
+from tune_rl.sampling.probe import probe
+from tune_rl.sampling.run_spec import collector_for
+from tune_rl.sampling.seeding import seeded_globals
+
+_FRAGMENTS, _FRAGMENT_LENGTH, _SECONDS = 60, 20, 3.0
+_SMALLEST, _LARGEST = 0.01, 30.0  # root mean squares of an entry that a network copes with
+
+
+def never_learns(config: AlgorithmConfig, timesteps: int) -> str | None:
+    """Why a run of `timesteps` steps would end with the weights that it began with, if it would."""
+    iteration = max(config.timesteps_per_iteration, 1)
+    taken = math.ceil(timesteps / iteration) * iteration
+    if isinstance(config, ReplayConfig) and config.learning_starts >= taken:
+        return (
+            f"learning_starts: no update comes before step {config.learning_starts:,}, but a run "
+            f"has {timesteps:,}. Lower it, or raise timesteps."
+        )
+    return None
+
+
+def waste_notes(config: AlgorithmConfig, creator: EnvCreator, timesteps: int) -> list[str]:
+    """Takes some random steps in the environment, and raises what they raise."""
+    notes = [never_learns(config, timesteps)]
+    if not isinstance(config, ReplayConfig) and config.train_batch_size > timesteps:
+        notes.append(
+            f"train_batch_size: no update comes before step {config.train_batch_size:,}, but a "
+            f"run has {timesteps:,}. Lower it, or raise timesteps."
+        )
+    config, _, spaces, *_ = probe(config, creator)
+    config = config.updated({"batch_mode": "truncate_episodes"})
+    policies = {key: RandomPolicy(*spaces[key], config) for key in spaces}
+    with watchdog(config.worker_timeout_s), seeded_globals(rng := new_rng(0)):
+        envs = make_envs(config, creator, 1)
+        try:
+            limit = config.horizon or config.evaluation_config.horizon or time_limit(envs[0])
+            collector = collector_for(envs, policies, config, config.horizon, recorded=policies)
+            deadline = time.monotonic() + _SECONDS
+            fragments = [collector.collect(_FRAGMENT_LENGTH, rng)]
+            while len(fragments) < _FRAGMENTS and time.monotonic() < deadline:
+                fragments.append(collector.collect(_FRAGMENT_LENGTH, rng))
+        finally:
+            close_envs(envs)
+    batches = concat_by_policy([each.batches for each in fragments])
+    if not limit:
+        lengths = {episode.length for each in fragments for episode in each.episodes}
+        notes.append(_no_time_limit(lengths, sum(each.env_steps for each in fragments), batches))
+    notes += [_far_from_unit_scale(config.for_policy(k), policies[k], batches[k]) for k in batches]
+    return list(dict.fromkeys(note for note in notes if note))
+
+
+def _no_time_limit(lengths: set[int], steps: int, batches: Mapping[str, Batch]) -> str | None:
+    pays_to_last = all(
+        (each["rewards"] > 0).mean() > 0.9 and not each["truncateds"].any()
+        for each in batches.values()
+    )
+    if not lengths:
+        evidence = f"no episode ended in {steps:,} random steps"
+    elif len(lengths) > 1 and pays_to_last:
+        evidence = "it pays for lasting longer"
+    else:
+        return None
+    return (
+        f"env: has no time limit, and {evidence}. Each evaluation episode may take "
+        f"{DEFAULT_STEP_CAP:,} steps or more. Set horizon."
+    )
+
+
+def _far_from_unit_scale(config: AlgorithmConfig, policy: Policy, batch: Batch) -> str | None:
+    """Images and bytes are scaled, or not, by their model."""
+    if config.observation_filter != "NoFilter" or config.model.custom_model:
+        return None
+    encoder = policy.encoder
+    if encoder.dtype != np.float32:
+        return None
+    values = batch["obs"].reshape(len(batch["obs"]), -1)[:, : encoder.size]
+    sizes = np.sqrt(np.square(values, dtype=float).mean(0))
+    if _SMALLEST <= sizes.max() <= _LARGEST or not sizes.any():
+        return None
+    return (
+        f"env: observations are far from unit scale: the largest entry, {sizes.argmax()}, is about "
+        f"{sizes.max():.2g}. Set observation_filter: MeanStdFilter, or search it."
+    )
