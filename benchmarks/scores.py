@@ -39,7 +39,8 @@ MARKS = {
 
 def last_scores(name: str, keep: Path | None, jobs: int | None) -> list[float]:
     """Of each seed's final policy, not its best. With several policies, of the weakest."""
-    from tune_rl import load_sweep, resume_sweep, run_sweep
+    from tune_rl import load_sweep
+    from tune_rl.sweep import resume_sweep, run_sweep
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(keep or scratch, name)

@@ -10,7 +10,8 @@ import pytest
 
 Q_LEARNING = ("dqn", "rainbow", "apex")
 ACTOR_CRITIC = ("ppo", "a2c", "impala")
-ALGORITHMS = (*Q_LEARNING, *ACTOR_CRITIC)
+ALGORITHMS = (*Q_LEARNING, *ACTOR_CRITIC)  # those that take Discrete actions
+CONTINUOUS = ("sac", "td3", "apex_td3")
 BACKENDS = [
     (algorithm, backend)
     for algorithm in ALGORITHMS
@@ -35,7 +36,9 @@ def small(algorithm, /, **changes):
         "evaluation_duration": 2,
         "model": {"fcnet_hiddens": [16], **changes.pop("model", {})},
     }
-    if algorithm in Q_LEARNING:
+    if algorithm in CONTINUOUS:
+        config |= {"env": "Pendulum-v1", "horizon": 20}
+    if algorithm in (*Q_LEARNING, *CONTINUOUS):
         config |= {"learning_starts": 16, "buffer_size": 1000, "training_intensity": 4}
     if algorithm == "ppo":
         config |= {"sgd_minibatch_size": 16, "num_sgd_iter": 2}

@@ -103,6 +103,9 @@ class TD3Config(ContinuousConfig):
     def ineffective_keys(self) -> dict[str, str]:
         keys = super().ineffective_keys()
         keys |= self.exploration_config.ineffective_keys(self.num_sampling_envs)
+        # Ape-X searches both keys together, where a warning would only be in the way.
+        if self.exploration_config.distribution == "constant" and self.algorithm == "td3":
+            keys.setdefault("exploration_config.alpha", "the distribution is constant")
         if not any(self.for_policy(each).target_noise for each in self.multiagent.specs):
             keys["target_noise_clip"] = "target_noise is 0"
         return keys

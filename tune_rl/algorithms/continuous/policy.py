@@ -15,9 +15,10 @@ from tune_rl.algorithms.continuous.compiled import (
 from tune_rl.algorithms.continuous.config import ContinuousConfig, SACConfig, TD3Config
 from tune_rl.algorithms.continuous.temperature import Temperature
 from tune_rl.batch import Batch, Stats, row_count
-from tune_rl.errors import ConfigError
+from tune_rl.errors import ConfigError, DivergenceError
 from tune_rl.nn.actions import BoxActions, DiscreteActions, actions_for
 from tune_rl.nn.architecture import Architecture
+from tune_rl.nn.compiled.acting import first_non_finite
 from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.network import Weights
 from tune_rl.policies.policy import Acting
@@ -116,11 +117,21 @@ class ContinuousPolicy(ReplayPolicy):
         self, obs: Array, state: Floats | None, acting: Acting
     ) -> tuple[Array, None]:
         if not acting.explore:
-            return np.tanh(self.learner.actor_outputs(obs)[:, : self.actions.outputs]), None
+            return np.tanh(self._actor_outputs(obs)[:, : self.actions.outputs]), None
         noise = self.exploration_noise(len(obs), acting, self.config.noise_correlation)
         if self._acts_at_random:
             return kernels.uniform_actions(noise), None
-        return self._explore(self.learner.actor_outputs(obs), noise, acting), None
+        return self._explore(self._actor_outputs(obs), noise, acting), None
+
+    def _actor_outputs(self, obs: Array) -> Floats:
+        """Checked here, since an environment would take the blame for what follows from a NaN."""
+        outputs = self.learner.actor_outputs(obs)
+        if first_non_finite(outputs.ravel()) >= 0 and np.isfinite(obs).all():
+            raise DivergenceError(
+                f"Training diverged at step {self.timestep}, by update {self.num_updates}: the "
+                f"actor's output is not finite, at learning rate {self.cur_lr:g}."
+            )
+        return outputs
 
     def _explore(self, outputs: Floats, noise: Array, acting: Acting) -> Floats:
         raise NotImplementedError

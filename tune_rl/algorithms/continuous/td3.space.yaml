@@ -2,13 +2,13 @@
 fixed:
   rollout_fragment_length: 8
 ranges:
-  lr: {loguniform: [6.0e-4, 6.0e-3]}
+  lr: {loguniform: [1.0e-3, 8.0e-3]}
   lr_schedule.shape: {choice: [linear, cosine, exponential]}
   lr_schedule.final_scale: {loguniform: [0.02, 1.0]}
   gamma: {choice: [0.95, 0.98, 0.98, 0.99]}
   n_step: {choice: [1, 3, 3, 5]}
-  tau: {loguniform: [0.005, 0.05]}
-  training_intensity: {choice: [32.0, 64.0, 128.0]}
+  tau: {loguniform: [0.01, 0.08]}
+  training_intensity: {choice: [32.0, 32.0, 64.0]}
   observation_filter: {choice: [MeanStdFilter, MeanStdFilter, MeanStdFilter, NoFilter]}
   reward_filter: {choice: [MeanStdFilter, NoFilter]}
   critic_layer_norm: {choice: [true, false]}
