@@ -8,10 +8,12 @@ import pytest
 import yaml
 
 from docs import make_config_reference
+from tune_rl import load_policy
 from tune_rl.sweep import check_sweep
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SHIPPING = ROOT / "docs" / "shipping.md"
 PUBLIC = "analysis checkpoint config optimizers policies search sweep tracking"
 SMALL_BUDGETS = {r"\b\d{2,3}_000\b": "6_000", r"\b(num_samples|trials)=\d\d\b": r"\1=3"}
 
@@ -20,8 +22,8 @@ def samples(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-def pages_with(language):
-    pages = [page for page in PAGES if samples(page, language)]
+def pages_with(language, but=None):
+    pages = [page for page in PAGES if samples(page, language) and page != but]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
@@ -46,21 +48,46 @@ def test_links_lead_somewhere(page):
 
 
 @pages_with("yaml")
-def test_sweep_files_in_the_docs_are_valid(page, tmp_path):
+def test_sweep_files_in_the_docs_are_valid(page, tmp_path, monkeypatch):
+    for module in ("my_env", "my_script"):  # of another page
+        monkeypatch.delitem(sys.modules, module, raising=False)
     (tmp_path / "my_env.py").write_text("from tests.toys import Identity as MyEnv")
+    (tmp_path / "my_script.py").write_text("def train(config): pass")
     for sample in samples(page, "yaml"):
         if "cluster_name" not in yaml.safe_load(sample):
             (tmp_path / "sweep.yaml").write_text(sample)
             assert check_sweep(tmp_path / "sweep.yaml")["total_trials"] > 0
 
 
+def run_python(code, folder):
+    (folder / "page.py").write_text(code)
+    return run([sys.executable, "page.py"], folder)
+
+
+def run(command, folder):
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-4000:]
+    return done
+
+
 @pytest.mark.slow
-@pages_with("python")
+def test_four_commands_lead_from_an_environment_to_an_onnx_policy(tmp_path):
+    (environment, usage), (commands,) = samples(SHIPPING, "python"), samples(SHIPPING, "sh")
+    (tmp_path / "tank.py").write_text(environment)
+    commands = commands.replace("--budget 16", "--budget 3").replace("0_000", "_000").splitlines()
+    assert len(commands) == 4
+    for command in commands:
+        run([sys.executable, "-m", "tune_rl.cli", *command.split()[1:]], tmp_path)
+    policy = load_policy(tmp_path / "runs" / "final" / "best")
+    expected = [policy.compute_single_action([litres])[0] for litres in (300, 700)]
+    printed = run_python(usage, tmp_path).stdout
+    assert list(map(float, printed.split())) == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.slow
+@pages_with("python", but=SHIPPING)
 def test_a_page_s_code_runs_from_top_to_bottom(page, tmp_path):
     code = "\n".join(samples(page, "python"))
     for full, small in SMALL_BUDGETS.items():
         code = re.sub(full, small, code)
-    (tmp_path / "page.py").write_text(code)
-    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-4000:]
-    assert "ConfigWarning" not in done.stderr
+    assert "ConfigWarning" not in run_python(code, tmp_path).stderr
