@@ -37,7 +37,8 @@ EPISODES = 50
 
 def mean_return(env_name: str, seed: int, act) -> float:
     """Over episodes whose starts follow from the seed alone."""
-    from tune_rl.envs.registry import find_creator, make_env
+    from tune_rl.envs.making import make_env
+    from tune_rl.envs.registry import find_creator
 
     env, total = make_env(find_creator(env_name), {}), 0.0
     for episode in range(EPISODES):

@@ -11,9 +11,10 @@ from typing import Any
 import click
 
 from tune_rl import __version__
-from tune_rl.errors import CheckpointError, ConfigError
+from tune_rl.errors import CheckpointError, ConfigError, StorageError
+from tune_rl.sweep.signals import StopSignals
 
-NO_SUCCESS, BAD_INPUT, INTERRUPTED = 1, 2, 130
+NO_SUCCESS, BAD_INPUT, STORAGE_FAILED, INTERRUPTED = 1, 2, 3, 130
 _NO_FILE = {"algorithm": "auto", "searcher": "auto"}
 
 
@@ -34,17 +35,23 @@ class _Count(click.ParamType[int]):
 
 class _Verbs(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), StopSignals():
             warnings.showwarning = _show_warning_once()
             try:
                 return super().invoke(ctx)
             except (ConfigError, CheckpointError) as error:
                 click.echo(f"Error: {error}", err=True)
                 sys.exit(BAD_INPUT)
+            except StorageError as error:
+                click.echo(f"Error: {error}{_go_on(ctx, 'When that is mended, go')}", err=True)
+                sys.exit(STORAGE_FAILED)
             except KeyboardInterrupt:
-                hint = f" Go on with: {ctx.meta['go_on']}" if "go_on" in ctx.meta else ""
-                click.echo(f"Interrupted.{hint}", err=True)
+                click.echo(f"Interrupted.{_go_on(ctx, 'Go')}", err=True)
                 sys.exit(INTERRUPTED)
+
+
+def _go_on(ctx: click.Context, opening: str) -> str:
+    return f" {opening} on with: {ctx.meta['go_on']}" if "go_on" in ctx.meta else ""
 
 
 _folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
@@ -96,7 +103,7 @@ def main() -> None:
     Example:
       tune-rl run --env CartPole-v1 --out runs/first
 
-    Exit status: 0 done, 1 no trial succeeded, 2 bad input, 130 interrupted.
+    Exit status: 0 done, 1 no trial succeeded, 2 bad input, 3 storage failed, 130 interrupted.
     """
 
 
