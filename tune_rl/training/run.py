@@ -12,8 +12,6 @@ from tune_rl.sampling.seeding import seeded_globals
 from tune_rl.workers.resources import Placement
 from tune_rl.workers.worker_set import WorkerSet
 
-SMOOTHING_EPISODES = 100
-
 
 class Run:
     def __init__(

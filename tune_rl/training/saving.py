@@ -11,7 +11,7 @@ from tune_rl.config.data import config_with_data
 from tune_rl.config.dicts import to_json
 from tune_rl.errors import CheckpointError
 from tune_rl.sampling.episodes import FinishedEpisode
-from tune_rl.training.run import SMOOTHING_EPISODES, Run
+from tune_rl.training.run import Run
 
 
 def save_runs(folder: Path, runs: list[Run], counters: dict[str, Any]) -> None:
@@ -26,13 +26,14 @@ def save_runs(folder: Path, runs: list[Run], counters: dict[str, Any]) -> None:
     entries = []
     for index, run in enumerate(runs):
         states = {key: policy.get_state() for key, policy in run.workers.local.policies.items()}
+        smoothing = run.optimizer.config.metrics_num_episodes_for_smoothing
         entries.append(
             {
                 "seed": run.workers.seed,
                 "policies": add_files(f"run{index}-policy", states),
                 "replay": add_files(f"run{index}-replay", run.optimizer.replay_to_save()),
                 "counters": run.optimizer.get_counters(),
-                "recent_episodes": run.recent_episodes[-SMOOTHING_EPISODES:],
+                "recent_episodes": run.recent_episodes[-smoothing:],
                 "evaluation_episodes": run.evaluation_episodes,
             }
         )
