@@ -9,12 +9,12 @@ from typing import Any
 import psutil
 
 from tune_rl.algorithms.registry import get_trainer
-from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.sections import EvaluationConfig
 from tune_rl.errors import ConfigError, ConfigWarning, DivergenceError, last_frame
 from tune_rl.records.values import redact
 from tune_rl.sampling.evaluation import Evaluator
 from tune_rl.sampling.run_spec import RunSpec
+from tune_rl.sampling.waste import waste_notes
 from tune_rl.schedules import schedule_value
 from tune_rl.search.strategy import Run
 from tune_rl.sweep.file.plan import Plan
@@ -33,7 +33,7 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
     `searched` (ranges in words, by algorithm), `bundles` (one trial's resources on this machine),
     `rungs` (ASHA's), `steps`, and `trials`: the first few, each with its `values`, and its `lr`
     and its lowest and highest `epsilon` at those steps. Under Optuna they are only examples.
-    If the environment fails in its first steps, a ConfigWarning says so.
+    A ConfigWarning says if the environment fails in its first steps, or would waste the sweep.
     """
     plan = read_plan(sweep, overrides)
     settings, typical = plan.settings, plan.parse(plan.typical_config)
@@ -41,7 +41,8 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
     steps: list[int] = []
     bundles = [{"CPU": 1.0}]
     if not plan.is_function:  # whose environment and schedules are its own business
-        _warn_if_steps_fail(typical, settings.algorithms[0])
+        for note in _try_environment(plan):
+            warnings.warn(note, ConfigWarning, stacklevel=2)
         steps = [round(moment * settings.timesteps) for moment in _MOMENTS]
         bundles = get_trainer(settings.algorithms[0]).resource_bundles(typical, cpus)
     runs = itertools.islice(iter(plan.strategy().ask, None), _SHOWN_TRIALS)
@@ -68,8 +69,10 @@ def _count_gpus() -> int:
     return torch.cuda.device_count()
 
 
-def _warn_if_steps_fail(config: AlgorithmConfig, algorithm: str) -> None:
-    """Not an error, since other values of the space, or a retry, may run."""
+def _try_environment(plan: Plan) -> list[str]:
+    """A failure is no error, since other values of the space, or a retry, may run."""
+    algorithm = plan.settings.algorithms[0]
+    config = plan.kindest_config(algorithm)
     as_in_training = EvaluationConfig(horizon=_TRIED_STEPS, explore=True)
     short = config.model_copy(
         update={"evaluation_duration": 1, "evaluation_config": as_in_training}
@@ -79,12 +82,12 @@ def _warn_if_steps_fail(config: AlgorithmConfig, algorithm: str) -> None:
         run_spec = RunSpec.of(short, creator, get_trainer(algorithm).policy_class)
         with contextlib.closing(Evaluator(short, creator, run_spec.build_policies(0))) as evaluator:
             evaluator.play(1, 0)
+        return waste_notes(config, creator, plan.settings.timesteps)
     except Exception as error:
         cause = str(error)
         if not isinstance(error, ConfigError | DivergenceError):
             cause = f"{type(error).__name__}: {error}\n{last_frame(traceback.format_exc())}"
-        message = f"A trial would fail in its first steps: {cause}"
-        warnings.warn(message, ConfigWarning, stacklevel=3)
+        return [f"A trial would fail in its first steps: {cause}"]
 
 
 def _trial(plan: Plan, run: Run, steps: list[int]) -> dict[str, Any]:

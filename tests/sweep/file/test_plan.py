@@ -196,6 +196,22 @@ def test_a_check_finds_a_step_that_cannot_work(fault, message):
         check_sweep(small_sweep({"env_config": {"fault": fault}}))
 
 
+def test_a_search_in_which_no_trial_would_learn_is_refused():
+    with pytest.raises(ConfigError, match="learning_starts: no update comes before step 900"):
+        check_sweep(small_sweep({"learning_starts": 900}))
+    with pytest.warns(ConfigWarning, match="learning_starts: no update"):
+        check_sweep(small_sweep({"learning_starts": 900}, trials=1))
+    assert plan(timesteps=5000, space={"learning_starts": {"choice": [9000, 10]}})
+
+
+def test_a_check_points_out_raw_observations_unless_a_filter_is_searched(recwarn):
+    sweep = {"algorithm": "ppo", "env": "searches.plant:Kettle"}
+    check_sweep(sweep | {"searcher": "auto"})
+    assert not [each for each in recwarn if each.category is ConfigWarning]
+    with pytest.warns(ConfigWarning, match="far from unit scale"):
+        check_sweep(sweep)
+
+
 @pytest.mark.filterwarnings("error::tune_rl.ConfigWarning")
 def test_a_check_of_a_sound_environment_is_silent():
     assert check_sweep(small_sweep())["total_trials"] == 3

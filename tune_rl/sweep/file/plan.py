@@ -1,5 +1,6 @@
 """A sweep's plan: its complete settings, and all that follows from them."""
 
+import contextlib
 import math
 import warnings
 from collections.abc import Mapping
@@ -101,6 +102,18 @@ class Plan:
     def typical_config(self) -> dict[str, Any]:
         values = {} if self.searches else typical_values(self.settings.ranges)
         return self.config(self.run_of(values))
+
+    def kindest_config(self, algorithm: str) -> AlgorithmConfig:
+        """A typical trial's, with the searched values least likely to waste it."""
+        ranges = self.ranges(algorithm)
+        values = {} if self.searches else typical_values(ranges)
+        for key in {"learning_starts", "train_batch_size", "sgd_minibatch_size"} & set(ranges):
+            values[key] = min(ranges[key].extremes)
+        if "MeanStdFilter" in getattr(ranges.get("observation_filter"), "values", ()):
+            values["observation_filter"] = "MeanStdFilter"
+        with contextlib.suppress(ConfigError):  # the values may clash
+            return self.parse(self.config(self.run_of(values, algorithm=algorithm)))
+        return self.parse(self.typical_config)
 
     def strategy(self, deadline: float = math.inf, already_started: int = 0) -> Strategy:
         settings, steps = self.settings, self.settings.timesteps

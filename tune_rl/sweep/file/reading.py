@@ -17,6 +17,7 @@ from tune_rl.config.dicts import covers, to_json
 from tune_rl.envs import register_env
 from tune_rl.errors import ConfigError, ConfigWarning, did_you_mean
 from tune_rl.records.values import redact
+from tune_rl.sampling.waste import never_learns
 from tune_rl.search.domains import range_of
 from tune_rl.sweep.file.auto_plan import auto_plan
 from tune_rl.sweep.file.function_plan import function_plan, has_function
@@ -90,7 +91,13 @@ def _with_overrides(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str
 def _trainers_plan(settings: SweepSettings) -> Plan:
     settings = with_own_keys(_with_metric(settings))
     plan = auto_plan(settings) if settings.is_auto else Plan(with_space(settings))
-    return Plan(with_points(plan.settings), plan.searches)
+    plan = Plan(with_points(plan.settings), plan.searches)
+    for algorithm in plan.settings.algorithms:
+        if reason := never_learns(plan.kindest_config(algorithm), settings.timesteps):
+            if plan.settings.total_trials > 1:  # it would name a winner among untrained policies
+                raise ConfigError(reason)
+            warnings.warn(reason, ConfigWarning, stacklevel=2)
+    return plan
 
 
 def _as_in_a_file(key: str, value: Any) -> Any:
