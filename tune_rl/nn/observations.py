@@ -51,13 +51,13 @@ class ObservationEncoder:
                     "MultiDiscrete, MultiBinary, Tuple or Dict."
                 )
         self.mask_size = 0
-        self._sole_key: str | None = None
+        self.sole_key: str | None = None
         if isinstance(space, spaces.Dict) and ACTION_MASK in space.spaces and len(space) > 1:
             self.mask_size = spaces.flatdim(space[ACTION_MASK])
             rest = {key: part for key, part in space.items() if key != ACTION_MASK}
-            self._sole_key = next(iter(rest)) if len(rest) == 1 else None
-            space = rest[self._sole_key] if self._sole_key else spaces.Dict(rest)
-        self._space = space
+            self.sole_key = next(iter(rest)) if len(rest) == 1 else None
+            space = rest[self.sole_key] if self.sole_key else spaces.Dict(rest)
+        self.space = space
         self.is_box = isinstance(space, spaces.Box)
         self.boxes = list(_boxes(space))
         model_shape = (space.shape or (1,)) if self.is_box else (spaces.flatdim(space),)
@@ -78,14 +78,14 @@ class ObservationEncoder:
     def __call__(self, obs: Any) -> NDArray[Any]:
         """A new array, since environments may reuse theirs."""
         try:
-            inner = obs[self._sole_key] if self._sole_key else obs
+            inner = obs[self.sole_key] if self.sole_key else obs
             encoded = np.array(
-                inner if self.is_box else spaces.flatten(self._space, inner), self.dtype
+                inner if self.is_box else spaces.flatten(self.space, inner), self.dtype
             )
             mask = np.asarray(obs[ACTION_MASK], self.dtype) if self.mask_size else None
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise ConfigError(
-                f"env: the observation {obs!r:.200} does not fit {self._space}: {error}"
+                f"env: the observation {obs!r:.200} does not fit {self.space}: {error}"
             ) from error
         if (encoded.shape or (1,)) != self.model_shape:
             raise ConfigError(
@@ -112,8 +112,8 @@ class ObservationEncoder:
             mask = np.ones(self.mask_size)
         if not self.mask_size:
             raise ConfigError("action_mask: this policy was trained without masks; leave it out.")
-        is_whole = isinstance(obs, Mapping) and obs.keys() <= {self._sole_key, ACTION_MASK}
-        named = {self._sole_key: obs} if self._sole_key and not is_whole else obs
+        is_whole = isinstance(obs, Mapping) and obs.keys() <= {self.sole_key, ACTION_MASK}
+        named = {self.sole_key: obs} if self.sole_key and not is_whole else obs
         return {**named, ACTION_MASK: mask}
 
 

@@ -6,6 +6,8 @@ from tune_rl.batch import Batch
 from tune_rl.nn.compiled.checks import check_lengths
 from tune_rl.nn.compiled.jit import Array, Flags, Floats, kernel
 
+OBSERVATION_LIMIT = 10  # deviations
+
 # Moments are [3, size]: the count, the mean, and the sum of squared deviations from it.
 
 
@@ -65,7 +67,8 @@ class ObservationFilter(Filter):
         values = result.reshape(len(obs), -1)[:, : self.moments.shape[1]]
         if update:
             self.observe(values)
-        values[:] = ((values - self.moments[1]) / self.deviation()).clip(-10, 10)
+        standardized = (values - self.moments[1]) / self.deviation()
+        values[:] = standardized.clip(-OBSERVATION_LIMIT, OBSERVATION_LIMIT)
         for columns in self.pixels:
             values[:, columns] = obs[:, columns]
         return result
