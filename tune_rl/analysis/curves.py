@@ -1,4 +1,6 @@
-"""A line for each trial: its score, its learning rate, its epsilons and what they earned."""
+"""A line for each trial: its score, its learner's state, its epsilons and what they earned."""
+
+import math
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,6 +16,8 @@ from tune_rl.analysis.drawing import (
     scored_trials,
 )
 from tune_rl.analysis.results import SweepResults
+from tune_rl.errors import ConfigError, did_you_mean
+from tune_rl.records.diagnostics import DIAGNOSTICS, stat_keys
 from tune_rl.records.history import Result, Trial
 from tune_rl.records.values import EPSILONS, RETURNS
 
@@ -41,6 +45,48 @@ def plot_scores(sweep: SweepResults, metric: str | None = None, ax: Axes | None 
         if shown == "score" and seeds.shape[1] > 1:
             band = {"color": style["color"], "alpha": 0.15 * style["alpha"], "lw": 0}
             ax.fill_between(steps, seeds.min(1), seeds.max(1), **band)
+    legend(ax)
+    return ax
+
+
+def plot_success_rate(sweep: SweepResults, ax: Axes | None = None) -> Axes:
+    """The share of episodes whose `info` had `is_success`: in evaluation, or else in training."""
+    if not (key := sweep.success_key):
+        raise NothingToPlot("No trial has reported a success rate.")
+    ax = _plot_series(sweep, dict.fromkeys(scored_trials(sweep), key), "Success rate", key, ax)
+    ax.set_ylim(-0.03, 1.03)
+    return ax
+
+
+def plot_diagnostic(sweep: SweepResults, name: str, ax: Axes | None = None) -> Axes:
+    """One of `learner_stats`, such as "entropy", over steps. Of several policies, the first's."""
+    trials = scored_trials(sweep)
+    keys = {t: found[0] for t in trials if (found := stat_keys(t.results[-1].metrics, name))}
+    if not keys and name not in DIAGNOSTICS:
+        known = {k.rpartition("/")[2] for k in trials[0].results[-1].metrics if "/learner_" in k}
+        raise ConfigError(f"name: learners report no {name!r}.{did_you_mean(name, known)}")
+    ax = _plot_series(sweep, keys, DIAGNOSTICS.get(name, name), name, ax)
+    if name in ("kl", "grad_gnorm"):
+        _log_if_positive(ax, "y")
+    elif name == "vf_explained_var":  # a critic that starts out far off would flatten the rest
+        ax.set_ylim(max(ax.get_ylim()[0], -1), 1.03)
+    return ax
+
+
+def _plot_series(
+    sweep: SweepResults, keys: dict[Trial, str], title: str, label: str, ax: Axes | None
+) -> Axes:
+    """A line for each trial through the results in which its key has a value."""
+    lines = {
+        trial: points
+        for trial, key in keys.items()
+        if (points := [(r.env_steps, v) for r in trial.results if math.isfinite(v := r.value(key))])
+    }
+    if not lines:
+        raise NothingToPlot(f"No trial has reported {label}.")
+    ax = axes(ax, title, STEPS, label)
+    for trial, style in by_score(sweep, list(lines), ax):
+        ax.plot(*zip(*lines[trial], strict=True), marker=_marker(len(lines[trial])), **style)
     legend(ax)
     return ax
 

@@ -53,7 +53,8 @@ def plot_family_tree(sweep: SweepResults, ax: Axes | None = None) -> Axes:
 def plot_confirmation(sweep: SweepResults, ax: Axes | None = None) -> Axes:
     """Each confirmed config on unseen seeds: every run, their IQM and its 95% interval."""
     if not (found := sweep.confirmation):
-        raise NothingToPlot("The sweep has not been confirmed. Run: tune-rl confirm")
+        advice = f" Run: {sweep.confirm_command}" if sweep.confirm_command else ""
+        raise NothingToPlot(f"The sweep has not been confirmed.{advice}")
     entries = found["configs"]
     ax = axes(ax, "On unseen seeds", f"last {found['metric']}", "config")
     for row, entry in enumerate(entries):

@@ -2,15 +2,17 @@
 
 import base64
 import contextlib
+import functools
 import io
 import os
 import pprint
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from html import escape
 from pathlib import Path
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tune_rl.analysis import curves, outcomes
@@ -19,11 +21,13 @@ from tune_rl.analysis.parameters import BY_CHANCE, plot_importance, plot_paramet
 from tune_rl.analysis.results import SweepResults
 from tune_rl.checkpoint.playing import write_gif
 from tune_rl.errors import CheckpointError, ConfigError
+from tune_rl.records.diagnostics import DIAGNOSTICS
 from tune_rl.records.values import number, redact
 
 _LEADERS = 10
 _PLOTS = (
     curves.plot_scores,
+    curves.plot_success_rate,
     outcomes.plot_confirmation,
     curves.plot_learning_rates,
     outcomes.plot_family_tree,
@@ -76,8 +80,8 @@ def _body(sweep: SweepResults) -> Iterator[str]:
         yield _text("p", sweep.verdict())
     if sweep.recommendation:
         yield _recommendation(sweep.recommendation) + _config(sweep)
-    elif sweep.best and not sweep.confirmation:
-        yield _text("p", "Test the winners on new seeds with: tune-rl confirm")
+    elif sweep.confirm_command and not sweep.confirmation:
+        yield _text("p", f"Test the winners on new seeds with: {sweep.confirm_command}")
     yield _text("p", f"Trials: {sweep.statuses()}.")
     failures = Counter(trial.cause for trial in sweep.ranked if trial.status == "failed")
     failed = [f"{count} failed: {cause}" for cause, count in failures.most_common(_LEADERS)]
@@ -129,18 +133,26 @@ def _picture(figure: Figure, description: str) -> str:
 
 
 def _plots(sweep: SweepResults) -> Iterator[str]:
+    yield from _gallery("Plots", sweep, _PLOTS)
+    with contextlib.suppress(NothingToPlot):
+        plot_parameters(sweep, figure := Figure(layout="constrained"))
+        yield _picture(figure, "The metric against each searched key")
+    diagnostics = [functools.partial(curves.plot_diagnostic, name=name) for name in DIAGNOSTICS]
+    yield from _gallery("Learner diagnostics", sweep, diagnostics)
+
+
+def _gallery(
+    heading: str, sweep: SweepResults, plots: Iterable[Callable[..., Axes]]
+) -> Iterator[str]:
     pictures = []
-    for plot in _PLOTS:
+    for plot in plots:
         figure = Figure(SIZE, layout="constrained")
         with contextlib.suppress(NothingToPlot):
             title = plot(sweep, ax=figure.add_subplot()).get_title("left")
             if not title.endswith(BY_CHANCE):
                 pictures.append(_picture(figure, title))
     if pictures:
-        yield _text("h2", "Plots") + f'<div class="plots">{"".join(pictures)}</div>'
-    with contextlib.suppress(NothingToPlot):
-        plot_parameters(sweep, figure := Figure(layout="constrained"))
-        yield _picture(figure, "The metric against each searched key")
+        yield _text("h2", heading) + f'<div class="plots">{"".join(pictures)}</div>'
 
 
 def _film(sweep: SweepResults) -> str:

@@ -4,6 +4,7 @@ import html
 import json
 import math
 import os
+import shlex
 from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
@@ -20,7 +21,8 @@ from tune_rl.config.ranges import Range
 from tune_rl.errors import CheckpointError, ConfigError, did_you_mean
 from tune_rl.policies.policy import Policy
 from tune_rl.records.confirmation import confirmation_text
-from tune_rl.records.files import SUMMARY_FILE, SWEEP_FILE, saved_ranges
+from tune_rl.records.diagnostics import SUCCESS_RATES
+from tune_rl.records.files import SUMMARY_FILE, SWEEP_FILE, read_saved, saved_ranges
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import read_journal
@@ -67,13 +69,14 @@ class SweepResults:
 
     @cached_property
     def ranges(self) -> dict[str, Range]:
-        """What was searched: as the sweep file says, or else as far as the trials show."""
+        """What was searched: as the sweep file or the journal says, or else as the trials show."""
         if (self.folder / SWEEP_FILE).is_file():
             ranges = saved_ranges(self.folder)
         else:
             known = [trial for trial in self.ranked if trial.config]
             ranges = {
-                key: tried_range([value_of(t, key) for t in known if key in t.searched])
+                key: self.record.ranges.get(key)
+                or tried_range([value_of(t, key) for t in known if key in t.searched])
                 for key in sorted({key for trial in known for key in trial.searched})
             }
         algorithms = sorted({str(value_of(trial, "algorithm")) for trial in self.ranked})
@@ -98,9 +101,15 @@ class SweepResults:
         return dict(zip(ended, map(outcomes.index, outcomes), strict=True))
 
     @cached_property
+    def success_key(self) -> str | None:
+        """The success rate in evaluation, or else in training, if the environment gives one."""
+        given = (k for k in SUCCESS_RATES for t in self.ranked if math.isfinite(t.last(k)))
+        return next(given, None)
+
+    @cached_property
     def trials(self) -> pd.DataFrame:
         """A row for each trial, best first, with the latest values of the searched keys."""
-        metrics = list(dict.fromkeys([self.metric, "score"]))
+        metrics = list(dict.fromkeys([self.metric, "score", self.success_key or "score"]))
         facts = ["trial", "name", "status", "timesteps_total", *metrics]
         rows = [
             [
@@ -135,6 +144,15 @@ class SweepResults:
     def confirmation(self) -> dict[str, Any] | None:
         """What `tune-rl confirm` found, if it has run."""
         return self.record.confirmation
+
+    @property
+    def confirm_command(self) -> str | None:
+        """None where it would not work or has nothing to compare, as for a `tune.run`."""
+        if not (self.best and (self.folder / SWEEP_FILE).is_file() and self.ranges):
+            return None
+        if len(read_saved(self.folder)["settings"].get("tasks") or ()) > 1:
+            return None
+        return shlex.join(["tune-rl", "confirm", str(self.folder)])
 
     @property
     def best_trial(self) -> str | None:
@@ -207,10 +225,10 @@ class SweepResults:
             return confirmation_text(self.confirmation)
         if not self.best:
             return ""
-        return (
-            f"Best: {self.best.name}. Its {self.metric}, {number(self.best.last(self.metric))}, "
-            "is flattered by being the best of noisy runs. Expect worse on new seeds."
-        )
+        lead = f"Best: {self.best.name}. Its {self.metric}, {number(self.best.last(self.metric))},"
+        if len(self.ranked) == 1:
+            return f"{lead} comes from one run."
+        return f"{lead} is flattered by being the best of noisy runs. Expect worse on new seeds."
 
     def leaderboard_html(self, limit: int | None = None) -> str:
         table = self.trials.iloc[:limit].drop(columns=["stop_reason", "error"]).map(number)

@@ -1,5 +1,6 @@
 """Reads a journal into a `Sweep`. Replayed steps are removed and donors are found here alone."""
 
+import contextlib
 import json
 import math
 import os
@@ -12,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
 from tune_rl.records.history import Checkpoint, Exploit, Result, Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE, check_header
@@ -138,6 +140,9 @@ class JournalReader:
         other_metric = sweep.metric != event["metric"]
         sweep.metric, sweep.mode, sweep.versions = event["metric"], event["mode"], event["versions"]
         sweep.mutates |= event["mutates"]
+        for key, spelt in event.get("ranges", {}).items():
+            with contextlib.suppress(ConfigError):  # Tune takes some that are empty or reversed
+                sweep.ranges |= Range.from_dicts({key: spelt})
         sweep.running, self._driver = True, event["driver"]
         if other_metric and not self._keep_metrics:
             results = [r for position in self._positions.values() for r in position.reported]

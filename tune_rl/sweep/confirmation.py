@@ -1,9 +1,13 @@
 """Retrains a sweep's winners, and the default config, on seeds that the search never used."""
 
+import contextlib
 import dataclasses
 import math
 import os
+import shlex
 import shutil
+import warnings
+from pathlib import Path
 from typing import Any
 
 from tune_rl.analysis.statistics import (
@@ -26,6 +30,9 @@ from tune_rl.sweep.folder import TRIALS, SweepFolder
 from tune_rl.sweep.resuming import has_ended, restart
 from tune_rl.sweep.running import top_trials
 from tune_rl.sweep.session import session
+from tune_rl.tracking.settings import remembered
+from tune_rl.tracking.syncing import sync
+from tune_rl.tracking.tracker import TrackerError, TrackerWarning
 
 FORMAT_VERSION = 1
 MIN_SEEDS = 2
@@ -44,7 +51,8 @@ def confirm_sweep(
     """Trains the `top` configs and the default on `seeds` new seeds, and returns confirm.json.
 
     Every run takes the sweep's `timesteps`, and counts with its last value of `metric` (default:
-    the sweep's). Runs are kept, so a second call trains only those that are missing.
+    the sweep's). Runs are kept, so a second call trains only those that are missing. The sweep's
+    trackers get the outcome.
     """
     if not MIN_SEEDS <= seeds <= MAX_SEEDS:
         raise ConfigError(f"seeds: must be from {MIN_SEEDS} to {MAX_SEEDS}, not {seeds}.")
@@ -64,8 +72,9 @@ def confirm_sweep(
         configs[DEFAULT] = _default_config(opened.plan)
         first = _first_unused_seed(opened.plan)
         new_seeds = range(first, first + seeds)
+        one_run = {} if opened.plan.is_function else {"num_seeds": 1}
         runs = {
-            _run_id(name, seed): config | {"seed": seed, "num_seeds": 1}
+            _run_id(name, seed): config | {"seed": seed, **one_run}
             for seed in new_seeds
             for name, config in configs.items()
         }
@@ -90,7 +99,19 @@ def confirm_sweep(
             "configs": entries,
         }
         write_json(opened.path / CONFIRM_FILE, report)
+        _tell_trackers(opened.path)
         return report
+
+
+def _tell_trackers(folder: Path) -> None:
+    """Those that the sweep ran with. The runs are done, so a failure is only a warning."""
+    try:
+        if remembered(folder):
+            sync(folder)
+    except (ConfigError, TrackerError) as error:
+        advice = f"To complete the record afterwards: tune-rl sync {shlex.quote(str(folder))}"
+        with contextlib.suppress(TrackerWarning):
+            warnings.warn(f"{error} {advice}", TrackerWarning, stacklevel=3)
 
 
 def _run_id(name: str, seed: int) -> str:
@@ -103,9 +124,11 @@ def _default_config(plan: Plan) -> dict[str, Any]:
     A partly searched schedule or exploration section goes as a whole: what is left of it, such as
     a schedule's length alone, would be no one's default.
     """
+    config = plan.config(plan.run_of({}))
+    if plan.is_function:  # it has no defaults but those that its plan gives it
+        return config
     searched = {key.partition(".")[0] for key in plan.settings.ranges if not plan.searches}
     dropped = {key for key in searched if key.endswith("schedule") or key == "exploration_config"}
-    config = plan.config(plan.run_of({}))
     default = {key: value for key, value in config.items() if key not in dropped}
     try:
         plan.parse(default)

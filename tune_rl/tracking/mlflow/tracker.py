@@ -44,7 +44,7 @@ class MLflowTracker:
         self._tags = {legal_key(key): redact(value) for key, value in settings.tags.items()}
         self._run_ids: dict[str, str] = {}  # by trial id; the parent's is under ""
         self._replayed: set[str] = set()
-        self._has_view = False
+        self._series: dict[str, None] = {}  # that the saved view was made from
 
     def check(self, sweep_name: str) -> None:
         if name := self._settings.experiment_name or sweep_name:
@@ -64,7 +64,7 @@ class MLflowTracker:
         self._run_ids = {trial_id: run.info.run_id for trial_id, run in runs.items()}
         if "" not in runs:
             self._create_run("", sweep.name, sweep.start_time, {})
-            self._has_view = False
+            self._series = {}
         elif sweep.running:
             self._store.client.update_run(self._run_ids[""], "RUNNING")
         for trial_id, run in runs.items():
@@ -106,7 +106,7 @@ class MLflowTracker:
         for start in range(0, len(metrics), _METRICS_PER_REQUEST):
             batch = metrics[start : start + _METRICS_PER_REQUEST]
             self._store.client.log_batch(self._run_ids[trial.id], batch, synchronous=True)
-        self._save_view(list(rows[-1].values))  # only now is it known which series there are
+        self._save_view(list(rows[-1].values))
 
     def attach(self, trial: Trial, files: Files) -> None:
         self._upload(trial.id, files.folder)
@@ -186,10 +186,11 @@ class MLflowTracker:
         self._store.upload(self._store.client.log_artifact, self._run_ids[trial_id], folder, under)
 
     def _save_view(self, series: list[str]) -> None:
-        if series and not self._has_view:
-            view = pages.saved_view(self._sweep, self._run_ids[""], series)
-            self._has_view = True  # a user may log runs and yet not be allowed to tag experiments
-            with contextlib.suppress(MlflowException):
+        """Anew whenever a series appears, since many have no value before the first update."""
+        if new := [key for key in series if key not in self._series]:
+            self._series |= dict.fromkeys(new)
+            view = pages.saved_view(self._sweep, self._run_ids[""], list(self._series))
+            with contextlib.suppress(MlflowException):  # a user may not be allowed to tag it
                 self._store.client.set_experiment_tag(self._experiment, *view)
 
     def _create_run(self, trial_id: str, name: str, start: float, tags: dict[str, str]) -> None:

@@ -10,6 +10,8 @@ from typing import Any
 import wandb
 
 from tune_rl.errors import ConfigError, missing_extra
+from tune_rl.records.confirmation import confirmation_text
+from tune_rl.records.diagnostics import DIAGNOSTICS, SUCCESS_RATES, stat_keys
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.summary import best_trial, ranking
@@ -20,6 +22,7 @@ from tune_rl.tracking.settings import WandbSettings, remembered
 from tune_rl.tracking.syncing import sync
 from tune_rl.tracking.tracker import STEP_KEY, TrackerError, explain
 from tune_rl.tracking.wandb.tracker import (
+    CONFIRMATION_TABLE,
     DEFAULT_PROJECT,
     SUMMARY_JOB,
     TRIAL_JOB,
@@ -110,7 +113,7 @@ class _Page:
 
     def blocks(self) -> list[Any]:
         wr, sweep = self._wr, self._sweep
-        best = best_trial(sweep)
+        best, confirmation = best_trial(sweep), sweep.confirmation
         lead = "No trial has finished with a value of the metric."
         if sweep.recommendation:
             lead = redact(sweep.recommendation["text"])  # a paragraph is plain text, not markup
@@ -120,18 +123,23 @@ class _Page:
         trials = self._runs("Trials", f"Metric('JobType') == {TRIAL_JOB!r}")
         summary = self._runs("Summary", f"Metric('JobType') == {SUMMARY_JOB!r}")
         leaders = [run_id(sweep, trial.id) for trial in self._trials[:_LEADERS_SHOWN]]
+        tables = ["leaderboard", *[CONFIRMATION_TABLE] * bool(confirmation)]
+        scores = [self._metric, "score", "episode_reward_mean", *SUCCESS_RATES]
         sections = [
-            ("Leaderboard", summary, [wr.WeavePanelSummaryTable(table_name="leaderboard")]),
-            ("Score curves", trials, self._curves(self._metric, "score", "episode_reward_mean")),
+            ("Leaderboard", summary, [wr.WeavePanelSummaryTable(table_name=t) for t in tables]),
+            ("Score curves", trials, self._curves(*scores)),
             ("Applied schedules", trials, self._schedules()),
             (
                 "Epsilon distributions of the leaders",
                 self._runs("Leaders", f"Metric('ID') in {leaders!r}"),
                 self._epsilons(),
             ),
+            ("Learner diagnostics", trials, self._diagnostics()),
             ("Hyperparameters", trials, self._parallel_coordinates()),
         ]
         blocks = [wr.P(text=lead)]
+        if confirmation:
+            blocks.append(wr.P(text=confirmation_text(confirmation)))
         for title, runs, panels in sections:
             if panels:
                 self._lay_out(panels)
@@ -166,6 +174,10 @@ class _Page:
         if description.LEARNING_RATE_KEY in self._series:
             rates = [description.LEARNING_RATE_KEY]
         return self._curves(*rates, *self._under("config/"))
+
+    def _diagnostics(self) -> list[Any]:
+        found = {title: stat_keys(self._series, name) for name, title in DIAGNOSTICS.items()}
+        return [self._lines(title, keys) for title, keys in found.items() if keys]
 
     def _epsilons(self) -> list[Any]:
         epsilons, returns = self._under(EPSILONS), self._under(RETURNS)
