@@ -47,6 +47,20 @@ def write_pbt(folder):
     return folder
 
 
+def write_learners(folder):
+    """An actor-critic and a Q-learner, whose first results come before any update."""
+    driver = Driver(folder)
+    for trial, names in (("a", ["entropy", "grad_gnorm"]), ("b", ["mean_q", "grad_gnorm"])):
+        driver.start(trial)
+        for value in (math.nan, 0.5, 0.25):
+            info = {"learner": {"default_policy": {"learner_stats": dict.fromkeys(names, value)}}}
+            evaluation = {"success_rate": 1 - value}
+            driver.train(trial, ord(trial), info=info, evaluation=evaluation, success_rate=math.nan)
+        driver.end(trial)
+    driver.close()
+    return folder
+
+
 def write_noise(folder, seed, trials=16):
     """No key matters."""
     driver, rng = Driver(folder), np.random.default_rng(seed)

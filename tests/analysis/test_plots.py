@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from matplotlib import pyplot
 
-from tests.analysis.sweeps import write_pbt, write_race, write_sweep
+from tests.analysis.sweeps import write_learners, write_pbt, write_race, write_sweep
 from tune_rl import analysis, load_sweep
 from tune_rl.search import epsilon_space, lr_schedule_space
 
@@ -65,6 +65,16 @@ def test_a_panel_shows_only_the_trials_that_have_its_key(tmp_path):
     assert (
         analysis.plot_scores(sweep).lines[-1].get_marker() == "o"
     )  # its only score would not show
+
+
+def test_a_diagnostic_shows_the_trials_that_have_it_from_their_first_update(tmp_path):
+    sweep = load_sweep(write_learners(tmp_path))
+    (line,) = analysis.plot_diagnostic(sweep, "mean_q").lines
+    assert line.get_xydata().tolist() == [[200, 0.5], [300, 0.25]]
+    assert len(analysis.plot_diagnostic(sweep, "grad_gnorm").lines) == 2
+    assert list(analysis.plot_success_rate(sweep).lines[-1].get_ydata()) == [0.5, 0.75]
+    with pytest.raises(ValueError, match="Did you mean 'mean_q'"):
+        analysis.plot_diagnostic(sweep, "meanq")
 
 
 def test_time_is_summed_by_phase(sweep):

@@ -8,12 +8,15 @@ import subprocess
 from pathlib import Path
 from urllib.parse import unquote
 
+import gymnasium
 import pytest
 from click.testing import CliRunner
 from matplotlib.figure import Figure
 
-from tests.analysis.sweeps import HOSTILE, write_pbt, write_race, write_sweep
-from tune_rl import load_sweep
+from tests.analysis.sweeps import HOSTILE, write_learners, write_pbt, write_race, write_sweep
+from tests.records.journals import Driver
+from tests.sweep.small import Sign
+from tune_rl import load_sweep, register_env
 from tune_rl.analysis import plot_importance, write_report
 from tune_rl.cli import main
 
@@ -108,3 +111,47 @@ def test_few_trials_give_no_importance_and_no_score_to_rely_on(tmp_path):
     assert "is flattered" in page
     assert "Parameter importance" not in page
     assert "could be chance" in plot_importance(sweep, Figure().add_subplot()).get_title("left")
+
+
+def test_the_page_has_the_diagnostics_and_the_success_rate_that_were_reported(tmp_path):
+    page = write_report(load_sweep(write_learners(tmp_path))).read_text()
+    titles = re.findall('alt="(.*?)"', page)
+    assert titles == ["Learning curves", "Success rate", "Entropy", "Mean Q-value", "Gradient norm"]
+    assert "<td>0.75</td>" in page
+
+
+def test_confirm_is_advised_only_where_it_works(tmp_path):
+    def advice(folder, **changes):
+        if changes:
+            saved = json.loads((FORMAT_1 / "sweep.json").read_text())
+            saved["settings"] |= changes
+            (folder / "sweep.json").write_text(json.dumps(saved))
+        return load_sweep(folder).confirm_command
+
+    driver = Driver(folder := tmp_path / "my sweep")
+    driver.run("a", 1)
+    driver.close()
+    assert "tune-rl" not in write_report(load_sweep(folder)).read_text()  # that of a tune.run
+    assert advice(folder, space={}) is None
+    assert advice(folder, tasks=[{"env": "A"}, {"env": "B"}]) is None
+    assert advice(folder, name="any") == f"tune-rl confirm '{folder}'"
+    assert html.escape(advice(folder)) in write_report(load_sweep(folder)).read_text()
+
+
+def no_render_mode(config):
+    return gymnasium.make("CartPole-v1") if not config else {}["a private message"]
+
+
+@pytest.mark.parametrize("creator", [Sign, no_render_mode, None])
+def test_an_environment_that_cannot_render_gets_no_film_and_a_missing_one_gets_advice(
+    tmp_path, creator
+):
+    name = f"Unfilmed{getattr(creator, '__name__', '')}"
+    if creator:
+        register_env(name, creator)
+    folder = shutil.copytree(FORMAT_1, tmp_path / "sweep")
+    for path in folder.rglob("manifest.json"):
+        path.write_text(path.read_text().replace("CartPole-v1", name))
+    page = write_report(load_sweep(folder)).read_text()
+    ending = page.partition("</pre>")[2].removesuffix("</html>\n").strip()
+    assert ending == "" if creator else name in ending

@@ -9,6 +9,7 @@ import shutil
 
 import pytest
 
+from tests.analysis.sweeps import write_learners
 from tests.records.journals import Driver, write_confirmation
 from tests.tracking.readback import READERS, assert_whole, mlflow_runs
 from tests.tracking.toys import RECOMMENDATION, feed_for, send, write_trials
@@ -193,6 +194,17 @@ def test_deleted_runs_are_rebuilt_and_the_parent_gets_its_children(folder, delet
     assert runs[""].facts["best_run_id"] == runs["b"].id
     (view,) = (v for key, v in client.get_experiment("1").tags.items() if "ViewState" in key)
     assert runs[""].id in view
+
+
+def test_the_saved_view_gains_the_charts_of_series_that_begin_late(folder):
+    from mlflow import MlflowClient
+
+    send("mlflow", write_learners(folder))
+    tags = MlflowClient(f"sqlite:///{folder}/mlflow.db").get_experiment("1").tags
+    (view,) = (json.loads(value) for key, value in tags.items() if "ViewState" in key)
+    charts = [chart["metricKey"] for chart in json.loads(view["state"])["compareRunCharts"]]
+    names = [key.rpartition("stats/")[2] for key in charts]
+    assert names == ["score", "evaluation/success_rate", "entropy", "mean_q", "grad_gnorm"]
 
 
 def test_what_confirm_found_is_added_to_a_whole_record_and_replaced(kind, folder):

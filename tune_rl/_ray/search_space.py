@@ -16,7 +16,7 @@ def search_space(trial: Trial) -> dict[str, dict[str, list[Any]]]:
     """
     _, domains, grids = parse_spec_vars(_config(Path(trial.local_experiment_path)))
     spelt = [(path, spelling(domain)) for path, domain in domains]
-    spelt += [(path, {"grid": list(options)}) for path, options in grids]
+    spelt += [(path, {"grid": list(grid.categories)}) for path, grid in grids]
     # Tune has put placeholders in the place of most options that are not plain values.
     return {
         ".".join(map(str, path)): span

@@ -19,7 +19,7 @@ from tune_rl.analysis import curves, outcomes
 from tune_rl.analysis.drawing import SIZE, NothingToPlot
 from tune_rl.analysis.parameters import BY_CHANCE, plot_importance, plot_parameters
 from tune_rl.analysis.results import SweepResults
-from tune_rl.checkpoint.playing import write_gif
+from tune_rl.checkpoint.playing import CannotRender, write_gif
 from tune_rl.errors import CheckpointError, ConfigError
 from tune_rl.records.diagnostics import DIAGNOSTICS
 from tune_rl.records.values import number, redact
@@ -95,7 +95,8 @@ def _body(sweep: SweepResults) -> Iterator[str]:
     if sweep.best:
         if not sweep.recommendation:
             yield _text("h2", "Best config") + _config(sweep)
-        yield _text("h2", "Best policy") + _film(sweep)
+        if film := _film(sweep):
+            yield _text("h2", "Best policy") + film
 
 
 def _breakable(table: str) -> str:
@@ -159,6 +160,10 @@ def _film(sweep: SweepResults) -> str:
     buffer = io.BytesIO()
     try:
         write_gif(sweep.best_checkpoint, buffer)
-    except (CheckpointError, ConfigError) as error:
+    except CannotRender:
+        return ""
+    except CheckpointError:
+        return _text("p", "There is no film of it: that needs a checkpoint of a tune_rl trainer.")
+    except ConfigError as error:  # which says how to make the environment or the model known
         return _text("p", f"There is no film of it: {error}")
     return _image("gif", buffer.getvalue(), "One greedy episode of the best policy")

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tests.records.journals import Driver
+from tests.analysis.sweeps import write_learners
+from tests.records.journals import Driver, write_confirmation
 from tests.tracking.readback import wandb_runs
 from tests.tracking.toys import RECOMMENDATION, send
 from tune_rl.errors import ConfigError
@@ -64,6 +65,18 @@ def test_every_panel_and_filter_names_something_that_the_runs_hold(tmp_path):
     assert all(json.dumps(runs["a"].group) in condition for condition in filters)
     assert '"jobType"' in filters[0]
     assert runs["b"].id in filters[3]
+
+
+def test_diagnostics_success_rates_and_a_confirmation_get_panels(tmp_path):
+    write_confirmation(write_learners(tmp_path))
+    send("wandb", tmp_path)
+    blocks, runs = wandb_report(tmp_path, publish=False).blocks, wandb_runs(tmp_path)
+    assert blocks[1].text.startswith("On 3 unseen seeds")
+    tables, scores, diagnostics = (grid.panels for grid in blocks[3:8:2])
+    assert [runs[""].series[f"{t.table_name}.nrows"] for t in tables] == [[(None, 2)]] * 2
+    assert [panel.title for panel in scores] == ["score", "evaluation/success_rate"]
+    assert [panel.title for panel in diagnostics] == ["Entropy", "Mean Q-value", "Gradient norm"]
+    assert runs["b"].series[diagnostics[1].y[0].name] == [(200, 0.5), (300, 0.25)]
 
 
 def test_a_sweep_without_results_still_has_a_report(tmp_path):
