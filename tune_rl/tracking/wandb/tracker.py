@@ -242,7 +242,9 @@ class WandbTracker:
 
     def _log_artifact(self, trial_id: str, artifact: Any, aliases: list[str] | None) -> None:
         self._expect_answer()
-        self._artifacts[trial_id].append(self._runs[trial_id].log_artifact(artifact, aliases=aliases))
+        self._artifacts[trial_id].append(
+            self._runs[trial_id].log_artifact(artifact, aliases=aliases)
+        )
 
     def _offline_folder(self, key: str) -> Path | None:
         return next(self._folder.glob(f"wandb/offline-run-*-{key}"), None)

@@ -1,0 +1,1 @@
+"""W&B: the tracker, its uploads, and the report."""
