@@ -6,8 +6,18 @@ from tune_rl.policies.filters import ObservationFilter, RewardFilter, merge_mome
 
 def test_merged_moments_are_those_of_all_rows():
     first, second = np.array([[1.0], [3.0]]), np.array([[5.0], [7.0], [9.0]])
-    assert merge_moments(moments_of(first), moments_of(second)).ravel().tolist() == [5, 5, 40]
-    assert merge_moments(np.zeros((3, 1)), moments_of(first)).ravel().tolist() == [2, 2, 2]
+    first, second = moments_of(first, 1), moments_of(second, 1)
+    assert merge_moments(first, second).ravel().tolist() == [5, 5, 40]
+    assert merge_moments(np.zeros((3, 1)), first).ravel().tolist() == [2, 2, 2]
+
+
+def test_observations_are_standardised_and_clipped_but_a_mask_and_nan_stay():
+    scale = ObservationFilter(1)
+    assert scale(np.float32([[1, 7], [5, 8]]), update=True).tolist() == [[-1, 7], [1, 8]]
+    found = scale(np.float32([[4, 0], [99, 0], [-99, 0], [np.nan, 0]]), update=False)
+    np.testing.assert_array_equal(found[:, 0], [0.5, 10, -10, np.nan])
+    with pytest.raises(ValueError, match="2 entries, too few"):
+        ObservationFilter(3)(found, update=False)
 
 
 def test_a_worker_keeps_what_it_has_not_yet_reported():

@@ -1,32 +1,66 @@
 """Running means and deviations that scale observations and rewards."""
 
+import math
+
 import numpy as np
 
 from tune_rl.batch import Batch
-from tune_rl.nn.compiled.checks import check_lengths
+from tune_rl.nn.compiled.checks import check_lengths, check_width
 from tune_rl.nn.compiled.jit import Array, Flags, Floats, kernel
 
-OBSERVATION_LIMIT = 10  # deviations
+OBSERVATION_LIMIT = 10.0  # deviations
 
 # Moments are [3, size]: the count, the mean, and the sum of squared deviations from it.
 
 
-def moments_of(rows: Array) -> Array:
-    moments = np.empty((3, rows.shape[1]))
-    moments[0], moments[1] = len(rows), rows.sum(0, float) / len(rows)
-    moments[2] = np.square(rows - moments[1]).sum(0)
+@kernel
+def moments_of(rows: Array, size: int) -> Array:
+    """Of the first `size` columns."""
+    moments = np.zeros((3, size))
+    for row in range(len(rows)):
+        for column in range(size):
+            moments[1, column] += rows[row, column]
+    for column in range(size):
+        moments[0, column] = len(rows)
+        moments[1, column] /= len(rows)
+    for row in range(len(rows)):
+        for column in range(size):
+            moments[2, column] += (rows[row, column] - moments[1, column]) ** 2
     return moments
 
 
+@kernel
 def merge_moments(first: Array, second: Array) -> Array:
     """The moments of two sets of rows together (Chan, Golub and LeVeque 1979)."""
-    if not second[0, 0]:
-        return first
-    merged = first + second
-    gap, share = second[1] - first[1], second[0] / merged[0]
-    merged[1] = first[1] + gap * share
-    merged[2] += gap * gap * first[0] * share
+    check_width(second, first.shape[1])
+    merged = first.copy()
+    for column in range(first.shape[1] if second[0, 0] else 0):
+        merged[0, column] += second[0, column]
+        gap, share = second[1, column] - first[1, column], second[0, column] / merged[0, column]
+        merged[1, column] += gap * share
+        merged[2, column] += second[2, column] + gap * gap * first[0, column] * share
     return merged
+
+
+@kernel
+def deviations(moments: Array) -> Array:
+    found = np.ones(moments.shape[1])
+    for column in range(len(found) if moments[0, 0] > 1 else 0):
+        found[column] = math.sqrt(moments[2, column] / moments[0, column] + 1e-8)
+    return found
+
+
+@kernel
+def standardize(rows: Floats, moments: Array) -> Floats:
+    """A copy of `rows`, in which the columns that have moments are scaled and clipped."""
+    result, scales = rows.copy(), deviations(moments)
+    for row in range(len(rows)):
+        for column in range(len(scales)):
+            value = (rows[row, column] - moments[1, column]) / scales[column]
+            # NaN must stay, for the checks that come later.
+            value = OBSERVATION_LIMIT if value > OBSERVATION_LIMIT else value
+            result[row, column] = -OBSERVATION_LIMIT if value < -OBSERVATION_LIMIT else value
+    return result
 
 
 class Filter:
@@ -37,24 +71,23 @@ class Filter:
         self.delta: Array = np.zeros((3, size))
 
     def observe(self, rows: Array) -> None:
-        seen = moments_of(rows)
+        seen = moments_of(rows, self.moments.shape[1])
         self.moments = merge_moments(self.moments, seen)
         self.delta = merge_moments(self.delta, seen)
 
     def take_delta(self) -> Array:
-        delta, self.delta = self.delta, np.zeros_like(self.delta)
+        delta, self.delta = self.delta, np.zeros(self.delta.shape)
         return delta
 
     def merge(self, delta: Array) -> None:
-        self.moments = merge_moments(self.moments, delta)
+        # Arrays from Ray are read-only, which would compile the kernel again.
+        self.moments = merge_moments(self.moments, np.array(delta))
 
     def set_moments(self, moments: Array) -> None:
         self.moments = merge_moments(np.array(moments), self.delta)
 
     def deviation(self) -> Array:
-        count, _, squares = self.moments
-        result: Array = np.sqrt(squares / count + 1e-8) if count[0] > 1 else np.ones_like(count)
-        return result
+        return deviations(self.moments)
 
 
 class ObservationFilter(Filter):
@@ -63,15 +96,15 @@ class ObservationFilter(Filter):
     pixels: tuple[slice, ...] = ()  # entries that it leaves, because the model scales them
 
     def __call__(self, obs: Floats, update: bool) -> Floats:
-        result = obs.copy()
-        values = result.reshape(len(obs), -1)[:, : self.moments.shape[1]]
+        rows = obs.reshape(len(obs), -1)
+        if rows.shape[1] < self.moments.shape[1]:
+            raise ValueError(f"Observations have {rows.shape[1]} entries, too few for the filter.")
         if update:
-            self.observe(values)
-        standardized = (values - self.moments[1]) / self.deviation()
-        values[:] = standardized.clip(-OBSERVATION_LIMIT, OBSERVATION_LIMIT)
+            self.observe(rows)
+        result = standardize(rows, self.moments)
         for columns in self.pixels:
-            values[:, columns] = obs[:, columns]
-        return result
+            result[:, columns] = rows[:, columns]
+        return result.reshape(obs.shape)
 
 
 @kernel
@@ -98,7 +131,7 @@ class RewardFilter(Filter):
     def __call__(self, batch: Batch, gamma: float) -> Floats:
         rewards, streams = batch["rewards"], batch["streams"]
         dones = batch["terminateds"] | batch["truncateds"]
-        starts = np.flatnonzero(np.diff(streams)) + 1
+        starts = ((streams[1:] != streams[:-1]).nonzero()[0] + 1).tolist()
         returns = []
         for start, end in zip([0, *starts], [*starts, len(streams)], strict=True):
             carried = self.carried.pop(int(streams[start]), 0.0)
