@@ -14,6 +14,7 @@ import time
 import warnings
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 from filelock import FileLock
 from tasks import TASKS
@@ -87,8 +88,16 @@ def bred(algorithm, ranges, count):
     return children
 
 
+def needs_box(experience):
+    return "tau" in experience.ranges
+
+
+def takes_box(task):
+    return isinstance(task.make(False).action_space, gym.spaces.Box)
+
+
 def train(algorithm, experience, values, task, seed):
-    continuous, replays = "tau" in experience.ranges, "buffer_size" in experience.ranges
+    continuous, replays = needs_box(experience), "buffer_size" in experience.ranges
     discrete = not continuous and (replays or task.discrete)
     steps = task.steps // (5 if continuous else 2 if replays else 1)
     values = experience.base | experience.fixed | experience.for_steps(values, steps)
@@ -137,8 +146,9 @@ def main():
     parser.add_argument("--tasks", type=int, default=len(TASKS), help="use only the first few")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    algorithm, tasks = options.algorithm, list(TASKS)[: options.tasks]
-    experience = experience_of(algorithm)
+    algorithm, experience = options.algorithm, experience_of(options.algorithm)
+    tasks = [name for name, task in TASKS.items() if takes_box(task) or not needs_box(experience)]
+    tasks = tasks[: options.tasks]
     with FileLock(CURVES / f".{algorithm}.lock", timeout=0):
         record(algorithm, experience, tasks)
         while (left := options.drawn + options.bred - len(read_configs(algorithm))) > 0:

@@ -6,6 +6,7 @@ __all__, __getattr__, __dir__ = lazy_exports(
     __name__,
     {
         "algorithms.actor_critic.policy": ["A2CPolicy", "ImpalaPolicy", "PPOPolicy"],
+        "algorithms.continuous.policy": ["SACPolicy", "TD3Policy"],
         "algorithms.q_learning.policy": ["QPolicy"],
         "policies.policy": ["Policy"],
         "policies.random": ["RandomPolicy"],

@@ -22,3 +22,4 @@ ranges:
 shares: # of the steps of a run
   buffer_size: {loguniform: [0.3, 1.0]}
   learning_starts: {loguniform: [0.01, 0.08]}
+auto_place: 6
