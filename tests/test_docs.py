@@ -14,7 +14,7 @@ from tune_rl.sweep import check_sweep
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SHIPPING = ROOT / "docs" / "shipping.md"
-PUBLIC = "analysis checkpoint config optimizers policies search sweep tracking"
+PUBLIC = "analysis checkpoint config export optimizers policies search sweep tracking"
 SMALL_BUDGETS = {r"\b\d{2,3}_000\b": "6_000", r"\b(num_samples|trials)=\d\d\b": r"\1=3"}
 
 

@@ -73,6 +73,9 @@ def test_evaluate_needs_no_ray():
         (["confirm", ".", "--seeds", "1"], "seeds: must be from 2"),
         (["evaluate", "nowhere"], "nowhere"),
         (["sync", "."], "holds no sweep"),
+        (["train", "."], "holds no sweep"),
+        (["export", "nowhere"], "nowhere"),
+        (["run", "--env", "CartPole-v1", "--import", "absent.py"], "absent.py"),
     ],
 )
 def test_bad_input_exits_with_2_and_writes_nothing(arguments, message, tmp_path, monkeypatch):
@@ -146,6 +149,45 @@ def test_a_users_environment_and_model_run_on_a_joined_cluster(local_ray, tmp_pa
     assert json.loads((out / "summary.json").read_text())["best"]["score"] == 5
     printed, _ = modules_after("evaluate", out / "best", "--import", tmp_path / "my_code.py")
     assert "Mean return 5.00" in printed
+
+
+GOALS = """
+from tests.toys import Counter
+from tune_rl import EpisodeCallbacks
+
+class Goal(Counter):
+    def step(self, action):
+        return *super().step(action)[:4], {"is_success": self.length == 2}
+
+class Steps(EpisodeCallbacks):
+    def on_episode_end(self, *, episode, **kwargs):
+        episode.custom_metrics["brevity"] = -episode.length
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("metric", ["evaluation/success_rate", "custom_metrics/brevity_mean"])
+def test_a_success_rate_or_a_users_own_metric_ranks_trials(local_ray, tmp_path, metric):
+    (tmp_path / "goals.py").write_text(GOALS)
+    space = {"env_config.length": {"grid": [3, 2, 4]}}
+    sweep = small_sweep({"callbacks": "goals:Steps"}, env="goals:Goal", metric=metric, space=space)
+    (tmp_path / "sweep.json").write_text(json.dumps(sweep | {"trials": 1, "timesteps": 100}))
+    try:
+        result = invoke("run", tmp_path / "sweep.json", "--out", tmp_path / "out")
+    finally:
+        sys.modules.pop("goals", None)
+    assert "Best: t001" in result.output
+
+
+@pytest.mark.slow
+def test_minigrid_needs_no_python_file(tmp_path):
+    wrappers = ["minigrid.wrappers:ImgObsWrapper", {"TimeLimit": {"max_episode_steps": 5}}]
+    config = {"wrappers": wrappers, "num_workers": 1}
+    sweep = small_sweep(config, env="minigrid:MiniGrid-Empty-5x5-v0", trials=1, timesteps=100)
+    (tmp_path / "sweep.json").write_text(json.dumps(sweep))
+    subprocess.run([*COMMAND, "run", "sweep.json", "--out", "out"], check=True, cwd=tmp_path)
+    printed, _ = modules_after("evaluate", tmp_path / "out", "--import", "minigrid.wrappers")
+    assert "mean length 5.0" in printed
 
 
 def stop_when_held(tmp_path, stop_signal):

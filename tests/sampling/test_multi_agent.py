@@ -87,6 +87,27 @@ def test_a_parallel_pettingzoo_game_trains(build):
     assert sum(result["policy_reward_mean"].values()) == pytest.approx(0)
 
 
+@pytest.mark.parametrize("env", ["classic/tictactoe-v3", "classic/rps_v2"])
+def test_pettingzoos_own_ids_name_its_games(build, env):
+    assert build("ppo", env=env).train()["episodes_total"] > 0
+
+
+def test_an_entry_that_is_no_agents_is_left_out(build):
+    from pettingzoo.classic import rps_v2
+    from pettingzoo.utils import BaseParallelWrapper
+
+    class WithCommon(BaseParallelWrapper):
+        def reset(self, seed=None, options=None):
+            return tuple(each | {"common": {}} for each in super().reset(seed, options))
+
+        def step(self, actions):
+            observations, *rest, infos = super().step(actions)
+            return observations | {"common": "a board"}, *rest, infos | {"common": {}}
+
+    result = build("ppo", env=lambda _: WithCommon(rps_v2.parallel_env(max_cycles=6))).train()
+    assert result["episode_len_mean"] == 6
+
+
 def test_the_json_form_runs_in_a_sweep_and_goes_on_from_its_folder(local_ray, tmp_path):
     config = small("dqn", multiagent=AGAINST_RANDOM)
     del config["env"]

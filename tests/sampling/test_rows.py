@@ -1,10 +1,12 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 
 from tests.toys import Counter, Identity
 from tests.trainers import ACTOR_CRITIC, every_algorithm, learner_stats, same, weights_of
-from tune_rl import DivergenceError, EpisodeCallbacks
+from tune_rl import ConfigError, ConfigWarning, DivergenceError, EpisodeCallbacks
 from tune_rl.batch import concat, take
+from tune_rl.sampling import agent_collector
 
 # Any callbacks select the general collector.
 both_collectors = pytest.mark.parametrize("callbacks", [None, EpisodeCallbacks])
@@ -101,6 +103,53 @@ def test_a_non_finite_value_fails_with_where_it_appeared(build, spoil, callbacks
         trainer.train()
 
 
+@both_collectors
+@pytest.mark.parametrize("spoil", ["observation", "reward"])
+@pytest.mark.parametrize("length", [3, 5])  # at an episode's last step, and before it
+def test_a_non_finite_value_in_evaluation_gives_no_score(build, spoil, length, callbacks):
+    spoilt = {"env_config": {"spoil": spoil, "length": length}}
+    trainer = build("ppo", env=Counter, evaluation_config=spoilt, callbacks=callbacks)
+    with pytest.raises(DivergenceError, match=f"non-finite {spoil}"):
+        trainer.train()
+
+
+@both_collectors
+@pytest.mark.parametrize("wrong", [np.float32([1]), np.float32(1), [1.0], np.ones((1, 2))], ids=str)
+@pytest.mark.parametrize("method", ["train", "evaluate"])
+def test_an_observation_of_another_shape_is_never_broadcast(build, wrong, method, callbacks):
+    class Shrinking(Counter):
+        def step(self, action):
+            obs, *rest = super().step(action)
+            return wrong if obs[1] == 3 else obs, *rest
+
+    trainer = build("ppo", env=Shrinking, callbacks=callbacks)
+    with pytest.raises(ConfigError, match=r"an observation has shape .* its space has \(2,\)"):
+        getattr(trainer, method)()
+
+
+def test_an_endless_episode_does_not_grow_a_fragment_without_bound(build, monkeypatch):
+    monkeypatch.setattr(agent_collector, "_MAX_ROWS", 100)
+    trainer = build("ppo", env=Counter, env_config={"ending": None}, batch_mode="complete_episodes")
+    with pytest.warns(ConfigWarning, match="has not ended in 100 steps"):
+        rows = trainer.workers.local.sample()[0]["default_policy"]
+    assert len(rows["obs"]) == 2 * (8 + 100)
+    assert not rows["terminateds"].any()
+
+
+@both_collectors
+@pytest.mark.parametrize("always_told", [True, False])
+def test_is_success_becomes_a_rate(build, always_told, callbacks):
+    class Sometimes(Counter):
+        def step(self, action):
+            won = self.episode % 4 == 1
+            return *super().step(action)[:4], {"is_success": won} if won or always_told else {}
+
+    settings = {"num_envs_per_worker": 1, "evaluation_duration": 8, "callbacks": callbacks}
+    result = build("ppo", env=Sometimes, **settings).train()
+    assert (result["success_rate"], result["evaluation"]["success_rate"]) == (3 / 12, 2 / 8)
+    assert np.isnan(build("ppo", env=Counter).train()["success_rate"])
+
+
 def test_callbacks_fill_custom_metrics(build):
     class Steps(EpisodeCallbacks):
         def on_episode_start(self, *, episode, **kwargs):
@@ -130,7 +179,21 @@ def test_evaluation_plays_exactly_the_episodes_asked_for_each_with_a_cap(
 
 def test_an_endless_environment_is_capped_by_default(build):
     trainer = build("dqn", env=Counter, env_config={"ending": None}, evaluation_duration=1)
-    assert trainer.evaluate()["episode_len_mean"] == 10_000
+    with pytest.warns(ConfigWarning, match="cut at 10,000 steps"):
+        assert trainer.evaluate()["episode_len_mean"] == 10_000
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        lambda _: Counter({"length": 12_000}),
+        lambda _: gym.wrappers.TimeLimit(Counter({"ending": None}), 12_000),
+    ],
+    ids=["ends_by_itself", "time_limit"],
+)
+def test_a_long_episode_is_scored_whole(build, env, recwarn):
+    assert build("ppo", env=env, evaluation_duration=1).evaluate()["episode_len_mean"] == 12_000
+    assert not recwarn
 
 
 @every_algorithm

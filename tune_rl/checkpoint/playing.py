@@ -96,8 +96,9 @@ def _saved_wrapper(name: str, arguments: dict[str, Any]) -> dict[Any, Any]:
             f"Import {module} first, or give `wrappers` yourself."
         )
     found = inspect.getattr_static(sys.modules[module or "gymnasium.wrappers"], attribute, None)
-    pettingzoo = sys.modules.get("pettingzoo")
-    bases = (gym.Wrapper, *((pettingzoo.AECEnv, pettingzoo.ParallelEnv) if pettingzoo else ()))
+    bases: tuple[type, ...] = (gym.Wrapper, gym.vector.VectorWrapper)
+    if games := sys.modules.get("pettingzoo.utils"):
+        bases += (games.BaseWrapper, games.BaseParallelWrapper)
     if not (isinstance(found, type) and issubclass(found, bases)):
         raise ConfigError(f"wrappers: the checkpoint names {name!r}, no wrapper class. {advice}.")
     return {found: arguments}
@@ -146,6 +147,8 @@ def render_episode(
     envs = []
     try:
         envs = make_envs(config, creator, 1, in_evaluation=True)
+        if isinstance(envs[0], gym.vector.VectorEnv):
+            raise ConfigError("it is a vector environment. Give a single one as `env`.")
         horizon = min(max_frames, config.horizon or max_frames)
         collector = AgentCollector(envs, policies, config, horizon, 0, ())
         collector.play([0], Acting(False, new_rng(0)))

@@ -27,6 +27,7 @@ LIMITS = {
     "model.conv_filters": 65_536,
     "model.lstm_cell_size": 65_536,
     "hiddens": 65_536,
+    "critic_hiddens": 65_536,
     "num_atoms": 65_536,
 }
 MAX_LAYERS = 1000

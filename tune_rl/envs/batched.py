@@ -11,7 +11,7 @@ import numpy as np
 from tune_rl.envs.checks import explain_bad_step
 from tune_rl.envs.masks import masked
 from tune_rl.envs.watchdog import CALL, calling_env
-from tune_rl.nn.compiled.jit import Array, Floats
+from tune_rl.nn.compiled.jit import Array, Flags, Floats
 from tune_rl.nn.observations import ObservationEncoder, Space
 
 
@@ -36,21 +36,23 @@ class BatchedEnv(ABC):
     """Every array has a row for each running environment, in order. Observations are encoded."""
 
     num_envs: int
+    running: Sequence[int]
+    # If so, the step after an episode's last only resets, and is no transition.
+    resets_take_a_step = False
+    # Of a vector environment: where the latest step gave an episode's first observation.
+    restarted: Flags
 
     @abstractmethod
     def reset(self, seeds: Sequence[int], autoreset: bool) -> Array:
-        """Run the first `len(seeds)` environments, from new episodes, and give their observations.
+        """Run at least the first `len(seeds)` environments, and give their first observations.
 
-        With `autoreset`, the step that ends an episode starts the next. Without, it takes that
-        environment out of those that run.
+        Without `autoreset`, only one episode of each of those is reported, and an environment may
+        stop running after it.
         """
 
     @abstractmethod
     def step(self, actions: Any, next_obs: Array, rewards: Floats) -> Sequence[Ending]:
-        """Fill `rewards`, and `next_obs` with what to act on next. No step is spent on a reset.
-
-        So where an episode ends, `next_obs` is of the next one, or without `autoreset` untouched.
-        """
+        """Fill `rewards`, and `next_obs` with what to act on next, which may begin an episode."""
 
 
 class EnvLoop(BatchedEnv):
@@ -81,6 +83,7 @@ class EnvLoop(BatchedEnv):
         return np.stack(first)
 
     def _run(self, indices: Sequence[int]) -> None:
+        self.running = indices
         self._running = [(row, index, self._envs[index]) for row, index in enumerate(indices)]
 
     def _start(self, index: int, seed: int | None) -> Array:
@@ -118,5 +121,5 @@ class EnvLoop(BatchedEnv):
         CALL.token = None
         if endings and not self._autoreset:
             ended = {ending.env_index for ending in endings}
-            self._run([index for _, index, _ in self._running if index not in ended])
+            self._run([index for index in self.running if index not in ended])
         return endings

@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 import psutil
+from gymnasium.vector import VectorEnv
 
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.data import unpack
@@ -34,10 +35,15 @@ class EnvConfig(dict[str, Any]):
     worker_index = 0
     vector_index = 0
     in_evaluation = False
+    num_envs = 1  # that this worker or evaluator wants, for a vector environment
+    seed = 0  # for one that takes its seed only when it is built, as EnvPool does
 
 
 def make_envs(config: AlgorithmConfig, creator: EnvCreator, count: int, **place: Any) -> list[Env]:
-    """The environments that one worker or evaluator steps. `place` has `EnvConfig`'s attributes."""
+    """The environments that one worker or evaluator steps: `count`, or one vector environment.
+
+    `place` has attributes of `EnvConfig`. Seeds come from Python's global generator.
+    """
     settings = config.env_config
     if place.get("in_evaluation"):
         settings = merge(settings, config.evaluation_config.env_config)
@@ -49,12 +55,15 @@ def make_envs(config: AlgorithmConfig, creator: EnvCreator, count: int, **place:
             elif index == 1 + _MEASURED_ENVS:
                 each, total = (_memory_in_use() - before) / _MEASURED_ENVS, count * config.num_seeds
                 check_memory("num_envs_per_worker", f"{total:,} environments", each * total)
-            envs.append(make_env(creator, settings, config.wrappers, vector_index=index, **place))
+            own = {"vector_index": index, "num_envs": count, "seed": random.getrandbits(30)}
+            envs.append(make_env(creator, settings, config.wrappers, **own | place))
             if config.adapt_env:
                 switch_off_normalizers(envs[-1])
             for name in ("action_space", "observation_space"):  # an opponent may sample from one
                 if isinstance(space := getattr(envs[-1], name, None), gym.Space):
                     space.seed(random.getrandbits(31))
+            if isinstance(envs[-1], VectorEnv):
+                break
     except BaseException:
         close_envs(envs)
         raise
@@ -81,10 +90,10 @@ def make_env(
         raise
     except Exception as error:
         raise ConfigError(f"{failure}: {type(error).__name__}: {error}") from error
-    made = env if isinstance(env, gym.Env | MultiAgentEnv) else adapt_pettingzoo(env)
+    made = env if isinstance(env, gym.Env | VectorEnv | MultiAgentEnv) else adapt_pettingzoo(env)
     if made is None:
         raise ConfigError(
-            f"env: built a {type(env).__name__}, which is not a gymnasium.Env, a "
+            f"env: built a {type(env).__name__}, which is not a gymnasium.Env or VectorEnv, a "
             "tune_rl.MultiAgentEnv or a PettingZoo environment."
         )
     _IN_USE[id(_core(made))] = _core(made)

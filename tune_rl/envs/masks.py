@@ -1,12 +1,13 @@
 """Action masks that an environment gives beside its observations, moved into them."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from tune_rl.envs.wrappers import layers_of
+from tune_rl.envs.wrappers import ask_each, layers_of
 from tune_rl.errors import ConfigError
 from tune_rl.nn.observations import ACTION_MASK, Space
 
@@ -21,9 +22,12 @@ def with_mask(space: Space, size: int, key: str) -> Space:
 
 def mask_method(env: Any) -> Any:
     """sb3-contrib's `action_masks`, as the environment or its outermost wrapper has it."""
-    return next(
-        (each.action_masks for each in layers_of(env) if hasattr(each, "action_masks")), None
-    )
+    for layer in layers_of(env):
+        if hasattr(layer, "action_masks"):
+            return layer.action_masks
+    if any(ask_each(env, "has_wrapper_attr", "action_masks")):
+        return functools.partial(ask_each, env, "action_masks")
+    return None
 
 
 def find_mask(env: Any, info: Any) -> Any:

@@ -49,11 +49,12 @@ class MultiAgentEnv:
 
 
 class SoleAgentEnv(MultiAgentEnv):
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
+    def __init__(self, env: Any) -> None:
         self.env = env
         self.possible_agents = [SOLE_AGENT]
-        self.observation_space = getattr(env, "observation_space", None)
-        self.action_space = getattr(env, "action_space", None)
+        prefix = "single_" if isinstance(env, gym.vector.VectorEnv) else ""
+        self.observation_space = getattr(env, f"{prefix}observation_space", None)
+        self.action_space = getattr(env, f"{prefix}action_space", None)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -77,7 +78,7 @@ class SoleAgentEnv(MultiAgentEnv):
         self.env.close()
 
 
-Env = gym.Env[Any, Any] | MultiAgentEnv
+Env = gym.Env[Any, Any] | gym.vector.VectorEnv | MultiAgentEnv
 
 
 def as_multi_agent(env: Env) -> MultiAgentEnv:

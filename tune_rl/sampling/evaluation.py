@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from gymnasium.vector import VectorEnv
+
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.making import close_envs, make_envs
 from tune_rl.envs.registry import EnvCreator
@@ -38,7 +40,9 @@ class Evaluator:
         place = {"run_index": run_index, "in_evaluation": True}
         with watchdog(config.worker_timeout_s), seeded_globals(new_rng(seed, 0, 1)):
             self._envs = make_envs(config, env_creator, count, **place)
-        limit = config.evaluation_config.horizon or config.horizon or time_limit(self._envs[0])
+        first = self._envs[0]
+        self._width = first.num_envs if isinstance(first, VectorEnv) else count
+        limit = config.evaluation_config.horizon or config.horizon or time_limit(first)
         self._cap, self._cap_is_guess, self._has_probed = (
             limit or DEFAULT_STEP_CAP,
             not limit,
@@ -49,7 +53,7 @@ class Evaluator:
 
     def play(self, episodes: int, *key: int) -> list[FinishedEpisode]:
         """Exactly that many episodes. The same `key` gives the same starts, in the same order."""
-        rng, width = new_rng(*key), len(self._envs)
+        rng, width = new_rng(*key), self._width
         seeds = [next_seed(rng) for _ in range(episodes)]
         rounds = (seeds[first : first + width] for first in range(0, episodes, width))
         return [episode for each in rounds for episode in self._play_round(each, rng)]
@@ -67,7 +71,7 @@ class Evaluator:
             new = self._play_round([next_seed(starts) for _ in range(count)], rng)
             played += new
             spent += sum(episode.length for episode in new)
-            count = min((steps - spent) * len(played) // spent, len(played), len(self._envs))
+            count = min((steps - spent) * len(played) // spent, len(played), self._width)
         return played
 
     def _play_round(self, seeds: list[int], rng: Rng) -> list[FinishedEpisode]:

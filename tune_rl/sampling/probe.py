@@ -3,6 +3,8 @@
 import warnings
 from typing import Any, NamedTuple
 
+from gymnasium.vector import AutoresetMode, VectorEnv
+
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.atari import is_atari
 from tune_rl.envs.checks import first_reset
@@ -12,8 +14,9 @@ from tune_rl.envs.multi_agent import SOLE_AGENT, Env, as_multi_agent
 from tune_rl.envs.normalizers import Normalizer, switch_off_normalizers
 from tune_rl.envs.pettingzoo import PettingZooEnv
 from tune_rl.envs.registry import EnvCreator
+from tune_rl.envs.vector import autoreset_mode
 from tune_rl.envs.watchdog import watchdog
-from tune_rl.errors import ConfigWarning
+from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.nn.actions import actions_for
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.nn.observations import ObservationEncoder, Space
@@ -35,8 +38,10 @@ class Probe(NamedTuple):
 def probe(config: AlgorithmConfig, creator: EnvCreator) -> Probe:
     """Raises `ConfigError` if the environment cannot run."""
     with watchdog(config.worker_timeout_s), seeded_globals(new_rng(0)):
-        [env] = make_envs(config, creator, 1)
+        [env] = make_envs(config, creator, 1, num_envs=config.num_envs_per_worker)
         try:
+            if isinstance(env, VectorEnv):
+                config = _for_vector(config, env)
             normalizers = switch_off_normalizers(env) if config.adapt_env else []
             agents, spaces, adds_mask = _spaces(config, env)
             is_adapted = config.adapt_env and (adds_mask or bool(normalizers))
@@ -46,12 +51,36 @@ def probe(config: AlgorithmConfig, creator: EnvCreator) -> Probe:
             close_envs([env])
 
 
+def _for_vector(config: AlgorithmConfig, env: VectorEnv) -> AlgorithmConfig:
+    can_cut = autoreset_mode(env) is AutoresetMode.DISABLED
+    refusals = {
+        "callbacks: they need single environments.": config.callbacks,
+        "multiagent.policies: several need single environments.": len(config.multiagent.specs) > 1,
+        "batch_mode: complete_episodes needs single environments.": (
+            config.batch_mode == "complete_episodes"
+        ),
+        "horizon: a vector environment that resets itself needs a time limit of its own, such as "
+        "max_episode_steps.": config.horizon and not can_cut,
+        "env: an EnvPool must step all its environments together. Leave batch_size out.": (
+            getattr(env, "is_async", False)
+        ),
+    }
+    if problems := [problem for problem, applies in refusals.items() if applies]:
+        raise ConfigError("\n".join(problems))
+    if config.num_envs_per_worker not in (env.num_envs, config.defaults()["num_envs_per_worker"]):
+        _warn(
+            f"has {env.num_envs} environments, so num_envs_per_worker has no effect. To follow "
+            "that key, build env_config.num_envs of them."
+        )
+    return config.updated({"num_envs_per_worker": env.num_envs})
+
+
 def _with_filters(config: AlgorithmConfig, normalizers: list[Normalizer]) -> AlgorithmConfig:
     for name, key, obstacle in normalizers:
         if obstacle:
             _warn(
-                f"{name} keeps statistics that neither evaluation nor a checkpoint gets, and "
-                f"{obstacle} over it depends on them. Take both out, and set {key}."
+                f"{name} keeps statistics that neither evaluation nor a checkpoint gets, and it "
+                f"cannot be replaced under {obstacle}. Take it out, and set {key}."
             )
         elif getattr(config, key) != "MeanStdFilter":
             config = config.updated({key: "MeanStdFilter"})
@@ -74,7 +103,7 @@ def _spaces(config: AlgorithmConfig, given: Env) -> tuple[dict[str, str], Spaces
     spaces = own = infer_spaces(config.multiagent, env, mapped)
     if any(find_mask(given, infos.get(agent_id)) is not None for agent_id in observations):
         spaces = {key: _with_mask(config.for_policy(key), given, *spaces[key]) for key in spaces}
-    for agent_id, obs in observations.items():
+    for agent_id, obs in () if isinstance(given, VectorEnv) else observations.items():
         space = spaces[mapped[agent_id]][0]
         encoder = ObservationEncoder(space)
         encoder(masked(obs, space, given, infos.get(agent_id)) if encoder.mask_size else obs)

@@ -15,6 +15,7 @@ from tune_rl.envs.making import find_wrapper, named_wrappers
 from tune_rl.envs.multi_agent import Env
 from tune_rl.envs.names import NAMED
 from tune_rl.envs.registry import EnvCreator
+from tune_rl.envs.vector import VectorBatch
 from tune_rl.errors import ConfigError
 from tune_rl.nn.catalog import REGISTERED_MODELS, find_model
 from tune_rl.nn.compiled.random import derive_seed, new_rng
@@ -126,8 +127,11 @@ def collector_for(
     recorded: Collection[str] = (),
 ) -> Collector:
     """The fast collector where it gives the same rows as the general one."""
-    single = [env for env in envs if isinstance(env, gym.Env) and not is_atari(env)]
     (policy_id, policy), *others = policies.items()
+    if isinstance(envs[0], gym.vector.VectorEnv):
+        batch = VectorBatch(envs[0], policy.observation_space, policy.encoder, horizon)
+        return VectorCollector(batch, policy_id, policy, first_env)
+    single = [env for env in envs if isinstance(env, gym.Env) and not is_atari(env)]
     general = others or policy.state_size or config.callbacks or not single
     if general or config.batch_mode == "complete_episodes":
         return AgentCollector(envs, policies, config, horizon, first_env, recorded)

@@ -9,7 +9,7 @@ from tune_rl.batch import take
 from tune_rl.envs.batched import BatchedEnv, Ending
 from tune_rl.errors import DivergenceError
 from tune_rl.nn.compiled.acting import first_non_finite
-from tune_rl.nn.compiled.jit import Array
+from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.compiled.random import Rng
 from tune_rl.policies.policy import Acting, Policy
 from tune_rl.sampling.collector import Collected, Collector, next_seed, non_finite
@@ -17,7 +17,7 @@ from tune_rl.sampling.episodes import FinishedEpisode
 
 
 class VectorCollector(Collector):
-    """For a policy without an LSTM, in fragments that may cut episodes, with no callbacks."""
+    """For fragments that may cut episodes, and no callbacks. An LSTM needs a `VectorBatch`."""
 
     def __init__(self, envs: BatchedEnv, policy_id: str, policy: Policy, first_env: int) -> None:
         self._envs = envs
@@ -25,6 +25,7 @@ class VectorCollector(Collector):
         self._places = slice(first_env, first_env + envs.num_envs)
         self._obs: Array | None = None  # filtered
         self._noise = policy.initial_noise(envs.num_envs)
+        self._state = _initial_state(policy, envs.num_envs)
         self._streams = self._by_env = np.zeros(0, np.int64)
 
     def _finished(self, ending: Ending) -> FinishedEpisode:
@@ -39,17 +40,21 @@ class VectorCollector(Collector):
             first = self._envs.reset([next_seed(rng) for _ in range(count)], autoreset=True)
             self._check(first, 0)
             self._noise.fill(np.nan)
+            self._state = _initial_state(policy, count)
             self._obs = scale(first, update=True) if scale else first
 
         # Names are local because this loop runs for every step.
         act, for_env, step_envs = policy.compute_actions, policy.actions.for_env, self._envs.step
-        acting, rows = Acting(True, rng, self._places, self._noise), length * count
+        acting, wanted = Acting(True, rng, self._places, self._noise), length * count
+        # Steps that only reset are made up for. At worst every other step is one.
+        skips, state = self._envs.resets_take_a_step, self._state
+        rows = 2 * wanted if skips else wanted
         frames = np.empty((count + rows, *encoder.shape), encoder.dtype)
         new_obs, rewards = frames[count:], np.empty(rows, np.float32)
         frame = frames[:count] = self._obs
-        actions, endings = [], []
-        for step in range(length):
-            chosen = act(frame, None, acting)[0]
+        actions, endings, states, skipped = [], [], [], []
+        for step in range(rows // count):
+            chosen, next_state = act(frame, state, acting)
             actions.append(chosen)
             now = slice(step * count, (step + 1) * count)
             frame = new_obs[now]
@@ -59,7 +64,17 @@ class VectorCollector(Collector):
             if scale:
                 self._check(frame, step)
                 frame[:] = scale(frame, update=True)
-        self._obs = frame
+            if state is not None and next_state is not None:
+                states.append(state)
+                state = np.where(self._envs.restarted[:, None], 0, next_state)
+            if skips:
+                skipped.append(self._envs.restarted)
+                wanted -= count - np.count_nonzero(skipped[-1])
+                if wanted <= 0:
+                    length, rows = step + 1, now.stop
+                    new_obs, rewards = new_obs[:rows], rewards[:rows]
+                    break
+        self._obs, self._state = frame, state
         self._check(new_obs, 0)
         if (bad := first_non_finite(rewards)) >= 0:
             raise self._error("reward", rewards[bad], bad % count, bad // count)
@@ -73,6 +88,8 @@ class VectorCollector(Collector):
             "rewards": rewards,
             "new_obs": new_obs.copy() if count == 1 else new_obs,
         }
+        if states:
+            batch["state_in"] = np.concatenate(states)
         if count > 1:
             batch = take(batch, self._by_env)
         batch["terminateds"], batch["truncateds"] = np.zeros(rows, bool), np.zeros(rows, bool)
@@ -85,6 +102,9 @@ class VectorCollector(Collector):
             batch["new_obs"][row] = scale(last_obs[None], update=False)[0] if scale else last_obs
             batch["terminateds" if ending.terminated else "truncateds"][row] = True
             episodes.append(self._finished(ending))
+        if skips:
+            batch = take(batch, np.flatnonzero(~np.transpose(skipped)))
+            rows = len(batch["obs"])
         return Collected({self._policy_id: batch}, rows, rows, episodes)
 
     def _check(self, obs: Array, first_step: int) -> None:
@@ -101,26 +121,30 @@ class VectorCollector(Collector):
     def play(self, seeds: list[int], acting: Acting) -> list[FinishedEpisode]:
         policy, scale = self._policy, self._policy.observation_filter
         frame = self._envs.reset(seeds, autoreset=False)
-        running, rewards = list(range(len(seeds))), np.empty(len(seeds), np.float32)
-        noise, episodes = policy.initial_noise(len(seeds)), []
+        running, rewards = self._envs.running, np.empty(len(frame), np.float32)
+        noise, state = policy.initial_noise(len(frame)), _initial_state(policy, len(frame))
         acting, has_floats = acting._replace(noise=noise), frame.dtype.kind == "f"
-        while running:
+        episodes: list[FinishedEpisode] = []
+        while len(episodes) < len(seeds):
             if has_floats and (bad := first_non_finite(frame.ravel())) >= 0:
                 row = bad // frame[0].size
                 raise non_finite("observation", frame[row], running[row], "in evaluation")
             inputs = scale(frame, update=False) if scale else frame
-            actions = policy.actions.for_env(policy.compute_actions(inputs, None, acting)[0])
-            if endings := self._envs.step(actions, frame, rewards):
-                episodes += [self._finished(_checked(ending)) for ending in endings]
-                ended = {ending.env_index for ending in endings}
-                goes_on = [row for row, index in enumerate(running) if index not in ended]
-                running = [running[row] for row in goes_on]
+            chosen, state = policy.compute_actions(inputs, state, acting)
+            for ending in self._envs.step(policy.actions.for_env(chosen), frame, rewards):
+                episodes.append(self._finished(_checked(ending)))
+            if self._envs.running is not running:
+                goes_on, running = np.searchsorted(running, self._envs.running), self._envs.running
                 frame, rewards, noise = frame[goes_on], rewards[goes_on], noise[goes_on]
                 acting = acting._replace(noise=noise)
         return episodes
 
     def forget_episodes(self) -> None:
         self._obs = None
+
+
+def _initial_state(policy: Policy, rows: int) -> Floats | None:
+    return np.zeros((rows, policy.state_size), np.float32) if policy.state_size else None
 
 
 def _checked(ending: Ending) -> Ending:

@@ -56,6 +56,7 @@ def _weights(config: AlgorithmConfig, encoder: ObservationEncoder) -> dict[str, 
         "model.fcnet_hiddens": dense[-1:] if model.custom_model else dense,
         "model.lstm_cell_size": [dense[-1] + cells, 4 * cells],
         "hiddens": [dense[-1], *getattr(config, "hiddens", ())],
+        "critic_hiddens": [inputs, *(getattr(config, "critic_hiddens", None) or ())],
     }
     return {key: sum(map(math.prod, itertools.pairwise(chain))) for key, chain in chains.items()}
 
