@@ -27,9 +27,10 @@ TASKS = {  # algorithm, environment, steps, and the mark; a plant's is 10% above
     "dqn-mountaincar": ("dqn", "MountainCar-v0", 120_000, -108),
     "dqn-lunarlander": ("dqn", "LunarLander-v3", 100_000, 190),
     "apex-lunarlander": ("apex", "LunarLander-v3", 300_000, 230),
-    "kettle": ("auto", "plant:Kettle", 40_000, None),
-    "winch": ("auto", "plant:Winch", 40_000, None),
-    "drill": ("auto", "plant:Drill", 40_000, None),
+    "auto-pendulum": ("auto", "Pendulum-v1", 20_000, -165),
+    "kettle": ("ppo", "plant:Kettle", 40_000, None),
+    "winch": ("ppo", "plant:Winch", 40_000, None),
+    "drill": ("ppo", "plant:Drill", 40_000, None),
 }
 UNSEEN_SEEDS = range(9000, 9010)
 EPISODES = 50

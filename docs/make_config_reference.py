@@ -9,6 +9,7 @@ from tune_rl.algorithms.registry import ALGORITHMS
 from tune_rl.config import sb3
 from tune_rl.config.fields import ScheduleShape, Section
 from tune_rl.config.keys import ALIASES, INERT
+from tune_rl.config.limits import LIMITS, MAX_LAYERS
 from tune_rl.config.rllib import DIFFERENCES, RENAMED
 
 PAGE = Path(__file__).with_name("config.md")
@@ -25,6 +26,10 @@ no effect gets a `ConfigWarning`.
 
 **M** marks a key that PBT or `config_schedule` may change during a run. **P** marks one that a
 policy may [override](extending.md#several-agents)."""
+LIMITS_TEXT = f"""\
+A larger value is refused at once. So is a smaller one whose weights, rows, environments or
+processes cannot fit in the memory of the machine, its container or its `ulimit`. For a list the
+limit is that of each number, and it may have {MAX_LAYERS:,} layers."""
 GROUPS = {
     "All algorithms": set(ALGORITHMS),
     "Ape-X, DQN and Rainbow": {"apex", "dqn", "rainbow"},
@@ -94,6 +99,8 @@ def render():
     lines += ["", "## A schedule as a dict", "", "| Key | Default | Meaning |", "|---|---|---|"]
     for key, value, meaning in entries(ScheduleShape.model_construct()):
         lines.append(f"| `{key}` | {value} | {meaning} |")
+    lines += ["", "## Limits", "", LIMITS_TEXT, "", "| Key | At most |", "|---|---|"]
+    lines += [f"| `{key}` | {limit:,} |" for key, limit in LIMITS.items()]
     lines += ["", "## Other spellings", "", "An alias wins over the key that it stands for."]
     lines += ["", "| Alias | Key |", "|---|---|"]
     lines += [f"| `{alias}` | `{key}` |" for alias, key in ALIASES.items()]

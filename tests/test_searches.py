@@ -18,7 +18,6 @@ FILES = sorted(SEARCHES.glob("*.yaml"))
 def test_every_algorithm_has_a_ready_sweep():
     assert {SweepSettings.parse(read_data(file)).algorithm for file in FILES} == {
         *ALGORITHMS,
-        "auto",
         "sb3_ppo:train",
     }
 
