@@ -38,9 +38,7 @@ def test_a_policy_trained_under_normalize_observation_solves_the_plain_task(buil
     def env(_):
         return outer(wrappers.NormalizeObservation(Gauge()))
 
-    with pytest.warns(
-        ConfigWarning, match="replaced by observation_filter"
-    ):
+    with pytest.warns(ConfigWarning, match="replaced by observation_filter"):
         trainer = build("ppo", env=env, **quick("ppo"))
     assert reaches(trainer, 10, 5000)
     saved = trainer.save(tmp_path)

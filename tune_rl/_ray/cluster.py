@@ -3,10 +3,11 @@
 import json
 import re
 import time
+from typing import Any
 
 from ray._private import ray_constants, worker
 from ray.autoscaler.v2.utils import is_autoscaler_v2
-from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
+from ray.core.generated import autoscaler_pb2
 from ray.experimental.internal_kv import _internal_kv_get
 from ray.util import client
 
@@ -40,7 +41,8 @@ def kill_own_cluster() -> None:
 
 def has_autoscaler(patience_s: float = 0.0) -> bool:
     """Whether nodes may be added on demand. A new cluster needs some seconds to tell."""
-    if worker.global_worker.node.is_head():  # `ray.init` started it
+    node: Any = worker.global_worker.node
+    if node.is_head():  # `ray.init` started it
         return False
     if is_autoscaler_v2(fetch_from_server=True):
         return True
@@ -58,7 +60,9 @@ def _reported_node_types() -> list[str]:
 
 def autoscaler_refuses() -> bool:
     """Whether it finds a placement group impossible, and adds no node. Only version 2 tells."""
-    reply = worker.global_worker.gcs_client.get_cluster_status(timeout_s=30)
-    state = GetClusterStatusReply.FromString(reply).autoscaling_state
+    driver: Any = worker.global_worker
+    messages: Any = autoscaler_pb2
+    reply = driver.gcs_client.get_cluster_status(timeout_s=30)
+    state = messages.GetClusterStatusReply.FromString(reply).autoscaling_state
     is_adding = state.pending_instance_requests or state.pending_instances
     return bool(state.infeasible_gang_resource_requests and not is_adding)

@@ -5,7 +5,7 @@ import inspect
 import random
 import warnings
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -109,7 +109,7 @@ def close_envs(envs: Sequence[Env]) -> None:
 
 def named_wrappers(wrappers: Sequence[Any]) -> list[tuple[Any, dict[str, Any]]]:
     """Each entry of `wrappers` as its name or class, and its arguments."""
-    pairs = (
+    pairs: Iterator[tuple[Any, Any]] = (
         next(iter(each.items())) if isinstance(each, dict) else (each, {}) for each in wrappers
     )
     return [(name, arguments or {}) for name, arguments in pairs]

@@ -74,7 +74,8 @@ def _is_fixed(normalizer: Any, kind: _Kind) -> bool:
 
 def _switch_off(normalizer: Any, outer: list[Any], kind: _Kind) -> str | None:
     """Returns the name of the wrapper that forbids it, if one does."""
-    statistics, clips = getattr(normalizer, kind.statistics), []
+    statistics = getattr(normalizer, kind.statistics)
+    clips: list[Any] = []
     for each in outer:
         if isinstance(each, kind.transforms) and not isinstance(
             each, _KEEP_VALUES + kind.normalizers

@@ -90,7 +90,8 @@ class VectorBatch(BatchedEnv):
     def _as_batch(self, actions: Any) -> Any:
         space = self._action_space
         if isinstance(space, spaces.Dict | spaces.Tuple):
-            return concatenate(space, actions, create_empty_array(space, self.num_envs))
+            empty: Any = create_empty_array(space, self.num_envs)
+            return concatenate(space, actions, empty)
         return np.array(actions, space.dtype)
 
     def _ending(self, index: int, obs: Array, terminated: bool, info: dict[str, Any]) -> Ending:

@@ -48,7 +48,7 @@ class ActionLayout:
                 )
             own = _choices(leaf, most_choices)
             first = len(choices) if own else len(numbers)
-            columns = slice(first, first + math.prod(leaf.shape))
+            columns = slice(first, first + math.prod(leaf.shape or ()))
             self.parts.append(Part(path, leaf, bool(own), columns))
             choices += own
             if isinstance(leaf, spaces.Box) and not own:

@@ -69,7 +69,7 @@ class VectorCollector(Collector):
                 state = np.where(self._envs.restarted[:, None], 0, next_state)
             if skips:
                 skipped.append(self._envs.restarted)
-                wanted -= count - np.count_nonzero(skipped[-1])
+                wanted -= count - int(np.count_nonzero(skipped[-1]))
                 if wanted <= 0:
                     length, rows = step + 1, now.stop
                     new_obs, rewards = new_obs[:rows], rewards[:rows]

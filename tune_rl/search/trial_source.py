@@ -56,7 +56,7 @@ class _Trial(Trial):
     _handled: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
+        state = super().__getstate__()  # type: ignore[no-untyped-call]
         return {key: state[key] for key in state if key not in ("excuse", "_handled")}
 
     def handle_error(self, exc: Any = None) -> None:

@@ -118,7 +118,8 @@ def _with_limits(plan: Plan, changes: dict[str, Any], past: Sweep) -> Plan:
     if "trials" in changes and settings.scheduler.is_population:
         raise ConfigError(f"trials: {settings.scheduler.type}'s population cannot grow.")
     # The limit that is given replaces the other, which would stop the search where it is.
-    dropped = {"budget": None, "trials": None} if {"budget", "trials"} & set(changes) else {}
+    limits = ("budget", "trials")
+    dropped: dict[str, Any] = dict.fromkeys(limits) if set(limits) & set(changes) else {}
     races = settings.is_auto and (settings.budget or not settings.trials)
     if races and "trials" in changes:  # with no budget, it would lose its race and its check
         dropped["budget"] = _budget_for(changes["trials"] - tried, plan, past)

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow.fs
 
@@ -18,7 +18,7 @@ from tune_rl.records.values import redact
 from tune_rl.tracking.description import best_config, exploits
 
 # Tune's filesystem, or its URI. It has the endpoint and credentials, which the journal leaves out.
-Storage = pyarrow.fs.FileSystem | str | None
+Storage: TypeAlias = pyarrow.fs.FileSystem | str | None
 
 
 def write_redacted(path: Path, data: Any) -> None:

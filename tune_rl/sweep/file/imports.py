@@ -32,7 +32,7 @@ def import_files(names: Iterable[str | os.PathLike[str]]) -> list[ModuleType]:
     Returns the modules that are not installed: the files, and their imported neighbours.
     """
     modules = []
-    for name in map(os.fspath, names):
+    for name in (os.fspath(each) for each in names):
         path = find_code(name, [Path()]) if is_module_name(name) else Path(name).expanduser()
         if path:
             path = path.resolve()
