@@ -19,6 +19,10 @@ class DamagedCheckpointError(CheckpointError):
     """A checkpoint whose files are not as they were written, so that an earlier one may serve."""
 
 
+class UnreadableCheckpointError(CheckpointError):
+    """A checkpoint that storage failed to give. It may be intact."""
+
+
 class StorageError(OSError):
     """A disk or a remote store failed. No config is at fault, and the sweep can be resumed."""
 

@@ -1,4 +1,4 @@
-from tune_rl.config import ApexConfig, DQNConfig, PPOConfig
+from tune_rl.config import ApexConfig, DQNConfig, PPOConfig, SACConfig
 from tune_rl.config.stretching import longest_schedule, stretched
 
 
@@ -37,3 +37,8 @@ def test_a_default_decay_is_stretched_only_where_it_takes_effect():
 def test_points_that_meet_in_a_shorter_run_stay_a_valid_schedule():
     config = times(0.01, PPOConfig, {"lr_schedule": [[0, 0.0], [10, 0.1], [1000, 0.0]]})
     assert config == {"lr_schedule": [[0, 0.1], [10, 0.0]]}
+
+
+def test_the_random_steps_stay_as_learning_starts_does():
+    given = {"random_timesteps": 500, "learning_starts": 500}
+    assert stretched(given, SACConfig.parse(given), 10).items() >= given.items()

@@ -58,6 +58,17 @@ def test_scores_under_normalize_reward_are_in_the_environments_own_units(build):
     assert build("ppo", env=env, adapt_env=False).train()["score"] <= 10
 
 
+def test_a_checkpoint_that_was_trained_without_adapting_goes_on_without(build, tmp_path):
+    def env(_):
+        return wrappers.NormalizeObservation(Gauge())
+
+    saved = build("ppo", env=env, adapt_env=False).save(tmp_path)
+    with pytest.warns(ConfigWarning, match="is replaced"):
+        trainer = build("ppo", env=env)
+    trainer.restore(saved)
+    assert not trainer.get_policy().observation_filter
+
+
 def test_one_that_another_wrapper_counts_on_stays_and_is_pointed_out(build):
     def env(_):
         return wrappers.TransformReward(wrappers.NormalizeReward(Counter({})), np.tanh)

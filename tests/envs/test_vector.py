@@ -146,8 +146,10 @@ class MaskInInfo(gym.Wrapper):
 
 @every_mode
 @pytest.mark.parametrize("wrap", [gym.Wrapper, MaskInInfo])
-def test_masks_and_successes(build, mode, wrap):
+def test_masks_and_successes(build, mode, wrap, recwarn):
     result = build("ppo", env=vector(lambda: wrap(Legal({})), mode)).train()
+    has_warned = any("at a time limit" in str(each.message) for each in recwarn)
+    assert has_warned == (mode is AutoresetMode.SAME_STEP)
     assert (result["episodes_total"], result["success_rate"], result["score"]) == (12, 0.5, 15)
 
 
@@ -161,6 +163,40 @@ def test_a_normalizer_inside_or_around_is_replaced(build, is_inside):
 
     with pytest.warns(ConfigWarning, match="NormalizeReward is replaced by reward_filter"):
         assert build("ppo", env=make).train()["score"] == 15
+
+
+@pytest.mark.parametrize("form", ["parts", "none_at_the_end"])
+def test_a_mask_takes_the_forms_that_it_has_in_a_single_environment(build, form):
+    class Game(Counter):
+        action_space = spaces.MultiDiscrete([2, 3])
+
+        def action_masks(self):
+            parts = np.array([0, 1]), np.array([1, 0, 0])
+            return parts if form == "parts" else None if self.obs[1] == 5 else np.hstack(parts)
+
+        def step(self, action):
+            assert action.tolist() == [1, 0]
+            return super().step(action)
+
+    assert build("ppo", env=vector(lambda: Game({}))).train()["score"] == 15
+
+
+def test_spaces_inside_follow_the_seed(build):
+    class Dice(Counter):
+        def __init__(self):
+            super().__init__({})
+            self.action_space = spaces.Discrete(99)
+
+        def step(self, action):
+            return super().step(action)[0], self.action_space.sample(), True, False, {}
+
+    first, second = (build("ppo", env=vector(Dice)).train()["hist_stats"] for _ in range(2))
+    assert first == second
+
+
+def test_a_multiple_of_the_number_asked_for_is_refused(build):
+    with pytest.raises(ConfigError, match="built 8 environments when asked for 4"):
+        build("ppo", env=lambda config: SyncVectorEnv([Recall] * 2 * config.num_envs))
 
 
 def test_a_horizon_cuts_episodes_where_resets_are_ours(build):

@@ -39,5 +39,8 @@ def forgetful(config):
         tune.report({"reward": 1.0})
 
 
+greedy = tune.with_resources(lambda config: None, {"cpu": 64})
+
+
 def two_arguments(config, more):
     return {"score": more}

@@ -15,11 +15,13 @@ from pathlib import Path
 
 import psutil
 import pytest
+from click.testing import CliRunner
 
 from tests.sweep.small import Sign, small_sweep
 from tests.trainers import wait_until
 from tune_rl import ConfigError, ConfigWarning, run_sweep
 from tune_rl.checkpoint import read_manifest
+from tune_rl.cli import main
 from tune_rl.errors import StorageError
 from tune_rl.records.reader import read_journal
 from tune_rl.sweep import extend_sweep, resume_sweep
@@ -168,6 +170,32 @@ def test_with_no_intact_checkpoint_left_a_trial_starts_again(finished):
     with pytest.warns(ConfigWarning, match=f"{best} goes on from step 0"):
         summary = extend_sweep(finished, 500, top=1, progress=False)
     assert {t["id"]: t["timesteps_total"] for t in summary["trials"]}[best] == 500
+
+
+@pytest.mark.slow
+def test_a_checkpoint_that_cannot_be_read_is_not_given_up(finished):
+    best = json.loads((finished / "summary.json").read_text())["best"]["id"]
+    manifest = read_journal(finished).trials[best].checkpoints[-1].path / "manifest.json"
+    kept = manifest.rename(finished / "kept")
+    manifest.symlink_to("/proc/self/mem")  # a file whose first page gives an I/O error
+    result = CliRunner().invoke(main, ["extend", str(finished), "--top", "1"])
+    assert result.exit_code == 3
+    assert re.search("Input/output error. When that is mended, go on with", result.output)
+    kept.replace(manifest)
+    resume_sweep(finished, progress=False)
+    assert read_journal(finished).trials[best].timesteps == 800
+
+
+def test_another_trials_policy_does_not_pass_for_the_winners(finished):
+    winner, other, _ = json.loads((finished / "summary.json").read_text())["trials"]
+    trials = read_journal(finished).trials
+    shutil.rmtree(finished / "best")
+    shutil.copytree(trials[other["id"]].checkpoints[-1].path, finished / "best")
+    for checkpoint in trials[winner["id"]].checkpoints:
+        truncate(checkpoint)
+    with pytest.warns(ConfigWarning, match="truncated"):
+        resume_sweep(finished)
+    assert [path.name for path in finished.glob("*best")] == ["earlier_best"]
 
 
 @pytest.mark.slow

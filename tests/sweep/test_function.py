@@ -10,6 +10,7 @@ from tune_rl.analysis import write_report
 from tune_rl.cli import main
 from tune_rl.records.reader import read_journal
 from tune_rl.sweep import check_sweep, confirm_sweep, extend_sweep, resume_sweep, train_policy
+from tune_rl.sweep.file.reading import read_plan
 
 CLIMB = {
     "algorithm": "tests.sweep.functions:climb",
@@ -34,6 +35,7 @@ def other(name, **settings):
         ({"algorithm": ["ppo", CLIMB["algorithm"]]}, "a function is searched alone"),
         ({"searcher": "random", "scheduler": "pbt"}, "pbt changes running trials"),
         ({"checkpoint_interval": 5}, "reports its checkpoints itself"),
+        ({"config": {"algorithm": "a2c"}}, "algorithm: the sweep uses this key itself"),
         ({"config": {"timesteps": 5}}, "timesteps: belongs at the top"),
         ({"algorithm": "tests.sweep.functions:two_arguments"}, "must take one argument"),
         ({"algorithm": "tests.sweep.functions:clim"}, "Did you mean 'climb'"),
@@ -42,6 +44,12 @@ def other(name, **settings):
 def test_what_a_function_cannot_do_is_refused(changes, message):
     with pytest.raises(ConfigError, match=message):
         check_sweep(CLIMB | changes)
+
+
+def test_resources_that_can_never_be_had_are_refused_at_once(local_ray, tmp_path):
+    assert check_sweep(other("greedy"))["bundles"] == [{"CPU": 64}]
+    with pytest.raises(ConfigError, match=r"needs 64 CPUs.*with_resources"):
+        run_sweep(other("greedy"), tmp_path)
 
 
 def test_check_shows_a_functions_trials(tmp_path):
@@ -75,6 +83,9 @@ def test_a_function_is_searched_resumed_confirmed_reported_tracked_and_trained(l
     client = mlflow.MlflowClient(f"sqlite:///{out}/mlflow.db")
     runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
     assert len([run for run in runs if "score" in run.data.metrics]) >= len(summary["trials"])
+    assert any("confirm/default/score" in run.data.metrics for run in runs)
+    warm = read_plan(CLIMB | {"points": [], "warm_start": str(out)}, {}).settings
+    assert (warm.function_defaults, warm.points[1]) == ({"num_epochs": 5}, {"num_epochs": 7})
     with pytest.raises(ConfigError, match="tune-rl train"):
         extend_sweep(out)
 

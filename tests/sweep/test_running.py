@@ -202,3 +202,12 @@ def test_a_sweep_in_format_1_opens_and_extends(local_ray, tmp_path):
     with pytest.warns(ConfigWarning, match="schedule has already reached zero"):
         summary = extend_sweep(folder, top=1, progress=False)
     assert sorted(trial["timesteps_total"] for trial in summary["trials"]) == [64, 128]
+
+
+@pytest.mark.slow
+def test_new_trials_of_a_sweep_in_format_1_score_as_its_old_ones_did(local_ray, tmp_path):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "old")
+    resume_sweep(folder, trials=3, progress=False)
+    trials = resume_sweep(folder, trials=4, progress=False)["trials"]
+    adapting = {trial["id"]: trial["config"].get("adapt_env") for trial in trials}
+    assert adapting == {"t000": None, "t001": None, "t002": False, "t003": False}

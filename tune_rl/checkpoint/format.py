@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from tune_rl.errors import CheckpointError, DamagedCheckpointError
+from tune_rl.errors import CheckpointError, DamagedCheckpointError, UnreadableCheckpointError
 
 FORMAT = "tune_rl.checkpoint"
 FORMAT_VERSION = 1
@@ -45,11 +45,20 @@ def _checksum(manifest: Manifest) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        raise DamagedCheckpointError(f"{path} is missing.") from None
+    except OSError as error:
+        raise UnreadableCheckpointError(f"{path} is unreadable: {error.strerror}.") from None
+
+
 def load_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     try:
-        manifest = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
+        manifest = json.loads(_read(path))
+    except (ValueError, RecursionError) as error:
         raise DamagedCheckpointError(f"{path} is truncated or unreadable: {error}.") from None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise DamagedCheckpointError(f"{path} is not from a tune_rl checkpoint.")
@@ -71,12 +80,7 @@ def read_verified(folder: Path, manifest: Manifest, name: str) -> bytes:
     path = folder / name
     if name not in manifest["files"] or path.resolve().parent != folder.resolve():
         raise CheckpointError(f"{name!r} is not a file inside the checkpoint {folder}.")
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise DamagedCheckpointError(
-            f"{path} is missing or unreadable: {error.strerror}."
-        ) from None
+    data = _read(path)
     if hashlib.sha256(data).hexdigest() != manifest["files"][name]:
         raise DamagedCheckpointError(
             f"{path} is truncated or altered: its checksum does not match."

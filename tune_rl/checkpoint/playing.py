@@ -87,13 +87,13 @@ def _kept(env_config: dict[str, Any], prefix: str, env_is_given: bool) -> dict[s
 
 def _saved_wrapper(name: str, arguments: dict[str, Any]) -> dict[Any, Any]:
     """A checkpoint gets to call only wrapper classes, and only from what is already imported."""
-    advice = "Give `wrappers` yourself"
+    advice = "In Python, give `wrappers` to evaluate_checkpoint"
     _refuse_names_only("wrappers", arguments, advice)
     module, attribute = split_name(name.strip("<>"))
     if module and module not in sys.modules:
         raise ConfigError(
             f"wrappers: the checkpoint names {name!r}, and loading never imports code by itself. "
-            f"Import {module} first, or give `wrappers` yourself."
+            f"Import {module} first; on the command line, with --import {module}."
         )
     found = inspect.getattr_static(sys.modules[module or "gymnasium.wrappers"], attribute, None)
     bases: tuple[type, ...] = (gym.Wrapper, gym.vector.VectorWrapper)

@@ -126,13 +126,16 @@ def _translate_values(config: dict[str, Any], defaults: Mapping[str, Any]) -> li
         config["target_entropy"] = "auto"
     replay = _take(config, "replay_buffer_config.type")
     replay = getattr(replay, "__name__", str(replay))
+    notes = []
     if "Prioritized" in replay:
         config.setdefault("prioritized_replay", True)
     elif "ReplayBuffer" in replay:
+        if config.get("prioritized_replay") and not defaults.get("prioritized_replay"):
+            notes.append("replay_buffer_config.type overrides prioritized_replay.")
         config["prioritized_replay"] = False
     if "Reservoir" in replay or "MixIn" in replay:
-        return [f"replay_buffer_config.type: there is no {replay}, so replay is uniform."]
-    return []
+        notes.append(f"replay_buffer_config.type: there is no {replay}, so replay is uniform.")
+    return notes
 
 
 def explain_unknown(key: str, value: Any, known: list[str]) -> str:

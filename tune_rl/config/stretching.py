@@ -7,6 +7,7 @@ from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.dicts import flatten, merge, nest
 
 _USERS_OWN = ("env_config", "custom_model_config", "wrappers")
+_WARM_UP = "random_timesteps"  # which stays as it is, like learning_starts
 
 
 def stretched(given: Mapping[str, Any], parsed: AlgorithmConfig, factor: float) -> dict[str, Any]:
@@ -15,7 +16,7 @@ def stretched(given: Mapping[str, Any], parsed: AlgorithmConfig, factor: float) 
     defaults = {
         key: value
         for key, value in flatten(parsed.to_dict()).items()
-        if key.endswith("_timesteps") and key not in idle
+        if key.endswith("_timesteps") and key not in idle and not key.endswith(_WARM_UP)
         if not (key.startswith("multiagent.") or _is_users_own(key))
     }
     config = merge(nest(defaults), given) if factor != 1 else given
@@ -39,7 +40,7 @@ def _is_users_own(key: str) -> bool:
 
 def _stretched(section: Mapping[str, Any], factor: float) -> Iterator[tuple[str, Any]]:
     for key, value in section.items():
-        if key in _USERS_OWN:
+        if key in _USERS_OWN or key.endswith(_WARM_UP):
             pass
         elif key.endswith(("_timesteps", "schedule.steps")) and value:
             value = max(round(value * factor), 1)

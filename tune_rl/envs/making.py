@@ -22,9 +22,11 @@ from tune_rl.envs.normalizers import switch_off_normalizers
 from tune_rl.envs.pettingzoo import adapt_pettingzoo
 from tune_rl.envs.registry import EnvCreator
 from tune_rl.envs.watchdog import calling_env
+from tune_rl.envs.wrappers import layers_of
 from tune_rl.errors import ConfigError, ConfigWarning
 
 _IN_USE: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by `id`
+_SPACES = ("action_space", "observation_space")
 _MEASURED_ENVS = 64  # enough to tell their memory from the process's noise
 
 
@@ -59,15 +61,25 @@ def make_envs(config: AlgorithmConfig, creator: EnvCreator, count: int, **place:
             envs.append(make_env(creator, settings, config.wrappers, **own | place))
             if config.adapt_env:
                 switch_off_normalizers(envs[-1])
-            for name in ("action_space", "observation_space"):  # an opponent may sample from one
-                if isinstance(space := getattr(envs[-1], name, None), gym.Space):
-                    space.seed(random.getrandbits(31))
+            _seed_spaces(envs[-1])
             if isinstance(envs[-1], VectorEnv):
                 break
     except BaseException:
         close_envs(envs)
         raise
     return envs
+
+
+def _seed_spaces(env: Any) -> None:
+    """An opponent may sample from any of them, also from one that a wrapper hides."""
+    layers = layers_of(env)
+    if isinstance(layers[-1], gym.vector.SyncVectorEnv):
+        layers += [layer for each in layers[-1].envs for layer in layers_of(each)]
+    spaces = [getattr(each, name, None) for each in layers for name in _SPACES]
+    if isinstance(env, MultiAgentEnv):
+        spaces += [*env.action_spaces.values(), *env.observation_spaces.values()]
+    for space in {id(each): each for each in spaces if isinstance(each, gym.Space)}.values():
+        space.seed(random.getrandbits(31))
 
 
 def _memory_in_use() -> int:

@@ -132,12 +132,13 @@ class VectorBatch(BatchedEnv):
         """An environment that gives none at this step allows every action."""
         masks, method = np.ones((self.num_envs, self._encoder.mask_size)), self._mask_method
         given = info.get(ACTION_MASK)
-        if given is None:
-            return masks if method is None else np.asarray(method() if callable(method) else method)
-        has_one = info.get(f"_{ACTION_MASK}", slice(None))
-        rows = np.asarray(given)[has_one]
-        masks[has_one] = [np.hstack(row) for row in rows] if rows.dtype == object else rows
-        return masks
+        if given is None and (given := method() if callable(method) else method) is None:
+            return masks
+        has_one = info.get(f"_{ACTION_MASK}", np.ones(self.num_envs, bool))
+        if isinstance(given, np.ndarray) and given.dtype != object:
+            return np.where(has_one[:, None], given.reshape(self.num_envs, -1), 1)
+        pairs = zip(given, has_one, masks, strict=True)
+        return np.array([np.hstack(m) if has and m is not None else ones for m, has, ones in pairs])
 
 
 def _entry(info: dict[str, Any], key: str, index: int) -> Any:

@@ -51,7 +51,7 @@ def watchdog(timeout: float, may_exit: bool = False) -> Iterator[None]:
     """Raise `HangError` in a call that takes over `timeout` seconds. Only the main thread can.
 
     Python cannot interrupt C code that never returns. Then the stack is printed and, with
-    `may_exit`, the process ends.
+    `may_exit`, the process ends. That timer goes by the clock, so a long SIGSTOP sets it off too.
     """
     is_main = threading.current_thread() is threading.main_thread()
     if CALL.is_watched or not is_main or not hasattr(signal, "pthread_kill"):
@@ -89,7 +89,7 @@ class _Watcher(threading.Thread):
     def run(self) -> None:
         tick = min(self._timeout / 4, 5.0)
         seen: object = None
-        waited = 0.0  # in ticks that ran, so that a suspended process is not taken for a hung one
+        waited = 0.0  # in ticks that ran, so that a suspension does not count
         self._exit_after(self._timeout + _GRACE_S)
         while not self.done.wait(tick):
             token = CALL.token

@@ -9,7 +9,7 @@ from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.atari import is_atari
 from tune_rl.envs.checks import first_reset
 from tune_rl.envs.making import close_envs, make_envs
-from tune_rl.envs.masks import find_mask, has_mask, masked, with_mask
+from tune_rl.envs.masks import find_mask, has_mask, mask_method, masked, with_mask
 from tune_rl.envs.multi_agent import SOLE_AGENT, Env, as_multi_agent
 from tune_rl.envs.normalizers import Normalizer, switch_off_normalizers
 from tune_rl.envs.pettingzoo import PettingZooEnv
@@ -67,6 +67,11 @@ def _for_vector(config: AlgorithmConfig, env: VectorEnv) -> AlgorithmConfig:
     }
     if problems := [problem for problem, applies in refusals.items() if applies]:
         raise ConfigError("\n".join(problems))
+    if config.adapt_env and autoreset_mode(env) is AutoresetMode.SAME_STEP and mask_method(env):
+        _warn(
+            "in SAME_STEP mode, action_masks() cannot be asked at a time limit, so targets there "
+            "count every action as legal. Give info['action_mask'], or use another mode."
+        )
     if config.num_envs_per_worker not in (env.num_envs, config.defaults()["num_envs_per_worker"]):
         _warn(
             f"has {env.num_envs} environments, so num_envs_per_worker has no effect. To follow "

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from gymnasium.vector import VectorEnv
 
 from tune_rl.batch import DEFAULT_POLICY_ID, Batch, MultiBatch, compress
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.optimizers import AsyncReplayConfig
 from tune_rl.envs.making import close_envs, make_envs
 from tune_rl.envs.multi_agent import Env
-from tune_rl.errors import did_you_mean
+from tune_rl.errors import ConfigError, did_you_mean
 from tune_rl.nn.compiled.jit import Array
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.policies.learning_policy import LearningPolicy
@@ -68,6 +69,12 @@ class RolloutWorker:
             place = {"run_index": run_spec.run_index, "worker_index": worker_index}
             with seeded_globals(new_rng(seed, worker_index, 0)):
                 self.envs = make_envs(config, run_spec.env_creator, count, **place)
+            if isinstance(first_env := self.envs[0], VectorEnv) and first_env.num_envs != count:
+                close_envs(self.envs)
+                raise ConfigError(
+                    f"env: built {first_env.num_envs} environments when asked for {count}. A "
+                    "vector environment must have env_config.num_envs, or a fixed number."
+                )
             for policy in self.policies.values():
                 policy.sampled_envs = slice(first, first + count)
             self._collector = collector_for(

@@ -90,6 +90,7 @@ class TrialSource(SearchAlgorithm):
         self._cluster: dict[str, float] = {}
         self._counted_at = -math.inf
         self.timed_out = False
+        self.fresh_config: dict[str, Any] = {}  # under that of each trial that starts from step 0
         # Whether an error is not the trial's fault, and so does not count towards its retries.
         self.excuse: Callable[[Trial, Any], bool] = lambda trial, error: False
 
@@ -117,7 +118,7 @@ class TrialSource(SearchAlgorithm):
         trial = self.live[start.trial_id] = _Trial(
             spec["run"],
             trial_id=start.trial_id,
-            config=start.config,
+            config=start.config if start.checkpoint else self.fresh_config | start.config,
             evaluated_params=start.searched,
             storage=spec["storage"],
             checkpoint_config=spec["checkpoint_config"],

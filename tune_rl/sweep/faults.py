@@ -14,7 +14,12 @@ from ray.tune.experiment import Trial
 
 from tune_rl._ray.output import WorkerOutput
 from tune_rl._ray.trials import checkpoint_folders
-from tune_rl.errors import ConfigWarning, DamagedCheckpointError, StorageError
+from tune_rl.errors import (
+    ConfigWarning,
+    DamagedCheckpointError,
+    StorageError,
+    UnreadableCheckpointError,
+)
 from tune_rl.sweep.checkpoints import CheckpointKeeper
 from tune_rl.sweep.signals import StopSignals
 
@@ -80,7 +85,7 @@ def _storage_problem(trial: Trial, error: Exception) -> str | None:
     is_saving = trial.is_saving or "in persist_current_checkpoint" in text
     if is_saving or trial.is_restoring:
         failure = f"Could not {'write a checkpoint in' if is_saving else 'read from'} {folder}"
-        if isinstance(cause, OSError):
+        if isinstance(cause, OSError | UnreadableCheckpointError):
             return f"{failure}: {cause}"
         if re.search("Unable to set up cluster storage|no such folder|exist on storage", text):
             return f"{failure}: {_UNREACHABLE}"

@@ -48,7 +48,7 @@ from tune_rl.sweep.file.settings import SweepSettings, errors_in
 from tune_rl.sweep.resuming import checkpoint_number
 
 TRIALS = "trials"
-BEST = "best"
+BEST, EARLIER_BEST = "best", "earlier_best"
 BEST_CONFIG = "best_config.json"
 
 
@@ -161,18 +161,29 @@ class SweepFolder:
                     if other
                     else f"cannot hold trial {trial.id}, which has no other checkpoint"
                 )
+                if not other and self._best_is_of_another(trial):
+                    shutil.rmtree(self.path / EARLIER_BEST, ignore_errors=True)
+                    (self.path / BEST).rename(self.path / EARLIER_BEST)
+                    outcome += f". The earlier winner is now in {EARLIER_BEST}/"
                 warnings.warn(f"{error} {BEST}/ {outcome}.", ConfigWarning, stacklevel=2)
             except (CheckpointError, OSError) as error:
                 raise StorageError(str(error)) from None
         return None
 
     def _best_is(self, saved: Checkpoint) -> bool:
-        """Whether best/ is already a whole copy. Its time in training identifies a checkpoint."""
+        return self._best_time() == saved.result.value("time_total_s")
+
+    def _best_is_of_another(self, trial: Trial) -> bool:
+        times = [result.value("time_total_s") for result in trial.results]
+        return self._best_time() not in (None, *times)
+
+    def _best_time(self) -> float | None:
+        """The time in training of best/, if that is whole. It identifies a checkpoint."""
         try:
-            counters = check_intact(self.path / BEST)["counters"]
+            seconds: float | None = check_intact(self.path / BEST)["counters"].get("time_total_s")
         except CheckpointError:
-            return False
-        return bool(counters.get("time_total_s") == saved.result.value("time_total_s"))
+            return None
+        return seconds
 
     def _copy(self, saved: Checkpoint) -> None:
         checkpoint = tune_checkpoint(saved, open_storage(self.storage[0])[0])

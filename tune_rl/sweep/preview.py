@@ -39,8 +39,9 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
     settings, typical = plan.settings, plan.parse(plan.typical_config)
     cpus = len(psutil.Process().cpu_affinity()) if psutil.LINUX else psutil.cpu_count()
     steps: list[int] = []
-    bundles = [{"CPU": 1.0}]
-    if not plan.is_function:  # whose environment and schedules are its own business
+    if plan.is_function:  # whose environment and schedules are its own business
+        bundles = plan.function_bundles()
+    else:
         for note in _try_environment(plan):
             warnings.warn(note, ConfigWarning, stacklevel=2)
         steps = [round(moment * settings.timesteps) for moment in _MOMENTS]
@@ -51,7 +52,7 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
         "settings": redact(settings.to_dict()),
         "total_trials": settings.total_trials,
         "cpus": cpus,
-        "gpus": _count_gpus() if typical.num_gpus else 0,
+        "gpus": _count_gpus() if any("GPU" in bundle for bundle in bundles) else 0,
         "bundles": bundles,
         "rungs": rungs.steps if rungs else [],
         "steps": steps,

@@ -30,7 +30,7 @@ from tune_rl.sweep.signals import StopSignals
 from tune_rl.sweep.waiting import Waiting
 from tune_rl.tracking import JournalCallback
 from tune_rl.workers.cluster import environment_defaults, using_ray
-from tune_rl.workers.resources import request_for
+from tune_rl.workers.resources import check_bundles, request_for
 
 _TUNE_SETTINGS = {
     # The journal is the record. Tune's loggers cost more than all else that the driver does with
@@ -80,6 +80,8 @@ class Session:
         population = scheduler is not None and settings.scheduler.is_population
         source.max_concurrent = math.inf if population else settings.max_concurrent_trials
         source.may_grow = self.joined
+        if "adapt_env" in settings.config:  # which the configs in an old journal lack
+            source.fresh_config = {"adapt_env": settings.config["adapt_env"]}
         seconds = settings.time_budget_s
         if math.isfinite(deadline):
             seconds = max(deadline - time.monotonic(), 0.001)
@@ -184,7 +186,10 @@ def session(folder: SweepFolder, address: str | None, progress: bool) -> Iterato
 
 def _check_cluster(folder: SweepFolder) -> None:
     """On a cluster that is too small, each trial would fail for good."""
-    request_for(folder.plan.parse(folder.plan.typical_config))
+    if folder.plan.is_function:
+        check_bundles(folder.plan.function_bundles(), "what tune.with_resources asks for")
+    else:
+        request_for(folder.plan.parse(folder.plan.typical_config))
     is_large = sum(node["Alive"] for node in ray.nodes()) > 1 or has_autoscaler()
     if is_large and not folder.settings.storage:
         warnings.warn(

@@ -19,6 +19,7 @@ from tune_rl.sweep.file.settings import errors_in
 from tune_rl.sweep.file.syntax import read_data
 from tune_rl.sweep.folder import BEST_CONFIG, saved_plan
 from tune_rl.sweep.running import Folder, run_sweep
+from tune_rl.tracking.settings import remembered
 
 _INHERITED = ("imports", "timesteps", "metric", "mode", "max_retries", "storage", "tracking")
 _NOT_CONFIG = ("env", "algorithm", "seed", "num_seeds", "timesteps")
@@ -88,6 +89,8 @@ def _winner_of(folder: Path) -> dict[str, Any]:
     if (folder / SWEEP_FILE).exists():
         saved = saved_plan(folder).settings.to_dict()
         sweep |= {key: saved[key] for key in _INHERITED}
+    if trackers := remembered(folder.resolve()):  # which, unlike sweep.json, have followed a move
+        sweep["tracking"] = {"mlflow": False} | trackers
     return sweep | {"algorithm": advice["algorithm"], "config": advice["config"]}
 
 

@@ -87,7 +87,8 @@ def _copy(
 
 
 def _download(uri: str, target: Path, storage: Storage, announce: Callable[[int], None]) -> Path:
-    filesystem, path = storage, uri.partition("://")[2]
+    filesystem: Any = storage
+    path = uri.partition("://")[2]
     if storage is None:
         filesystem, path = pyarrow.fs.FileSystem.from_uri(uri)
     elif isinstance(storage, str):

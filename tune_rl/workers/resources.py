@@ -53,7 +53,12 @@ def request_for(config: AlgorithmConfig) -> list[Bundle]:
     return fitted
 
 
-def _shortfall(bundles: list[Bundle]) -> str | None:
+def check_bundles(bundles: list[Bundle], remedy: str) -> None:
+    if (problem := _shortfall(bundles, remedy)) and not has_autoscaler(_FIRST_REPORT_S):
+        raise ConfigError(problem)
+
+
+def _shortfall(bundles: list[Bundle], remedy: str = "") -> str | None:
     hints = {"CPU": "num_cpus_per_worker or num_cpus_for_driver", "GPU": "num_gpus"}
     for name, hint in hints.items():
         total, largest_node = capacity(name)
@@ -64,7 +69,7 @@ def _shortfall(bundles: list[Bundle]) -> str | None:
             problem = f"{max(amounts):g} {name}s on one node, but none has over {largest_node:g}"
         else:
             continue
-        return f"This trial needs {problem} available. Lower {hint}."
+        return f"This trial needs {problem} available. Lower {remedy or hint}."
     return None
 
 

@@ -29,8 +29,13 @@ def function_plan(settings: SweepSettings) -> Plan:
         raise ConfigError("checkpoint_interval: a function reports its checkpoints itself.")
     if "timesteps" in (*settings.config, *settings.ranges):
         raise ConfigError("timesteps: belongs at the top of the file only.")
-    settings = settings.model_copy(update={"points": list(map(flatten, settings.points))})
-    settings = with_points(settings)
+    for key in {"algorithm", "num_seeds"} & {*settings.config, *settings.ranges}:
+        raise ConfigError(
+            f"{key}: the sweep uses this key itself. Rename the function's."
+        )
+    # The first point is the default config, which must not be an earlier sweep's winner.
+    points = list(map(flatten, settings.points)) or [{}] * bool(settings.warm_start)
+    settings = with_points(settings.model_copy(update={"points": points}))
     if not settings.is_auto:
         return Plan(settings)
     default = with_values({"env": settings.env, **settings.config}, settings.function_defaults)

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from ray.tune import PlacementGroupFactory
+from ray.tune.execution.placement_groups import resource_dict_to_pg_factory
 from ray.tune.schedulers import TrialScheduler
 
 from tune_rl.algorithms.registry import config_class, get_trainer, training_function
@@ -44,9 +46,11 @@ class Plan:
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         STORED.update(saved.get("data", {}))
-        searches = saved.get("searches", {})
+        searches, settings = saved.get("searches", {}), saved["settings"]
+        if "data" not in saved:  # older than `adapt_env`, which would change what a score means
+            settings = settings | {"config": settings["config"] | {"adapt_env": False}}
         return cls(
-            SweepSettings.parse(saved["settings"]),
+            SweepSettings.parse(settings),
             {name: Search.from_dict(name, search) for name, search in searches.items()},
         )
 
@@ -66,6 +70,14 @@ class Plan:
         if function := training_function(self.settings.algorithms[0]):
             return function_trainable(function)
         return trainable_for({name: get_trainer(name) for name in self.settings.algorithms})
+
+    def function_bundles(self) -> list[dict[str, float]]:
+        """What a run of the user's function reserves."""
+        trainable: Any = self.trainable
+        request = trainable.default_resource_request(self.typical_config)
+        if not isinstance(request, PlacementGroupFactory):
+            request = resource_dict_to_pg_factory(request)
+        return list(request.bundles)
 
     def config(self, run: Run) -> dict[str, Any]:
         """What the trial is given. Trials share a seed, so that they differ by their values."""

@@ -70,8 +70,8 @@ class Uploads:
     def _wait(self, jobs: Collection[futures.Future[None]], leaving: int) -> None:
         """For as long as the server answers, since W&B does not tell how far an upload has got."""
         while len(busy := [job for job in jobs if not job.done()]) > leaving:
-            if not futures.wait(busy, self._settings.patience / 4, futures.FIRST_COMPLETED).done:
-                self._ping()
+            futures.wait(busy, self._settings.patience / 4, futures.FIRST_COMPLETED)
+            self._ping()  # which also tells the supervisor that nothing hangs
 
     def _finish(self, run: Any, artifacts: list[Any], exit_code: int) -> None:
         path, receipt, kept = run.path, uuid.uuid4().hex, kept_folder(run)
