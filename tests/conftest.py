@@ -17,6 +17,8 @@ atexit.register(shutil.rmtree, _home, ignore_errors=True)
 (_home / "ray_bootstrap_config.yaml").write_text("{}")
 for _name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "WANDB_API_KEY", "XDG_CACHE_HOME"):
     os.environ.pop(_name, None)
+# Or each of the many processes that tests start would compile the source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ.setdefault("NUMBA_CACHE_DIR", str(ROOT / ".cache" / "numba"))
 os.environ.update(
     HOME=str(_home),
