@@ -5,6 +5,7 @@ from gymnasium import spaces
 
 from tests.trainers import same
 from tune_rl.algorithms.registry import config_class, policy_class
+from tune_rl.envs.masks import with_mask
 from tune_rl.policies.policy import Acting
 
 
@@ -12,7 +13,7 @@ def pick(rng, *options):
     return options[rng.integers(len(options))]
 
 
-def twins(rng, kind, action_space, **settings):
+def twins(rng, kind, action_space, mask_size=0, **settings):
     """The same random policy on each back end."""
     model = {
         "fcnet_hiddens": rng.integers(1, 80, rng.integers(0, 4)).tolist(),
@@ -23,6 +24,8 @@ def twins(rng, kind, action_space, **settings):
     settings |= {"model": model, "lr": 3e-3, "adam_epsilon": 1e-3, "gamma": rng.uniform(0.5, 1)}
     settings["grad_clip"] = pick(rng, None, 0.1, 100)
     observation_space = spaces.Box(-9, 9, pick(rng, (1,), (4,), (17,), (2, 3)))
+    if mask_size:
+        observation_space = with_mask(observation_space, mask_size, "obs")
     pair = [
         policy_class(kind)(
             observation_space,
@@ -43,7 +46,9 @@ def shake(rng, pair):
 
 
 def transitions(rng, policy, rows):
-    obs, new_obs = rng.normal(size=(2, rows, *policy.observation_space.shape)).astype(np.float32)
+    obs, new_obs = rng.normal(size=(2, rows, *policy.encoder.shape)).astype(np.float32)
+    if size := policy.encoder.mask_size:  # some rows allow nothing
+        obs[:, -size:], new_obs[:, -size:] = rng.random((2, rows, size)) < 0.6
     acting = Acting(explore=True, rng=np.array([rows], np.uint64))
     return {
         "obs": obs,

@@ -125,8 +125,6 @@ def _with_mask(
     size = actions_for(actions).mask_size
     if not size:
         _warn(f"its action_mask is not used, since the actions are {actions}.")
-    elif config.backend == "compiled" and not is_pettingzoo:
-        _warn("its action_mask is not used, since that needs `backend: torch` or `auto`.")
     else:
         obs = with_mask(obs, size, "observation" if is_pettingzoo else "obs")
     return obs, actions

@@ -25,17 +25,22 @@ def test_epsilon_greedy_spreads_epsilon_over_the_legal_actions():
     assert 2 not in actions
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(42))
 def test_the_kernels_equal_torch(seed):
     rng = np.random.default_rng(seed)
     options = {"double_q": pick(rng, True, False), "dueling": pick(rng, True, False)}
     hiddens = pick(rng, [], [5], [32, 7])
-    pair = twins(rng, "dqn", spaces.Discrete(rng.integers(1, 7)), hiddens=hiddens, **options)
+    actions, mask_size = spaces.Discrete(rng.integers(1, 7)), 0
+    if seed >= 30:
+        actions, mask_size = pick(rng, (actions, int(actions.n)), (spaces.MultiDiscrete([2, 3]), 5))
+    pair = twins(rng, "dqn", actions, mask_size, hiddens=hiddens, **options)
     shake(rng, pair)  # the target network stays behind
     rows = pick(rng, 1, 5, 64, 130)
     batch = transitions(rng, pair[0], rows) | {"n_steps": np.float32(rng.integers(1, 4, rows))}
     if seed % 2:
         batch["weights"] = np.float32(rng.random(rows))
-    assert_close(*({"q": p.learner.q_values(batch["obs"])} for p in pair))
+    values = [policy.learner.q_values(batch["obs"]) for policy in pair]
+    assert np.array_equal(*(each == ILLEGAL for each in values))
+    assert_close(*({"q": np.where(each == ILLEGAL, 0, each)} for each in values))
     assert_close(*({"errors": policy.td_errors(batch)} for policy in pair))
     assert_same_updates(pair, batch)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tune_rl.nn.compiled.acting import HALF_LOG_TWO_PI, row_argmax
-from tune_rl.nn.compiled.checks import check_actions, check_lengths, check_width
-from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
+from tune_rl.nn.compiled.acting import HALF_LOG_TWO_PI, ILLEGAL
+from tune_rl.nn.compiled.checks import check_actions, check_lengths, check_mask, check_width
+from tune_rl.nn.compiled.jit import Array, Flags, Floats, Integers, kernel
 from tune_rl.nn.compiled.mlp import OUTPUTS, Mlp, adam_step, backward, forward, layer_view
 
 STATS = ("total_loss", "policy_loss", "vf_loss", "entropy", "kl", "grad_gnorm", "clip_fraction")
@@ -22,12 +22,14 @@ TOTAL_LOSS, POLICY_LOSS, VF_LOSS, ENTROPY, KL, GRAD_NORM, CLIP_FRACTION = range(
 
 class Rollouts(NamedTuple):
     obs: Floats  # [rows, inputs]
-    actions: Floats  # [rows, size]; a categorical action is one column
+    actions: Floats  # [rows, size]; a categorical action has a column for each choice
     action_logp: Floats
     action_dist_inputs: Floats  # log probabilities, or means and then log deviations
     advantages: Floats
     value_targets: Floats
     vf_preds: Floats
+    illegal: Flags  # [rows, options]; with no mask, [0, 0]
+    starts: Integers  # of each choice among the logits, and then their end
 
 
 class LossTerms(NamedTuple):
@@ -73,42 +75,67 @@ def policy_gradient(
 
 
 @kernel
+def mask_logits(logits: Floats, index: int, illegal: Flags, starts: Integers) -> None:
+    """In one row. A choice with no legal option becomes uniform."""
+    for choice in range(len(starts) - 1):
+        filler = 0.0 if illegal[starts[choice] : starts[choice + 1]].all() else ILLEGAL
+        for action in range(starts[choice], starts[choice + 1]):
+            if illegal[action]:
+                logits[index, action] = filler
+
+
+@kernel
 def categorical_deltas(
     logits: Floats, deltas: Floats, batch: Rollouts, rows: Integers, terms: LossTerms, sums: Array
 ) -> None:
-    """`logits` and `deltas` are [minibatch, actions]."""
-    count, choices = logits.shape
-    probs, old_probs = np.empty(choices, np.float32), np.empty(choices, np.float32)
-    old_logps = batch.action_dist_inputs
+    """`logits` and `deltas` are [minibatch, options], with independent choices side by side."""
+    count, options = logits.shape
+    starts, old_logps, choices = batch.starts, batch.action_dist_inputs, len(batch.starts) - 1
+    probs, old_probs = np.empty(options, np.float32), np.empty(options, np.float32)
+    log_totals, entropies = np.empty(choices, np.float32), np.empty(choices)
     for index in range(count):
         row = rows[index]
-        max_logit = logits[index, row_argmax(logits, index)]
-        total = np.float32(0)
-        for action in range(choices):
-            probs[action] = math.exp(logits[index, action] - max_logit)
-            total += probs[action]
-        log_total = max_logit + math.log(total)
-        entropy = kl = 0.0
-        for action in range(choices):
-            probs[action] /= total
-            old_probs[action] = math.exp(old_logps[row, action])
-            entropy -= probs[action] * (logits[index, action] - log_total)
-            kl += old_probs[action] * (old_logps[row, action] - logits[index, action] + log_total)
-        taken = int(batch.actions[row, 0])
-        taken_logp = logits[index, taken] - log_total
+        if len(batch.illegal):
+            mask_logits(logits, index, batch.illegal[row], starts)
+        taken_logp, kl = np.float32(0), 0.0
+        for choice in range(choices):
+            first, end = starts[choice], starts[choice + 1]
+            max_logit = logits[index, first]
+            for action in range(first + 1, end):
+                max_logit = max(max_logit, logits[index, action])
+            total = np.float32(0)
+            for action in range(first, end):
+                probs[action] = math.exp(logits[index, action] - max_logit)
+                total += probs[action]
+            log_total = max_logit + math.log(total)
+            entropy = 0.0
+            for action in range(first, end):
+                probs[action] /= total
+                old_probs[action] = math.exp(old_logps[row, action])
+                entropy -= probs[action] * (logits[index, action] - log_total)
+                kl += old_probs[action] * (
+                    old_logps[row, action] - logits[index, action] + log_total
+                )
+            taken_logp += logits[index, first + int(batch.actions[row, choice])] - log_total
+            log_totals[choice], entropies[choice] = log_total, entropy
+            sums[ENTROPY] += entropy / count
         loss, logp_grad, is_clipped = policy_gradient(
             taken_logp, batch.action_logp[row], batch.advantages[row], terms
         )
-        for action in range(choices):
-            logp = logits[index, action] - log_total
-            deltas[index, action] = (
-                logp_grad * ((action == taken) - probs[action])
-                + terms.entropy_coeff * probs[action] * (logp + entropy)
-                + terms.kl_coeff * (probs[action] - old_probs[action])
-            ) / count
+        for choice in range(choices):
+            taken = starts[choice] + int(batch.actions[row, choice])
+            for action in range(starts[choice], starts[choice + 1]):
+                logp = logits[index, action] - log_totals[choice]
+                deltas[index, action] = (
+                    logp_grad * ((action == taken) - probs[action])
+                    + terms.entropy_coeff * probs[action] * (logp + entropies[choice])
+                    + terms.kl_coeff * (probs[action] - old_probs[action])
+                ) / count
+        for action in range(batch.illegal.shape[1]):
+            if batch.illegal[row, action]:
+                deltas[index, action] = 0
         sums[POLICY_LOSS] += loss / count
         sums[CLIP_FRACTION] += is_clipped / count
-        sums[ENTROPY] += entropy / count
         sums[KL] += kl / count
 
 
@@ -174,13 +201,14 @@ def value_deltas(
 
 @kernel
 def check_rollouts(batch: Rollouts, outputs: int, is_gaussian: bool) -> None:
-    obs, actions, logp, dist_inputs, advantages, targets, values = batch
+    obs, actions, logp, dist_inputs, advantages, targets, values, illegal, starts = batch
     lengths = len(actions), len(logp), len(dist_inputs), len(advantages), len(targets), len(values)
     check_lengths(len(obs), lengths)
-    check_width(actions, outputs if is_gaussian else 1)
+    check_width(actions, outputs if is_gaussian else len(starts) - 1)
     check_width(dist_inputs, 2 * outputs if is_gaussian else outputs)
-    if not is_gaussian:
-        check_actions(actions[:, 0], outputs)
+    check_mask(illegal, len(obs), outputs)
+    for choice in range(len(starts) - 1):
+        check_actions(actions[:, choice], starts[choice + 1] - starts[choice])
 
 
 @kernel

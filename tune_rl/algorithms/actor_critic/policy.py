@@ -21,7 +21,7 @@ from tune_rl.algorithms.actor_critic.returns import (
 )
 from tune_rl.batch import Batch, Stats, row_count
 from tune_rl.errors import ConfigWarning
-from tune_rl.nn.actions import Actions, BoxActions, DiscreteActions, log_softmax
+from tune_rl.nn.actions import Actions, MixedActions, log_softmax
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.network import CompiledNetwork
@@ -63,8 +63,8 @@ class ActorCriticPolicy(LearningPolicy):
         return {"actor_critic": architecture}
 
     def _why_not_compiled(self, architecture: Architecture) -> str | None:
-        if not isinstance(self.actions, DiscreteActions | BoxActions):
-            return f"it has no kernels for {type(self.action_space).__name__} actions"
+        if isinstance(self.actions, MixedActions):
+            return "it has no kernels for discrete and continuous actions together"
         return super()._why_not_compiled(architecture)
 
     def _learner(self) -> "CompiledActorCritic | TorchActorCritic":
@@ -277,32 +277,39 @@ class CompiledActorCritic:
         self.policy, self.network, self._head = policy, network, network.head
         self._policy_layers = network.mlp.layers[: network.head + 1]  # acting needs no value
         self._log_std_start = network.layout.starts.get("log_std", -1)
+        self._starts = np.cumsum([0, *policy.actions.sizes])
 
     def action_dist_inputs(self, obs: Array, state: Floats | None) -> tuple[Floats, None]:
         """Logits, or means and then log deviations; and the next state."""
-        obs, head, log_std_start = self.network.prepare(obs), self._head, self._log_std_start
+        rows, head, log_std_start = self.network.prepare(obs), self._head, self._log_std_start
         layers, (_, params, _, _, outputs, _) = self._policy_layers, self.network.mlp
-        return kernels.action_dist_inputs(layers, params, outputs, head, log_std_start, obs), None
+        inputs = kernels.action_dist_inputs(layers, params, outputs, head, log_std_start, rows)
+        return self.network.mask_illegal(inputs, obs), None
 
     def predict(self, obs: Array, state: Floats | None) -> tuple[Floats, Floats, None]:
         """Distribution inputs, values and the next state."""
-        obs, mlp, head = self.network.prepare(obs), self.network.mlp, self._head
+        rows, mlp, head = self.network.prepare(obs), self.network.mlp, self._head
         inputs = kernels.action_dist_inputs(
-            mlp.layers, mlp.params, mlp.outputs, head, self._log_std_start, obs
+            mlp.layers, mlp.params, mlp.outputs, head, self._log_std_start, rows
         )
-        return inputs, mlp.outputs[-1, : len(obs)].copy(), None
+        return self.network.mask_illegal(inputs, obs), mlp.outputs[-1, : len(obs)].copy(), None
 
     def update(self, batch: Batch, minibatches: Integers) -> Stats:
         """One update on each line of row numbers. Returns mean statistics."""
         network, old_inputs = self.network, batch["action_dist_inputs"]
+        if self._log_std_start < 0:
+            parts = np.split(old_inputs, self._starts[1:-1], axis=1)
+            old_inputs = np.hstack([log_softmax(part) for part in parts])
         rollouts = kernels.Rollouts(
-            obs=batch["obs"].reshape(len(batch["obs"]), -1),
+            obs=network.features(batch["obs"]),
             actions=batch["actions"].astype(np.float32).reshape(len(batch["actions"]), -1),
             action_logp=batch["action_logp"],
-            action_dist_inputs=log_softmax(old_inputs) if self._log_std_start < 0 else old_inputs,
+            action_dist_inputs=old_inputs,
             advantages=batch["advantages"],
             value_targets=batch["value_targets"],
             vf_preds=batch["vf_preds"],
+            illegal=network.illegal(batch["obs"]),
+            starts=self._starts,
         )
         network.reserve(minibatches.shape[1])
         terms = self.policy.loss_terms()

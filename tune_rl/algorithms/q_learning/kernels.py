@@ -7,14 +7,14 @@ and the last layer gives the state's value.
 import numpy as np
 
 from tune_rl.nn.compiled.acting import ILLEGAL, row_argmax
-from tune_rl.nn.compiled.checks import check_actions, check_lengths
+from tune_rl.nn.compiled.checks import check_actions, check_lengths, check_mask
 from tune_rl.nn.compiled.jit import Array, Flags, Floats, Integers, kernel
 from tune_rl.nn.compiled.mlp import OUTPUTS, Mlp, adam_step, backward, forward, layer_view
 from tune_rl.nn.compiled.random import Rng, uniform
 
-# obs [rows, inputs], actions, rewards, new_obs [rows, inputs], terminateds and n_steps. A plain
-# tuple, because a kernel takes longer to recognise a named one.
-Transitions = tuple[Floats, Integers, Floats, Floats, Flags, Floats]
+# obs [rows, inputs], actions, rewards, new_obs [rows, inputs], terminateds, n_steps, and actions
+# that are illegal after the step. A plain tuple, because a kernel is slow to recognise a named one.
+Transitions = tuple[Floats, Integers, Floats, Floats, Flags, Floats, Flags]
 # The mean, lowest and highest Q-value of the actions taken, and the mean absolute TD error.
 Summary = tuple[float, float, float, float]
 
@@ -69,6 +69,16 @@ def explore(
 
 
 @kernel
+def masked(values: Floats, illegal: Flags) -> Floats:
+    result = values.copy()
+    for row in range(values.shape[0]):
+        for action in range(values.shape[1]):
+            if illegal[row, action]:
+                result[row, action] = ILLEGAL
+    return result
+
+
+@kernel
 def td_errors(
     net: Mlp,
     target_params: Floats,
@@ -78,14 +88,17 @@ def td_errors(
     double_q: bool,
 ) -> tuple[Floats, Summary]:
     """Each row's Q-value less its target, and a summary. Leaves `obs` forwarded."""
-    obs, actions, rewards, new_obs, terminateds, n_steps = batch
+    obs, actions, rewards, new_obs, terminateds, n_steps, illegal = batch
     lengths = len(actions), len(rewards), len(new_obs), len(terminateds), len(n_steps)
     check_lengths(len(obs), lengths)
     check_actions(actions, net.layers[head, OUTPUTS])
+    check_mask(illegal, len(obs), net.layers[head, OUTPUTS])
     next_values = q_values(net.layers, target_params, net.outputs, head, new_obs)
     selector = next_values
     if double_q:
         selector = q_values(net.layers, net.params, net.outputs, head, new_obs)
+    if len(illegal):
+        selector = masked(selector, illegal)
     values = q_values(net.layers, net.params, net.outputs, head, obs)
     errors = np.empty(len(obs), np.float32)
     total = total_error = 0.0

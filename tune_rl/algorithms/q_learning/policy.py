@@ -130,11 +130,14 @@ class CompiledQ:
         self._ones = np.ones(0, np.float32)
 
     def q_values(self, obs: Array) -> Floats:
-        obs = self.network.prepare(obs)
+        rows = self.network.prepare(obs)
         layers, params, _, _, outputs, _ = self.network.mlp
-        return kernels.q_values(layers, params, outputs, self._head, obs)
+        values = kernels.q_values(layers, params, outputs, self._head, rows)
+        return self.network.mask_illegal(values, obs)
 
     def explore(self, obs: Array, epsilons: Array, rng: Rng) -> Integers:
+        if self.policy.encoder.mask_size:
+            return kernels.epsilon_greedy(self.q_values(obs), epsilons, rng)
         obs = self.network.prepare(obs)
         layers, params, _, _, outputs, _ = self.network.mlp
         return kernels.explore(layers, params, outputs, self._head, obs, epsilons, rng)
@@ -147,6 +150,7 @@ class CompiledQ:
             self.network.prepare(batch["new_obs"]),
             batch["terminateds"],
             batch["n_steps"],
+            self.network.illegal(batch["new_obs"]),
         )
 
     def td_errors(self, batch: Batch) -> Floats:

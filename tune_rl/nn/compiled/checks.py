@@ -3,7 +3,7 @@
 Here that takes nanoseconds, where a check in Python would slow every step.
 """
 
-from tune_rl.nn.compiled.jit import Array, kernel
+from tune_rl.nn.compiled.jit import Array, Flags, kernel
 
 
 class SizeError(ValueError):
@@ -24,6 +24,13 @@ def check_lengths(rows: int, lengths: tuple[int, ...]) -> None:
     for length in lengths:
         if length != rows:
             raise SizeError("Columns must be equally long, but have {} and {} rows.", rows, length)
+
+
+@kernel
+def check_mask(illegal: Flags, rows: int, choices: int) -> None:
+    if len(illegal):
+        check_lengths(rows, (len(illegal),))
+        check_width(illegal, choices)
 
 
 @kernel

@@ -5,11 +5,13 @@ import math
 import numpy as np
 
 from tune_rl.nn.architecture import Architecture, DenseLayer
-from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
+from tune_rl.nn.compiled.acting import ILLEGAL
+from tune_rl.nn.compiled.jit import Array, Flags, Floats, Integers, kernel
 from tune_rl.nn.compiled.mlp import ACTIVATION, ACTIVATIONS, LINEAR, OUTPUTS, Mlp
 from tune_rl.nn.network import ALIGNMENT, GROUPS, Layout, Network, aligned
 
 _FLOAT32 = np.dtype(np.float32)
+_NO_MASK = np.zeros((0, 0), bool)
 
 
 def why_not_compiled(architecture: Architecture) -> str | None:
@@ -19,7 +21,6 @@ def why_not_compiled(architecture: Architecture) -> str | None:
         "convolutions": architecture.images,
         "an LSTM": model.use_lstm,
         "noisy layers": architecture.noise,
-        "action masks": architecture.observations.mask_size,
         "uint8 observations": architecture.observations.dtype != np.float32,
         f"the {model.fcnet_activation} activation": model.fcnet_activation not in ACTIVATIONS,
     }
@@ -77,7 +78,7 @@ class CompiledNetwork(Network):
         params, grads, self.target = (_aligned_zeros(size) for _ in range(3))
         moments, empty = _aligned_zeros(2, size), _aligned_zeros(0, 0)
         self.mlp = Mlp(table, params, grads, moments, empty, empty)
-        self._max_rows = 0
+        self._max_rows, self._mask_size = 0, architecture.observations.mask_size
         flats = zip(GROUPS, (params, *moments, self.target), strict=True)
         self._views = {group: self.layout.views(flat) for group, flat in flats}
         for name, view in self._views["weights"].items():
@@ -93,12 +94,30 @@ class CompiledNetwork(Network):
             self.mlp, self._max_rows = self.mlp._replace(outputs=outputs, deltas=deltas), rows
 
     def prepare(self, inputs: Array) -> Floats:
-        """`inputs` as the [rows, width] that kernels take. Read `mlp` after it, not before."""
+        """`features`, with room for them. Read `mlp` after it, not before."""
         if len(inputs) > self._max_rows:
             self.reserve(len(inputs))
+        return self.features(inputs)
+
+    def features(self, inputs: Array) -> Floats:
+        """`inputs` as the [rows, width] that kernels take, without their action mask."""
+        if self._mask_size:
+            return np.ascontiguousarray(inputs[:, : -self._mask_size], np.float32)
         if inputs.ndim == 2 and inputs.dtype is _FLOAT32:
             return inputs
         return np.ascontiguousarray(inputs, np.float32).reshape(len(inputs), -1)
+
+    def illegal(self, inputs: Array) -> Flags:
+        """[rows, outputs], as `Model.mask_illegal` finds it. With no mask it has no rows."""
+        if not self._mask_size:
+            return _NO_MASK
+        illegal, entries = inputs[:, -self._mask_size :] == 0, self.architecture.mask_entries
+        return np.ascontiguousarray(illegal if entries is None else illegal[:, entries].any(2))
+
+    def mask_illegal(self, scores: Floats, inputs: Array) -> Floats:
+        if self._mask_size:
+            scores[self.illegal(inputs)] = ILLEGAL
+        return scores
 
     def update_target(self, tau: float = 1.0) -> None:
         params = self.mlp.params

@@ -30,9 +30,7 @@ def function_plan(settings: SweepSettings) -> Plan:
     if "timesteps" in (*settings.config, *settings.ranges):
         raise ConfigError("timesteps: belongs at the top of the file only.")
     for key in {"algorithm", "num_seeds"} & {*settings.config, *settings.ranges}:
-        raise ConfigError(
-            f"{key}: the sweep uses this key itself. Rename the function's."
-        )
+        raise ConfigError(f"{key}: the sweep uses this key itself. Rename the function's.")
     # The first point is the default config, which must not be an earlier sweep's winner.
     points = list(map(flatten, settings.points)) or [{}] * bool(settings.warm_start)
     settings = with_points(settings.model_copy(update={"points": points}))
