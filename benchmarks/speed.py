@@ -36,6 +36,12 @@ RACES = {
     "ppo-custom": (1, {"SB3": 1.3}),
     "dqn-minatar": (1, {"SB3": 1.3}),
 }
+# Workloads that race another of ours: its name, what sets it apart, and the ratio to aim for.
+OWN_RACES = {
+    "rainbow": ("rainbow-torch", "Its torch back end", 5),
+    "ppo-masked": ("ppo-cartpole", "No mask", 0.85),
+    "ppo-batched": ("ppo-looped", "Single environments", None),
+}
 Rows = Iterator[list[str]]
 
 
@@ -78,6 +84,15 @@ def race(workload: str, repeats: int) -> Rows:
             yield memory("a compiled SAC trial", ours, peer, limit=1)
 
 
+def own_race(workload: str, repeats: int) -> Rows:
+    other, label, target = OWN_RACES[workload]
+    runs = [[run("tune_rl", 1, name) for name in (workload, other)] for _ in range(repeats)]
+    ours, base = (medians(list(each)) for each in zip(*runs, strict=True))
+    shown = "{rate:,.0f} steps/s, return {first_return:.4g} to {last_return:.4g}".format(**ours)
+    ratio, aim = f"{ours['rate'] / base['rate']:.2f}x", f"{target}x" if target else ""
+    yield [workload, shown, f"{label}: {base['rate']:,.0f} steps/s", ratio, aim]
+
+
 def memory(what: str, ours: dict, peer: dict, limit: float = 1.3) -> list[str]:
     own, other = ours["megabytes"], peer["megabytes"]
     ratio, aim = f"{own / other:.2f}x", f"under {limit}x"
@@ -108,7 +123,9 @@ def start_up(repeats: int) -> Rows:
 
 
 def main() -> None:
-    parts = {name: partial(race, name) for name in RACES} | {"replay": replay, "start": start_up}
+    parts = {name: partial(race, name) for name in RACES}
+    parts |= {name: partial(own_race, name) for name in OWN_RACES}
+    parts |= {"replay": replay, "start": start_up}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("rows", nargs="*", help=f"of {', '.join(parts)}; default: all")
     parser.add_argument("--repeats", type=int, default=3)

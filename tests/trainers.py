@@ -12,12 +12,7 @@ Q_LEARNING = ("dqn", "rainbow", "apex")
 ACTOR_CRITIC = ("ppo", "a2c", "impala")
 ALGORITHMS = (*Q_LEARNING, *ACTOR_CRITIC)  # those that take Discrete actions
 CONTINUOUS = ("sac", "td3", "apex_td3")
-BACKENDS = [
-    (algorithm, backend)
-    for algorithm in ALGORITHMS
-    for backend in ("compiled", "torch")
-    if (algorithm, backend) != ("rainbow", "compiled")
-]
+BACKENDS = [(algorithm, backend) for algorithm in ALGORITHMS for backend in ("compiled", "torch")]
 
 every_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
 every_backend = pytest.mark.parametrize(("algorithm", "backend"), BACKENDS)

@@ -5,6 +5,8 @@ import os
 import sys
 import time
 
+import gymnasium as gym
+import numpy as np
 from common import SAC_SIZES, SWEEP_RATES, SWEEP_RESULTS, SWEEP_STEPS_A_RESULT, report_rate
 
 PPO = {
@@ -25,7 +27,27 @@ DQN = {
     "dueling": False,
     "n_step": 1,
 }
+BATCHED = PPO | {"num_envs_per_worker": 256, "rollout_fragment_length": 32, "lr": 1e-3}
+BATCHED |= {"train_batch_size": 8192, "sgd_minibatch_size": 1024, "num_sgd_iter": 2}
+
+
+def cartpoles(config):
+    return gym.make_vec("CartPole-v1", config.num_envs)
+
+
+def masked_cartpole(config):
+    """Allows both actions, so that it learns as CartPole does."""
+    env, mask = gym.make("CartPole-v1", disable_env_checker=True), np.ones(2, bool)
+    env.action_masks = lambda: mask
+    return env
+
+
 WORKLOADS = {
+    "ppo-batched": ("ppo", BATCHED | {"env": cartpoles}),
+    "ppo-looped": ("ppo", BATCHED),
+    "ppo-masked": ("ppo", PPO | {"env": masked_cartpole}),
+    "rainbow": ("rainbow", {"env": "CartPole-v1"}),
+    "rainbow-torch": ("rainbow", {"env": "CartPole-v1", "backend": "torch"}),
     "ppo-cartpole": ("ppo", PPO),
     "ppo-pendulum": ("ppo", PPO | {"env": "Pendulum-v1", "gamma": 0.9, "lr": 1e-3}),
     "ppo-custom": ("ppo", PPO | {"model": {"custom_model": "mlp"}}),
@@ -129,13 +151,13 @@ def first_results() -> None:
 
     for workload in ("ppo-cartpole", "ppo-pendulum"):
         get_trainer("ppo")(config=WORKLOADS[workload][1]).train()
-    get_trainer("apex")(config={"num_workers": 0}, env="CartPole-v1").train()
+    for algorithm in ("apex", "rainbow"):
+        get_trainer(algorithm)(config={"num_workers": 0}, env="CartPole-v1").train()
     for algorithm in ("sac", "td3"):
         get_trainer(algorithm)(config={"timesteps_per_iteration": 1010}, env="Pendulum-v1").train()
 
 
 def replay(capacity: int) -> None:
-    import numpy as np
     import psutil
 
     from tune_rl.nn.compiled.random import new_rng

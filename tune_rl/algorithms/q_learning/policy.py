@@ -7,6 +7,7 @@ import numpy as np
 
 from tune_rl.algorithms.q_learning import kernels
 from tune_rl.algorithms.q_learning.config import DQNConfig
+from tune_rl.algorithms.q_learning.rainbow import CompiledRainbow
 from tune_rl.batch import Batch, Stats
 from tune_rl.errors import ConfigError
 from tune_rl.nn.action_layout import ActionLayout
@@ -36,7 +37,7 @@ class QPolicy(ReplayPolicy):
     )
     config: DQNConfig
     actions: DiscreteActions
-    learner: "CompiledQ | TorchQ"
+    learner: "CompiledQ | CompiledRainbow | TorchQ"
 
     def _actions(self) -> DiscreteActions:
         layout = ActionLayout(self.action_space, most_choices=MOST_COMBINATIONS)
@@ -67,14 +68,10 @@ class QPolicy(ReplayPolicy):
         )
         return {"q": architecture}
 
-    def _why_not_compiled(self, architecture: Architecture) -> str | None:
-        if self.config.num_atoms > 1:
-            return "it has no kernels for num_atoms above 1"
-        return super()._why_not_compiled(architecture)
-
-    def _learner(self) -> "CompiledQ | TorchQ":
+    def _learner(self) -> "CompiledQ | CompiledRainbow | TorchQ":
         if isinstance(self.network, CompiledNetwork):
-            return CompiledQ(self, self.network)
+            is_plain = self.config.num_atoms == 1 and not self.config.noisy
+            return (CompiledQ if is_plain else CompiledRainbow)(self, self.network)
         from tune_rl.algorithms.q_learning.losses import TorchQ
 
         return TorchQ(self)

@@ -17,7 +17,8 @@ from tune_rl.nn.compiled.products import product, product_of_columns, product_of
 
 # The table's columns. SOURCE is -1 for the input; WEIGHT and BIAS are offsets in `params`.
 # A row with IS_NORM is the layer norm of the row before it, and its weights are the gains.
-SOURCE, INPUTS, OUTPUTS, WEIGHT, BIAS, ACTIVATION, IS_NORM = range(7)
+# The sigmas' offsets are -1 in a layer without noise. Only `noisy.py` reads them.
+SOURCE, INPUTS, OUTPUTS, WEIGHT, BIAS, ACTIVATION, IS_NORM, WEIGHT_SIGMA, BIAS_SIGMA = range(9)
 LINEAR, RELU, TANH = range(3)
 ACTIVATIONS = {"linear": LINEAR, "relu": RELU, "tanh": TANH}
 

@@ -20,7 +20,6 @@ def why_not_compiled(architecture: Architecture) -> str | None:
         "a custom model": model.custom_model,
         "convolutions": architecture.images,
         "an LSTM": model.use_lstm,
-        "noisy layers": architecture.noise,
         "uint8 observations": architecture.observations.dtype != np.float32,
         f"the {model.fcnet_activation} activation": model.fcnet_activation not in ACTIVATIONS,
     }
@@ -40,7 +39,8 @@ def _table(layers: list[DenseLayer], starts: dict[str, int]) -> tuple[Integers, 
 
     def add(name: str, source: int, inputs: int, outputs: int, is_norm: bool) -> None:
         offsets = starts[f"{name}.weight"], starts[f"{name}.bias"]
-        table.append([source, inputs, outputs, *offsets, LINEAR, is_norm])
+        sigmas = (starts.get(f"{name}.{part}_sigma", -1) for part in ("weight", "bias"))
+        table.append([source, inputs, outputs, *offsets, LINEAR, is_norm, *sigmas])
 
     for layer in layers:
         source = -1 if layer.source < 0 else ends[layer.source]
@@ -66,6 +66,9 @@ class CompiledNetwork(Network):
         for layer in layers:
             names = f"{layer.name}.weight", f"{layer.name}.bias"
             weights.update(zip(names, layer.initial_weights(seed), strict=True))
+            if architecture.noise and layer.name.startswith(("head.", "value_head.")):
+                sigma = architecture.noise * layer.inputs**-0.5
+                weights |= {f"{name}_sigma": np.full_like(weights[name], sigma) for name in names}
             if layer.normalized:
                 weights[f"{layer.name}.norm.weight"] = np.ones(layer.outputs, np.float32)
                 weights[f"{layer.name}.norm.bias"] = np.zeros(layer.outputs, np.float32)
