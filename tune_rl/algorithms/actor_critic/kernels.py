@@ -7,7 +7,7 @@ Each `*_deltas` kernel takes a head's outputs for a minibatch, whose row numbers
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -97,7 +97,8 @@ def categorical_deltas(
         row = rows[index]
         if len(batch.illegal):
             mask_logits(logits, index, batch.illegal[row], starts)
-        taken_logp, kl = np.float32(0), 0.0
+        taken_logp: Any = np.float32(0)
+        kl = 0.0
         for choice in range(choices):
             first, end = starts[choice], starts[choice + 1]
             max_logit = logits[index, first]

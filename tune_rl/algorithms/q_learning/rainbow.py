@@ -138,7 +138,7 @@ class CompiledRainbow:
         taken, errors, losses, of_taken = self._loss(batch, learning=True)
         network, mlp, rows = self.network, self.network.mlp, len(taken)
         shares = batch.get("weights", np.ones(rows, np.float32)) / np.float32(rows)
-        of_taken = of_taken * shares[:, None]
+        of_taken *= shares[:, None]
         set_deltas(mlp.layers, mlp.deltas, network.head, batch["actions"], of_taken)
         if self._noise is None:
             backward(mlp, network.features(batch["obs"]))
