@@ -32,6 +32,7 @@ def test_every_way_to_name_an_environment(local_ray, build, env):
     ("algorithm", "changes", "message"),
     [
         ("ppo", {"env": "CartPol-v1"}, "Did you mean 'CartPole-v1'"),
+        ("ppo", {"env": "HalfCheetah-v3"}, "HalfCheetah-v3 is not installed: .* moved"),
         ("ppo", {"env": None}, "env: is required"),
         ("ppo", {"env": "no_module:Env"}, "cannot import"),
         ("ppo", {"env": lambda config: 3}, "built a int"),

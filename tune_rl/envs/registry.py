@@ -74,7 +74,10 @@ def _from_spec(spec: gym.envs.registration.EnvSpec, env_config: Mapping[str, Any
     if spec.entry_point == ENTRY_POINT and env_config.get("obs_type") != "ram":
         register_games()
         return make_atari(spec.id, **env_config)
-    return gym.make(spec, **{"disable_env_checker": True, **env_config})
+    try:
+        return gym.make(spec, **{"disable_env_checker": True, **env_config})
+    except (ImportError, gym.error.DependencyNotInstalled) as error:
+        raise ConfigError(f"env: {spec.id} is not installed: {error}") from error
 
 
 def _from_pettingzoo(spec: Any, env_config: Mapping[str, Any]) -> Any:
