@@ -182,7 +182,7 @@ def test_a_success_rate_or_a_users_own_metric_ranks_trials(local_ray, tmp_path, 
 @pytest.mark.slow
 def test_minigrid_needs_no_python_file(tmp_path):
     wrappers = ["minigrid.wrappers:ImgObsWrapper", {"TimeLimit": {"max_episode_steps": 5}}]
-    config = {"wrappers": wrappers, "num_workers": 1}
+    config = {"wrappers": wrappers, "num_workers": 1, "evaluation_config": {}}
     sweep = small_sweep(config, env="minigrid:MiniGrid-Empty-5x5-v0", trials=1, timesteps=100)
     (tmp_path / "sweep.json").write_text(json.dumps(sweep))
     subprocess.run([*COMMAND, "run", "sweep.json", "--out", "out"], check=True, cwd=tmp_path)

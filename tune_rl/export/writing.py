@@ -69,11 +69,12 @@ def _traced(acting: GreedyActing) -> Any:
     if policy.state_size:
         examples.append(np.zeros((2, policy.state_size), np.float32))
     tensors = tuple(map(torch.from_numpy, examples))
-    shapes = (({0: torch.export.Dim("batch")},) * len(tensors),)
+    batch = torch.export.Dim("batch", max=2**31)  # with no bound, torch 2.6 cannot trace a slice
+    shapes = (({0: batch},) * len(tensors),)
     try:
         with _quietly():
             # Traced apart, because `torch.onnx.export` would settle for a fixed batch size.
-            traced = torch.export.export(acting, tensors, dynamic_shapes=shapes)
+            traced = torch.export.export(acting, tensors, dynamic_shapes=shapes, strict=False)
             return torch.onnx.export(
                 traced, dynamic_shapes=shapes, opset_version=OPSET, verbose=False
             )
