@@ -18,6 +18,7 @@ from tests.records.journals import Driver
 from tests.sweep.small import Sign
 from tune_rl import load_sweep, register_env
 from tune_rl.analysis import plot_importance, write_report
+from tune_rl.checkpoint.format import write_manifest
 from tune_rl.cli import main
 
 FORMAT_1 = Path(__file__).parent.parent / "sweep" / "format_1"
@@ -151,7 +152,7 @@ def test_an_environment_that_cannot_render_gets_no_film_and_a_missing_one_gets_a
         register_env(name, creator)
     folder = shutil.copytree(FORMAT_1, tmp_path / "sweep")
     for path in folder.rglob("manifest.json"):
-        path.write_text(path.read_text().replace("CartPole-v1", name))
+        write_manifest(path.parent, json.loads(path.read_text().replace("CartPole-v1", name)))
     page = write_report(load_sweep(folder)).read_text()
     ending = page.partition("</pre>")[2].removesuffix("</html>\n").strip()
     assert ending == "" if creator else name in ending
