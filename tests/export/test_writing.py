@@ -22,7 +22,7 @@ from tune_rl.policies import PPOPolicy
 
 ROWS, STEPS = 20, 3
 BOX, FAR = spaces.Box(-1, 1, (3,)), spaces.Box(1e6, 1e6 + 2, (2,), np.float64)
-PIXELS = spaces.Box(0, 255, (8, 8, 3), np.uint8)
+WIDE, PIXELS = spaces.Box(-20, 20, (3,)), spaces.Box(0, 255, (8, 8, 3), np.uint8)
 FILTER = {"observation_filter": "MeanStdFilter"}
 LSTM = {"use_lstm": True, "lstm_cell_size": 8}
 
@@ -62,7 +62,9 @@ CASES = {
     "td3": plain("td3", PIXELS, CONTINUOUS["wide_integer_Box"]),
     "apex_td3": Case("apex_td3", BOX, CONTINUOUS["Boxes"], ["obs"], ["action.z", "action.a"]),
     "elu": plain("ppo", BOX, CONTINUOUS["half_Box"], model={"fcnet_activation": "elu"}),
-    "swish": plain("ppo", BOX, CONTINUOUS["open_integer_Box"], model={"fcnet_activation": "swish"}),
+    "swish": plain(  # inputs wide enough for actions that do not all round to 0
+        "ppo", WIDE, CONTINUOUS["open_integer_Box"], model={"fcnet_activation": "swish"}
+    ),
     "nested": Case(
         "ppo",
         ROBOT,
@@ -71,7 +73,9 @@ CASES = {
         NESTED_OUTPUTS,
         FILTER,
     ),
-    "taken_name": Case("ppo", ROBOT, BOX, ["obs.action", "arm.0", "arm.1", "view"], ["action"]),
+    "taken_name": Case(
+        "ppo", ROBOT, BOX, ["obs.action", "arm.0", "arm.1", "view"], ["action"], FILTER
+    ),
     "mask": Case(
         "ppo",
         masked(spaces.Dict(a=BOX, b=BOX), 3),

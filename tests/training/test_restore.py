@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.trainers import (
+    ACTOR_CRITIC,
     ALGORITHMS,
     Q_LEARNING,
     every_algorithm,
@@ -72,7 +73,26 @@ def test_every_mutable_key_is_tried(algorithm):
     config = config_class(algorithm)
     mutable = filter(config.is_mutable, flatten(config.defaults()))
     untried = {key for key in mutable if key.split(".")[0] not in MUTATIONS}
-    assert untried <= {"optimizer.max_weight_sync_delay"}  # which needs workers
+    # The first needs workers, and the second has the next test.
+    assert untried <= {"optimizer.max_weight_sync_delay", "noise_correlation"}
+
+
+@pytest.mark.parametrize("algorithm", ACTOR_CRITIC)
+def test_the_correlation_of_noise_takes_effect_after_a_restore_or_on_schedule(
+    build, tmp_path, algorithm
+):
+    def outcome(**changes):
+        trial = build(algorithm, **base, **changes)
+        trial.restore(saved)
+        trial.train()
+        return weights_of(trial)
+
+    base = {"env": "Pendulum-v1", "evaluation_interval": None}
+    donor = build(algorithm, **base)
+    donor.train()
+    saved, change = donor.save(tmp_path), {"noise_correlation": 0.9}
+    assert not same(outcome(**change), outcome())
+    assert same(outcome(**change), outcome(config_schedule=[[64, change]]))
 
 
 @every_backend

@@ -9,10 +9,10 @@ import gymnasium as gym
 import numpy as np
 
 from tune_rl.envs.checks import explain_bad_step
-from tune_rl.envs.masks import masked
+from tune_rl.envs.masks import mask_method, masked
 from tune_rl.envs.watchdog import CALL, calling_env
 from tune_rl.nn.compiled.jit import Array, Flags, Floats
-from tune_rl.nn.observations import ObservationEncoder, Space
+from tune_rl.nn.observations import ACTION_MASK, ObservationEncoder, Space
 
 
 class Ending(NamedTuple):
@@ -71,6 +71,7 @@ class EnvLoop(BatchedEnv):
         self._horizon = horizon or math.inf
         # An array of this shape needs no encoding. One of any other must not be broadcast.
         self._plain_shape = space.shape if encoder.is_plain else False
+        self._is_masked_box = encoder.is_box and bool(encoder.mask_size)
 
     def reset(self, seeds: Sequence[int], autoreset: bool) -> Array:
         self._autoreset = autoreset
@@ -80,6 +81,9 @@ class EnvLoop(BatchedEnv):
         for index, seed in enumerate(seeds):
             with calling_env():
                 first.append(self._start(index, seed))
+        if self._is_masked_box:
+            found = map(mask_method, self._envs)
+            self._mask_methods = [method if callable(method) else None for method in found]
         return np.stack(first)
 
     def _run(self, indices: Sequence[int]) -> None:
@@ -94,6 +98,22 @@ class EnvLoop(BatchedEnv):
         if self._encoder.mask_size:
             obs = masked(obs, self._space, env, info, terminated)
         return self._encoder(obs)
+
+    def _write_masked(self, row: Array, index: int, obs: Any, info: Any) -> None:
+        """As `_encode`, but two arrays of the right shapes go straight into their row."""
+        encoder, method = self._encoder, self._mask_methods[index]
+        board: Any
+        if type(obs) is dict:
+            board, mask = obs.get(encoder.sole_key), obs.get(ACTION_MASK)
+        else:
+            if method and type(info) is dict and ACTION_MASK not in info:
+                info = {ACTION_MASK: method()}
+            board, mask = obs, info.get(ACTION_MASK) if type(info) is dict else None
+        shapes = getattr(board, "shape", None), getattr(mask, "shape", None)
+        if shapes == (encoder.model_shape, (encoder.mask_size,)):
+            row[: encoder.size], row[encoder.size :] = board.ravel(), mask
+        else:
+            row[:] = self._encode(self._envs[index], obs, info)
 
     def step(self, actions: Any, next_obs: Array, rewards: Floats) -> Sequence[Ending]:
         lengths, returns, plain_shape = self._lengths, self._returns, self._plain_shape
@@ -113,6 +133,8 @@ class EnvLoop(BatchedEnv):
                         next_obs[row] = self._start(index, None)
                 elif getattr(obs, "shape", None) == plain_shape:
                     next_obs[row] = obs
+                elif self._is_masked_box:
+                    self._write_masked(next_obs[row], index, obs, info)
                 else:
                     next_obs[row] = self._encode(env, obs, info)
         except (TypeError, ValueError) as error:

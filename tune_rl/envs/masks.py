@@ -48,7 +48,8 @@ def masked(obs: Any, space: Any, env: Any, info: Any, terminated: bool = False) 
     if mask is None:
         mask = np.ones(size)
     elif not isinstance(mask, np.ndarray):
-        mask = np.hstack(mask)  # Gymnasium has a mask for each part of a MultiDiscrete
+        # Gymnasium has a mask for each part of a MultiDiscrete. Stacking single flags is slow.
+        mask = np.array(mask) if np.isscalar(next(iter(mask), 0)) else np.hstack(mask)
     if mask.size != size:
         raise ConfigError(
             f"env: its {ACTION_MASK} has {mask.size} entries, but its actions need {size}. To "
