@@ -20,6 +20,7 @@ PEERS = {
         ["ray[tune]==2.61.0", "mlflow==3.18.2"],
     ],
     "rltools": [["rltools==2.2.1", "mkl", "mkl-include", "gymnasium==1.4.0", "setuptools"]],
+    "rejax": [["rejax==0.1.3", "gymnax==0.0.9", "jax==0.10.2"]],
     "rllib": [
         [TORCH],
         ["ray[rllib]==2.7.2", "numpy<2", "pyarrow<15", "pydantic<2", "pandas<2.2", "setuptools<70"],

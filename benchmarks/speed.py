@@ -21,11 +21,13 @@ CONTESTANTS = {
     "SB3": ("sb3", "baselines.py", "stable_baselines3"),
     "SBX": ("sb3", "baselines.py", "sbx"),
     "rltools": ("rltools", "rl_tools.py"),
+    "rejax": ("rejax", "rejax_ppo.py"),
     "RLlib 2.7.2": ("rllib", "rllib_apex.py"),
 }
 # For each workload: its cores, and the ratio that it aims for against each peer.
 RACES = {
-    "ppo-cartpole": (1, {"SBX": 7, "SB3": 8}),
+    "ppo-cartpole": (1, {"SBX": 7, "SB3": 8, "rejax": 1.05}),
+    "ppo-batched": (1, {"rejax": 1.15}),
     "ppo-pendulum": (1, {"rltools": 1.1}),
     "dqn-small": (1, {"SB3": 18}),
     "dqn-wide": (1, {"SBX": 1.4}),
@@ -40,7 +42,7 @@ RACES = {
 OWN_RACES = {
     "rainbow": ("rainbow-torch", "Its torch back end", 5),
     "ppo-masked": ("ppo-cartpole", "No mask", 0.85),
-    "ppo-batched": ("ppo-looped", "Single environments", None),
+    "ppo-vector": ("ppo-cartpole", "Single environments", None),
 }
 Rows = Iterator[list[str]]
 
@@ -75,13 +77,8 @@ def race(workload: str, repeats: int) -> Rows:
             if abs((work := peer["updates_a_step"] / ours["updates_a_step"]) - 1) > 0.05:
                 shown[1] += f", with {work:.0%} of the updates"
         aim = f"{target}x" if target else ""
-        yield [workload, shown[0], f"{name}: {shown[1]}", f"{ratio:.2f}x", aim]
-        if (workload, name) == ("ppo-custom", "SB3"):
-            yield memory("a torch trial", ours, peer)
-        if (workload, name) == ("ppo-cartpole", "SB3"):
-            yield memory("a compiled trial", ours, peer)
-        if (workload, name) == ("sac-small", "SB3"):
-            yield memory("a compiled SAC trial", ours, peer, limit=1)
+        peaks = memory(ours, peer) if cores == 1 else ""  # the others have several processes
+        yield [workload, shown[0], f"{name}: {shown[1]}", f"{ratio:.2f}x", aim, peaks]
 
 
 def own_race(workload: str, repeats: int) -> Rows:
@@ -90,13 +87,11 @@ def own_race(workload: str, repeats: int) -> Rows:
     ours, base = (medians(list(each)) for each in zip(*runs, strict=True))
     shown = "{rate:,.0f} steps/s, return {first_return:.4g} to {last_return:.4g}".format(**ours)
     ratio, aim = f"{ours['rate'] / base['rate']:.2f}x", f"{target}x" if target else ""
-    yield [workload, shown, f"{label}: {base['rate']:,.0f} steps/s", ratio, aim]
+    yield [workload, shown, f"{label}: {base['rate']:,.0f} steps/s", ratio, aim, memory(ours, base)]
 
 
-def memory(what: str, ours: dict, peer: dict, limit: float = 1.3) -> list[str]:
-    own, other = ours["megabytes"], peer["megabytes"]
-    ratio, aim = f"{own / other:.2f}x", f"under {limit}x"
-    return [f"Peak memory of {what}", f"{own:.0f} MB", f"SB3: {other:.0f} MB", ratio, aim]
+def memory(ours: dict, other: dict) -> str:
+    return f"{ours['megabytes']:.0f} : {other['megabytes']:.0f}"
 
 
 def replay(repeats: int) -> Rows:
@@ -139,7 +134,7 @@ def main() -> None:
     run("tune_rl", 1, "first-results")
     print(f"{hardware()}. Medians of {args.repeats} runs.\n")
     rows = (row for name in args.rows or parts for row in parts[name](args.repeats))
-    print_table(["Workload", "tune_rl", "Against", "Ratio", "Target"], rows)
+    print_table(["Workload", "tune_rl", "Against", "Ratio", "Target", "Peak MB"], rows)
 
 
 if __name__ == "__main__":

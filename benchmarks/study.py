@@ -10,6 +10,7 @@ many training steps. A second call with the same folder goes on where the first 
 import argparse
 import hashlib
 import json
+import os
 import subprocess
 import sys
 import time
@@ -108,7 +109,9 @@ def row(task: str, seed: int, out: Path, old: bool) -> list[str]:
     summary, seconds = searched(folder, flags)
     advice = summary["recommendation"]
     first, search = next(iter(json.loads((folder / "sweep.json").read_text())["searches"].items()))
-    evaluating = sum(trial.evaluation_steps for trial in read_journal(folder).trials.values())
+    trials = read_journal(folder).trials.values()
+    evaluating = sum(trial.evaluation_steps for trial in trials)
+    working = sum(trial.results[-1].metrics["time_total_s"] for trial in trials if trial.results)
     configs = {
         "default": (first, search["config"]),
         "auto": (advice["algorithm"], advice["config"]),
@@ -134,7 +137,7 @@ def row(task: str, seed: int, out: Path, old: bool) -> list[str]:
         f"{mark:,.1f}",
         f"{printed}, {advice['algorithm']}, {advice['verdict']}",
         f"{evaluating / summary['steps_spent']:.1%}",
-        f"{seconds:.0f} s",
+        f"{seconds:.0f} s, with the cores {working / seconds / os.cpu_count():.0%} busy",
     ]
 
 

@@ -29,7 +29,9 @@ def row_count(batch: Batch) -> int:
 
 
 def take(batch: Batch, rows: Array | slice) -> Batch:
-    return {name: column[rows] for name, column in batch.items()}
+    if isinstance(rows, slice) or rows.dtype == bool:
+        return {name: column[rows] for name, column in batch.items()}
+    return {name: column.take(rows, 0) for name, column in batch.items()}  # faster than indexing
 
 
 def concat(batches: Sequence[Batch]) -> Batch:

@@ -44,7 +44,7 @@ def masked_cartpole(config):
 
 WORKLOADS = {
     "ppo-batched": ("ppo", BATCHED | {"env": cartpoles}),
-    "ppo-looped": ("ppo", BATCHED),
+    "ppo-vector": ("ppo", PPO | {"env": cartpoles}),
     "ppo-masked": ("ppo", PPO | {"env": masked_cartpole}),
     "rainbow": ("rainbow", {"env": "CartPole-v1"}),
     "rainbow-torch": ("rainbow", {"env": "CartPole-v1", "backend": "torch"}),

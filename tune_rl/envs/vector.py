@@ -19,7 +19,7 @@ from tune_rl.envs.checks import explain_bad_step
 from tune_rl.envs.masks import has_mask, mask_method, masked
 from tune_rl.envs.watchdog import CALL, calling_env
 from tune_rl.errors import ConfigError
-from tune_rl.nn.compiled.jit import Array, Floats
+from tune_rl.nn.compiled.jit import Array, Flags, Floats
 from tune_rl.nn.observations import ACTION_MASK, ObservationEncoder, Space, leaves
 
 
@@ -38,13 +38,14 @@ class VectorBatch(BatchedEnv):
         """`space` is the policy's, which may add a mask to that of the environments."""
         self.num_envs, self.running = env.num_envs, range(env.num_envs)
         self._env, self._space, self._encoder = env, space, encoder
-        self._horizon, self._mode = horizon or math.inf, autoreset_mode(env)
+        self._horizon, self._mode = horizon, autoreset_mode(env)
         self.resets_take_a_step = self._mode is AutoresetMode.NEXT_STEP
         self._action_space, own = env.single_action_space, env.single_observation_space
         self._mask_is_inside = bool(encoder.mask_size) and has_mask(own)
         if isinstance(own, spaces.Dict) and self._mask_is_inside:
             own = spaces.Dict({key: part for key, part in own.items() if key != ACTION_MASK})
         self._leaves = list(leaves(own))
+        self._plain_shape = (self.num_envs, *encoder.shape) if encoder.is_plain else False
         self._mask_method = mask_method(env) if encoder.mask_size else None
 
     def reset(self, seeds: Sequence[int], autoreset: bool) -> Array:
@@ -60,7 +61,7 @@ class VectorBatch(BatchedEnv):
         CALL.token = actions = self._as_batch(actions)
         try:
             obs, reward, terminated, truncated, info = self._env.step(actions)
-            rewards[:] = reward = np.reshape(reward, self.num_envs)
+            rewards[:] = reward = np.asarray(reward).reshape(self.num_envs)
             ended = np.logical_or(terminated, truncated).reshape(self.num_envs)
         except (TypeError, ValueError) as error:
             explain_bad_step(error)
@@ -69,11 +70,10 @@ class VectorBatch(BatchedEnv):
         self._lengths += 1
         self._returns += reward
         if self.resets_take_a_step:
-            self.restarted = self._ended
-            self._lengths[self.restarted], self._returns[self.restarted] = 0, 0.0
+            self._restart(self._ended)
 
-        over = ended | (self._lengths >= self._horizon)
-        reported = np.flatnonzero(over & self._is_reported).tolist()
+        over = ended | (self._lengths >= self._horizon) if self._horizon else ended
+        reported = (over & self._is_reported).nonzero()[0].tolist()
         endings = [self._ending(i, next_obs[i], bool(terminated[i]), info) for i in reported]
         if not self._autoreset:
             self._is_reported &= ~over
@@ -83,9 +83,13 @@ class VectorBatch(BatchedEnv):
         CALL.token = None
         self._ended = ended
         if not self.resets_take_a_step:
-            self.restarted = over
-            self._lengths[over], self._returns[over] = 0, 0.0
+            self._restart(over)
         return endings
+
+    def _restart(self, which: Flags) -> None:
+        self.restarted = which
+        if np.count_nonzero(which):
+            self._lengths[which], self._returns[which] = 0, 0.0
 
     def _as_batch(self, actions: Any) -> Any:
         space = self._action_space
@@ -109,6 +113,8 @@ class VectorBatch(BatchedEnv):
 
     def _encode(self, obs: Any, info: dict[str, Any]) -> Array:
         """What the encoder gives for each row."""
+        if getattr(obs, "shape", None) == self._plain_shape:
+            return np.asarray(obs)
         columns = []
         for path, leaf in self._leaves:
             values = np.asarray(functools.reduce(operator.getitem, path, obs))

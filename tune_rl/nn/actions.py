@@ -25,7 +25,7 @@ from tune_rl.nn.observations import Space
 
 
 def log_softmax(logits: Floats) -> Floats:
-    shifted = logits - logits.max(1, keepdims=True)
+    shifted = logits - logits.T.copy().max(0)[:, None]  # numpy is slow to reduce short rows
     result: Floats = shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
     return result
 

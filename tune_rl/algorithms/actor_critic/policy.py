@@ -36,6 +36,8 @@ if TYPE_CHECKING:
 
     from tune_rl.algorithms.actor_critic.losses import TorchActorCritic
 
+_ROWS_IN_CACHE = 512  # with more, a layer's outputs leave the CPU's cache before they are read
+
 
 class ActorCriticPolicy(LearningPolicy):
     stat_names = (*kernels.STATS[: kernels.CLIP_FRACTION], "vf_explained_var")
@@ -288,6 +290,11 @@ class CompiledActorCritic:
 
     def predict(self, obs: Array, state: Floats | None) -> tuple[Floats, Floats, None]:
         """Distribution inputs, values and the next state."""
+        if len(obs) > _ROWS_IN_CACHE:
+            blocks = np.array_split(obs, math.ceil(len(obs) / _ROWS_IN_CACHE))
+            by_block = [self.predict(block, None)[:2] for block in blocks]
+            inputs, values = map(np.concatenate, zip(*by_block, strict=True))
+            return inputs, values, None
         rows, mlp, head = self.network.prepare(obs), self.network.mlp, self._head
         inputs = kernels.action_dist_inputs(
             mlp.layers, mlp.params, mlp.outputs, head, self._log_std_start, rows
