@@ -6,6 +6,7 @@ imports: published_envs.py
 config:
   multiagent: {policies: [left, right]}
   lr_schedule: {shape: linear}
+  horizon: 500  # each pole's own limit
   num_sgd_iter: 5
   timesteps_per_iteration: 100_000
   evaluation_duration: 20

@@ -79,7 +79,7 @@ def _no_time_limit(lengths: set[int], steps: int, batches: Mapping[str, Batch]) 
     else:
         return None
     return (
-        f"env: has no time limit, and {evidence}. Each evaluation episode may take "
+        f"env: declares no time limit, and {evidence}. Each evaluation episode may take "
         f"{DEFAULT_STEP_CAP:,} steps or more. Set horizon."
     )
 
