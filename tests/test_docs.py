@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SHIPPING = ROOT / "docs" / "shipping.md"
 PUBLIC = "analysis checkpoint config export optimizers policies search sweep tracking"
-SMALL_BUDGETS = {r"\b\d{2,3}_000\b": "6_000", r"\b(num_samples|trials)=\d\d\b": r"\1=3"}
+SMALL_BUDGETS = {r"\b\d{2,3}_000\b": "6_000", r"\b(num_samples|trials|budget)=\d\d\b": r"\1=3"}
 
 
 def samples(page, language):
