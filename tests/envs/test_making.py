@@ -137,7 +137,7 @@ def test_a_bad_wrapper_is_named(build, wrappers, message):
         build("ppo", wrappers=wrappers)
 
 
-PLANT = """
+KITCHEN = """
     import gymnasium as gym
     from boiler import HEAT
     from tests.toys import Counter
@@ -155,41 +155,41 @@ PLANT = """
         def on_episode_end(self, *, episode, **kwargs):
             episode.custom_metrics["heat"] = HEAT
 
-    gym.register("Kettle-v0", "plant:Kettle")
+    gym.register("Kettle-v0", "kitchen:Kettle")
 """
 
 
 @pytest.fixture
-def plant(tmp_path, monkeypatch):
+def kitchen(tmp_path, monkeypatch):
     """Files in the current folder, which is not on any process's path."""
-    (tmp_path / "plant.py").write_text(textwrap.dedent(PLANT))
+    (tmp_path / "kitchen.py").write_text(textwrap.dedent(KITCHEN))
     (tmp_path / "boiler.py").write_text("HEAT = 10")
     monkeypatch.setattr(sys, "path", [each for each in sys.path if each])
     monkeypatch.chdir(tmp_path)
-    yield {"wrappers": ["plant:Hotter"], "callbacks": "plant:Thermometer"}
-    del sys.modules["plant"], sys.modules["boiler"], gym.registry["Kettle-v0"]
+    yield {"wrappers": ["kitchen:Hotter"], "callbacks": "kitchen:Thermometer"}
+    del sys.modules["kitchen"], sys.modules["boiler"], gym.registry["Kettle-v0"]
 
 
-@pytest.mark.parametrize("env", ["plant:Kettle", "plant.Kettle", "plant:Kettle-v0"])
-def test_names_find_a_file_in_the_current_folder(build, plant, env):
-    result = build("ppo", env=env, **plant).train()
+@pytest.mark.parametrize("env", ["kitchen:Kettle", "kitchen.Kettle", "kitchen:Kettle-v0"])
+def test_names_find_a_file_in_the_current_folder(build, kitchen, env):
+    result = build("ppo", env=env, **kitchen).train()
     assert (result["score"], result["evaluation"]["custom_metrics"]["heat_mean"]) == (60, 10)
 
 
 @pytest.mark.slow
-def test_that_file_reaches_workers_that_cannot_import_it(local_ray, build, plant, tmp_path):
-    build("ppo", env="plant:Kettle")
-    for name in ("plant.py", "boiler.py"):
+def test_that_file_reaches_workers_that_cannot_import_it(local_ray, build, kitchen, tmp_path):
+    build("ppo", env="kitchen:Kettle")
+    for name in ("kitchen.py", "boiler.py"):
         (tmp_path / name).unlink()
-    result = build("ppo", env="plant:Kettle-v0", num_workers=1, **plant).train()
+    result = build("ppo", env="kitchen:Kettle-v0", num_workers=1, **kitchen).train()
     assert (result["episode_reward_mean"], result["custom_metrics"]["heat_mean"]) == (60, 10)
 
 
-def test_a_wrong_name_in_a_file_gets_the_nearest(build, plant):
+def test_a_wrong_name_in_a_file_gets_the_nearest(build, kitchen):
     with pytest.raises(ConfigError, match="Did you mean 'Kettle'"):
-        build("ppo", env="plant:Ketle")
-    with pytest.raises(ConfigError, match="plant:Kettle is not an EpisodeCallbacks subclass"):
-        build("ppo", callbacks="plant:Kettle")
+        build("ppo", env="kitchen:Ketle")
+    with pytest.raises(ConfigError, match="kitchen:Kettle is not an EpisodeCallbacks subclass"):
+        build("ppo", callbacks="kitchen:Kettle")
 
 
 @pytest.mark.slow
