@@ -2,7 +2,8 @@
 
     python benchmarks/landscapes/record.py ppo --drawn 48 --bred 24
 
-The first configs are drawn from the algorithm's wide space. The rest are bred from the best so far.
+The first configs are drawn from the algorithm's wide space, the next may be borrowed from a
+related algorithm's portfolio, and the rest are bred from the best so far.
 Config n trains with seed n, and all are evaluated on the same starts.
 """
 
@@ -17,18 +18,18 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from filelock import FileLock
+from proposals import borrowed, bred, drawn
 from tasks import TASKS
 
 from tune_rl import DivergenceError, get_trainer
 from tune_rl.config.dicts import nest
 from tune_rl.sampling.evaluation import Evaluator
-from tune_rl.search.mutation import mutate
 from tune_rl.search.portfolio import experience_of
 
 CURVES = Path(__file__).parent / "curves"
 POINTS = 10
 EPISODES, FINAL_EPISODES = 4, 24
-PARENTS, BROOD = 6, 12
+BROOD = 8  # configs that are bred before their results are taken into account
 
 
 def read_configs(algorithm):
@@ -65,27 +66,6 @@ def merits(scores):
 
 def rounded(values):
     return {key: float(f"{v:.3g}") if isinstance(v, float) else v for key, v in values.items()}
-
-
-def drawn(ranges, count):
-    """A Latin hypercube, so that each range is covered evenly."""
-    rng = np.random.default_rng(0)
-    positions = {key: (rng.permutation(count) + rng.random(count)) / count for key in ranges}
-    return [{key: span.at(positions[key][n]) for key, span in ranges.items()} for n in range(count)]
-
-
-def bred(algorithm, ranges, count):
-    """Each takes its keys from two of the best configs, and changes a quarter of them a little."""
-    configs = read_configs(algorithm)
-    rng = np.random.default_rng(len(configs))
-    best = np.argsort(-merits(table(algorithm)[1]).mean(axis=0))[:PARENTS]
-    children = []
-    for _ in range(count):
-        parents = rng.choice(best, 2, replace=False)
-        child = {key: configs[rng.choice(parents)][key] for key in ranges}
-        changed = {key: span for key, span in ranges.items() if rng.random() < 0.25}
-        children.append(child | mutate(child, changed, rng, 0.25))
-    return children
 
 
 def needs_box(experience):
@@ -138,10 +118,22 @@ def record(algorithm, experience, tasks):
                 print(task, number, seconds, *(f"{s:.4g}" for s in scores), sep=",", file=file)
 
 
+def next_configs(algorithm, ranges, options):
+    known = read_configs(algorithm)
+    if not known:
+        return drawn(ranges, options.drawn)
+    if (left := options.drawn + options.borrowed - len(known)) > 0:
+        return borrowed(ranges, experience_of(options.lender).portfolio[:left])
+    count = min(max(left + options.bred, 0), BROOD)
+    return list(bred(ranges, known, table(algorithm)[1][..., -1], count))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("algorithm")
     parser.add_argument("--drawn", type=int, default=48)
+    parser.add_argument("--borrowed", type=int, default=0)
+    parser.add_argument("--lender", default="dqn", help="whose portfolio is borrowed from")
     parser.add_argument("--bred", type=int, default=24)
     parser.add_argument("--tasks", type=int, default=len(TASKS), help="use only the first few")
     options = parser.parse_args()
@@ -151,11 +143,7 @@ def main():
     tasks = tasks[: options.tasks]
     with FileLock(CURVES / f".{algorithm}.lock", timeout=0):
         record(algorithm, experience, tasks)
-        while (left := options.drawn + options.bred - len(read_configs(algorithm))) > 0:
-            if read_configs(algorithm):
-                configs = bred(algorithm, experience.ranges, min(left, BROOD))
-            else:
-                configs = drawn(experience.ranges, options.drawn)
+        while configs := next_configs(algorithm, experience.ranges, options):
             with (CURVES / f"{algorithm}.jsonl").open("a") as file:
                 file.writelines(json.dumps(rounded(values)) + "\n" for values in configs)
             record(algorithm, experience, tasks)

@@ -280,6 +280,78 @@ class Racer(Plant):
         return 0.1 * speed * math.cos(heading), abs(offset) > 2
 
 
+class Tram(Plant):
+    """A tram pays for power, and gets a prize for stopping at a far platform. Raw units: metres."""
+
+    horizon = 600
+
+    def draw(self, uniform):
+        return uniform(500, 700), 0.0, uniform(-0.1, 0.1)
+
+    def move(self, lever):
+        away, speed, slope = self.state
+        speed = max(speed + 0.25 * (lever - slope - 0.03 * speed), 0)
+        away -= 0.25 * speed
+        self.state = away, speed, slope
+        reward = 0.05 * speed - 0.2 * max(lever, 0)
+        if away < -30:
+            return reward - 50, True
+        arrived = away < 30 and speed < 2
+        return reward + 100 * arrived, arrived
+
+
+class Fishery(Plant):
+    """A depleted stock yields most if it is first left to grow back. Raw units: tonnes."""
+
+    horizon, levels = 500, 5
+
+    def draw(self, uniform):
+        return uniform(1000, 3000), uniform(0.012, 0.018)
+
+    def move(self, effort):
+        stock, growth = self.state
+        catch = 0.008 * (1 + effort) * stock
+        stock += stock * (growth * (1 - stock / 10_000) + self.random.gauss(0, 0.005)) - catch
+        self.state = stock, growth
+        return catch, False
+
+
+class Crane(Plant):
+    """A hanging load is carried to a mark. Every step costs, until it hangs still there."""
+
+    horizon = 500
+
+    def draw(self, uniform):
+        return uniform(-6, -3), 0.0, uniform(-0.2, 0.2), 0.0
+
+    def move(self, push):
+        x, speed, angle, spin = self.state
+        push = 0.8 * push - 0.3 * speed
+        spin -= 0.05 * (2 * math.sin(angle) + 0.5 * push * math.cos(angle))
+        speed += 0.05 * push
+        self.state = x + 0.05 * speed, speed, angle + 0.05 * spin, spin
+        still = abs(x) < 0.5 and abs(speed) < 0.3 and math.hypot(angle, spin) < 0.15
+        return -1 - 0.2 * abs(x), still
+
+
+class Orchard(Plant):
+    """Income is kept, or spent on saplings that repay it only much later. Raw units: trees."""
+
+    horizon = 400
+
+    def draw(self, uniform):
+        return uniform(80, 120), 0.0
+
+    def observe(self):
+        return *self.state, self.time
+
+    def move(self, wish):
+        trees, saplings = self.state
+        spent, grown = (1 + wish) / 2 * trees, 0.05 * saplings
+        self.state = trees + grown, saplings + 0.009 * spent - grown
+        return trees - spent, False
+
+
 class Distorted(gym.Wrapper):
     """Observations in other units; rewards scaled, noisy, or paid only every `delay` steps."""
 
@@ -337,6 +409,11 @@ TASKS = {
     "battery": Task(Battery, 40_000),
     "junction": Task(Junction, 30_000, discrete=True),
     "beacon": Task(Beacon, 30_000, discrete=True),
+    # The next four take hundreds of steps to repay an action, and so need a high gamma.
+    "tram": Task(Tram, 120_000, discrete=True),
+    "fishery": Task(Fishery, 100_000),
+    "crane": Task(Crane, 120_000, discrete=True),
+    "orchard": Task(Orchard, 100_000, discrete=True),
     "racer": Task(Racer, 50_000),
     "frozen_lake": Task(functools.partial(registered, "FrozenLake-v1"), 20_000),
 }
