@@ -269,6 +269,19 @@ def test_a_default_that_fails_by_wildly_different_amounts_is_beaten(budget):
     assert advice(play(strategy(budget), final))["verdict"] == "better"
 
 
+def test_a_rivals_collapse_in_the_race_widens_the_interval_downwards_and_hides_no_gain():
+    def final(run):
+        if number(run) == 2:
+            return -500 if run.seed else -77
+        return {0: -76, 1: -82}.get(number(run), -90) + run.seed % 3
+
+    found = advice(play(strategy(count=8), final, shape=lambda *_: 1))
+    assert (found["config"]["n"], found["verdict"]) == (0, "better")
+    assert found["interval"][0] < -100
+    assert -74 <= found["interval"][1] < -73
+    assert "Those seeds scored from -76.0 to -74.0. The interval is wider" in found["text"]
+
+
 def test_a_real_gain_is_found_and_its_interval_holds():
     truths = [104, 100, 98, 106, 101, 103, 95, 105]
     searches = [strategy(count=8) for _ in range(100)]

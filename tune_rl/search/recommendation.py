@@ -51,17 +51,36 @@ def _seed_noise(search: Auto, pick: Candidate, weights: Scores) -> tuple[float, 
     return squares / max(freedom, 1), freedom
 
 
-def _margin(values: Scores, noise: tuple[float, int]) -> float:
-    """Half the width of a 95% interval for the mean, by whichever spread makes it wider."""
-    spreads = [(values.var(ddof=1), len(values) - 1), noise]
-    return float(max(stats.t.ppf(0.975, f) * math.sqrt(v / len(values)) for v, f in spreads if f))
+def _margin(variance: float, freedom: int, runs: int) -> float:
+    """Half the width of Student's 95% interval for the mean of that many runs."""
+    return float(stats.t.ppf(0.975, freedom) * math.sqrt(variance / runs)) if freedom else 0.0
+
+
+def _interval(search: Auto, check: Check, sign: int) -> tuple[list[float], str]:
+    """By the check's spread, or the race's if wider; and the reason, if it is far wider."""
+    equal = np.full(len(search.tasks), 1 / len(search.tasks))
+    values = check.scores @ equal
+    mean, runs = float(values.mean()), len(values)
+    own = _margin(values.var(ddof=1), runs - 1, runs)
+    wider = max(own, _margin(*_seed_noise(search, check.candidate, equal), runs))
+    # A rival's collapse is no reason to promise more than any run has scored.
+    finished = [run for run in search.runs.values() if run.has_score]
+    best = [max(run.score for run in finished if run.task == task) for task in search.tasks]
+    high = max(mean + own, min(mean + wider, float(np.mean(best))))
+    least, most = map(number, sorted(sign * float(end) for end in (values.min(), values.max())))
+    reason = (
+        f"Those seeds scored from {least} to {most}. The interval is wider, since seeds differed "
+        "far more among the race's leaders."
+    )
+    return sorted([sign * (mean - wider), sign * high]), reason * (wider > 3 * own)
 
 
 def _lead(pick: Scores, default: Scores, noise: tuple[float, int]) -> int:
     """1 or -1 if Welch's test at 95% tells the pick from the default, and otherwise 0.
 
     A config that fails does so by wildly different amounts, which would hide any gap. So where
-    every run of one beats every run of the other, the pick's spread may stand for both.
+    every run of one beats every run of the other, the pick's spread may stand for both. With
+    enough runs, that order alone is proof, as in a rank test.
     """
     variance, freedom = max((pick.var(ddof=1), len(pick) - 1), noise)
     errors = np.array([variance / len(pick), default.var(ddof=1) / len(default)])
@@ -69,7 +88,8 @@ def _lead(pick: Scores, default: Scores, noise: tuple[float, int]) -> int:
     limit = stats.t.ppf(0.975, max(welch, 1)) * math.sqrt(errors.sum())
     if pick.min() > default.max() or pick.max() < default.min():
         error = math.sqrt(variance / len(pick) + variance / len(default))
-        limit = min(limit, stats.t.ppf(0.975, freedom) * error)
+        by_chance = 1 / math.comb(len(pick) + len(default), len(pick))
+        limit = 0 if by_chance < 0.03 else min(limit, stats.t.ppf(0.975, freedom) * error)
     gap = pick.mean() - default.mean()
     return int(np.sign(gap)) if abs(gap) > limit else 0
 
@@ -94,11 +114,8 @@ def recommend(
         ]
         check = default if verdict == "default" else check
 
-    equal = np.full(len(search.tasks), 1 / len(search.tasks))
-    values, interval = check.scores @ equal, None
-    if sum(all(run.has_score for run in runs) for runs in check.repeats) >= 2:
-        margin = _margin(values, _seed_noise(search, check.candidate, equal))
-        interval = sorted(sign * (float(values.mean()) + end) for end in (-margin, margin))
+    whole = sum(all(run.has_score for run in runs) for runs in check.repeats)
+    interval, why_wide = _interval(search, check, sign) if whole >= 2 else (None, "")
     repeats = check.repeats or search.ended_repeats(pick, range(RACE_SEEDS.stop))
     own = [run for run in search.runs.values() if run.candidate is check.candidate]
     shown = max((run for run in own if run.has_score and not run.task), key=lambda run: run.score)
@@ -114,7 +131,8 @@ def recommend(
         else None,
         "verdict": verdict,
     }
-    lines = [_headline(shown, found), _comparison(found, default), *_cautions(search, found, sign)]
+    lines = [_headline(shown, found), why_wide, _comparison(found, default)]
+    lines += _cautions(search, found, sign)
     if interval and not any(run.seed in RACE_SEEDS for run in search.runs.values()):
         lines.append("With no budget for a race, so few seeds can all miss a collapse.")
     for whose, each in {"Its": check, "The default config's": default}.items():
@@ -127,7 +145,7 @@ def recommend(
             number(sign * float(s)) for s in _scores(search, repeats).mean(axis=0)
         )
         lines.insert(1, f"That is the mean over the tasks, which score {each_task}.")
-    return found | {"text": " ".join(lines)}
+    return found | {"text": " ".join(filter(None, lines))}
 
 
 def _headline(run: Run, found: dict[str, Any]) -> str:
