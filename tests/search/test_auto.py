@@ -278,7 +278,7 @@ def test_a_rivals_collapse_in_the_race_widens_the_interval_downwards_and_hides_n
     found = advice(play(strategy(count=8), final, shape=lambda *_: 1))
     assert (found["config"]["n"], found["verdict"]) == (0, "better")
     assert found["interval"][0] < -100
-    assert -74 <= found["interval"][1] < -73
+    assert found["interval"][1] == -74
     assert "Those seeds scored from -76.0 to -74.0. The interval is wider" in found["text"]
 
 

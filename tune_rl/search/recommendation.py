@@ -62,11 +62,12 @@ def _interval(search: Auto, check: Check, sign: int) -> tuple[list[float], str]:
     values = check.scores @ equal
     mean, runs = float(values.mean()), len(values)
     own = _margin(values.var(ddof=1), runs - 1, runs)
-    wider = max(own, _margin(*_seed_noise(search, check.candidate, equal), runs))
-    # A rival's collapse is no reason to promise more than any run has scored.
+    variance, freedom = _seed_noise(search, check.candidate, equal)
+    wider = max(own, _margin(variance, freedom, runs))
+    # A collapse is no reason to promise more than the many runs of a race and check have scored.
     finished = [run for run in search.runs.values() if run.has_score]
     best = [max(run.score for run in finished if run.task == task) for task in search.tasks]
-    high = max(mean + own, min(mean + wider, float(np.mean(best))))
+    high = min(mean + wider, max(float(np.mean(best)), mean) if freedom else math.inf)
     least, most = map(number, sorted(sign * float(end) for end in (values.min(), values.max())))
     reason = (
         f"Those seeds scored from {least} to {most}. The interval is wider, since seeds differed "
