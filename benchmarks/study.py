@@ -1,23 +1,25 @@
 """Does tuning pay? What `tune-rl run` recommends, trained again on 10 seeds that it never used.
 
     pip install ".[benchmarks]"
-    python benchmarks/study.py [--searches 3] [--old] [--out runs/study] [TASK ...]
+    python benchmarks/study.py [--searches 3] [--old] [--zoo] [--out runs/study] [TASK ...]
 
 Beside it stand the default config and, with --old, Optuna with ASHA on `default_space`, given as
-many training steps. A second call with the same folder goes on where the first stopped.
+many training steps. With --zoo, RL Zoo's own tuning gets ten times the first search's time, on the
+same cores. A second call with the same folder goes on where the first stopped.
 """
 
 import argparse
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
-from harness import go_offline, print_table
+from harness import HERE, go_offline, measure, print_table, python_of
 
 PLANTS = Path(__file__).parent.parent / "searches"
 TASKS = {  # algorithm, environment, steps, and the mark; a plant's is 10% above its optimal cost
@@ -35,6 +37,7 @@ TASKS = {  # algorithm, environment, steps, and the mark; a plant's is 10% above
 }
 UNSEEN_SEEDS = range(9000, 9010)
 EPISODES = 50
+ZOO_TIMES = 10
 
 
 def mean_return(env_name: str, seed: int, act) -> float:
@@ -100,7 +103,48 @@ def old_search(folder: Path, default: dict, algorithm: str, steps: int, seed: in
     return next(trial["config"] for trial in trials if trial in paid)
 
 
-def row(task: str, seed: int, out: Path, old: bool) -> list[str]:
+def zoo_search(folder: Path, algorithm: str, env: str, steps: int, seconds: float) -> Path:
+    """A process on each core, which share one Optuna study. Returns its storage."""
+    storage = folder / "study.log"
+    if not (folder / "ended").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        command = [python_of("zoo"), "-m", "rl_zoo3.train", "--algo", algorithm, "--env", env]
+        command += ["-n", steps, "-optimize", "--storage", storage, "--study-name", "zoo"]
+        command += ["--num-threads", 1, "--uuid"]
+        tuners = [
+            subprocess.Popen([*map(str, command), f"--seed={core}"], cwd=folder, stdout=sys.stderr)
+            for core in range(os.cpu_count())
+        ]
+        try:
+            time.sleep(seconds)
+            if any(tuner.poll() for tuner in tuners):
+                sys.exit("RL Zoo's tuning failed.")
+        finally:
+            for tuner in tuners:
+                tuner.terminate()
+                tuner.wait()
+        (folder / "ended").touch()
+    return storage
+
+
+def zoo_score(storage: Path, algorithm: str, env: str, steps: int) -> float:
+    from tune_rl.analysis.statistics import interquartile_mean
+
+    def score(seed: int) -> float:
+        saved = storage.with_name(f"score-{seed}")
+        if not saved.exists():
+            command = [python_of("zoo"), HERE / "contestants" / "zoo.py", storage, algorithm, env]
+            saved.write_text(
+                str(measure([*command, steps, seed, EPISODES], os.cpu_count())["score"])
+            )
+        return float(saved.read_text())
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return interquartile_mean(list(pool.map(score, UNSEEN_SEEDS)))
+
+
+def row(task: str, seed: int, out: Path, old: bool, zoo: bool) -> list[str]:
     from tune_rl.records.reader import read_journal
 
     algorithm, env, steps, mark = TASKS[task]
@@ -123,6 +167,9 @@ def row(task: str, seed: int, out: Path, old: bool) -> list[str]:
         )
         configs["old"] = (first, found)
     scores = {name: f"{on_unseen_seeds(out, *each, steps):,.1f}" for name, each in configs.items()}
+    if zoo:
+        storage = zoo_search(out / f"{task}-zoo", first, env, steps, ZOO_TIMES * seconds)
+        scores["zoo"] = f"{zoo_score(storage, first, env, steps):,.1f}"
     if mark is None:
         from tune_rl.analysis.statistics import interquartile_mean
 
@@ -133,6 +180,7 @@ def row(task: str, seed: int, out: Path, old: bool) -> list[str]:
         f"{task}, seed {seed}",
         scores["default"],
         scores.get("old", ""),
+        scores.get("zoo", ""),
         scores["auto"],
         f"{mark:,.1f}",
         f"{printed}, {advice['algorithm']}, {advice['verdict']}",
@@ -146,6 +194,7 @@ def main() -> None:
     parser.add_argument("tasks", nargs="*", help=f"of {', '.join(TASKS)}; default: all")
     parser.add_argument("--searches", type=int, default=3, help="search seeds for each task")
     parser.add_argument("--old", action="store_true", help="also run Optuna with ASHA")
+    parser.add_argument("--zoo", action="store_true", help="also run RL Zoo's tuning")
     parser.add_argument("--out", type=Path, default=Path("runs/study"))
     args = parser.parse_args()
     if unknown := set(args.tasks) - set(TASKS):
@@ -154,9 +203,9 @@ def main() -> None:
     sys.path.append(str(PLANTS))
     args.out.mkdir(parents=True, exist_ok=True)
     print_table(
-        ["Task", "Default", "Old search", "auto", "Mark", "What auto said", "Evaluation", "Time"],
+        ["Task", "Default", "Old", "RL Zoo", "auto", "Mark", "auto said", "Evaluation", "Time"],
         (
-            row(task, seed, args.out.resolve(), args.old)
+            row(task, seed, args.out.resolve(), args.old, args.zoo and not seed)
             for task in args.tasks or TASKS
             for seed in range(args.searches)
         ),
