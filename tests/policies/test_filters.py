@@ -38,3 +38,10 @@ def test_rewards_are_scaled_by_the_deviation_of_returns_and_clipped():
 
     assert RewardFilter()(rows(2, 5), gamma=0.5) == pytest.approx([1, 2.5])  # returns 2 and 6
     assert RewardFilter()(rows(*[0] * 99, -1), gamma=0.5)[-1] == -5
+
+
+def test_undoing_the_filter_leaves_pixels_and_a_mask():
+    scale = ObservationFilter(2)
+    scale.pixels = (slice(1, 2),)
+    scale(np.float32([[1, 0, 1], [5, 200, 0]]), update=True)  # a mean of 3, a deviation of 2
+    assert scale.undone(np.float32([[0.5, 90, 1]])).tolist() == [[4, 90, 1]]

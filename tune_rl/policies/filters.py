@@ -106,6 +106,15 @@ class ObservationFilter(Filter):
             result[:, columns] = rows[:, columns]
         return result.reshape(obs.shape)
 
+    def undone(self, filtered: Floats) -> Floats:
+        """Observations that the filter, as it now is, would turn into these."""
+        rows = filtered.reshape(len(filtered), -1)
+        result, size = rows.copy(), self.moments.shape[1]
+        result[:, :size] = rows[:, :size] * self.deviation() + self.moments[1]
+        for columns in self.pixels:
+            result[:, columns] = rows[:, columns]
+        return result.reshape(filtered.shape)
+
 
 @kernel
 def running_returns(rewards: Floats, dones: Flags, gamma: float, carried: float) -> Array:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from tune_rl.batch import Batch, Stats
+from tune_rl.batch import OBSERVATION_COLUMNS, Batch, Stats
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.errors import ConfigError, DivergenceError
 from tune_rl.nn.architecture import Architecture
@@ -144,6 +144,16 @@ class LearningPolicy(Policy):
     def postprocess(self, batch: Batch) -> Batch | None:
         """On the worker: freshly sampled rows, with what learning needs; or nothing yet."""
         return batch
+
+    def filtered(self, raw: Batch) -> Batch:
+        scale = self.observation_filter
+        assert scale
+        return raw | {name: scale(raw[name], update=False) for name in OBSERVATION_COLUMNS}
+
+    def unfiltered(self, rows: Batch) -> Batch:
+        scale = self.observation_filter
+        assert scale
+        return rows | {name: scale.undone(rows[name]) for name in OBSERVATION_COLUMNS}
 
     def forget_unfinished_episodes(self) -> None:
         if self.reward_filter:

@@ -59,6 +59,11 @@ class Policy:
         self.reward_filter: RewardFilter | None = None
         self._single_action_rng = new_rng(seed)
 
+    @property
+    def keeps_raw_rows(self) -> bool:
+        """Whether its sampled rows hold observations that its filter has yet to scale."""
+        return False
+
     def _actions(self) -> Actions:
         """How this kind of policy takes `action_space`. Raises `ConfigError` if it cannot."""
         return actions_for(self.action_space)

@@ -36,6 +36,15 @@ class ReplayPolicy(LearningPolicy):
 
     _unfinished: Batch | None = None  # rows whose n-step return waits for the next fragment
 
+    @property
+    def keeps_raw_rows(self) -> bool:
+        """A filter's statistics drift, so rows scaled when sampled would disagree in replay.
+
+        A subclass's `postprocess` may run the network on its rows, and so gets them filtered.
+        """
+        is_own = type(self).postprocess is ReplayPolicy.postprocess
+        return is_own and self.observation_filter is not None
+
     def get_exploration_state(self) -> dict[str, float]:
         own = self.epsilons[self.sampled_envs]
         epsilon = float(own.mean()) if len(own) else 0.0

@@ -48,7 +48,8 @@ class _Agent:
     state: Floats  # empty without an LSTM
     state_in: Floats  # the state that chose `action`
     noise: Array
-    obs: Any = None
+    seen: Any = None  # its latest observation, filtered
+    obs: Any = None  # the same, as rows hold it
     action: Any = None  # set while the agent waits to see what comes of it
     reward: float = 0.0  # since that action
     total_reward: float = 0.0
@@ -147,8 +148,7 @@ class AgentCollector(Collector):
         self._callbacks.on_episode_start(episode=game.episode, env=game.given_env)
         game.to_act = list(observations)
         for agent_id, obs in observations.items():
-            agent = self._agent(game, agent_id)
-            agent.obs = self._encode(game, agent_id, obs, infos.get(agent_id))
+            self._observe(game, agent_id, obs, infos.get(agent_id))
 
     def _agent(self, game: _Game, agent_id: Any) -> _Agent:
         if agent_id not in game.agents:
@@ -159,7 +159,7 @@ class AgentCollector(Collector):
             game.agents[agent_id] = _Agent(policy_id, next(self._new_streams), state, state, noise)
         return game.agents[agent_id]
 
-    def _encode(
+    def _observe(
         self,
         game: _Game,
         agent_id: Any,
@@ -167,16 +167,18 @@ class AgentCollector(Collector):
         info: Any,
         final: bool = False,
         terminated: bool = False,
-    ) -> Array:
-        policy = self._policies[game.agents[agent_id].policy_id]
+    ) -> None:
+        agent = self._agent(game, agent_id)
+        policy = self._policies[agent.policy_id]
         if policy.encoder.mask_size:
             obs = masked(obs, policy.observation_space, game.given_env, info, terminated)
         encoded = policy.encoder(obs)
         if encoded.dtype == np.float32 and first_non_finite(encoded.ravel()) >= 0:
             raise self._error(game, agent_id, "observation", obs)
+        agent.seen = agent.obs = encoded
         if policy.observation_filter:
-            encoded = policy.observation_filter(encoded[None], self._training and not final)[0]
-        return encoded
+            agent.seen = policy.observation_filter(encoded[None], self._training and not final)[0]
+            agent.obs = encoded if policy.keeps_raw_rows else agent.seen
 
     def _error(self, game: _Game, agent_id: Any, what: str, value: Any) -> DivergenceError:
         assert game.episode
@@ -196,7 +198,7 @@ class AgentCollector(Collector):
             places, _, agents = zip(*entries, strict=True)
             noise = np.array([agent.noise for agent in agents])
             chosen, states = policy.compute_actions(
-                np.array([agent.obs for agent in agents]),
+                np.array([agent.seen for agent in agents]),
                 np.array([agent.state for agent in agents]) if policy.state_size else None,
                 acting._replace(envs=np.array(places) if self._training else None, noise=noise),
             )
@@ -243,16 +245,16 @@ class AgentCollector(Collector):
             done = bool(terminated or truncated or over)
             if agent_id not in observations and not done:
                 continue
-            new_obs = agent.obs  # the best there is, if the environment shows no last one
-            if agent_id in observations:
+            acted_on = agent.obs
+            if agent_id in observations:  # if not, the one before is the best there is
                 obs, info = observations[agent_id], infos.get(agent_id)
-                new_obs = self._encode(game, agent_id, obs, info, done, bool(terminated))
+                self._observe(game, agent_id, obs, info, done, bool(terminated))
             if agent.action is not None and agent.policy_id in self._recorded:
                 terminal = bool(terminated or (infos.get(agent_id) or {}).get(LIFE_LOST))
-                row = (agent.obs, agent.action, agent.reward, new_obs)
+                row = (acted_on, agent.action, agent.reward, agent.obs)
                 flags = (terminal, done and not terminal)
                 self._rows[agent.policy_id].append((*row, *flags, agent.stream, agent.state_in))
-            agent.obs, agent.action = new_obs, None
+            agent.action = None
             if not done:
                 game.to_act.append(agent_id)
 

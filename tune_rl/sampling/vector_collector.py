@@ -23,7 +23,9 @@ class VectorCollector(Collector):
         self._envs = envs
         self._policy_id, self._policy = policy_id, policy
         self._places = slice(first_env, first_env + envs.num_envs)
-        self._obs: Array | None = None  # filtered
+        # The latest observations: as the policy sees them, and as rows hold them.
+        self._obs: tuple[Array, Array] | None = None
+        self._raw_rows = policy.keeps_raw_rows
         self._noise = policy.initial_noise(envs.num_envs)
         self._state = _initial_state(policy, envs.num_envs)
         self._streams = self._by_env = np.zeros(0, np.int64)
@@ -41,7 +43,8 @@ class VectorCollector(Collector):
             self._check(first, 0)
             self._noise.fill(np.nan)
             self._state = _initial_state(policy, count)
-            self._obs = scale(first, update=True) if scale else first
+            seen = scale(first, update=True) if scale else first
+            self._obs = seen, first if self._raw_rows else seen
 
         # Names are local because this loop runs for every step.
         act, for_env, step_envs = policy.compute_actions, policy.actions.for_env, self._envs.step
@@ -51,19 +54,21 @@ class VectorCollector(Collector):
         rows = 2 * wanted if skips else wanted
         frames = np.empty((count + rows, *encoder.shape), encoder.dtype)
         new_obs, rewards = frames[count:], np.empty(rows, np.float32)
-        frame = frames[:count] = self._obs
+        seen, frames[:count] = self._obs
         actions, endings, states, skipped = [], [], [], []
         for step in range(rows // count):
-            chosen, next_state = act(frame, state, acting)
+            chosen, next_state = act(seen, state, acting)
             actions.append(chosen)
             now = slice(step * count, (step + 1) * count)
-            frame = new_obs[now]
+            seen = frame = new_obs[now]
             for ending in step_envs(for_env(chosen), frame, rewards[now]):
                 endings.append((step, ending))
                 self._noise[ending.env_index] = np.nan
             if scale:
                 self._check(frame, step)
-                frame[:] = scale(frame, update=True)
+                seen = scale(frame, update=True)
+                if not self._raw_rows:
+                    frame[:] = seen
             if state is not None and next_state is not None:
                 states.append(state)
                 state = np.where(self._envs.restarted[:, None], 0, next_state)
@@ -74,7 +79,7 @@ class VectorCollector(Collector):
                     length, rows = step + 1, now.stop
                     new_obs, rewards = new_obs[:rows], rewards[:rows]
                     break
-        self._obs, self._state = frame, state
+        self._obs, self._state = (seen, frame), state
         self._check(new_obs, 0)
         if (bad := first_non_finite(rewards)) >= 0:
             raise self._error("reward", rewards[bad], bad % count, bad // count)
@@ -99,7 +104,9 @@ class VectorCollector(Collector):
             row, last_obs = ending.env_index * length + step, ending.last_obs
             if first_non_finite(last_obs.ravel()) >= 0:
                 raise self._error("observation", last_obs, ending.env_index, step)
-            batch["new_obs"][row] = scale(last_obs[None], update=False)[0] if scale else last_obs
+            if scale and not self._raw_rows:
+                last_obs = scale(last_obs[None], update=False)[0]
+            batch["new_obs"][row] = last_obs
             batch["terminateds" if ending.terminated else "truncateds"][row] = True
             episodes.append(self._finished(ending))
         if skips:

@@ -124,7 +124,8 @@ class RolloutWorker:
         if batch is None:
             return None
         if self._gives_priorities:
-            batch[PRIORITIES] = policy.priorities(policy.td_errors(batch))
+            seen = policy.filtered(batch) if policy.keeps_raw_rows else batch
+            batch[PRIORITIES] = policy.priorities(policy.td_errors(seen))
         return compress(batch) if config.compress_observations else batch
 
     def configure(self, config: AlgorithmConfig, timestep: int) -> None:
