@@ -13,6 +13,7 @@ import json
 import math
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import gymnasium as gym
@@ -29,6 +30,8 @@ from tune_rl.search.portfolio import experience_of
 CURVES = Path(__file__).parent / "curves"
 POINTS = 10
 EPISODES, FINAL_EPISODES = 4, 24
+# Slow learners train for a task's steps divided by this.
+SHORTENED = {"apex": 2, "sac": 5, "td3": 5, "apex_td3": 5}
 BROOD = 8  # configs that are bred before their results are taken into account
 
 
@@ -79,7 +82,7 @@ def takes_box(task):
 def train(algorithm, experience, values, task, seed):
     continuous, replays = needs_box(experience), "buffer_size" in experience.ranges
     discrete = not continuous and (replays or task.discrete)
-    steps = task.steps // (5 if continuous else 2 if replays else 1)
+    steps = task.steps // SHORTENED.get(algorithm, 1)
     values = experience.base | experience.fixed | experience.for_steps(values, steps)
     for key in list(values):
         if key.endswith("schedule.final_scale"):
@@ -107,15 +110,25 @@ def train(algorithm, experience, values, task, seed):
     return scores
 
 
-def record(algorithm, experience, tasks):
+def csv_row(algorithm, task, number, values):
+    warnings.simplefilter("ignore")
+    started = time.process_time()
+    scores = train(algorithm, experience_of(algorithm), values, TASKS[task], number)
+    seconds = f"{time.process_time() - started:.2f}"
+    return ",".join([task, str(number), seconds, *(f"{score:.4g}" for score in scores)])
+
+
+def record(algorithm, tasks, pool):
     done = read_curves(algorithm)
-    for number, values in enumerate(read_configs(algorithm)):
-        for task in (task for task in tasks if (task, number) not in done):
-            started = time.process_time()
-            scores = train(algorithm, experience, values, TASKS[task], number)
-            seconds = f"{time.process_time() - started:.2f}"
-            with (CURVES / f"{algorithm}.csv").open("a") as file:
-                print(task, number, seconds, *(f"{s:.4g}" for s in scores), sep=",", file=file)
+    rows = [
+        pool.submit(csv_row, algorithm, task, number, values)
+        for number, values in enumerate(read_configs(algorithm))
+        for task in tasks
+        if (task, number) not in done
+    ]
+    for row in rows:
+        with (CURVES / f"{algorithm}.csv").open("a") as file:
+            print(row.result(), file=file)
 
 
 def next_configs(algorithm, ranges, options):
@@ -136,17 +149,18 @@ def main():
     parser.add_argument("--lender", default="dqn", help="whose portfolio is borrowed from")
     parser.add_argument("--bred", type=int, default=24)
     parser.add_argument("--tasks", type=int, default=len(TASKS), help="use only the first few")
+    parser.add_argument("--cores", type=int, help="default: all")
     options = parser.parse_args()
-    warnings.simplefilter("ignore")
     algorithm, experience = options.algorithm, experience_of(options.algorithm)
     tasks = [name for name, task in TASKS.items() if takes_box(task) or not needs_box(experience)]
     tasks = tasks[: options.tasks]
-    with FileLock(CURVES / f".{algorithm}.lock", timeout=0):
-        record(algorithm, experience, tasks)
+    lock = FileLock(CURVES / f".{algorithm}.lock", timeout=0)
+    with lock, ProcessPoolExecutor(options.cores) as pool:
+        record(algorithm, tasks, pool)
         while configs := next_configs(algorithm, experience.ranges, options):
             with (CURVES / f"{algorithm}.jsonl").open("a") as file:
                 file.writelines(json.dumps(rounded(values)) + "\n" for values in configs)
-            record(algorithm, experience, tasks)
+            record(algorithm, tasks, pool)
 
 
 if __name__ == "__main__":

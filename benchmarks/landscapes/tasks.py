@@ -382,7 +382,7 @@ class Distorted(gym.Wrapper):
 
 class Task(NamedTuple):
     make: Callable[[bool], gym.Env]  # takes whether actions must be discrete
-    steps: int  # of an on-policy run; Q-learning gets half, and SAC and TD3 a fifth
+    steps: int
     discrete: bool = False  # also for algorithms that take Box actions
 
 
