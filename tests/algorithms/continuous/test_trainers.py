@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import ray
 from gymnasium import spaces
+from gymnasium.wrappers import TransformObservation
 
 from tests.toys import Aim
 from tests.trainers import (
@@ -221,8 +222,8 @@ def test_each_worker_has_its_own_noise_also_after_a_change_and_a_restart(build):
     first, second = [0.2, 0.1, 0.05, 0], [0, 0.02, 0.1, 0.15]
     trainer = build(
         "apex_td3",
-        env=Aim,
-        observation_filter="MeanStdFilter",
+        # Centred, so that greedy actions lie far from the bounds that would clip the noise.
+        env=lambda _: TransformObservation(Aim(), lambda obs: obs - 3, spaces.Box(-1, 1, (1,))),
         num_workers=2,
         lr=0,
         random_timesteps=0,
