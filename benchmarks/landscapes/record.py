@@ -120,15 +120,15 @@ def csv_row(algorithm, task, number, values):
 
 def record(algorithm, tasks, pool):
     done = read_curves(algorithm)
-    rows = [
-        pool.submit(csv_row, algorithm, task, number, values)
+    missing = [
+        (algorithm, task, number, values)
         for number, values in enumerate(read_configs(algorithm))
         for task in tasks
         if (task, number) not in done
     ]
-    for row in rows:
+    for row in pool.map(csv_row, *zip(*missing, strict=True)):
         with (CURVES / f"{algorithm}.csv").open("a") as file:
-            print(row.result(), file=file)
+            print(row, file=file)
 
 
 def next_configs(algorithm, ranges, options):
@@ -149,13 +149,11 @@ def main():
     parser.add_argument("--lender", default="dqn", help="whose portfolio is borrowed from")
     parser.add_argument("--bred", type=int, default=24)
     parser.add_argument("--tasks", type=int, default=len(TASKS), help="use only the first few")
-    parser.add_argument("--cores", type=int, help="default: all")
     options = parser.parse_args()
     algorithm, experience = options.algorithm, experience_of(options.algorithm)
     tasks = [name for name, task in TASKS.items() if takes_box(task) or not needs_box(experience)]
     tasks = tasks[: options.tasks]
-    lock = FileLock(CURVES / f".{algorithm}.lock", timeout=0)
-    with lock, ProcessPoolExecutor(options.cores) as pool:
+    with FileLock(CURVES / f".{algorithm}.lock", timeout=0), ProcessPoolExecutor() as pool:
         record(algorithm, tasks, pool)
         while configs := next_configs(algorithm, experience.ranges, options):
             with (CURVES / f"{algorithm}.jsonl").open("a") as file:
