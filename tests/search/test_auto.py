@@ -91,6 +91,20 @@ def test_the_check_uses_seeds_that_chose_nothing():
     assert "better than the default" in found["text"]
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("lead", [4, -4])
+def test_a_tie_says_when_the_default_is_the_one_ahead(lead, sign):
+    def final(run):
+        if run.seed in CHECK_SEEDS:
+            return 100 + 5 * (run.seed % 3) + lead * (number(run) == 1)
+        return 100 + 10 * (number(run) == 0)
+
+    found = advice(play(strategy(count=8), final), sign=sign)
+    assert (found["config"], found["verdict"]) == ({"n": 0}, "tied")
+    assert (sign * found["default_score"] > sign * found["score"]) == (lead > 0)
+    assert ("keeping it is as sound" in found["text"]) == (lead > 0)
+
+
 def test_the_race_unseats_a_lucky_run():
     def final(run):
         return {0: 130 if run.seed == 0 else 90, 2: 131 if run.seed == 0 else 80, 3: 125}.get(

@@ -132,7 +132,7 @@ def recommend(
         else None,
         "verdict": verdict,
     }
-    lines = [_headline(shown, found), why_wide, _comparison(found, default)]
+    lines = [_headline(shown, found), why_wide, _comparison(found, check, default)]
     lines += _cautions(search, found, sign)
     if interval and not any(run.seed in RACE_SEEDS for run in search.runs.values()):
         lines.append("With no budget for a race, so few seeds can all miss a collapse.")
@@ -166,7 +166,7 @@ def _headline(run: Run, found: dict[str, Any]) -> str:
     )
 
 
-def _comparison(found: dict[str, Any], default: Check | None) -> str:
+def _comparison(found: dict[str, Any], check: Check, default: Check | None) -> str:
     if found["verdict"] == "default":
         return "The search found nothing better."
     if found["verdict"] == "unconfirmed" or not default:
@@ -174,7 +174,10 @@ def _comparison(found: dict[str, Any], default: Check | None) -> str:
     score = f"{number(found['default_score'])} on {len(default.repeats)} such seeds"
     if found["verdict"] == "better":
         return f"It is better than the default config, which scores {score}."
-    return f"It is tied with the default config, which scores {score}: the gap may be luck."
+    tied = f"It is tied with the default config, which scores {score}: the gap may be luck."
+    if default.scores.mean() > check.scores.mean():
+        return f"{tied} The default config is the one ahead, so keeping it is as sound a choice."
+    return tied
 
 
 def _cautions(search: Auto, found: dict[str, Any], sign: int) -> list[str]:
