@@ -11,6 +11,7 @@ same cores. A second call with the same folder goes on where the first stopped.
 import argparse
 import hashlib
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -38,6 +39,7 @@ TASKS = {  # algorithm, environment, steps, and the mark; a plant's is 10% above
 UNSEEN_SEEDS = range(9000, 9010)
 EPISODES = 50
 ZOO_TIMES = 10
+OLD_BUDGET = 29  # in full runs: `auto` has 32, and evaluates for over a tenth of them
 
 
 def mean_return(env_name: str, seed: int, act) -> float:
@@ -76,6 +78,11 @@ def on_unseen_seeds(out: Path, algorithm: str, config: dict, steps: int) -> floa
     return interquartile_mean(json.loads(saved.read_text()))
 
 
+def run_command(*words) -> None:
+    command = [Path(sys.executable).with_name("tune-rl"), *map(str, words)]
+    subprocess.run(command, cwd=PLANTS, stdout=sys.stderr, check=True)
+
+
 def searched(folder: Path, arguments: list) -> tuple[dict, float]:
     """The summary of a sweep, and the seconds that its commands took."""
     timing = folder / "seconds"
@@ -83,22 +90,27 @@ def searched(folder: Path, arguments: list) -> tuple[dict, float]:
         again = (folder / "sweep.json").exists()
         words = ["resume", folder] if again else ["run", *arguments, "--out", folder]
         started = time.monotonic()
-        command = [Path(sys.executable).with_name("tune-rl"), *map(str, words)]
-        subprocess.run(command, cwd=PLANTS, stdout=sys.stderr, check=True)
+        run_command(*words)
         timing.write_text("nan" if again else str(time.monotonic() - started))
     return json.loads((folder / "summary.json").read_text()), float(timing.read_text())
 
 
-def old_search(folder: Path, default: dict, algorithm: str, steps: int, seed: int, total: int):
-    """The best config among the first trials that together train for `total` steps."""
+def old_search(folder: Path, default: dict, algorithm: str, steps: int, seed: int) -> dict:
+    """The best config among the first trials that together train for `OLD_BUDGET` full runs."""
     sweep = {"algorithm": algorithm, "env": default["env"], "timesteps": steps, "seed": seed}
-    sweep |= {"searcher": "optuna", "scheduler": "asha", "trials": round(2.4 * total / steps)}
+    sweep |= {"searcher": "optuna", "scheduler": "asha", "trials": 2 * OLD_BUDGET}
     sweep["config"] = {key: value for key, value in default.items() if key != "env"}
     file = folder.with_suffix(".json")
     file.write_text(json.dumps(sweep | {"tracking": {"mlflow": False}}))
-    trials, paid = searched(folder, [file])[0]["trials"], []
+    left = OLD_BUDGET * steps
+    while True:  # how many trials that pays for depends on how many ASHA prunes
+        trials = searched(folder, [file])[0]["trials"]
+        if (spent := sum(trial["timesteps_total"] for trial in trials)) > left - steps / 2:
+            break
+        run_command("resume", folder, "--trials", math.ceil(len(trials) * left / spent))
+    paid = []
     for trial in sorted(trials, key=lambda trial: trial["id"]):
-        if (total := total - trial["timesteps_total"]) >= 0:
+        if (left := left - trial["timesteps_total"]) >= 0:
             paid.append(trial)
     return next(trial["config"] for trial in trials if trial in paid)
 
@@ -161,10 +173,7 @@ def row(task: str, seed: int, out: Path, old: bool, zoo: bool) -> list[str]:
         "auto": (advice["algorithm"], advice["config"]),
     }
     if old:
-        training = summary["steps_spent"] - evaluating
-        found = old_search(
-            out / f"{task}-{seed}-old", search["config"], first, steps, seed, training
-        )
+        found = old_search(out / f"{task}-{seed}-old", search["config"], first, steps, seed)
         configs["old"] = (first, found)
     scores = {name: f"{on_unseen_seeds(out, *each, steps):,.1f}" for name, each in configs.items()}
     if zoo:
