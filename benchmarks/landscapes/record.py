@@ -31,7 +31,7 @@ CURVES = Path(__file__).parent / "curves"
 POINTS = 10
 EPISODES, FINAL_EPISODES = 4, 24
 # Slow learners train for a task's steps divided by this.
-SHORTENED = {"apex": 2, "sac": 5, "td3": 5, "apex_td3": 5}
+SHORTENED = {"apex": 2, "rainbow": 2, "sac": 5, "td3": 5, "apex_td3": 5}
 BROOD = 8  # configs that are bred before their results are taken into account
 
 
