@@ -32,10 +32,10 @@ TASKS = {  # algorithm, environment, steps, and the mark; a plant's is 10% above
     "dqn-lunarlander": ("dqn", "LunarLander-v3", 100_000, 190),
     "apex-lunarlander": ("apex", "LunarLander-v3", 300_000, 230),
     "auto-pendulum": ("auto", "Pendulum-v1", 20_000, -165),
-    "kettle": ("ppo", "plant:Kettle", 40_000, None),
-    "winch": ("ppo", "plant:Winch", 40_000, None),
-    "drill": ("ppo", "plant:Drill", 40_000, None),
 }
+for plant in ("Kettle", "Winch", "Drill"):  # at the command's default length, and at the demo's
+    TASKS[plant.lower()] = ("ppo", f"plant:{plant}", 100_000, None)
+    TASKS[f"{plant.lower()}-short"] = ("ppo", f"plant:{plant}", 40_000, None)
 UNSEEN_SEEDS = range(9000, 9010)
 EPISODES = 50
 ZOO_TIMES = 10

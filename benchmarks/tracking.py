@@ -19,11 +19,20 @@ sys.path.append(str(HERE / "contestants"))
 from common import SWEEP_RESULTS, SWEEP_TRIALS
 from ours import sweep
 
-LABELS = {"none": "None", "ours": "tune_rl's two callbacks", "ray": "Ray's two callbacks"}
+LABELS = {
+    "none": "None",
+    "idle": "A callback that does nothing",  # for which Tune imports MLflow and W&B all the same
+    "ours": "tune_rl's two callbacks",
+    "ray": "Ray's two callbacks",
+}
 
 
 def callbacks(contestant: str) -> list:
     uri = f"sqlite:///{Path.cwd()}/mlflow.db"
+    if contestant == "idle":
+        from ray import tune
+
+        return [tune.Callback()]
     if contestant == "ours":
         from tune_rl.tracking import MLflowCallback, WandbCallback
 
@@ -48,7 +57,7 @@ def timed(contestant: str, store: Path) -> float:
     seconds = measure(
         [sys.executable, Path(__file__).resolve(), "--one", contestant], 2, cwd=folder
     )
-    if contestant != "none":
+    if contestant in ("ours", "ray"):
         client = MlflowClient(f"sqlite:///{folder}/mlflow.db")
         runs = client.search_runs([client.get_experiment_by_name("sweep").experiment_id])
         series = [client.get_metric_history(run.info.run_id, "timesteps_total") for run in runs]
@@ -77,8 +86,9 @@ def main() -> None:
         store = Path(folder, "mlflow.db")
         MlflowClient(f"sqlite:///{store}").search_experiments()
         measure([sys.executable, HERE / "contestants" / "ours.py", "first-results"], 2)
-        # In an order that gives neither an edge while the machine's speed drifts.
-        turns = (["none", "ours", "ours", "none"] * args.repeats)[: 2 * args.repeats]
+        # In an order that gives none an edge while the machine's speed drifts.
+        there = ["none", "idle", "ours"]
+        turns = ((there + there[::-1]) * args.repeats)[: len(there) * args.repeats]
         for contestant in turns + ["ray"] * (not args.skip_ray):
             times.setdefault(contestant, []).append(timed(contestant, store))
     medians = {contestant: statistics.median(runs) for contestant, runs in times.items()}

@@ -83,6 +83,7 @@ WORKLOADS = {
 for name, (width, rows) in SAC_SIZES.items():
     sizes = {"model": {"fcnet_hiddens": [width, width]}, "train_batch_size": rows}
     WORKLOADS[name] = "sac", {"env": "Pendulum-v1", "timesteps_per_iteration": 200, **sizes}
+SLOW_TO_LEARN = ("sac-wide", "dqn-minatar")
 COMMON = {"seed": 0, "evaluation_interval": None}
 
 
@@ -117,7 +118,8 @@ def train(workload: str) -> None:
         returns.append(result["episode_reward_mean"])
         return result["timesteps_total"], trainer.get_policy().num_updates
 
-    report_rate(advance, warm_up=1200 if algorithm == "sac" else 2048, returns=returns)
+    seconds = 40 if workload in SLOW_TO_LEARN else 5
+    report_rate(advance, 1200 if algorithm == "sac" else 2048, seconds, returns)
     trainer.stop()
 
 
