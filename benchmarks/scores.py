@@ -66,7 +66,7 @@ def main() -> None:
     if unknown := set(names) - set(MARKS):
         parser.error(f"there is no sweep {', '.join(unknown)}")
     go_offline()
-    from tune_rl.analysis.statistics import interquartile_mean
+    from tune_rl.stats import interquartile_mean
     from tune_rl.workers.cluster import ensure_ray
 
     ensure_ray()

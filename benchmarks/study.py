@@ -67,7 +67,7 @@ def trained_score(algorithm: str, config: dict, steps: int, seed: int) -> float:
 
 
 def on_unseen_seeds(out: Path, algorithm: str, config: dict, steps: int) -> float:
-    from tune_rl.analysis.statistics import interquartile_mean
+    from tune_rl.stats import interquartile_mean
 
     digest = hashlib.sha256(json.dumps([algorithm, config, steps], sort_keys=True).encode())
     saved = out / f"scores-{digest.hexdigest()[:12]}.json"
@@ -141,7 +141,7 @@ def zoo_search(folder: Path, algorithm: str, env: str, steps: int, seconds: floa
 
 
 def zoo_score(storage: Path, algorithm: str, env: str, steps: int) -> float:
-    from tune_rl.analysis.statistics import interquartile_mean
+    from tune_rl.stats import interquartile_mean
 
     def score(seed: int) -> float:
         saved = storage.with_name(f"score-{seed}")
@@ -180,7 +180,7 @@ def row(task: str, seed: int, out: Path, old: bool, zoo: bool) -> list[str]:
         storage = zoo_search(out / f"{task}-zoo", first, env, steps, ZOO_TIMES * seconds)
         scores["zoo"] = f"{zoo_score(storage, first, env, steps):,.1f}"
     if mark is None:
-        from tune_rl.analysis.statistics import interquartile_mean
+        from tune_rl.stats import interquartile_mean
 
         optimal = [mean_return(env, s, lambda env, obs: env.optimal_action()) for s in UNSEEN_SEEDS]
         mark = 1.1 * interquartile_mean(optimal)

@@ -4,13 +4,13 @@ import itertools
 import json
 from pathlib import Path
 
-from tune_rl.algorithms import registry
-from tune_rl.algorithms.registry import ALGORITHMS
+from tune_rl.algorithms import lookup
 from tune_rl.config import sb3
 from tune_rl.config.fields import ScheduleShape, Section
 from tune_rl.config.keys import ALIASES, INERT
 from tune_rl.config.limits import LIMITS, MAX_LAYERS
 from tune_rl.config.rllib import DIFFERENCES, RENAMED
+from tune_rl.registry import ALGORITHMS
 
 PAGE = Path(__file__).with_name("config.md")
 INTRODUCTION = """\
@@ -80,7 +80,7 @@ def foreign_keys():
 
 def render():
     defaults, meanings = {}, {}
-    for algorithm, config_class in ((name, registry.config_class(name)) for name in ALGORITHMS):
+    for algorithm, config_class in ((name, lookup.config_class(name)) for name in ALGORITHMS):
         for key, value, meaning in entries(config_class.model_construct()):
             defaults.setdefault(key, {})[algorithm] = value
             meanings[key, algorithm] = meaning
@@ -91,7 +91,7 @@ def render():
             own = {name: value for name, value in by_algorithm.items() if name in group}
             everyone_has_it = len(by_algorithm) == len(ALGORITHMS)
             if own and everyone_has_it == (len(group) == len(ALGORITHMS)):
-                config = registry.config_class(next(iter(own)))
+                config = lookup.config_class(next(iter(own)))
                 marks = "M" * config.is_mutable(key) + "P" * config.is_per_policy(key)
                 default = defaults_text(own, group)
                 meaning = meanings[key, config.algorithm]

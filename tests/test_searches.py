@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tune_rl import ConfigWarning, run_sweep
-from tune_rl.algorithms.registry import ALGORITHMS
+from tune_rl.registry import ALGORITHMS
 from tune_rl.sweep import check_sweep
 from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.sweep.file.syntax import read_data

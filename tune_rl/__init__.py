@@ -3,19 +3,20 @@
 Names load on first use, so that loading a policy or reading a sweep never imports Ray.
 """
 
-from tune_rl.algorithms.registry import ALGORITHMS as _ALGORITHMS
 from tune_rl.lazy import lazy_exports
+from tune_rl.registry import ALGORITHMS as _ALGORITHMS
 
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "algorithms.registry": ["get_trainer"],
+    "algorithms.lookup": ["get_trainer"],
     "algorithms.tune_names": ["register_algorithms"],
     "training.trainer": ["Trainer"],
     "analysis": ["load_sweep"],
     "batch": ["DEFAULT_POLICY_ID", "LEARNER_INFO", "LEARNER_STATS_KEY"],
     "checkpoint": ["load_policy"],
-    "envs": ["MultiAgentEnv", "register_env"],
+    "envs.multi_agent": ["MultiAgentEnv"],
+    "envs.registry": ["register_env"],
     "errors": [
         "CheckpointError",
         "ConfigError",
@@ -23,9 +24,9 @@ _EXPORTS = {
         "DivergenceError",
         "StorageError",
     ],
-    "models": ["ModelCatalog"],
+    "nn.catalog": ["ModelCatalog"],
     "policies": ["Policy", "RandomPolicy"],
-    "sampling": ["EpisodeCallbacks"],
+    "sampling.episodes": ["EpisodeCallbacks"],
     "sweep": ["run_sweep"],
 }
 for _name, _algorithm in _ALGORITHMS.items():

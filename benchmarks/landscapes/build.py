@@ -8,7 +8,7 @@ import json
 import numpy as np
 from record import CURVES, merits, read_configs, table
 
-from tune_rl.search.portfolio import experience_of
+from tune_rl.search.space.experience import experience_of
 
 STEADINESS = 0.2
 KEPT_SHARE = 2 / 3  # the rest did so badly that a new sample is the better bet

@@ -4,8 +4,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.linear_model import RidgeCV
 
-from tune_rl.search.mutation import mutate
-from tune_rl.search.samplers import holds
+from tune_rl.search.adapters.mutation import mutate
 
 PARENTS, LITTER = 6, 40
 
@@ -20,7 +19,7 @@ def drawn(ranges, count):
 def borrowed(ranges, portfolio):
     """Another algorithm's configs, as far as they lie in the ranges. The other keys are drawn."""
     return [
-        own | {key: v for key, v in other.items() if key in ranges and holds(ranges[key], v)}
+        own | {key: v for key, v in other.items() if key in ranges and ranges[key].holds(v)}
         for own, other in zip(drawn(ranges, len(portfolio)), portfolio, strict=True)
     ]
 

@@ -25,11 +25,11 @@ from tasks import TASKS
 from tune_rl import DivergenceError, get_trainer
 from tune_rl.config.dicts import nest
 from tune_rl.sampling.evaluation import Evaluator
-from tune_rl.search.portfolio import experience_of
+from tune_rl.search.space.experience import experience_of
 
 CURVES = Path(__file__).parent / "curves"
-POINTS = 10
-EPISODES, FINAL_EPISODES = 4, 24
+# When a run is evaluated and for how long, both as shares of its steps.
+EVALUATIONS = ((0.2, 0.02), (0.5, 0.02), (0.75, 0.02), (1.0, 0.15))
 # Slow learners train for a task's steps divided by this.
 SHORTENED = {"apex": 2, "rainbow": 2, "sac": 5, "td3": 5, "apex_td3": 5}
 BROOD = 8  # configs that are bred before their results are taken into account
@@ -83,10 +83,14 @@ def train(algorithm, experience, values, task, seed):
     continuous, replays = needs_box(experience), "buffer_size" in experience.ranges
     discrete = not continuous and (replays or task.discrete)
     steps = task.steps // SHORTENED.get(algorithm, 1)
-    values = experience.base | experience.fixed | experience.for_steps(values, steps)
+    values = experience.base | experience.for_steps(values, steps)
     for key in list(values):
         if key.endswith("schedule.final_scale"):
             values[key.replace("final_scale", "steps")] = steps
+    if discrete or not takes_box(task):
+        values = {
+            key: values[key] for key in values if key not in ("noise_correlation", "initial_std")
+        }
     config = nest(values) | {
         "env": lambda _: task.make(discrete),
         "seed": seed,
@@ -99,13 +103,13 @@ def train(algorithm, experience, values, task, seed):
     wide = local.config.updated({"num_envs_per_worker": 8})
     evaluator, scores, done = Evaluator(wide, config["env"], local.policies), [], 0
     try:
-        for point in range(1, POINTS + 1):
-            while done < steps * point / POINTS:
+        for point, (share, length) in enumerate(EVALUATIONS):
+            while done < steps * share:
                 done = trainer.train()["timesteps_total"]
-            episodes = evaluator.play(FINAL_EPISODES if point == POINTS else EPISODES, point)
+            episodes = evaluator.play_for(round(steps * length), point)
             scores.append(np.mean([episode.total_reward for episode in episodes]))
     except DivergenceError:
-        scores += [math.nan] * (POINTS - len(scores))
+        scores += [math.nan] * (len(EVALUATIONS) - len(scores))
     trainer.stop()
     return scores
 
@@ -148,11 +152,11 @@ def main():
     parser.add_argument("--borrowed", type=int, default=0)
     parser.add_argument("--lender", default="dqn", help="whose portfolio is borrowed from")
     parser.add_argument("--bred", type=int, default=24)
-    parser.add_argument("--tasks", type=int, default=len(TASKS), help="use only the first few")
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, help="default: all that suit")
     options = parser.parse_args()
     algorithm, experience = options.algorithm, experience_of(options.algorithm)
-    tasks = [name for name, task in TASKS.items() if takes_box(task) or not needs_box(experience)]
-    tasks = tasks[: options.tasks]
+    suited = [name for name, task in TASKS.items() if takes_box(task) or not needs_box(experience)]
+    tasks = options.tasks or suited
     with FileLock(CURVES / f".{algorithm}.lock", timeout=0), ProcessPoolExecutor() as pool:
         record(algorithm, tasks, pool)
         while configs := next_configs(algorithm, experience.ranges, options):

@@ -7,9 +7,10 @@ from ray import cloudpickle, tune
 import tune_rl
 from tests.trainers import every_algorithm, learner_stats, run_python, small
 from tune_rl import ConfigError, get_trainer
-from tune_rl.algorithms import registry
+from tune_rl.algorithms import lookup
+from tune_rl.registry import algorithm_name
 from tune_rl.search import default_space
-from tune_rl.search.domains import split_space
+from tune_rl.search.adapters.domains import split_space
 
 USERS_FILE = '''
 import tune_rl
@@ -57,19 +58,19 @@ def mine(tmp_path):
 def test_the_table_names_the_classes_of_each_trainer(algorithm):
     trainer = get_trainer(algorithm)
     assert trainer is getattr(tune_rl, trainer.__name__)
-    assert trainer.config_class is registry.config_class(algorithm)
-    assert trainer.policy_class is registry.policy_class(algorithm)
-    assert trainer.config_class.algorithm == registry.built_in_base(algorithm) == algorithm
+    assert trainer.config_class is lookup.config_class(algorithm)
+    assert trainer.policy_class is lookup.policy_class(algorithm)
+    assert trainer.config_class.algorithm == lookup.built_in_base(algorithm) == algorithm
 
 
 def test_a_built_in_s_config_policy_and_ranges_need_neither_ray_nor_torch():
     code = """
         import sys
-        from tune_rl.algorithms import registry
+        from tune_rl.algorithms import lookup
+        from tune_rl.registry import ALGORITHMS
 
-        for name in registry.ALGORITHMS:
-            registry.config_class(name), registry.policy_class(name)
-            registry.family_module(name, "space")
+        for name in ALGORITHMS:
+            lookup.config_class(name), lookup.policy_class(name)
         print({"ray", "torch"} & set(sys.modules))
     """
     assert run_python(code) == "set()"
@@ -77,10 +78,10 @@ def test_a_built_in_s_config_policy_and_ranges_need_neither_ray_nor_torch():
 
 def test_a_user_s_trainer_is_found_and_searched_as_the_algorithm_that_it_derives_from(mine):
     name = "mine:DecayTrainer"
-    assert registry.algorithm_name("not.Imported:Yet") == "not.Imported:Yet"
+    assert algorithm_name("not.Imported:Yet") == "not.Imported:Yet"
     assert get_trainer(name) is mine.DecayTrainer
-    assert registry.config_class(name) is mine.DecayConfig
-    assert registry.policy_class(name) is mine.DecayPolicy
+    assert lookup.config_class(name) is mine.DecayConfig
+    assert lookup.policy_class(name) is mine.DecayPolicy
     assert split_space(default_space(name, 1000)) == split_space(default_space("ppo", 1000))
 
 
@@ -99,14 +100,14 @@ def test_a_user_s_trainer_is_found_and_searched_as_the_algorithm_that_it_derives
 def test_a_bad_import_string_is_refused_with_the_cause(mine, tmp_path, monkeypatch, name, message):
     (tmp_path / "broken.py").write_text("1 / 0")
     monkeypatch.syspath_prepend(tmp_path)
-    for look_up in (get_trainer, registry.config_class, registry.policy_class):
+    for look_up in (get_trainer, lookup.config_class, lookup.policy_class):
         with pytest.raises(ConfigError, match=f"^algorithm: .*{message}"):
             look_up(name)
 
 
 def test_mutability_is_known_for_built_in_keys_alone():
     keys = ("n_step", "num_epochs", "model.fcnet_hiddens", "buffer_size", "weight_decay")
-    assert [*map(registry.built_in_mutability, keys)] == [True, True, False, False, None]
+    assert [*map(lookup.built_in_mutability, keys)] == [True, True, False, False, None]
 
 
 @pytest.mark.slow

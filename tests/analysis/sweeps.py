@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from tests.records.journals import Driver, write_confirmation
+from tune_rl.records.roles import Role
 
 HOSTILE = "<img src=http://127.0.0.1:9/x onerror=\"document.title='ran'\">$\\bad{$"
 
@@ -82,7 +83,9 @@ def write_race(folder):
 
     def run(trial, score, searched, algorithm="ppo", seed=0):
         config = {"algorithm": algorithm, "seed": seed, **searched}
-        driver.start(trial, config, searched=list(searched))
+        stage = "race" if seed else "search"
+        role = Role("t007" if seed else trial, algorithm, searched, stage, seed, seed)
+        driver.start(trial, config, searched=list(searched), role=role.to_dict())
         driver.train(trial, math.nan, score)
         driver.end(trial)
 
@@ -100,6 +103,8 @@ def write_race(folder):
             "config": {"lr": 0.0128},
             "score": 6.25,
             "interval": [5.5, 7.5],
+            "confidence": 0.5,
+            "scores": [5.5, 7.5],
             "seeds": [500, 501],
             "default_score": 3.5,
             "verdict": "better",

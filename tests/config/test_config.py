@@ -7,7 +7,7 @@ from ray import tune
 import tune_rl
 from tests.trainers import every_algorithm, run_python
 from tune_rl import APEX_DEFAULT_CONFIG, ConfigError, ConfigWarning, get_trainer
-from tune_rl.algorithms.registry import config_class
+from tune_rl.algorithms.lookup import config_class
 from tune_rl.config import ApexConfig
 from tune_rl.config.dicts import flatten, merge, nest
 from tune_rl.config.keys import ALIASES

@@ -5,10 +5,11 @@ import warnings
 import pytest
 
 from tune_rl import ConfigError, ConfigWarning
-from tune_rl.algorithms.registry import ALGORITHMS, config_class
+from tune_rl.algorithms.lookup import config_class
 from tune_rl.config import PPOConfig, sb3
 from tune_rl.config.dicts import flatten, nest
 from tune_rl.config.rllib import DIFFERENCES, RENAMED
+from tune_rl.registry import ALGORITHMS
 
 
 def parsed(algorithm, **config):

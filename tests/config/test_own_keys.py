@@ -5,7 +5,7 @@ from pydantic import AfterValidator
 
 from tests.trainers import every_algorithm, learner_stats, small
 from tune_rl import ConfigError, PPOTrainer
-from tune_rl.algorithms.registry import config_class
+from tune_rl.algorithms.lookup import config_class
 from tune_rl.config import ApexConfig, PPOConfig
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.policies import PPOPolicy

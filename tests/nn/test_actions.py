@@ -10,7 +10,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from tests.policies.spaces import CONTINUOUS, DISCRETE, MIXED, noise
 from tests.trainers import quick, reaches
 from tune_rl import ConfigError, load_policy
-from tune_rl.algorithms.registry import config_class, policy_class
+from tune_rl.algorithms.lookup import config_class, policy_class
 from tune_rl.nn.actions import actions_for
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.nn.torch.distributions import distribution_for

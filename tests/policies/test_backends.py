@@ -9,7 +9,7 @@ from tests.policies.twins import assert_close, transitions
 from tests.toy_models import TinyModel
 from tests.trainers import same
 from tune_rl import ConfigError, load_policy
-from tune_rl.algorithms.registry import config_class, policy_class
+from tune_rl.algorithms.lookup import config_class, policy_class
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.policies.policy import Acting
 from tune_rl.training.machine import limited_threads

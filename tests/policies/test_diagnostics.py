@@ -9,7 +9,7 @@ from gymnasium import spaces
 from tests.policies.twins import transitions
 from tests.trainers import ACTOR_CRITIC, every_backend, learner_stats
 from tune_rl.algorithms.actor_critic.returns import explained_variance
-from tune_rl.algorithms.registry import config_class, policy_class
+from tune_rl.algorithms.lookup import config_class, policy_class
 
 both_back_ends = pytest.mark.parametrize("backend", ["compiled", "torch"])
 

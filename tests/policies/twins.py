@@ -4,7 +4,7 @@ import numpy as np
 from gymnasium import spaces
 
 from tests.trainers import same
-from tune_rl.algorithms.registry import config_class, policy_class
+from tune_rl.algorithms.lookup import config_class, policy_class
 from tune_rl.envs.masks import with_mask
 from tune_rl.policies.policy import Acting
 

@@ -1,8 +1,9 @@
 """Writes journals without Ray, as Tune would have."""
 
-import json
-
 from tune_rl.records.journal import JournalWriter
+from tune_rl.records.reader import read_journal
+from tune_rl.records.recommendation import Recommendation
+from tune_rl.records.roles import Role
 
 
 class Driver:
@@ -56,16 +57,21 @@ class Driver:
         self.journal.close()
 
 
-def write_confirmation(folder, iqm=8.0):
-    """As `confirm` leaves it: `b` beats the default."""
-    best = {"id": "b", "iqm": iqm, "interval": [7.0, 9.0], "values": [7.0, 9.0, None]}
-    default = {"id": "default", "iqm": 3.0, "interval": [2.0, 4.0], "values": [2.0, 4.0, 3.0]}
-    configs = [
-        best | {"probability_of_beating_default": 0.9, "tied_with_best": True},
-        default | {"probability_of_beating_default": None, "tied_with_best": False},
-    ]
-    confirmation = {"metric": "score", "seeds": [1, 2, 3], "configs": configs}
-    (folder / "confirm.json").write_text(json.dumps(confirmation))
+def write_confirmation(folder, seeds=3):
+    """As `confirm` does, with those seeds that are missing: `b` beats the default."""
+    sweep, driver = read_journal(folder), Driver(folder)
+    for name, first in {"b": 7.0, "default": 2.0}.items():
+        for seed in range(1, seeds + 1):
+            if (trial := f"{name}-seed{seed}") not in sweep.trials:
+                role = Role(name, "ppo", stage="confirm", seed=seed, repeat=seed, look=1)
+                driver.start(trial, {"seed": seed}, searched=[], role=role.to_dict())
+                driver.train(trial, first + seed - 1)
+                driver.end(trial)
+    scores = [7.0 + seed for seed in range(seeds)]
+    found = Recommendation("b", "ppo", {"lr": 0.12}, sum(scores) / seeds, scores, [7.0, scores[-1]])
+    found.confidence, found.verdict, found.text = 0.75, "better", f"Use b, going by {seeds} seeds."
+    driver.journal.recommend(found.to_dict(), ["b", "default"], look=1)
+    driver.close()
 
 
 _ticks = iter(range(10**9))

@@ -1,75 +1,19 @@
 """The strategy, on made-up runs whose true scores are known."""
 
-import itertools
 import math
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
-from tune_rl.search.auto import CHECK_SEEDS, DEFAULT, Auto
-from tune_rl.search.recommendation import recommend
-from tune_rl.search.strategy import Budget, Candidate
-
-STEPS = 100
-POINTS = (20, 50, 75, 100)
-
-
-def strategy(budget=32, count=200, algorithms=("a",), **options):
-    names = ["t000", DEFAULT, *(f"t{number:03d}" for number in range(2, count))][:count]
-    in_order = zip(names, itertools.cycle(algorithms))
-    candidates = (Candidate(name, each, {"n": n}) for n, (name, each) in enumerate(in_order))
-    limits = budget if isinstance(budget, Budget) else Budget(1.15 * STEPS, budget * STEPS)
-    return Auto(candidates, STEPS, limits, **options)
-
-
-def advance(search, run, curve, seconds=0.0):
-    """One iteration. Evaluation adds 15% to its cost."""
-    before = run.curve[-1][0] if run.curve else 0
-    steps = next(point for point in POINTS if point > before)
-    score, share = curve(steps), (steps - before) / STEPS
-    if score is None:
-        search.end(run, "failed")
-    elif not search.tell(run, steps, score, round(1.15 * share * STEPS), share * seconds):
-        search.end(run, "pruned")
-    elif steps == STEPS:
-        search.end(run, "finished")
-
-
-def play(search, final, slots=1, shape=lambda run, steps: steps / STEPS, stop_after=math.inf):
-    """`final(run)` is a run's last score, or None if it fails."""
-    live = {run: final(run) for run in search.runs.values() if run.status == "running"}
-    while len(search.runs) < stop_after:
-        while len(live) < slots and (run := search.ask()):
-            live[run] = final(run)
-        if not live:
-            break
-        for run, last in list(live.items()):
-            advance(search, run, lambda steps, r=run, s=last: s and s * shape(r, steps))
-            if run.status != "running":
-                del live[run]
-    return search
-
-
-def advice(search, sign=1):
-    return recommend(search, lambda run: {"config": run.candidate.values, "seed": run.seed}, sign)
-
-
-def number(run):
-    return run.candidate.values["n"]
-
-
-def noisy(means, noise=1.0, seed=0):
-    def final(run):
-        rng = np.random.default_rng([seed, number(run), run.seed, run.task])
-        return means(number(run)) + noise * rng.normal()
-
-    return final
+from tests.search.made_up import POINTS, STEPS, advance, advice, noisy, number, play, strategy
+from tune_rl.records.roles import DEFAULT
+from tune_rl.search.strategy.budget import Budget
+from tune_rl.search.strategy.runs import Report, Run
 
 
 def test_a_strategy_needs_no_ray():
-    code = "import sys, tune_rl.search.auto, tune_rl.search.samplers; print('ray' in sys.modules)"
+    code = "import sys, tune_rl.search.strategy.auto; print('ray' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
@@ -77,17 +21,20 @@ def test_a_strategy_needs_no_ray():
 @pytest.mark.parametrize("budget", [2, 5, 10, 32, 100])
 def test_the_budget_is_used_and_never_passed(budget, slots):
     search = play(strategy(budget), noisy(lambda n: 100 - n % 7), slots)
-    spent = sum(run.cost for run in search.runs.values()) / STEPS
+    spent = sum(run.cost for run in search.ledger.runs.values()) / STEPS
     assert budget - 1.15 <= spent <= budget
 
 
 def test_the_check_uses_seeds_that_chose_nothing():
     def final(run):  # on the check's seeds the order is upside down
-        return 100 + (number(run) == 3) * (10 if run.seed not in CHECK_SEEDS else -1)
+        return 100 + (number(run) == 3) * (10 if run.stage != "check" else -1)
 
-    found = advice(play(strategy(), lambda run: final(run) - 50 * (number(run) == 1), slots=2))
+    search = play(strategy(), lambda run: final(run) - 50 * (number(run) == 1), slots=2)
+    found = advice(search)
     assert (found["config"], found["score"], found["default_score"]) == ({"n": 3}, 99, 50)
-    assert min(found["seeds"]) == CHECK_SEEDS[0]
+    chose = {run.seed for run in search.ledger.runs.values() if run.stage != "check"}
+    assert len(found["seeds"]) >= 6
+    assert not chose & set(found["seeds"])
     assert "better than the default" in found["text"]
 
 
@@ -95,8 +42,8 @@ def test_the_check_uses_seeds_that_chose_nothing():
 @pytest.mark.parametrize("lead", [4, -4])
 def test_a_tie_says_when_the_default_is_the_one_ahead(lead, sign):
     def final(run):
-        if run.seed in CHECK_SEEDS:
-            return 100 + 5 * (run.seed % 3) + lead * (number(run) == 1)
+        if run.stage == "check":
+            return 100 + 15 * (run.seed // 2 % 2) + lead * (number(run) == 1)
         return 100 + 10 * (number(run) == 0)
 
     found = advice(play(strategy(count=8), final), sign=sign)
@@ -114,15 +61,15 @@ def test_the_race_unseats_a_lucky_run():
     def flat(run, steps):
         return 1 if steps == STEPS else 0
 
-    assert play(strategy(race=False), final, shape=flat).pick().name != "t003"
-    assert play(strategy(), final, shape=flat).pick().name == "t003"
+    assert play(strategy(race=False), final, shape=flat).ranking()[0].name != "t003"
+    assert play(strategy(), final, shape=flat).ranking()[0].name == "t003"
 
 
 def test_the_order_outweighs_a_small_lead_on_one_seed():
     def pick(last):
         scores, search = [100, 20, 30, 40, 50, last], strategy(count=6, race=False, check=False)
         play(search, lambda run: scores[number(run)], shape=lambda run, steps: steps == STEPS)
-        return search.pick().name
+        return search.ranking()[0].name
 
     assert (pick(101), pick(130)) == ("t000", "t005")
 
@@ -132,19 +79,19 @@ def test_only_runs_that_are_strictly_behind_their_own_algorithm_are_pruned():
         return steps == STEPS
 
     ties = play(strategy(count=8), lambda run: 1 + number(run), shape=sparse)
-    assert {run.status for run in ties.runs.values()} == {"finished"}
-    assert ties.pick().name == "t007"
+    assert {run.status for run in ties.ledger.runs.values()} == {"finished"}
+    assert ties.ranking()[0].name == "t007"
 
     def slow_start(run, steps):
         return 1 if run.candidate.algorithm == "quick" or steps == STEPS else 0.01
 
     mixed = strategy(count=12, algorithms=("quick", "slow"))
     play(mixed, lambda run: 10 + number(run) % 2, shape=slow_start)
-    assert mixed.pick().algorithm == "slow"
+    assert mixed.ranking()[0].algorithm == "slow"
     behind = play(strategy(count=4), lambda run: 10 - number(run))
-    assert [behind.runs[name].curve[-1][0] for name in ("t002", "t003")] == [20, 20]
+    assert [behind.ledger.runs[name].steps_done for name in ("t002", "t003")] == [20, 20]
     warming_up = play(strategy(count=3, grace=lambda each: 30), lambda run: 10 - number(run))
-    assert warming_up.runs["t002"].curve[-1][0] == 50
+    assert warming_up.ledger.runs["t002"].steps_done == 50
 
 
 def test_no_task_dominates_by_its_scale():
@@ -161,14 +108,14 @@ def test_a_resumed_search_repeats_nothing_and_ends_the_same(stop_after):
     final = noisy(lambda n: 100 - n % 5)
     whole, first = play(strategy(), final), play(strategy(), final, stop_after=stop_after)
     resumed = strategy()
-    for run in first.runs.values():
-        adopted = resumed.adopt(run.id, {})
-        for steps, score in run.curve:
-            resumed.tell(adopted, steps, score, 0, 0)
-        adopted.cost = run.cost
-        resumed.end(adopted, run.status)
+    for run in first.ledger.runs.values():
+        resumed.adopt(adopted := Run.from_role(run.id, run.role, STEPS))
+        for report in run.curve:
+            resumed.tell(adopted, report)
+        if run.status != "running":
+            resumed.end(adopted, run.status)
     play(resumed, final)
-    assert list(resumed.runs) == list(whole.runs)
+    assert list(resumed.ledger.runs) == list(whole.ledger.runs)
     assert advice(resumed) == advice(whole)
 
 
@@ -179,25 +126,25 @@ def test_the_default_can_win_and_failures_count_against_a_config():
 
     def collapses_in_the_check(run):
         if number(run) == 0:
-            return 200 if run.seed not in CHECK_SEEDS else None
+            return 200 if run.stage != "check" else None
         return 100
 
     assert advice(play(strategy(), collapses_in_the_check))["verdict"] != "better"
     found = advice(play(strategy(), lambda run: None if number(run) == 1 else 100))
-    assert "The default config's check had 3 failed runs" in found["text"]
+    assert "failed runs counted as the worst" in found["text"]
 
 
 @pytest.mark.parametrize("final", [None, math.nan])
 def test_a_search_without_any_score_ends_and_recommends_nothing(final):
     search = play(strategy(count=1000), lambda run: final)
-    assert len(search.runs) < 32
+    assert len(search.ledger.runs) < 32
     assert advice(search) is None
 
 
 @pytest.mark.parametrize(
     ("shape", "words"),
     [
-        (lambda run, steps: 1, "Nothing learned"),
+        (lambda run, steps: 1, "Every run scored 5 at every evaluation"),
         (lambda run, steps: steps, "All finished runs tie"),
     ],
 )
@@ -223,7 +170,7 @@ def test_a_search_is_planned_to_end_on_time(seconds):
         return 2 + 2 * (number(run) % 3)
 
     def next_result(run):
-        steps = run.curve[-1][0] if run.curve else 0
+        steps = run.steps_done
         return now[0] + duration(run) * (next(p for p in POINTS if p > steps) - steps) / STEPS
 
     while True:
@@ -248,58 +195,64 @@ def test_a_search_that_was_cut_off_before_any_run_ended_says_so():
     assert "no full trial" in found["text"]
 
 
-NOISES = {
-    "normal": lambda rng: rng.normal(),
-    "skewed": lambda rng: 1 - rng.exponential(),
-    "a fifth collapse": lambda rng: 0.1 * rng.normal() + (0.5 if rng.random() < 0.8 else -2),
-}
+def test_a_timed_search_prices_each_algorithm_at_its_own_speed():
+    """The leader takes 1 s a run, and the other algorithm 30."""
+    now = [0.0]
+    budget = Budget(STEPS, deadline=100, clock=lambda: now[0])
+    search = strategy(budget, count=1000, algorithms=("quick", "quick", "slow"))
+    for run in iter(search.ask, None):
+        seconds = 30 if run.candidate.algorithm == "slow" else 1
+        while run.status == "running":
+            advance(search, run, lambda steps, run=run: 100 + (number(run) == 0), seconds)
+        now[0] += seconds * run.progress
+    assert now[0] <= 100
+    assert len(advice(search)["scores"]) >= 6
 
 
-@pytest.mark.parametrize("noise", NOISES)
-def test_the_interval_holds_the_true_score_and_equals_are_seldom_called_better(noise):
-    """Every config is the same, so the pick owes its lead to luck alone."""
-    rng = np.random.default_rng(0)
-    found = [
-        advice(play(strategy(), lambda run: 100 + NOISES[noise](rng), slots=2)) for _ in range(300)
-    ]
-    assert np.mean([each["interval"][0] <= 100 <= each["interval"][1] for each in found]) >= 0.9
-    assert np.mean([each["verdict"] == "better" for each in found]) <= 0.05
+def test_a_collapse_in_the_race_costs_what_it_loses():
+    scores = {0: [500, 9, 500, 500], 2: [499, 499, 490, 490]}
 
-
-@pytest.mark.parametrize("noise", NOISES)
-def test_equals_are_seldom_called_better_on_a_small_budget(noise):
-    rng = np.random.default_rng(0)
-    searches = (play(strategy(12), lambda run: 100 + NOISES[noise](rng)) for _ in range(400))
-    found = [advice(search) for search in searches]
-    assert np.mean([each["verdict"] == "better" for each in found]) <= 0.07  # 5%, and two errors
-    assert all("miss a collapse" in each["text"] for each in found)
-
-
-@pytest.mark.parametrize("budget", [12, 32])
-def test_a_default_that_fails_by_wildly_different_amounts_is_beaten(budget):
     def final(run):
-        return -(10.0 ** (2 + run.seed % 3)) if number(run) == 1 else -10 - 0.1 * (run.seed % 3)
+        return scores[number(run)][run.repeat % 4] if number(run) in scores else 498
 
-    assert advice(play(strategy(budget), final))["verdict"] == "better"
-
-
-def test_a_rivals_collapse_in_the_race_widens_the_interval_downwards_and_hides_no_gain():
-    def final(run):
-        if number(run) == 2:
-            return -500 if run.seed else -77
-        return {0: -76, 1: -82}.get(number(run), -90) + run.seed % 3
-
-    found = advice(play(strategy(count=8), final, shape=lambda *_: 1))
-    assert (found["config"]["n"], found["verdict"]) == (0, "better")
-    assert found["interval"][0] < -100
-    assert found["interval"][1] == -74
-    assert "Those seeds scored from -76.0 to -74.0. The interval is wider" in found["text"]
+    search = play(strategy(64, count=3, check=False), final, shape=lambda *_: 1)
+    assert search.ranking()[-1].name == "t000"
 
 
-def test_a_real_gain_is_found_and_its_interval_holds():
-    truths = [104, 100, 98, 106, 101, 103, 95, 105]
-    searches = [strategy(count=8) for _ in range(100)]
-    found = [advice(play(s, noisy(truths.__getitem__, seed=n))) for n, s in enumerate(searches)]
-    held = [e["interval"][0] <= truths[e["config"]["n"]] <= e["interval"][1] for e in found]
-    assert np.mean(held) >= 0.9
-    assert np.mean([each["verdict"] == "better" for each in found]) >= 0.8
+def test_equal_evaluations_are_told_apart_by_the_training_return():
+    def training(run):
+        return {"training_return": 0.3 if number(run) == 5 else 0.01 * number(run)}
+
+    search = play(strategy(count=8), lambda run: 1, shape=lambda *_: 0, more=training)
+    assert search.ranking()[0].name == "t005"
+
+
+def test_searches_with_neighbouring_seeds_share_none():
+    searches = [play(strategy(seed=seed), noisy(lambda n: 100)) for seed in range(4)]
+    seeds = [{run.seed for run in search.ledger.runs.values()} for search in searches]
+    assert len(set.union(*seeds)) == sum(map(len, seeds)) > 30
+
+
+def test_runs_that_cost_far_more_than_was_thought_are_stopped_at_the_budget():
+    search = strategy(8)
+    runs = list(iter(search.ask, None))
+    for run in runs:
+        for steps in POINTS:
+            if not search.tell(run, Report(steps, 1.0, STEPS)):
+                break
+        search.end(run, "finished" if steps == STEPS else "pruned")
+    assert [run.status for run in runs[:3]] == ["finished", "finished", "pruned"]
+    assert search.ask() is None
+
+
+def test_choosing_a_run_does_not_go_through_the_earlier_ones():
+    def calls_for_each_run(budget):
+        search, calls = strategy(budget, count=10_000), [0]
+        sys.setprofile(lambda *_: calls.__setitem__(0, calls[0] + 1))
+        try:
+            play(search, lambda run: 100 - number(run) * 7919 % 101, slots=2)
+        finally:
+            sys.setprofile(None)
+        return calls[0] / len(search.ledger.runs)
+
+    assert calls_for_each_run(1000) < 1.3 * calls_for_each_run(100)

@@ -3,7 +3,7 @@ import pytest
 
 from tune_rl._ray.bandit import select_by_bandit
 from tune_rl.config.ranges import Range
-from tune_rl.search.mutation import mutate
+from tune_rl.search.adapters.mutation import mutate
 
 RANGES = {
     "gamma": Range("uniform", (0.9, 0.999)),

@@ -1,20 +1,19 @@
-import itertools
-
 import pytest
 
-from tune_rl.algorithms.registry import ALGORITHMS
-from tune_rl.search.candidates import Search
-from tune_rl.search.portfolio import experience_of
+from tune_rl.registry import ALGORITHMS
+from tune_rl.search.space.experience import experience_of
+from tune_rl.search.space.fitting import fitted_search, on_one_core
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_a_search_starts_with_the_whole_portfolio(algorithm):
+def test_a_search_has_the_whole_portfolio(algorithm):
     """A value that the space no longer holds, or that the config refuses, would be dropped."""
     steps, experience = 100_000, experience_of(algorithm)
-    env = "Pendulum-v1" if "tau" in experience.ranges else "CartPole-v1"
-    known = [experience.fixed | experience.for_steps(each, steps) for each in experience.portfolio]
+    env = "CartPole-v1" if "noise_correlation" not in experience.ranges else "Pendulum-v1"
+    known = [experience.for_steps(each, steps) for each in experience.portfolio]
 
-    draws = Search.plan(algorithm, {"env": env}, None, steps).draws(steps, seed=0, tried=[])
+    search = fitted_search(algorithm, on_one_core(algorithm, {"env": env}, []), None, steps)
 
     assert len(known) >= 6
-    assert list(itertools.islice(draws, len(known))) == known
+    assert list(map(search.repaired, search.portfolio)) == known
+    assert all(set(values) == set(search.ranges) for values in known)

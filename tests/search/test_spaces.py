@@ -6,15 +6,16 @@ from ray.tune.search.variant_generator import generate_variants
 
 from tune_rl import ConfigError
 from tune_rl._ray.bandit import select_by_bandit
-from tune_rl.algorithms.registry import ALGORITHMS, config_class
+from tune_rl.algorithms.lookup import config_class
 from tune_rl.config import ApexConfig, DQNConfig
-from tune_rl.config.dicts import look_up, merge
+from tune_rl.config.dicts import look_up, merge, with_values
 from tune_rl.config.ranges import Range
+from tune_rl.registry import ALGORITHMS
 from tune_rl.schedules import schedule_value
 from tune_rl.search import default_space, epsilon_space, lr_schedule_space
-from tune_rl.search.checks import ineffective_ranges
-from tune_rl.search.domains import split_space, with_values
-from tune_rl.search.mutation import mutate
+from tune_rl.search.adapters.domains import inherited_keys, split_space
+from tune_rl.search.adapters.mutation import mutate
+from tune_rl.search.space.checks import ineffective_ranges
 
 STEPS = 100_000
 SPACE = {**lr_schedule_space(steps=STEPS), **epsilon_space(STEPS)}
@@ -63,12 +64,13 @@ def test_one_space_gives_valid_schedules_under_every_search(search):
 
 @pytest.mark.parametrize("steps", [None, 10, STEPS])
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_every_key_of_a_default_space_takes_effect_and_can_mutate(algorithm, steps):
+def test_every_key_of_a_default_space_takes_effect_and_can_mutate_or_is_inherited(algorithm, steps):
     fixed, ranges = split_space(default_space(algorithm.upper(), steps))
     assert "lr" in ranges
     assert ("lr_schedule.shape" in ranges) == (steps is not None)
     assert ineffective_ranges(config_class(algorithm), with_values({}, fixed), ranges) == {}
-    assert all(map(config_class(algorithm).is_mutable, ranges))
+    immutable = {key for key in ranges if not config_class(algorithm).is_mutable(key)}
+    assert immutable == inherited_keys(default_space(algorithm, steps))
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -76,8 +78,7 @@ def test_a_default_space_holds_the_default_rate_and_discount(algorithm):
     _, ranges = split_space(default_space(algorithm, STEPS))
     defaults = config_class(algorithm).defaults()
     for key in ("lr", "gamma"):
-        low, high = ranges[key].extremes
-        assert low <= defaults[key] <= high
+        assert min(ranges[key].extremes) <= defaults[key] <= max(ranges[key].extremes)
 
 
 def test_arguments_narrow_fix_or_grid_a_key():

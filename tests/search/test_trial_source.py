@@ -3,7 +3,7 @@ import ray
 from ray import tune
 
 from tests.search.toys import Toy
-from tune_rl.search.trial_source import Start, TrialSource
+from tune_rl.search.adapters.trial_source import Start, TrialSource
 
 
 @pytest.mark.slow

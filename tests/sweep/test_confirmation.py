@@ -1,100 +1,134 @@
 import json
-import math
 
-import numpy as np
 import pytest
+from click.testing import CliRunner
 
-from tests.analysis.scores import bimodal, normal
+from tests.records.journals import Driver
 from tests.sweep.small import small_sweep
-from tune_rl import ConfigError, DQNTrainer
-from tune_rl.analysis.statistics import interquartile_mean
-from tune_rl.cli import tables
+from tests.tracking.readback import READERS
+from tune_rl import ConfigError, DQNTrainer, load_sweep, run_sweep
+from tune_rl.analysis import write_report
+from tune_rl.checkpoint import read_manifest
+from tune_rl.cli import main
 from tune_rl.records.reader import read_journal
-from tune_rl.sweep import confirm_sweep
-from tune_rl.sweep.confirmation import _compare, _default_config, _first_unused_seed
+from tune_rl.search.strategy.runs import Run
+from tune_rl.sweep import check_sweep, confirm_sweep, extend_sweep, resume_sweep, train_policy
 from tune_rl.sweep.file.reading import read_plan
 
 
-def test_reported_scores_come_from_seeds_that_the_search_never_saw(finished):
-    search = (finished / "journal.jsonl").read_bytes()
-    winner = json.loads((finished / "summary.json").read_text())["best"]
+def summary_of(folder):
+    return json.loads((folder / "summary.json").read_text())
+
+
+def test_confirm_adds_new_seeds_to_the_sweep_s_own_recommendation(finished):
+    before = summary_of(finished)
+    winner = before["best"]
     report = confirm_sweep(finished, top=1, seeds=3, progress=False)
-    assert json.loads((finished / "confirm.json").read_text()) == report
-    assert report["seeds"] == [1000, 1001, 1002]
+    summary, trials = summary_of(finished), read_journal(finished).trials
+    assert report["recommendation"] == summary["recommendation"]
+    assert summary["steps_spent"] > before["steps_spent"]
     entries = {entry["id"]: entry for entry in report["configs"]}
     assert set(entries) == {winner["id"], "default"}
-    assert "lr" not in entries["default"]["config"]
+    assert not {*entries["default"]["seeds"], 0} & set(entries[winner["id"]]["seeds"])
+    assert all("lr" not in t.config for t in trials.values() if t.role.config_name == "default")
 
     entry = entries[winner["id"]]
-    trainer = DQNTrainer(config=winner["config"] | {"seed": 1001})
+    trainer = DQNTrainer(config=winner["config"] | {"seed": entry["seeds"][1]})
     assert entry["values"][1] == [trainer.train() for _ in range(4)][-1]["score"]
-    assert entry["iqm"] == interquartile_mean(entry["values"])
-    assert entry["interval"][0] <= entry["iqm"] <= entry["interval"][1]
-    assert entry["search_value"] == winner["score"]
-    assert "never used (1000 to 1002)" in next(tables.confirmation(report))
+    assert entry["interval"] == [min(entry["values"]), max(entry["values"])]
+    advice = summary["recommendation"]
+    assert (len(advice["scores"]), advice["confidence"]) == (3, 0.75)
 
-    assert confirm_sweep(finished, top=1, seeds=2, metric="score_auc")["metric"] == "score_auc"
-    assert len(read_journal(finished / "confirm").trials) == 6
-    assert (finished / "journal.jsonl").read_bytes() == search
+    journal = (finished / "journal.jsonl").read_bytes()
+    for mode, pick in {"max": max, "min": min}.items():
+        other = confirm_sweep(finished, top=1, seeds=2, metric="score_auc", mode=mode)
+        scores = [each["score"] for each in other["configs"]]
+        assert (other["metric"], scores[0]) == ("score_auc", pick(scores))
+    assert confirm_sweep(finished, top=1, seeds=2, metric="time_total_s")["mode"] == "min"
+    assert resume_sweep(finished)["recommendation"] == advice
+    assert (finished / "journal.jsonl").read_bytes() == journal
     with pytest.raises(ConfigError, match="Did you mean 'score'"):
         confirm_sweep(finished, metric="scor")
 
 
-def test_a_failed_run_counts_as_the_worst_and_ties_are_named():
-    values = {
-        "fragile": [30, 30, math.nan, math.nan, math.nan],
-        "steady": [20, 21, 22, 23, 24],
-        "default": [1, 2, 3, 4, 5],
-        "similar": [19, 20, 21, 23, 25],
-    }
-    entries = {entry["id"]: entry for entry in _compare(values, sign=1)}
-    assert list(entries) == ["steady", "similar", "fragile", "default"]
-    assert entries["fragile"]["iqm"] == pytest.approx(32 / 3)
-    assert not entries["fragile"]["tied_with_best"]
-    assert entries["steady"]["probability_of_beating_default"] == 1
-    assert (entries["similar"]["tied_with_best"], entries["default"]["tied_with_best"]) == (1, 0)
-    lowest = _compare(values, sign=-1)[0]
-    assert (lowest["id"], lowest["iqm"]) == ("default", 3)
+@pytest.mark.slow
+def test_every_reader_follows_when_confirm_overturns_the_pick(local_ray, tmp_path):
+    luck, out = tmp_path / "luck", tmp_path / "out"
+    luck.touch()
+    sweep = small_sweep(
+        {"env_config": {"luck": str(luck)}, "evaluation_config": {}},
+        env="tests.sweep.lucky:Lucky",
+        space={"env_config.pay": {"grid": [2, 5]}},
+        trials=1,
+        tracking={"mlflow": True, "wandb": {"project": "p"}},
+    )
+    assert run_sweep(sweep, out, progress=False)["recommendation"]["trial"] == "t000"
+    luck.unlink()
+    printed = " ".join(
+        CliRunner().invoke(main, ["confirm", str(out), "--seeds", "5"]).output.split()
+    )
+
+    def pay(config):
+        return config["env_config"]["pay"]
+
+    summary = summary_of(out)
+    advice, trials = summary["recommendation"], read_journal(out).trials
+    assert (pay(advice["config"]), advice["verdict"]) == (5, "better")
+    assert "It overtook config t000 on 5 seeds, which so helped to choose it." in advice["text"]
+    assert " ".join(advice["text"].partition("\n")[0].split()) in printed
+    assert {trials[f"t001-seed{seed}"].role.stage for seed in advice["seeds"]} == {"recheck"}
+    assert 5 < advice["policy_score"] < 5.1
+    assert summary["best"]["id"] == summary["trials"][0]["id"] == advice["trial"]
+    assert json.loads((out / "best_config.json").read_text()) == advice["config"]
+    assert pay(read_manifest(out / "best")["config"]) == 5
+
+    results = load_sweep(out)
+    assert (results.recommendation, results.best_config) == (advice, advice["config"])
+    assert "It overtook config t000" in write_report(results).read_text()
+    for kind in ("mlflow", "wandb"):
+        tracked = READERS[kind](out)[""]
+        assert tracked.facts["best_trial"] == advice["trial"]
+        assert tracked.facts["recommendation"] == advice["text"]
+        assert pay(json.loads(tracked.files["best_config.json"].read_text())) == 5
+
+    warm = sweep | {"space": {"env_config.pay": {"uniform": [0, 9]}}, "warm_start": out}
+    assert check_sweep(warm)["trials"][0]["values"] == {"env_config.pay": 5}
+    extended = extend_sweep(out, 600, top=1, progress=False)
+    assert [t["id"] for t in extended["trials"] if t["timesteps_total"] == 600] == [advice["trial"]]
+    assert extended["recommendation"]["scores"] == advice["scores"]
+    assert pay(train_policy(out, tmp_path / "final", progress=False)["best"]["config"]) == 5
+
+    exported = CliRunner().invoke(main, ["export", str(out), "--out", str(tmp_path / "p.onnx")])
+    assert exported.exit_code == 0
+    assert read_manifest(out / "best")["counters"]["timesteps_total"] == 600
 
 
-def share_separated(samples):
-    """How often `confirm` calls some config worse than the best."""
-    reports = [
-        _compare({"default": first} | dict(enumerate(rest)), sign=1)
-        for first, *rest in samples.tolist()
-    ]
-    return np.mean([not all(entry["tied_with_best"] for entry in report) for report in reports])
+def test_a_grid_over_environments_is_not_won_by_the_easiest(tmp_path):
+    driver = Driver(tmp_path)
+    scores = {("easy", 1): 1000, ("easy", 2): 990, ("easy", 3): 500}
+    scores |= {("hard", 1): 0.1, ("hard", 2): 0.9, ("hard", 3): 1.0}
+    for number, ((env, lr), score) in enumerate(scores.items()):
+        driver.start(f"t{number}", {"env": env, "lr": lr}, searched=["env", "lr"])
+        driver.train(f"t{number}", score)
+        driver.end(f"t{number}")
+    driver.close()
+    assert load_sweep(tmp_path).best_config["lr"] == 2
 
 
-@pytest.fixture
-def few_resamples(monkeypatch):
-    """The verdict does not use the intervals, which would take most of the time."""
-    monkeypatch.setattr("tune_rl.analysis.statistics.RESAMPLES", 10)
-
-
-@pytest.mark.usefixtures("few_resamples")
-@pytest.mark.parametrize("scores", [normal, bimodal])
-@pytest.mark.parametrize(("configs", "seeds"), [(2, 2), (2, 3), (4, 3), (4, 5)])
-def test_identical_configs_are_rarely_told_apart(scores, configs, seeds):
-    samples = scores(np.random.default_rng(0), (400, configs, seeds))
-    assert share_separated(samples) <= 0.08  # 5%, and three standard errors
-
-
-@pytest.mark.usefixtures("few_resamples")
-@pytest.mark.parametrize(("seeds", "deviations"), [(2, 40), (3, 10), (5, 4), (10, 2)])
-def test_a_clearly_worse_config_is_told_apart(seeds, deviations):
-    samples = np.random.default_rng(0).normal(size=(50, 4, seeds))
-    samples[:, 0] -= deviations
-    assert share_separated(samples) >= 0.9
-
-
-def test_new_seeds_lie_above_all_that_trials_used():
-    plan = read_plan(small_sweep({"num_seeds": 3}, seed=999), {})
-    assert _first_unused_seed(plan) == 2000
-    plan = read_plan(small_sweep(space={"seed": {"randint": [0, 5000]}}), {})
-    assert _first_unused_seed(plan) >= 5000
+def test_a_grid_over_seeds_is_not_won_by_the_luckiest_run(tmp_path):
+    driver = Driver(tmp_path)
+    for lr, scores in {1: [500, 9, 500, 500], 2: [499, 499, 490, 490]}.items():
+        for seed, score in enumerate(scores):
+            driver.start(trial := f"t{lr}{seed}", {"lr": lr, "seed": seed}, searched=["lr", "seed"])
+            driver.train(trial, score)
+            driver.end(trial)
+    driver.close()
+    advice = load_sweep(tmp_path).recommendation
+    assert (advice["config"]["lr"], advice["score"]) == (2, 494.5)
 
 
 def test_the_default_config_has_no_remains_of_searched_schedules():
-    plan = read_plan({"algorithm": "apex", "env": "CartPole-v1", "config": {"n_step": 2}}, {})
-    assert _default_config(plan) == {"env": "CartPole-v1", "seed": 0, "n_step": 2}
+    config = {"n_step": 2, "lr_schedule.steps": 50}
+    plan = read_plan({"algorithm": "apex", "env": "CartPole-v1", "config": config, "trials": 2}, {})
+    default = plan.strategy().ledger.default("apex")
+    assert plan.config(Run("", default, 1)) == {"env": "CartPole-v1", "seed": 0, "n_step": 2}

@@ -209,17 +209,19 @@ def test_the_saved_view_gains_the_charts_of_series_that_begin_late(folder):
 
 def test_what_confirm_found_is_added_to_a_whole_record_and_replaced(kind, folder):
     send(kind, write_trials(folder, "a", "b"))
-    for iqm in (8.0, 7.5):
-        write_confirmation(folder, iqm)
+    for seeds in (3, 4):
+        write_confirmation(folder, seeds)
         send(kind, folder)
     sweep = READERS[kind](folder)[""]
     numbers = sweep.facts | {key: points[-1][1] for key, points in sweep.series.items()}
     keys = ["b/score", "b/score_low", "b/score_high", "default/score"]
-    assert [numbers[f"confirm/{key}"] for key in keys] == [7.5, 7, 9, 3]
-    assert sweep.facts["confirmation"].startswith("On 3 unseen seeds, b did best: score 7.5")
-    assert sweep.files["confirm.json"].read_text().count("iqm") == 2
+    assert [numbers[f"confirm/{key}"] for key in keys] == [8.5, 7, 10, 3.5]
+    assert (numbers["best_score"], sweep.facts["recommendation"]) == (
+        8.5,
+        "Use b, going by 4 seeds.",
+    )
     (table,) = (p for name, p in sweep.files.items() if re.match("confirm(ation|ed)", name))
-    assert json.loads(table.read_text())["data"][0][:5] == ["b", 7.5, 7, 9, 0.9]
+    assert json.loads(table.read_text())["data"][0][:5] == ["b", 4, 8.5, 7, 10]
 
 
 class Unreliable:

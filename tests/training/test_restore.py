@@ -16,7 +16,7 @@ from tests.trainers import (
     weights_of,
 )
 from tune_rl import load_policy
-from tune_rl.algorithms.registry import config_class
+from tune_rl.algorithms.lookup import config_class
 from tune_rl.config.dicts import flatten, merge, nest
 
 

@@ -1,6 +1,7 @@
 """What Tune does not tell callbacks about their run, read from its trials and its saved state."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +27,13 @@ class Experiment:
         self.name: str = trial.experiment_dir_name
         self.path: str = trial.remote_experiment_path
         self.filesystem: pyarrow.fs.FileSystem = trial.storage.storage_filesystem  # type: ignore[union-attr]
-        self._staging = Path(trial.local_experiment_path)
+        self.staging = Path(trial.local_experiment_path)
 
         metric = self._state()["_metric"]
         objectives: list[Any] = [(metric, None), read_note(trial, "objective") or (None, None)]
         self.mutates = bool(read_note(trial, "mutates"))
-        if (tuner := self._tune_config()) and tuner.metric == metric:  # else an earlier run's
+        tuner = tuner_config(self.filesystem, self.path)
+        if tuner and tuner.metric == metric:  # else an earlier run's
             objectives.append((metric, tuner.mode))
             objectives.append([getattr(tuner.scheduler, key, None) for key in ("_metric", "_mode")])
             self.mutates |= isinstance(tuner.scheduler, PopulationBasedTraining)
@@ -49,18 +51,32 @@ class Experiment:
         return bool(state["_fail_fast"] and state["_has_errored"])
 
     def _state(self) -> Any:
-        newest = max(self._staging.glob("experiment_state-*.json"))
-        return json.loads(newest.read_bytes())["runner_data"]
+        return _saved_state(self.staging)["runner_data"]
 
     def _stoppers(self) -> list[Stopper]:
         return _parts(cloudpickle.loads(bytes.fromhex(self._state()["_stopper"]["value"])))
 
-    def _tune_config(self) -> Any:
-        path = f"{self.path}/tuner.pkl"
-        if not self.filesystem.get_file_info(path).is_file:
-            return None
-        with self.filesystem.open_input_stream(path) as file:
-            return cloudpickle.loads(file.readall())["_tune_config"]
+
+def _saved_state(staging: Path) -> Any:
+    return json.loads(max(staging.glob("experiment_state-*.json")).read_bytes())
+
+
+def saved_trials(staging: Path) -> list[Trial]:
+    """Copies of the trials in Tune's newest snapshot, in the order in which they were made."""
+    trials = []
+    for state, metadata in _saved_state(staging)["trial_data"]:
+        trials.append(Trial.from_json_state(state, stub=True))
+        trials[-1].restore_run_metadata(metadata)
+    return sorted(trials, key=lambda trial: trial.run_metadata.start_time or math.inf)
+
+
+def tuner_config(filesystem: pyarrow.fs.FileSystem, experiment_path: str) -> Any:
+    """The `TuneConfig` of the Tuner that has used that folder; None if none has."""
+    path = f"{experiment_path}/tuner.pkl"
+    if not filesystem.get_file_info(path).is_file:
+        return None
+    with filesystem.open_input_stream(path) as file:
+        return cloudpickle.loads(file.readall())["_tune_config"]
 
 
 def restored_result(trial: Trial) -> dict[str, Any] | None:

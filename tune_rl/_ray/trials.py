@@ -16,6 +16,7 @@ def read_note(trial: Trial, name: str) -> Any:
 def write_note(trial: Trial, name: str, value: Any) -> None:
     """Keeps JSON data with a trial. Tune saves and resumes trials, but not their scheduler."""
     setattr(trial.run_metadata, name, value)
+    trial.run_metadata.invalidate_cache()
 
 
 def start_from(trial: Trial, checkpoint: Checkpoint, metrics: dict[str, Any]) -> None:

@@ -2,7 +2,8 @@
 
 from ray import tune
 
-from tune_rl.algorithms.registry import ALGORITHMS, get_trainer
+from tune_rl.algorithms.lookup import get_trainer
+from tune_rl.registry import ALGORITHMS
 
 
 def register_algorithms() -> None:

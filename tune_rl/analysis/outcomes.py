@@ -9,6 +9,7 @@ from tune_rl.analysis import drawing
 from tune_rl.analysis.drawing import BLUE, GREY, STEPS, VERMILION, NothingToPlot, axes, literal
 from tune_rl.analysis.results import SweepResults
 from tune_rl.records.history import Result
+from tune_rl.records.values import percent
 
 _LABELLED_TRIALS = 24
 _TIMED_TRIALS = 12
@@ -51,17 +52,19 @@ def plot_family_tree(sweep: SweepResults, ax: Axes | None = None) -> Axes:
 
 
 def plot_confirmation(sweep: SweepResults, ax: Axes | None = None) -> Axes:
-    """Each confirmed config on unseen seeds: every run, their IQM and its 95% interval."""
+    """Each confirmed config on unseen seeds: every run, their mean and the median's interval."""
     if not (found := sweep.confirmation):
         advice = f" Run: {sweep.confirm_command}" if sweep.confirm_command else ""
         raise NothingToPlot(f"The sweep has not been confirmed.{advice}")
     entries = found["configs"]
     ax = axes(ax, "On unseen seeds", f"last {found['metric']}", "config")
     for row, entry in enumerate(entries):
-        runs = [value for value in entry["values"] if value is not None]
+        runs, level = entry["values"], percent(entry["confidence"])
         ax.plot(runs, [row + 0.2] * len(runs), "|", color=GREY, label="_" * row + "a seed")
-        ax.plot(entry["interval"], [row, row], color=BLUE, lw=3)
-        ax.plot(entry["iqm"], row, "o", color=BLUE, ms=9, label="_" * row + "IQM, 95% interval")
+        if entry["interval"]:
+            label = "_" * row + f"median, at {level}"
+            ax.plot(entry["interval"], [row, row], color=BLUE, lw=3, label=label)
+        ax.plot(entry["score"], row, "o", color=VERMILION, ms=8, label="_" * row + "mean")
     ax.set_yticks(range(len(entries)), [literal(entry["id"], 20) for entry in entries])
     ax.set_ylim(len(entries) - 0.4, -0.6)
     drawing.legend(ax)

@@ -24,9 +24,9 @@ from tune_rl.analysis.drawing import (
 )
 from tune_rl.analysis.ranges import is_number
 from tune_rl.analysis.results import SweepResults, value_of
-from tune_rl.analysis.statistics import ALPHA
 from tune_rl.records.history import Trial
 from tune_rl.records.values import number
+from tune_rl.stats import ALPHA
 
 BY_CHANCE = " (could be chance)"
 _MIN_TRIALS = 4

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tune_rl.analysis.statistics import ALPHA
 from tune_rl.config.ranges import Range
 from tune_rl.records.values import number
+from tune_rl.stats import ALPHA
 
 _EDGE = 0.1  # of a range, on its own scale
 _LOG_RATIO = 10

@@ -22,7 +22,7 @@ from tune_rl.analysis.results import SweepResults
 from tune_rl.checkpoint.playing import CannotRender, write_gif
 from tune_rl.errors import CheckpointError, ConfigError
 from tune_rl.records.diagnostics import DIAGNOSTICS
-from tune_rl.records.values import number, redact
+from tune_rl.records.values import number, percent, redact
 
 _LEADERS = 10
 _PLOTS = (
@@ -78,9 +78,11 @@ def _body(sweep: SweepResults) -> Iterator[str]:
     yield _text("title", sweep.name) + _text("h1", sweep.name)
     if sweep.best:
         yield _text("p", sweep.verdict())
-    if sweep.recommendation:
-        yield _recommendation(sweep.recommendation) + _config(sweep)
-    elif sweep.confirm_command and not sweep.confirmation:
+    if sweep.recommendation and sweep.best:
+        yield _recommendation(sweep.recommendation)
+    if sweep.best:
+        yield _config(sweep)
+    if sweep.confirm_command and not sweep.record.recommendation:
         yield _text("p", f"Test the winners on new seeds with: {sweep.confirm_command}")
     yield _text("p", f"Trials: {sweep.statuses()}.")
     failures = Counter(trial.cause for trial in sweep.ranked if trial.status == "failed")
@@ -92,11 +94,8 @@ def _body(sweep: SweepResults) -> Iterator[str]:
         everyone = _text("summary", f"All {len(sweep.ranked)} trials")
         yield f"<details>{everyone}{_breakable(sweep.leaderboard_html())}</details>"
     yield from _plots(sweep)
-    if sweep.best:
-        if not sweep.recommendation:
-            yield _text("h2", "Best config") + _config(sweep)
-        if film := _film(sweep):
-            yield _text("h2", "Best policy") + film
+    if sweep.best and (film := _film(sweep)):
+        yield _text("h2", "Best policy") + film
 
 
 def _breakable(table: str) -> str:
@@ -115,10 +114,16 @@ def _recommendation(found: Mapping[str, Any]) -> str:
         "algorithm": found["algorithm"],
         "verdict": found["verdict"],
         "score": number(found["score"]),
-        "95% interval": " to ".join(map(number, found["interval"] or ())) or "-",
+        "interval": " to ".join(map(number, found["interval"] or ())) or "-",
+        "confidence that it holds the median run": percent(found["confidence"]),
+        "score of best/": number(found["policy_score"]),
         "default config's score": number(found["default_score"]),
     }
-    rows = [_text("th", name) + _text("td", str(value)) for name, value in facts.items()]
+    rows = [
+        _text("th", name) + _text("td", str(value))
+        for name, value in facts.items()
+        if value not in ("-", None)
+    ]
     return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
 
 

@@ -20,13 +20,14 @@ from tune_rl.config.dicts import MISSING, look_up
 from tune_rl.config.ranges import Range
 from tune_rl.errors import CheckpointError, ConfigError, did_you_mean
 from tune_rl.policies.policy import Policy
-from tune_rl.records.confirmation import confirmation_text
+from tune_rl.records.comparison import comparison
 from tune_rl.records.diagnostics import SUCCESS_RATES
-from tune_rl.records.files import SUMMARY_FILE, SWEEP_FILE, read_saved, saved_ranges
+from tune_rl.records.files import SUMMARY_FILE, SWEEP_FILE, saved_ranges
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import read_journal
-from tune_rl.records.summary import best_checkpoint, best_trial, config_with_history, ranking
+from tune_rl.records.standings import best_trial, merit, ranking
+from tune_rl.records.summary import best_checkpoint, config_with_history, recommendation
 from tune_rl.records.tune_results import read_tune_results
 from tune_rl.records.values import number, redact
 
@@ -47,25 +48,25 @@ def load_sweep(
     reported = {key for t in record.trials.values() for r in t.results[-1:] for key in r.metrics}
     if metric is not None and reported and metric not in reported:
         raise ConfigError(f"metric: trials report no {metric!r}.{did_you_mean(metric, reported)}")
-    if metric not in (None, record.metric) or mode not in (None, record.mode):
-        record.recommendation = None  # it answers another question
+    is_as_swept = metric in (None, record.metric) and mode in (None, record.mode)
+    advice = recommendation(record) if is_as_swept else None
+    if not is_as_swept:  # the recommendation answers another question
+        record.recommendation, record.ranking = None, []
     if metric not in (None, record.metric):
         record.metric, record.mode = str(metric), "max"
     record.mode = mode or record.mode
-    return SweepResults(record)
+    return SweepResults(record, advice)
 
 
 class SweepResults:
     """What `load_sweep` returns."""
 
-    def __init__(self, record: Sweep) -> None:
+    def __init__(self, record: Sweep, recommendation: dict[str, Any] | None) -> None:
         self.record = record
         self.folder, self.name = record.folder, record.name
         self.metric, self.mode = record.metric, record.mode
         self.ranked = ranking(record)
-        self.recommendation = record.recommendation
-        recommended = record.trials.get((self.recommendation or {}).get("trial", ""))
-        self.best = recommended or best_trial(record)
+        self.recommendation, self.best = recommendation, best_trial(record)
 
     @cached_property
     def ranges(self) -> dict[str, Range]:
@@ -93,10 +94,12 @@ class SweepResults:
         algorithm = self.best and value_of(self.best, "algorithm")
         first: dict[str, Trial] = {}
         for trial in self.record.trials.values():
-            if trial.searched and algorithm in (None, value_of(trial, "algorithm")):
+            is_sample = trial.searched and trial.role.stage == "search"
+            if is_sample and algorithm in (None, value_of(trial, "algorithm")):
                 first.setdefault(repr([value_of(trial, key) for key in self.ranges]), trial)
         counted = {t for t in first.values() if t.status in ("finished", "pruned")}
         ended = [t for t in self.ranked if t in counted and math.isfinite(t.last(self.metric))]
+        ended.sort(key=lambda t: (t.status != "finished", -merit(t.last(self.metric), self.mode)))
         outcomes = [(trial.status, trial.last(self.metric)) for trial in ended]
         return dict(zip(ended, map(outcomes.index, outcomes), strict=True))
 
@@ -142,15 +145,13 @@ class SweepResults:
 
     @cached_property
     def confirmation(self) -> dict[str, Any] | None:
-        """What `tune-rl confirm` found, if it has run."""
-        return self.record.confirmation
+        """The configs that `tune-rl confirm` has compared, if it has run."""
+        return comparison(self.record)
 
     @property
     def confirm_command(self) -> str | None:
         """None where it would not work or has nothing to compare, as for a `tune.run`."""
         if not (self.best and (self.folder / SWEEP_FILE).is_file() and self.ranges):
-            return None
-        if len(read_saved(self.folder)["settings"].get("tasks") or ()) > 1:
             return None
         return shlex.join(["tune-rl", "confirm", str(self.folder)])
 
@@ -162,9 +163,10 @@ class SweepResults:
     @property
     def best_config(self) -> dict[str, Any]:
         """Ready for a trainer. After PBT, its `config_schedule` replays the winner's history."""
+        winner = self._winner()
         if self.recommendation:
             return dict(self.recommendation["config"])
-        return config_with_history(self._winner())
+        return config_with_history(winner)
 
     @property
     def best_checkpoint(self) -> Path:
@@ -174,7 +176,7 @@ class SweepResults:
             return saved.path
         if is_checkpoint(copy) and summary.is_file():
             copied = json.loads(summary.read_bytes())["best"]
-            if self.recommendation or (copied and copied["id"] == self.best_trial):
+            if self.record.recommendation or (copied and copied["id"] == self.best_trial):
                 return copy
         raise CheckpointError(f"Trial {self.best_trial} has no checkpoint in {self.folder}.")
 
@@ -221,14 +223,10 @@ class SweepResults:
         """What the sweep found, by the best evidence that it has."""
         if self.recommendation:
             return str(self.recommendation["text"])
-        if self.confirmation:
-            return confirmation_text(self.confirmation)
         if not self.best:
             return ""
-        lead = f"Best: {self.best.name}. Its {self.metric}, {number(self.best.last(self.metric))},"
-        if len(self.ranked) == 1:
-            return f"{lead} comes from one run."
-        return f"{lead} is flattered by being the best of noisy runs. Expect worse on new seeds."
+        value = number(self.best.last(self.metric))
+        return f"By {self.metric}, {self.best.name} is ahead, with {value}."
 
     def leaderboard_html(self, limit: int | None = None) -> str:
         table = self.trials.iloc[:limit].drop(columns=["stop_reason", "error"]).map(number)

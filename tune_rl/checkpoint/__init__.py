@@ -1,6 +1,5 @@
 """Checkpoints on disk, and policies loaded from them without Ray."""
 
-from tune_rl.checkpoint.folders import is_checkpoint as is_checkpoint
 from tune_rl.lazy import lazy_exports
 
 __all__, __getattr__, __dir__ = lazy_exports(

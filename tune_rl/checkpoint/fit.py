@@ -2,12 +2,33 @@
 
 from typing import Any
 
-from tune_rl.checkpoint.format import Arrays
+from tune_rl.checkpoint.format import Arrays, Manifest
 from tune_rl.checkpoint.loading import Entry, describe_policy
+from tune_rl.config.base import AlgorithmConfig
 from tune_rl.errors import CheckpointError
+from tune_rl.migrations import former_defaults
 from tune_rl.nn.catalog import REGISTERED_MODELS
 from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.policies.policy import Policy
+
+
+def left_to_checkpoint(manifest: Manifest, config: AlgorithmConfig) -> dict[str, dict[str, Any]]:
+    """By policy, the saved values of the keys that give weights their meaning, if they are open.
+
+    A key is open if it is at its default, and that is `auto` or was another when it was saved.
+    """
+    defaults, former = config.defaults(), former_defaults(config.algorithm)
+    found = {}
+    for policy_id in config.multiagent.specs.keys() & manifest["policies"].keys():
+        own = config.for_policy(policy_id)
+        found[policy_id] = {
+            key: saved
+            for key, saved in manifest["policies"][policy_id]["architecture"].items()
+            if key in former
+            and own[key] == defaults[key]
+            and (defaults[key] == "auto" or saved == former[key])
+        }
+    return found
 
 
 def check_fit(what: str, entry: Entry, state: Arrays, policy: Policy) -> None:
@@ -15,6 +36,7 @@ def check_fit(what: str, entry: Entry, state: Arrays, policy: Policy) -> None:
         policy = policy.fitted_to(state)
     own_entry, own_state = describe_policy(policy), policy.get_state()
     _check_equal(what, _settings(entry, policy), _settings(own_entry, policy))
+    own_state.pop("origin", None)  # which a policy takes over, or drops
     for name in (*own_state, *(name for name in state if name.startswith("weights/"))):
         saved, own = (each[name].shape if name in each else "absent" for each in (state, own_state))
         if saved != own:

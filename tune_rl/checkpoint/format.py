@@ -11,10 +11,11 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from tune_rl import migrations
 from tune_rl.errors import CheckpointError, DamagedCheckpointError, UnreadableCheckpointError
 
 FORMAT = "tune_rl.checkpoint"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 
 Manifest = dict[str, Any]
@@ -62,10 +63,10 @@ def load_manifest(folder: Path) -> Manifest:
         raise DamagedCheckpointError(f"{path} is truncated or unreadable: {error}.") from None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise DamagedCheckpointError(f"{path} is not from a tune_rl checkpoint.")
-    if (version := manifest.get("format_version")) != FORMAT_VERSION:
+    if (version := manifest.get("format_version")) not in range(1, FORMAT_VERSION + 1):
         raise CheckpointError(
-            f"{folder} has checkpoint format {version!r}, and this tune_rl reads format "
-            f"{FORMAT_VERSION}. A newer format needs a newer tune_rl."
+            f"{folder} has checkpoint format {version!r}, and this tune_rl reads up to "
+            f"format {FORMAT_VERSION}. A newer format needs a newer tune_rl."
         )
     files = manifest.get("files")
     for name in files if isinstance(files, dict) else ():
@@ -73,7 +74,7 @@ def load_manifest(folder: Path) -> Manifest:
             raise CheckpointError(f"{path} names {name!r}, which is not a file inside its folder.")
     if not isinstance(files, dict) or manifest.get("checksum") != _checksum(manifest):
         raise DamagedCheckpointError(f"{path} was altered: its checksum does not match.")
-    return manifest
+    return migrations.checkpoint_manifest(manifest)
 
 
 def read_verified(folder: Path, manifest: Manifest, name: str) -> bytes:
@@ -90,9 +91,10 @@ def read_verified(folder: Path, manifest: Manifest, name: str) -> bytes:
 
 def read_arrays(folder: Path, manifest: Manifest, name: str) -> Arrays:
     try:
-        return _unpacked(safetensors.numpy.load(read_verified(folder, manifest, name)))
+        arrays = _unpacked(safetensors.numpy.load(read_verified(folder, manifest, name)))
     except safetensors.SafetensorError as error:
         raise CheckpointError(f"{folder / name} is not a safetensors file: {error}.") from None
+    return migrations.checkpoint_arrays(arrays, manifest["format_version"])
 
 
 def _packed(arrays: Arrays) -> Arrays:

@@ -7,7 +7,6 @@ import sys
 import warnings
 from typing import Any
 
-from tune_rl.algorithms.registry import ALGORITHMS, config_class, policy_class
 from tune_rl.batch import DEFAULT_POLICY_ID
 from tune_rl.checkpoint.folders import opened
 from tune_rl.checkpoint.format import Manifest, load_manifest, read_arrays
@@ -18,6 +17,7 @@ from tune_rl.errors import CheckpointError, ConfigWarning, did_you_mean
 from tune_rl.nn.catalog import REGISTERED_MODELS
 from tune_rl.policies.policy import Policy, built_in_class
 from tune_rl.policies.random import RandomPolicy
+from tune_rl.registry import ALGORITHMS, built_in
 
 Entry = dict[str, Any]  # a policy's, in the manifest
 Recipe = tuple[type[Policy], type[AlgorithmConfig], dict[str, Any]]  # the last is the config
@@ -119,16 +119,16 @@ def _recipe(entry: Entry) -> Recipe:
         raise ValueError("it is a class of your own. Restore it with a trainer.")
     if kind == RandomPolicy.kind:
         return RandomPolicy, AlgorithmConfig, {}
-    keys = policy_class(kind).architecture_keys
+    keys = built_in(kind, "policy").architecture_keys
     settings = {key: value for key, value in entry["architecture"].items() if key in keys}
-    return policy_class(kind), config_class(kind), settings
+    return built_in(kind, "policy"), built_in(kind, "config"), settings
 
 
 def _users_recipe(subclass: dict[str, Any], architecture: dict[str, Any]) -> Recipe:
     policy_type = _imported(subclass["name"], Policy)
-    built_in = {_name(each): each for each in map(config_class, ALGORITHMS)}
+    known = {_name(each): each for each in (built_in(name, "config") for name in ALGORITHMS)}
     name = subclass["config_class"]
-    config_type = built_in.get(name) or _imported(name, AlgorithmConfig)
+    config_type = known.get(name) or _imported(name, AlgorithmConfig)
     settings = dict(subclass["config"])
     for key, value in subclass["config"].items():
         if re.search(r'"<[^"]+>"', json.dumps(value)):  # an object, saved by its name alone

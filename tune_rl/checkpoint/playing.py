@@ -40,7 +40,7 @@ def _for_playing(
         manifest = load_manifest(folder)
         policies = {key: build_policy(folder, manifest, key, 0) for key in manifest["policies"]}
     saved = manifest["config"]
-    STORED.update(manifest.get("data", {}))
+    STORED.update(manifest["data"])
     kept = ("env_config", "horizon", "num_envs_per_worker", "evaluation_config")
     multiagent = {
         "policies": list(policies),
@@ -49,13 +49,13 @@ def _for_playing(
     }
     settings = merge({key: saved[key] for key in kept} | {"multiagent": multiagent}, changes)
     settings["evaluation_config"]["explore"] = False
-    settings["adapt_env"] = saved.get("adapt_env", False)
+    settings["adapt_env"] = saved["adapt_env"]
     if env is None:
         _refuse_names_only("env", saved["env"], "Give the environment yourself")
     for section, prefix in ((settings, ""), (settings["evaluation_config"], "evaluation_config.")):
         section["env_config"] = _kept(section["env_config"], f"{prefix}env_config", env is not None)
     if wrappers is None:
-        wrappers = [_saved_wrapper(*each) for each in named_wrappers(saved.get("wrappers", []))]
+        wrappers = [_saved_wrapper(*each) for each in named_wrappers(saved["wrappers"])]
     creator = find_creator(env or _without_imports(saved["env"]))
     return AlgorithmConfig.parse(settings | {"wrappers": wrappers}, warn=False), creator, policies
 

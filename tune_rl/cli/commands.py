@@ -186,21 +186,22 @@ def extend(folder: Path, timesteps: int | None, top: int, address: str | None) -
 @_folder
 @_top
 @click.option("--seeds", type=_Count(), default=10, show_default=True, help="Seeds for each.")
-@click.option("--metric", help="What to compare. Default: the sweep's metric.")
+@click.option("--metric", help="What the table compares. Default: the sweep's metric.")
+@click.option("--mode", type=click.Choice(["max", "min"]), help="Which end of it is best.")
 @_address
-def confirm(folder: Path, top: int, seeds: int, metric: str | None, address: str | None) -> None:
-    """Compare the best configs with the default, on new seeds.
+def confirm(folder: Path, **options: Any) -> None:
+    """Test the recommendation, its rivals and the default on more seeds.
 
     \b
     Example:
       tune-rl confirm runs/demo --top 3 --seeds 10
     """
-    from tune_rl.cli import tables
+    from tune_rl.cli import outcome, tables
     from tune_rl.sweep.confirmation import confirm_sweep
 
-    _on_interrupt("confirm", folder, "--top", top, "--seeds", seeds)
-    report = confirm_sweep(folder, top=top, seeds=seeds, metric=metric, address=address)
-    _print([*tables.confirmation(report), f"\nSaved in {folder / 'confirm.json'}"])
+    _on_interrupt("resume", folder)
+    report = confirm_sweep(folder, **options)
+    _print([*tables.confirmation(report), "", *outcome.advice(report["recommendation"], folder)])
 
 
 @main.command()

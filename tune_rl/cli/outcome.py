@@ -7,17 +7,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tune_rl.checkpoint import is_checkpoint
+from tune_rl.checkpoint.folders import is_checkpoint
 from tune_rl.cli.tables import Lines, short_names
 from tune_rl.config.dicts import flatten, look_up
 from tune_rl.records.history import Sweep
 from tune_rl.records.reader import JournalReader
+from tune_rl.records.standings import by_config, config_order, has_value
 from tune_rl.records.values import number
 from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.sweep.folder import BEST, BEST_CONFIG, saved_plan
 from tune_rl.sweep.table import Table
 
 _LEADERBOARD_ROWS = 10
+_RUNS_SHOWN = 12
 
 
 def lines(summary: Mapping[str, Any], folder: Path) -> Lines:
@@ -32,29 +34,31 @@ def lines(summary: Mapping[str, Any], folder: Path) -> Lines:
         yield f"The time budget ran out. Go on with: {_command('resume', folder)}"
     if any(trial["status"] == "failed" for trial in trials):
         yield f"Tracebacks are in {folder / 'journal.jsonl'}"
-    if advice := summary["recommendation"]:
-        yield from _advice(advice, settings, folder, is_final=bool(summary["best"]))
-
-
-def _advice(
-    advice: Mapping[str, Any], settings: SweepSettings, folder: Path, is_final: bool
-) -> Lines:
-    best = folder / BEST
-    files = f"Its config is {folder / BEST_CONFIG}"
-    files += f", and a trained policy {best}" * best.expanduser().exists()
-    if settings.is_auto or not is_final:
-        text, _, next_command = advice["text"].partition("\n")
-        yield textwrap.fill(text, 100)
-        for key, value in flatten(advice["config"]).items():
-            yield f"  {key}: {value:.4g}" if isinstance(value, float) else f"  {key}: {value}"
-        yield from (files, next_command or f"Go on with: {_command('resume', folder)}")
+    if not (found := summary["recommendation"]):
         return
-    yield files
+    if journal.sweep.recommendation or not summary["best"]:
+        yield from advice(found, folder)
+        return
+    yield from (textwrap.fill(found["text"], 100), _files(folder))
     if settings.total_trials > 1:
-        confirm = _command("confirm", folder)
-        yield f"A search favours lucky runs. Test it on new seeds with: {confirm}"
-    elif is_checkpoint(best.expanduser()):
-        yield f"Next: {_command('export', best, '--out', 'policy.onnx')}"
+        yield f"Test it on new seeds with: {_command('confirm', folder)}"
+    elif is_checkpoint((folder / BEST).expanduser()):
+        yield f"Next: {_command('export', folder / BEST, '--out', 'policy.onnx')}"
+
+
+def advice(found: Mapping[str, Any], folder: Path) -> Lines:
+    text, _, next_command = found["text"].partition("\n")
+    yield textwrap.fill(text, 100)
+    for key, value in flatten(found["config"]).items():
+        yield f"  {key}: {value:.4g}" if isinstance(value, float) else f"  {key}: {value}"
+    yield from (_files(folder), next_command or f"Go on with: {_command('resume', folder)}")
+
+
+def _files(folder: Path) -> str:
+    policy = (
+        f", and a trained policy {folder / BEST}" if (folder / BEST).expanduser().exists() else ""
+    )
+    return f"Its config is {folder / BEST_CONFIG}{policy}"
 
 
 def _command(*words: object) -> str:
@@ -65,9 +69,11 @@ def _leaderboard(summary: Mapping[str, Any], settings: SweepSettings, record: Sw
     trials, best, metric = summary["trials"], summary["best"], summary["metric"]
     counts = Counter(trial["status"] for trial in trials)
     if not (settings.is_auto or settings.budget):
-        counts["not started"] = settings.total_trials - len(trials)
+        counts["not started"] = max(settings.total_trials - len(trials), 0)
     yield f"{summary['name']}: " + ", ".join(f"{n} {status}" for status, n in counts.items() if n)
-    yield from _by_config(summary, settings) if settings.is_auto else _by_trial(summary, settings)
+    yield from (
+        _by_config(summary, record) if record.recommendation else _by_trial(summary, settings)
+    )
     failed: dict[str, list[str]] = {}
     for trial in trials:
         if trial["status"] == "failed":
@@ -76,7 +82,7 @@ def _leaderboard(summary: Mapping[str, Any], settings: SweepSettings, record: Sw
         yield f"{ids[0]}{f' and {len(ids) - 1} more' if ids[1:] else ''} failed: {cause}"
         if place := record.trials[ids[0]].raised_at:
             yield place
-    if best and not settings.is_auto:
+    if best and not record.recommendation:
         yield f"Best: {best['id']}, with {metric} {number(best['metric_value'])}"
         for key in settings.ranges:
             yield f"  {key}: {number(look_up(best['config'], key))}"
@@ -101,23 +107,18 @@ def _by_trial(summary: Mapping[str, Any], settings: SweepSettings) -> Lines:
         )
 
 
-def _by_config(summary: Mapping[str, Any], settings: SweepSettings) -> Lines:
-    """Each config's finished runs, seed by seed."""
+def _by_config(summary: Mapping[str, Any], record: Sweep) -> Lines:
+    """Each config's finished runs, in the order in which they began."""
     yield f"{summary['steps_spent']:,} steps spent, evaluation included"
-    finished = [trial for trial in summary["trials"] if trial["status"] == "finished"]
-    runs: dict[str, list[Any]] = {trial["id"].partition("-")[0]: [] for trial in finished}
-    for trial in sorted(finished, key=lambda trial: (trial["config"]["seed"], trial["id"])):
-        runs[trial["id"].partition("-")[0]].append(trial)
-    if rows := [
+    finished = by_config(t for t in record.trials.values() if has_value(t, record.metric))
+    rows = [
         [
             name,
-            trials[0]["config"].get("algorithm", settings.algorithm),
-            "  ".join(number(trial["metric_value"]) for trial in trials),
+            finished[name][0].role.algorithm or "",
+            "  ".join(number(trial.last(record.metric)) for trial in finished[name][:_RUNS_SHOWN]),
         ]
-        for name, trials in list(runs.items())[:_LEADERBOARD_ROWS]
-    ]:
-        yield from (
-            "",
-            Table(["config", "algorithm", f"{summary['metric']} of each run"], rows),
-            "",
-        )
+        for name in config_order(record)[:_LEADERBOARD_ROWS]
+        if name in finished
+    ]
+    if rows:
+        yield from ("", Table(["config", "algorithm", f"{record.metric} of each run"], rows), "")

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from tune_rl.records.values import number
+from tune_rl.records.values import number, percent
 from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.sweep.table import Table
 
@@ -14,33 +14,24 @@ Lines = Iterator[str | Table]
 
 
 def confirmation(report: Mapping[str, Any]) -> Lines:
-    entries, seeds = report["configs"], report["seeds"]
-    yield (
-        f"{report['metric']} after {report['timesteps']:,} steps, on {len(seeds)} seeds that the "
-        f"search never used ({seeds[0]} to {seeds[-1]})\n"
-    )
+    entries = report["configs"]
+    yield f"{report['metric']} after {report['timesteps']:,} steps, on new seeds\n"
     yield Table(
-        ["config", "in search", "IQM", "95% interval", "P(beats default)", "verdict"],
+        ["config", "seeds", "mean", "median run", "confidence"],
         [
             [
                 entry["id"],
-                number(entry["search_value"]),
-                number(entry["iqm"]),
-                " to ".join(map(number, entry["interval"])),
-                number(entry["probability_of_beating_default"]),
-                "best" if rank == 0 else "tied with best" if entry["tied_with_best"] else "worse",
+                str(len(entry["values"])),
+                number(entry["score"]),
+                " to ".join(map(number, entry["interval"] or ())),
+                percent(entry["confidence"]),
             ]
-            for rank, entry in enumerate(entries)
+            for entry in entries
         ],
     )
     for entry in entries:
         if errors := entry["errors"]:
             yield f"{entry['id']}: {len(errors)} runs failed and count as the worst: {errors[0]}"
-    if len(seeds) < 5:
-        yield (
-            "With fewer than 5 seeds only very large differences show, and all of a config's runs "
-            "can miss a rare collapse."
-        )
 
 
 def preview(checked: Mapping[str, Any]) -> Lines:

@@ -25,7 +25,7 @@ from tune_rl.config.limits import check_limits
 from tune_rl.config.sections import EvaluationConfig, ModelConfig, MultiAgentConfig
 from tune_rl.errors import ConfigError, ConfigWarning
 
-FilterName = Literal["NoFilter", "MeanStdFilter"]
+FilterName = Literal["auto", "NoFilter", "MeanStdFilter"]
 
 _UPDATE_KEYS = ("gamma", "lr", "lr_schedule", "adam_epsilon", "grad_clip")
 
@@ -87,10 +87,10 @@ class AlgorithmConfig(Section):
     """Whether a fragment may end in the middle of an episode."""
     horizon: Size | None = None
     """Truncate episodes after this many steps."""
-    observation_filter: FilterName = "NoFilter"
-    """Standardise observations by their running mean and deviation."""
-    reward_filter: FilterName = "NoFilter"
-    """Divide rewards by the running deviation of the discounted return, and clip at 5."""
+    observation_filter: FilterName = "auto"
+    """Standardise observations. `auto`: unless they are images, discrete or a custom model's."""
+    reward_filter: FilterName = "auto"
+    """Scale rewards by the return's deviation. `auto`: unless a key is set in rewards' units."""
     clip_rewards: bool | None = None
     """Learn from the sign of each reward. Default: only on Atari."""
     compress_observations: bool = False
@@ -210,6 +210,11 @@ class AlgorithmConfig(Section):
     def evaluates(self) -> bool:
         """Whether `score` comes from evaluation, and not from training episodes."""
         return bool(self.evaluation_schedule or self.evaluation_interval)
+
+    @property
+    def uses_reward_units(self) -> bool:
+        """Whether a key is set that counts on the size of rewards, which a filter would change."""
+        return bool(self.clip_rewards)
 
     @property
     def num_sampling_envs(self) -> int:

@@ -81,6 +81,11 @@ def merge(
     return merged
 
 
+def with_values(config: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `config` with dotted keys set."""
+    return merge(config, nest(values))
+
+
 def too_deep() -> ConfigError:
     return ConfigError(f"is nested deeper than the limit of {MAX_DEPTH} levels.")
 

@@ -120,6 +120,11 @@ class Range:
             return math.log(value / low) / math.log(high / low)
         return float((value - low) / (high - low))
 
+    def holds(self, value: Any) -> bool:
+        if not self.is_numeric:
+            return value in self.values
+        return type(value) in (int, float) and self.clip(value) == value
+
     def clip(self, value: float) -> float:
         lowest, highest = self.extremes
         clipped = min(max(value, lowest), highest)
@@ -147,6 +152,16 @@ class Range:
         if self.is_integer:
             return f"{scale} whole numbers, {lowest} to {highest}"
         return f"{scale}, {lowest:g} to {highest:g}"
+
+
+def positive_steps(name: str, steps: Any) -> int:
+    """`steps` as an int, which lets users write 1e5."""
+    try:
+        if steps >= 1 and steps == int(steps) and not isinstance(steps, bool):
+            return int(steps)
+    except (TypeError, OverflowError):
+        pass
+    raise ConfigError(f"{name}: expected a positive whole number of steps, not {steps!r}.")
 
 
 def as_number(value: Any, key: str) -> Any:

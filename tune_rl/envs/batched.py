@@ -69,11 +69,12 @@ class EnvLoop(BatchedEnv):
         self.num_envs = len(envs)
         self._envs, self._space, self._encoder = envs, space, encoder
         self._horizon = horizon or math.inf
-        # An array of this shape needs no encoding. One of any other must not be broadcast.
-        self._plain_shape = space.shape if encoder.is_plain else False
-        self._is_masked_box = encoder.is_box and bool(encoder.mask_size)
 
     def reset(self, seeds: Sequence[int], autoreset: bool) -> Array:
+        encoder = self._encoder  # whose origin a restore may have changed
+        # An array of this shape needs no encoding. One of any other must not be broadcast.
+        self._plain_shape = self._space.shape if encoder.is_plain else False
+        self._is_masked_box = encoder.is_box and bool(encoder.mask_size) and encoder.origin is None
         self._autoreset = autoreset
         self._lengths, self._returns = [0] * len(seeds), [0.0] * len(seeds)
         self._run(range(len(seeds)))

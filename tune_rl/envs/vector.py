@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import concatenate, create_empty_array
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from tune_rl.envs.batched import BatchedEnv, Ending, success_in
 from tune_rl.envs.checks import explain_bad_step
@@ -27,6 +27,12 @@ def autoreset_mode(env: VectorEnv) -> AutoresetMode:
     declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
     # Gymnasium 1.2 writes that entry into a dict that all copies of an environment share.
     return AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+
+
+def first_origin(env: VectorEnv, observations: Any) -> Array | None:
+    """The origin that the first environment's observation calls for."""
+    encoder = ObservationEncoder(env.single_observation_space)
+    return encoder.origin_of(next(iterate(batch_space(env.single_observation_space), observations)))
 
 
 class VectorBatch(BatchedEnv):
@@ -45,11 +51,11 @@ class VectorBatch(BatchedEnv):
         if isinstance(own, spaces.Dict) and self._mask_is_inside:
             own = spaces.Dict({key: part for key, part in own.items() if key != ACTION_MASK})
         self._leaves = list(leaves(own))
-        self._plain_shape = (self.num_envs, *encoder.shape) if encoder.is_plain else False
         self._mask_method = mask_method(env) if encoder.mask_size else None
 
     def reset(self, seeds: Sequence[int], autoreset: bool) -> Array:
-        count = self.num_envs
+        count, encoder = self.num_envs, self._encoder
+        self._plain_shape = (count, *encoder.shape) if encoder.is_plain else False
         self._autoreset, self._is_reported = autoreset, np.arange(count) < len(seeds)
         self._lengths, self._returns = np.zeros(count, int), np.zeros(count)
         self._ended = self.restarted = np.zeros(count, bool)
@@ -124,6 +130,8 @@ class VectorBatch(BatchedEnv):
                     f"space have {(self.num_envs, *leaf.shape)}."
                 )
             columns.append(_flat(leaf, values.reshape(self.num_envs, -1)))
+        if self._encoder.origin is not None:
+            columns = [np.hstack(columns) - self._encoder.origin]
         if self._encoder.mask_size:
             masks = obs[ACTION_MASK] if self._mask_is_inside else self._masks(info)
             columns.append(np.reshape(masks, (self.num_envs, -1)))

@@ -35,15 +35,22 @@ class GreedyActing(nn.Module):
 
     def forward(self, *given: Tensor) -> tuple[Tensor, ...]:
         policy = self.policy
-        pairs = zip(self.inputs, given, strict=False)
-        obs = torch.cat([_flattened(values, leaf) for (_, leaf), values in pairs], 1)
-        obs = self._filtered(obs).reshape(-1, *policy.encoder.shape)
+        obs = self._filtered(self._encoded(given)).reshape(-1, *policy.encoder.shape)
         outputs, values, state = self.model(obs, given[-1] if policy.state_size else None)
         scores = self.model.mask_illegal(policy.greedy_scores(outputs, values), obs)
         *options, numbers = scores.split([*policy.actions.sizes, policy.actions.log_stds], 1)
         choices = self._choices(options) if options else None
         actions = [self._for_env(part, choices, numbers) for part in policy.actions.layout.parts]
         return (*actions, state) if policy.state_size else tuple(actions)
+
+    def _encoded(self, given: tuple[Tensor, ...]) -> Tensor:
+        pairs = zip(self.inputs, given, strict=False)
+        parts = [_flattened(values, leaf) for (_, leaf), values in pairs]
+        encoder = self.policy.encoder
+        if encoder.origin is None:
+            return torch.cat([part.float() for part in parts], 1)
+        obs = torch.cat([part.double() for part in parts], 1)
+        return (obs - _like(np.pad(encoder.origin, (0, encoder.mask_size)), obs)).float()
 
     def _filtered(self, obs: Tensor) -> Tensor:
         active = self.policy.observation_filter
@@ -90,7 +97,7 @@ def _flattened(values: Tensor, leaf: Any) -> Tensor:
         )
         values = values.long()
         values = values[:, _like(entries, values)] == _like(options, values)
-    return values.float()
+    return values
 
 
 def _clipped(values: Tensor, low: Any, high: Any) -> Tensor:

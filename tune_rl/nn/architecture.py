@@ -54,6 +54,7 @@ class Architecture:
     may_separate_value: bool = False
     head_hiddens: tuple[int, ...] = ()
     log_stds: int = 0
+    initial_std: float = 1.0
     orthogonal: bool = False
     noise: float | None = None  # the starting scale of noise on the heads' weights
     has_target: bool = False

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tune_rl.errors import ConfigError, ConfigWarning
 
 ACTION_MASK = "action_mask"
+_LARGEST_WITHOUT_ORIGIN = 1e4  # up to here, float32 resolves a thousandth
 
 Space = gym.Space[Any]
 Path = tuple[Any, ...]  # keys and indices
@@ -67,8 +68,29 @@ class ObservationEncoder:
         self.model_shape: tuple[int, ...] = model_shape
         self.size = math.prod(model_shape)
         self.shape = (self.size + self.mask_size,) if self.mask_size else model_shape
-        # Assigning such an observation to a row of a batch is all the encoding that it needs.
-        self.is_plain = self.is_box and not self.mask_size
+        # What is taken off each flattened observation before it becomes float32. See `origin_of`.
+        self.origin: NDArray[np.float64] | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether assigning an observation to a row of a batch is all the encoding it needs."""
+        return self.is_box and not self.mask_size and self.origin is None
+
+    def origin_of(self, obs: Any) -> NDArray[np.float64] | None:
+        """An origin from a typical observation, if it has entries too large for float32.
+
+        A timestamp of 1e12 would otherwise move in steps of 65,536.
+        """
+        values = self._values(obs).ravel()
+        is_large = np.isfinite(values) & (np.abs(values, dtype=float) > _LARGEST_WITHOUT_ORIGIN)
+        if values.dtype.itemsize <= 4 or not is_large.any():
+            return None
+        return np.where(is_large, values, 0).astype(np.float64)
+
+    def _values(self, obs: Any) -> NDArray[Any]:
+        """Without the mask, and in the observation's own precision."""
+        inner = obs[self.sole_key] if self.sole_key else obs
+        return np.asarray(inner if self.is_box else spaces.flatten(self.space, inner))
 
     @property
     def model_space(self) -> spaces.Box:
@@ -78,10 +100,10 @@ class ObservationEncoder:
     def __call__(self, obs: Any) -> NDArray[Any]:
         """A new array, since environments may reuse theirs."""
         try:
-            inner = obs[self.sole_key] if self.sole_key else obs
-            encoded = np.array(
-                inner if self.is_box else spaces.flatten(self.space, inner), self.dtype
-            )
+            values = self._values(obs)
+            if self.origin is not None:
+                values = values - self.origin.reshape(values.shape)
+            encoded = values.astype(self.dtype, order="C")
             mask = np.asarray(obs[ACTION_MASK], self.dtype) if self.mask_size else None
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise ConfigError(

@@ -1,6 +1,6 @@
 """Sample into replay, then learn from replay, in turn."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
 from tune_rl.batch import Batch, MultiBatch, Stats, compress, decompress
@@ -43,7 +43,7 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
         self.store: LocalReplay | ShardSet = self.replay  # whichever holds the rows
         self.num_target_updates = self.last_target_update = 0
         self.rows_owed = 0.0  # what `training_intensity` asks for and has not yet had
-        self._raw_ids = [key for key, policy in self.policies.items() if policy.keeps_raw_rows]
+        self._raw_columns = {key: policy.raw_columns for key, policy in self.policies.items()}
 
     @property
     def beta(self) -> float:
@@ -87,9 +87,9 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
         if config.compress_observations:
             with self.timers["load"]:
                 batches = self._decompressed(batches)
-        for key in self._raw_ids:
-            if key in batches:
-                batches[key] = self.policies[key].filtered(batches[key])
+        for key, columns in self._raw_columns.items():
+            if columns and key in batches:
+                batches[key] = self.policies[key].filtered(batches[key], columns)
         if config.before_learn_on_batch:
             hooked = config.before_learn_on_batch(batches, self.policies, config.train_batch_size)
             batches = self._checked(hooked)
@@ -131,7 +131,7 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
 
     def get_counters(self) -> dict[str, Any]:
         own = {"steps_stored": self.store.steps_stored, "replay_stream": int(self.replay.rng[0])}
-        return {**super().get_counters(), **own, "raw_replay": self._raw_ids}
+        return {**super().get_counters(), **own, "raw_columns": self._raw_columns}
 
     def replay_to_save(self) -> MultiBatch:
         wanted = self.config.store_buffer_in_checkpoints
@@ -142,21 +142,21 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
     def restore(self, counters: Mapping[str, Any], replay: MultiBatch) -> None:
         super().restore(counters, replay)
         self.replay.rng[0] = counters["replay_stream"]
-        raw_ids = counters.get("raw_replay", ())
         replay = {
-            key: self._as_configured(key, replay[key], key in raw_ids)
+            key: self._as_configured(key, replay[key], counters["raw_columns"].get(key, ()))
             for key in self.policies
             if key in replay
         }
         self.store.refill(replay, counters["steps_stored"] if replay else 0)
 
-    def _as_configured(self, policy_id: str, rows: Batch, are_raw: bool) -> Batch:
+    def _as_configured(self, policy_id: str, rows: Batch, raw: Collection[str]) -> Batch:
         """Saved rows, raw or filtered and compressed or not, as this trainer holds them."""
         policy = self.policies[policy_id]
         encoder = policy.encoder
-        if are_raw != policy.keeps_raw_rows:
+        saved, wanted = set(raw), set(policy.raw_columns)
+        if saved != wanted:
             rows = decompress(rows, encoder.shape, encoder.dtype)
-            rows = policy.filtered(rows) if are_raw else policy.unfiltered(rows)
+            rows = policy.unfiltered(policy.filtered(rows, saved - wanted), wanted - saved)
         if self.config.compress_observations:
             return rows if rows["obs"].dtype == object else compress(rows)
         return decompress(rows, encoder.shape, encoder.dtype)

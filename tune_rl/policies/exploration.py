@@ -3,7 +3,7 @@
 With discrete actions it is the chance of a random one; with continuous ones, the noise's deviation.
 """
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,27 +84,3 @@ class ExplorationConfig(EpsilonDistribution):
 
 def _because(names: tuple[str, ...], reason: str) -> dict[str, str]:
     return {f"exploration_config.{name}": reason for name in names}
-
-
-def epsilon_ranges(steps: int | None, annealed: bool) -> dict[str, Any]:
-    """What to search for one annealed epsilon, or for a distribution of them."""
-    if not annealed:
-        kind = {"exploration_config.type": "PerWorkerEpsilonGreedy"}
-        return kind | _distribution_ranges(steps, alpha=(1.0, 8.0))
-    lengths = (2_000, 50_000) if steps is None else (steps // 20 + 1, steps // 2 + 2)
-    ranges = {"type": "EpsilonGreedy", "final_epsilon": (0.01, 0.1), "epsilon_timesteps": lengths}
-    return {f"exploration_config.{name}": value for name, value in ranges.items()}
-
-
-def noise_ranges(steps: int | None) -> dict[str, Any]:
-    """What to search for a distribution of noise. A tiny deviation would not explore at all."""
-    return _distribution_ranges(steps, alpha=(0.5, 3.0))
-
-
-def _distribution_ranges(steps: int | None, alpha: tuple[float, float]) -> dict[str, Any]:
-    ranges: dict[str, Any] = {"distribution": ["geometric", "linear", "constant"]}
-    ranges |= {"base": (0.05, 0.6), "alpha": alpha}
-    if steps is not None:
-        ranges["schedule.final_scale"] = (0.05, 1.0)
-        ranges |= {"schedule.shape": "linear", "schedule.steps": steps}
-    return {f"exploration_config.{name}": value for name, value in ranges.items()}

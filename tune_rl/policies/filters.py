@@ -8,7 +8,9 @@ from tune_rl.batch import Batch
 from tune_rl.nn.compiled.checks import check_lengths, check_width
 from tune_rl.nn.compiled.jit import Array, Flags, Floats, kernel
 
-OBSERVATION_LIMIT = 10.0  # deviations
+OBSERVATION_LIMIT, REWARD_LIMIT = 10.0, 5.0  # deviations
+# Smaller differences are rounding errors: of a float32 value, or of float64 arithmetic near 1.
+RELATIVE_NOISE, ABSOLUTE_NOISE = 1e-7, 1e-14
 
 # Moments are [3, size]: the count, the mean, and the sum of squared deviations from it.
 
@@ -46,7 +48,8 @@ def merge_moments(first: Array, second: Array) -> Array:
 def deviations(moments: Array) -> Array:
     found = np.ones(moments.shape[1])
     for column in range(len(found) if moments[0, 0] > 1 else 0):
-        found[column] = math.sqrt(moments[2, column] / moments[0, column] + 1e-8)
+        noise = RELATIVE_NOISE * abs(moments[1, column]) + ABSOLUTE_NOISE
+        found[column] = max(math.sqrt(moments[2, column] / moments[0, column]), noise)
     return found
 
 
@@ -95,7 +98,7 @@ class ObservationFilter(Filter):
 
     pixels: tuple[slice, ...] = ()  # entries that it leaves, because the model scales them
 
-    def __call__(self, obs: Floats, update: bool) -> Floats:
+    def __call__(self, obs: Floats, update: bool = False) -> Floats:
         rows = obs.reshape(len(obs), -1)
         if rows.shape[1] < self.moments.shape[1]:
             raise ValueError(f"Observations have {rows.shape[1]} entries, too few for the filter.")
@@ -127,6 +130,20 @@ def running_returns(rewards: Floats, dones: Flags, gamma: float, carried: float)
     return returns
 
 
+@kernel
+def reward_scale(moments: Array) -> float:
+    """The returns' deviation. Where they hardly differ, that alone would clip every reward."""
+    return max(float(deviations(moments)[0]), abs(float(moments[1, 0])) / (REWARD_LIMIT - 1))
+
+
+@kernel
+def scaled_rewards(rewards: Floats, moments: Array) -> Floats:
+    scaled, scale = np.empty(len(rewards), np.float32), reward_scale(moments)
+    for row in range(len(rewards)):
+        scaled[row] = min(max(rewards[row] / scale, -REWARD_LIMIT), REWARD_LIMIT)
+    return scaled
+
+
 class RewardFilter(Filter):
     """Divides rewards by the deviation of the discounted return, and clips them at 5.
 
@@ -137,7 +154,7 @@ class RewardFilter(Filter):
         super().__init__(1)
         self.carried: dict[int, float] = {}  # the return so far of each unfinished stream
 
-    def __call__(self, batch: Batch, gamma: float) -> Floats:
+    def observe_returns(self, batch: Batch, gamma: float) -> None:
         rewards, streams = batch["rewards"], batch["streams"]
         dones = batch["terminateds"] | batch["truncateds"]
         starts = ((streams[1:] != streams[:-1]).nonzero()[0] + 1).tolist()
@@ -148,5 +165,9 @@ class RewardFilter(Filter):
             if not dones[end - 1]:
                 self.carried[int(streams[start])] = float(returns[-1][-1])
         self.observe(np.concatenate(returns)[:, None])
-        scaled: Floats = (rewards / self.deviation()).clip(-5, 5).astype(np.float32)
-        return scaled
+
+    def __call__(self, rewards: Floats) -> Floats:
+        return scaled_rewards(rewards, self.moments)
+
+    def undone(self, scaled: Floats) -> Floats:
+        return scaled * np.float32(reward_scale(self.moments))

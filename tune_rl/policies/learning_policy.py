@@ -4,11 +4,12 @@ import copy
 import dataclasses
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from tune_rl.batch import OBSERVATION_COLUMNS, Batch, Stats
+from tune_rl.batch import Batch, Stats
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.errors import ConfigError, DivergenceError
 from tune_rl.nn.architecture import Architecture
@@ -145,15 +146,17 @@ class LearningPolicy(Policy):
         """On the worker: freshly sampled rows, with what learning needs; or nothing yet."""
         return batch
 
-    def filtered(self, raw: Batch) -> Batch:
-        scale = self.observation_filter
-        assert scale
-        return raw | {name: scale(raw[name], update=False) for name in OBSERVATION_COLUMNS}
+    def filtered(self, rows: Batch, columns: Iterable[str]) -> Batch:
+        """`rows`, with those columns scaled by the filters as they now are."""
+        return rows | {name: self._filter_of(name)(rows[name]) for name in columns}
 
-    def unfiltered(self, rows: Batch) -> Batch:
-        scale = self.observation_filter
-        assert scale
-        return rows | {name: scale.undone(rows[name]) for name in OBSERVATION_COLUMNS}
+    def unfiltered(self, rows: Batch, columns: Iterable[str]) -> Batch:
+        return rows | {name: self._filter_of(name).undone(rows[name]) for name in columns}
+
+    def _filter_of(self, column: str) -> ObservationFilter | RewardFilter:
+        found = self.reward_filter if column == "rewards" else self.observation_filter
+        assert found
+        return found
 
     def forget_unfinished_episodes(self) -> None:
         if self.reward_filter:

@@ -60,9 +60,9 @@ class Policy:
         self._single_action_rng = new_rng(seed)
 
     @property
-    def keeps_raw_rows(self) -> bool:
-        """Whether its sampled rows hold observations that its filter has yet to scale."""
-        return False
+    def raw_columns(self) -> tuple[str, ...]:
+        """The columns of its sampled rows that its filters have yet to scale."""
+        return ()
 
     def _actions(self) -> Actions:
         """How this kind of policy takes `action_space`. Raises `ConfigError` if it cannot."""
@@ -133,9 +133,6 @@ class Policy:
     def initial_state(self) -> list[Floats]:
         return [np.zeros(self.state_size, np.float32)] if self.state_size else []
 
-    def get_initial_state(self) -> list[Floats]:
-        return self.initial_state()
-
     def set_timestep(self, timestep: int) -> None:
         """Bring everything that is scheduled, or read from `config`, to this step."""
         self.timestep = timestep
@@ -161,10 +158,13 @@ class Policy:
     def get_state(self) -> Weights:
         """All that a checkpoint keeps, as arrays named `group/name`."""
         state = {f"weights/{name}": array for name, array in self.get_weights().items()}
+        if self.encoder.origin is not None:
+            state["origin"] = self.encoder.origin
         return state | {f"filters/{name}": each.moments for name, each in self.filters.items()}
 
     def set_state(self, state: Weights) -> None:
         self.set_weights(group_of(state, "weights"))
+        self.encoder.origin = state.get("origin")
         for name, each in self.filters.items():
             each.take_delta()
             each.set_moments(state[f"filters/{name}"])

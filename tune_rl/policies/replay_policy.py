@@ -1,10 +1,11 @@
 """A policy that learns from replayed n-step transitions."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from tune_rl.batch import Batch, concat, row_count, take
+from tune_rl.batch import OBSERVATION_COLUMNS, Batch, concat, row_count, take
 from tune_rl.config.optimizers import NStepConfig
 from tune_rl.nn.compiled.checks import check_lengths
 from tune_rl.nn.compiled.jit import Flags, Floats, Integers, kernel
@@ -36,14 +37,16 @@ class ReplayPolicy(LearningPolicy):
 
     _unfinished: Batch | None = None  # rows whose n-step return waits for the next fragment
 
-    @property
-    def keeps_raw_rows(self) -> bool:
+    @functools.cached_property
+    def raw_columns(self) -> tuple[str, ...]:
         """A filter's statistics drift, so rows scaled when sampled would disagree in replay.
 
         A subclass's `postprocess` may run the network on its rows, and so gets them filtered.
         """
-        is_own = type(self).postprocess is ReplayPolicy.postprocess
-        return is_own and self.observation_filter is not None
+        if type(self).postprocess is not ReplayPolicy.postprocess:
+            return ()
+        observations = OBSERVATION_COLUMNS if self.observation_filter else ()
+        return (*observations, "rewards") if self.reward_filter else observations
 
     def get_exploration_state(self) -> dict[str, float]:
         own = self.epsilons[self.sampled_envs]

@@ -6,22 +6,23 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tune_rl import migrations
 from tune_rl.config.dicts import to_json
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError, cannot_write
 
 SWEEP_FILE = "sweep.json"
-CONFIRM_FILE = "confirm.json"
+RECOMMENDATION_FILE = "recommendation.json"  # that of `auto_search`, in Tune's folder
 SUMMARY_FILE = "summary.json"
-FORMAT_VERSION = 1  # of sweep.json
+FORMAT_VERSION = 2  # of sweep.json
 
 
 def saved_ranges(folder: str | os.PathLike[str]) -> dict[str, Range]:
     """What the sweep in `folder` searches, with any of its algorithms."""
     saved = read_saved(folder)
     ranges: dict[str, Range] = {}
-    for search in [saved["settings"], *saved.get("searches", {}).values()]:
-        for key, span in Range.from_dicts(search.get("space") or {}).items():
+    for search in saved["searches"].values():
+        for key, span in Range.from_dicts(search["space"]).items():
             ranges[key] = ranges.get(key, span).joined(span)
     return ranges
 
@@ -34,9 +35,9 @@ def read_saved(folder: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         saved: dict[str, Any] = json.loads(path.read_bytes())
         version = saved["format"]
-        if version == FORMAT_VERSION:
+        if version in range(1, FORMAT_VERSION + 1):
             dict(saved["settings"]), dict(saved["extensions"]), str(saved["id"])
-            return saved
+            return migrations.sweep_file(saved)
     except (ValueError, KeyError, TypeError) as error:
         raise ConfigError(f"{path} is damaged ({error!r}). Restore it from a copy.") from None
     raise ConfigError(

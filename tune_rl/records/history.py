@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from tune_rl.config.ranges import Range
 from tune_rl.errors import last_frame
-from tune_rl.records.confirmation import read_confirmation
+from tune_rl.records.roles import Role
 from tune_rl.records.values import Scalar
 
 Status = Literal["running", "finished", "pruned", "failed", "interrupted"]
@@ -87,6 +87,7 @@ class Trial:
     initial_config: dict[str, Any] = field(repr=False)
     config: dict[str, Any] = field(repr=False)  # the latest, with PBT's mutations
     searched: list[str]  # the dotted keys that the searcher chose
+    role: Role
     status: Status = "running"
     stop_reason: str | None = None
     error: str | None = None  # the traceback, if it failed
@@ -190,14 +191,15 @@ class Sweep:
     last_time: float = 0.0  # of the newest line in the journal
     running: bool = False
     trials: dict[str, Trial] = field(default_factory=dict, repr=False)
-    # The search's latest advice, unless a trial has started since.
+    # The latest advice, unless the search has gone on since. `summary.recommendation` completes it.
     recommendation: dict[str, Any] | None = field(default=None, repr=False)
+    ranking: list[str] = field(default_factory=list, repr=False)  # of configs, with that advice
+    is_judged: bool = False  # whether no trial has started since
+    looks: int = 0  # how often a recommendation has been tested against the default config
+    # What checkpoints have earned on episodes of their own, by trial and time in training.
+    policy_scores: dict[tuple[str, float], float] = field(default_factory=dict, repr=False)
+    policy_steps: int = 0  # that those episodes took
 
     @property
     def steps_spent(self) -> int:
-        return sum(trial.steps_spent for trial in self.trials.values())
-
-    @property
-    def confirmation(self) -> dict[str, Any] | None:
-        """What `tune-rl confirm` found, if it has run."""
-        return read_confirmation(self.folder)
+        return self.policy_steps + sum(trial.steps_spent for trial in self.trials.values())

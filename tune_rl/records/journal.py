@@ -2,7 +2,8 @@
 
 Every line has `event` and `time`. The first is `sweep`; each driver process then writes `open`,
 the trials' `start`, `result`, `checkpoint`, `retry` and `end`, and `close` unless it is killed.
-A search that recommends a config says so in a `recommendation`.
+A search that recommends a config says so in a `recommendation`, and a `policy_score` is what a
+checkpoint has earned on episodes of its own.
 """
 
 import contextlib
@@ -23,7 +24,7 @@ from tune_rl.errors import ConfigError, StorageError, cannot_write
 from tune_rl.records.values import redact, scalars
 
 JOURNAL_FILE = "journal.jsonl"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _PACKAGES = ("tune_rl", "ray", "torch", "numba", "numpy", "gymnasium", "mlflow", "wandb")
 
@@ -74,6 +75,7 @@ class JournalWriter:
         *,
         name: str | None = None,
         searched: Iterable[str] = (),
+        role: Mapping[str, Any] | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         saved_at: Mapping[str, Any] | None = None,
     ) -> None:
@@ -89,6 +91,7 @@ class JournalWriter:
             name=name,
             config=to_json(config),
             searched=list(searched),
+            run=role,
             origin=origin,
         )
 
@@ -105,9 +108,17 @@ class JournalWriter:
     def end(self, trial: str, status: str, reason: str, error: str | None = None) -> None:
         self._write("end", trial=trial, status=status, reason=redact(reason), error=redact(error))
 
-    def recommend(self, recommendation: Mapping[str, Any]) -> None:
-        """What the search advises. It stands until a trial starts again."""
-        self._write("recommendation", recommendation=to_json(recommendation))
+    def recommend(
+        self, recommendation: Mapping[str, Any], ranking: Iterable[str] = (), look: int = 0
+    ) -> None:
+        """What the sweep advises, with its configs' names, best first, and its latest test."""
+        fields = {"recommendation": to_json(recommendation), "ranking": list(ranking)}
+        self._write("recommendation", **fields, look=look)
+
+    def policy_score(self, trial: str, time_total_s: float, score: float, steps: int) -> None:
+        """Of the trial's checkpoint after that long in training."""
+        fields = {"time_total_s": time_total_s, "score": score, "steps": steps}
+        self._write("policy_score", trial=trial, **fields)
 
     def check(self) -> None:
         error, self._error = self._error, None
@@ -168,17 +179,18 @@ def package_versions() -> dict[str, str]:
     return versions
 
 
-def check_header(line: bytes, path: Path) -> None:
-    """Refuses a file whose first line is not that of a journal that this version understands."""
+def check_header(line: bytes, path: Path) -> int:
+    """The journal's format. Refuses a file whose first line this version does not understand."""
     try:
         version = json.loads(line)["format"]
     except (ValueError, KeyError, TypeError):
         raise ConfigError(f"{path} is not a sweep's journal.") from None
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise ConfigError(
             f"{path} has format {version!r}, and this tune_rl knows format {FORMAT_VERSION}. "
             "Upgrade tune_rl."
         )
+    return int(version)
 
 
 def _drop_torn_line(path: Path) -> bool:

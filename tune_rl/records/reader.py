@@ -1,29 +1,37 @@
 """Reads a journal into a `Sweep`. Replayed steps are removed and donors are found here alone."""
 
 import contextlib
+import functools
 import json
 import math
 import os
 import platform
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from tune_rl import migrations
+from tune_rl.config.dicts import MISSING, look_up
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
+from tune_rl.records.files import SWEEP_FILE, read_saved
 from tune_rl.records.history import Checkpoint, Exploit, Result, Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE, check_header
+from tune_rl.records.roles import CHOOSING, Grouping, Role
 from tune_rl.records.values import Scalar
 
 Event = dict[str, Any]
 
 # A driver on another machine cannot be asked whether it lives, so its silence has to tell.
 REMOTE_SILENCE_S = 900
-_ALWAYS_KEPT = ("score", "score_auc", "episode_reward_mean", "training_iteration", "time_total_s")
+_ALWAYS_KEPT = (
+    *("score", "score_auc", "episode_reward_mean", "episode_len_mean"),
+    *("training_iteration", "time_total_s"),
+)
 
 
 def read_journal(folder: str | os.PathLike[str]) -> Sweep:
@@ -66,6 +74,8 @@ class JournalReader:
         self._driver: Event = {}
         self._positions: dict[str, _Position] = {}
         self._checkpoints: dict[str, Checkpoint] = {}
+        self._grouping = Grouping()
+        self._migrate: Callable[[Event], Event] = lambda event: event
 
     def refresh(self) -> set[str]:
         """Brings `sweep` up to date, and returns the ids of the trials that changed."""
@@ -92,10 +102,12 @@ class JournalReader:
             for line in file:
                 if not line.endswith(b"\n"):
                     break  # still being written, or torn by a crash
-                if not self._lines:
-                    check_header(line, self._path)
+                if not self._lines and check_header(line, self._path) == 1:
+                    folder = self.sweep.folder
+                    saved = read_saved(folder) if (folder / SWEEP_FILE).exists() else None
+                    self._migrate = functools.partial(migrations.journal_event, sweep=saved)
                 try:
-                    changed |= self._apply(json.loads(line))
+                    changed |= self._apply(self._migrate(json.loads(line)))
                 except (ValueError, KeyError, TypeError) as error:
                     raise ConfigError(
                         f"{self._path}, line {self._lines + 1}, is damaged ({error!r}). "
@@ -118,7 +130,7 @@ class JournalReader:
                 changed = self._stop_driver("the sweep was interrupted")
             case "start":
                 self._start(event)
-                sweep.recommendation = None
+                sweep.is_judged = False
             case "result":
                 self._result(sweep.trials[event["trial"]], event)
             case "checkpoint":
@@ -127,7 +139,11 @@ class JournalReader:
                 sweep.trials[event["trial"]].retries += 1
                 self._positions[event["trial"]].broken = True
             case "recommendation":
-                sweep.recommendation = event["recommendation"]
+                sweep.recommendation, sweep.ranking = event["recommendation"], event["ranking"]
+                sweep.is_judged, sweep.looks = True, max(sweep.looks, event["look"])
+            case "policy_score":
+                sweep.policy_scores[event["trial"], event["time_total_s"]] = event["score"]
+                sweep.policy_steps += event["steps"]
             case "end":
                 trial = sweep.trials[event["trial"]]
                 trial.status, trial.stop_reason = event["status"], event["reason"]
@@ -170,7 +186,10 @@ class JournalReader:
                 initial_config=config,
                 config=config,
                 searched=event["searched"],
+                role=self._role(event),
             )
+            if trials[trial_id].role.stage in CHOOSING:
+                self.sweep.recommendation, self.sweep.ranking = None, []
             self._positions[trial_id] = _Position()
         trial, position = trials[trial_id], self._positions[trial_id]
         if config != trial.config:  # otherwise share one dict, however often the trial pauses
@@ -190,6 +209,14 @@ class JournalReader:
         elif not position.unplaced:
             _go_back(trial, source)
         position.broken = False
+
+    def _role(self, start: Event) -> Role:
+        """A trial that no strategy has asked for is part of a plain search."""
+        if start["run"]:
+            return Role.from_dict(start["run"])
+        values = {key: look_up(start["config"], key) for key in start["searched"]}
+        found = {key: value for key, value in values.items() if value is not MISSING}
+        return self._grouping.role(start["trial"], found)
 
     def _source(self, origin: Event) -> Result | None:
         """The result after which a checkpoint was saved."""

@@ -1,75 +1,59 @@
-"""Ranks a sweep's trials, and writes summary.json."""
+"""A sweep's recommendation, as everything that reports reads it, and summary.json."""
 
 import math
 from itertools import pairwise
+from statistics import fmean
 from typing import Any
 
 from tune_rl.config.dicts import flatten, to_json
 from tune_rl.records.files import SUMMARY_FILE, SWEEP_FILE, read_saved, write_json
 from tune_rl.records.history import Checkpoint, Sweep, Trial
-from tune_rl.records.values import redact
+from tune_rl.records.recommendation import Recommendation
+from tune_rl.records.standings import best_trial, by_config, has_value, merit, ranking
+from tune_rl.records.values import counted, number, redact
 
 FORMAT_VERSION = 1
 
 
-def ranking(sweep: Sweep) -> list[Trial]:
-    """Best first: finished trials, then those cut short, then those that failed or have no value.
-
-    A recommended trial comes before them all.
-    Within each group the last value of the sweep's metric decides, then that of `score_auc`.
-    """
-
-    def place(trial: Trial) -> tuple[int, float, float]:
-        value = trial.last(sweep.metric)
-        if trial.status == "failed" or not math.isfinite(value):
-            group = 2
-        else:
-            group = 0 if trial.status == "finished" else 1
-        return group, -merit(value, sweep.mode), -merit(trial.last("score_auc"), "max")
-
-    recommended = (sweep.recommendation or {}).get("trial")
-    return sorted(sweep.trials.values(), key=lambda trial: (trial.id != recommended, place(trial)))
-
-
-def best_configs(sweep: Sweep) -> list[Trial]:
-    """The finished trials, best first, and only one of a config's runs on several seeds."""
-    by_config: dict[str, Trial] = {}
-    for trial in ranking(sweep):
-        if trial.status == "finished" and math.isfinite(trial.last(sweep.metric)):
-            by_config.setdefault(trial.id.partition("-")[0], trial)
-    return list(by_config.values())
-
-
-def best_trial(sweep: Sweep) -> Trial | None:
-    """The recommended trial; or else the best finished one with a value, if there is one."""
-    if sweep.recommendation:
-        return sweep.trials[sweep.recommendation["trial"]]
-    return next(iter(best_configs(sweep)), None)
-
-
 def recommendation(sweep: Sweep) -> dict[str, Any] | None:
-    """The search's own; or else, unconfirmed, the best trial that has a value, finished or not."""
-    if sweep.recommendation:
-        return sweep.recommendation
+    """The sweep's own; or until it has one, the config that is ahead, unconfirmed."""
+    if not (found := sweep.recommendation or _leader_so_far(sweep)):
+        return None
+    trial = sweep.trials[found["trial"]]
+    checkpoint = best_checkpoint(sweep, trial)
+    score = sweep.policy_scores.get(mark_of(checkpoint)) if checkpoint else None
+    text, newline, next_step = found["text"].partition("\n")
+    if score is not None:
+        text += f" The policy in best/ earns {number(score)} on episodes that chose nothing."
+    return found | {"policy_score": score, "text": text + newline + next_step}
+
+
+def mark_of(checkpoint: Checkpoint) -> tuple[str, float]:
+    """Its trial and its time in training, which no other checkpoint shares."""
+    return checkpoint.result.trial_id, checkpoint.result.value("time_total_s")
+
+
+def _leader_so_far(sweep: Sweep) -> dict[str, Any] | None:
     trial = next(iter(ranking(sweep)), None)
     if not trial or trial.status == "failed" or not math.isfinite(trial.last(sweep.metric)):
         return None
+    configs = by_config(sweep.trials.values())
+    name = trial.role.config_name
+    runs = [run for run in configs[name] if has_value(run, sweep.metric)] or [trial]
+    score = fmean(run.last(sweep.metric) for run in runs)
+    result = f"{sweep.metric} {number(score)} over {counted(len(runs), 'run')}"
+    if trial.status != "finished":
+        text = f"No trial has finished. {trial.name} is ahead so far, with {result}."
+    elif len(configs) == 1:
+        text = f"{trial.name} has {result}."
+    else:
+        text = (
+            f"{trial.name} is ahead, with {result}. A search favours lucky runs, so expect worse."
+        )
     config = config_with_history(trial)
-    unfinished = "" if trial.status == "finished" else "No trial has finished. "
-    standing = "is ahead on one seed, and a search favours lucky runs"
-    if len(sweep.trials) == 1:
-        standing = "has trained on one seed"
-    return {
-        "trial": trial.id,
-        "algorithm": config.get("algorithm") or _algorithm(sweep),
-        "config": {key: value for key, value in config.items() if key != "algorithm"},
-        "score": trial.last(sweep.metric),
-        "interval": None,
-        "seeds": [],
-        "default_score": None,
-        "verdict": "unconfirmed",
-        "text": f"{unfinished}{trial.id} {standing}.",
-    }
+    algorithm = config.get("algorithm") or trial.role.algorithm or _algorithm(sweep)
+    config = {key: value for key, value in config.items() if key != "algorithm"}
+    return Recommendation(trial.id, algorithm, config, score, text=text).to_dict()
 
 
 def _algorithm(sweep: Sweep) -> str | None:
@@ -145,10 +129,3 @@ def _entry(sweep: Sweep, trial: Trial) -> dict[str, Any]:
 
 def _has_score(trial: Trial) -> bool:
     return any("score" in result.metrics for result in trial.results)
-
-
-def merit(value: float, mode: str) -> float:
-    """Higher is better, and a value that is not finite is worst."""
-    if not math.isfinite(value):
-        return -math.inf
-    return value if mode == "max" else -value

@@ -10,6 +10,7 @@ from typing import Any
 from tune_rl.checkpoint.format import load_manifest
 from tune_rl.config.dicts import flatten
 from tune_rl.errors import CheckpointError, ConfigError
+from tune_rl.records.files import RECOMMENDATION_FILE
 from tune_rl.records.history import Sweep
 from tune_rl.records.reader import REMOTE_SILENCE_S, Event, sweep_from_events
 from tune_rl.records.values import scalars
@@ -41,6 +42,8 @@ def read_tune_results(folder: Path) -> Sweep:
         short = trial.timesteps < _PRUNED_BELOW * longest
         if trial.status == "finished" and not trial.stop_reason and short:
             trial.status = "pruned"
+    if found := _read_json(folder / RECOMMENDATION_FILE):
+        sweep.recommendation, sweep.is_judged = found["recommendation"], True
     sweep.running = any(trial.status == "running" for trial in sweep.trials.values())
     return sweep
 
@@ -84,7 +87,7 @@ def _events(
     def event(kind: str, **fields: Any) -> Event:
         return {"event": kind, "trial": trial, "time": moment, **fields}
 
-    start = {"name": None, "searched": searched}
+    start = {"name": None, "searched": searched, "run": None}
     if not results:
         yield event("start", config=_read_json(folder / "params.json") or {}, origin=None, **start)
     for index, result in enumerate(results):

@@ -74,3 +74,13 @@ def number(value: Any) -> str:
     if abs(value) >= 10:
         return f"{value:,.1f}"
     return f"{value:.3g}" if abs(value) >= 0.001 or not value else f"{value:.1e}"
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 seed" and "2 seeds"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def percent(share: float | None) -> str:
+    """Rounded down, so that a level is never overstated."""
+    return "-" if share is None else f"{math.floor(100 * share)}%"

@@ -178,7 +178,7 @@ class AgentCollector(Collector):
         agent.seen = agent.obs = encoded
         if policy.observation_filter:
             agent.seen = policy.observation_filter(encoded[None], self._training and not final)[0]
-            agent.obs = encoded if policy.keeps_raw_rows else agent.seen
+            agent.obs = encoded if "obs" in policy.raw_columns else agent.seen
 
     def _error(self, game: _Game, agent_id: Any, what: str, value: Any) -> DivergenceError:
         assert game.episode

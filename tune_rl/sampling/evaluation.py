@@ -1,5 +1,6 @@
 """Whole episodes in environments of their own, which leave training as it was."""
 
+import sys
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -22,6 +23,7 @@ from tune_rl.sampling.seeding import seeded_globals
 
 DEFAULT_STEP_CAP = 10_000
 _LONGEST_PROBE = 100_000
+_OVERRUN = 10  # times the steps of a scheduled evaluation, for an episode with no time limit
 
 
 class Evaluator:
@@ -43,12 +45,9 @@ class Evaluator:
         first = self._envs[0]
         self._width = first.num_envs if isinstance(first, VectorEnv) else count
         limit = config.evaluation_config.horizon or config.horizon or time_limit(first)
-        self._cap, self._cap_is_guess, self._has_probed = (
-            limit or DEFAULT_STEP_CAP,
-            not limit,
-            False,
-        )
-        self._collector = collector_for(self._envs, policies, config, self._cap)
+        self._cap, self._cap_is_guess = limit or DEFAULT_STEP_CAP, not limit
+        self._probed_for = 0  # steps, in which random play has not ended
+        self._collectors: dict[int, Collector] = {}  # by their cap
         self.steps_taken = 0
 
     def play(self, episodes: int, *key: int) -> list[FinishedEpisode]:
@@ -62,27 +61,32 @@ class Evaluator:
         """As many whole episodes as their mean length says will fit in `steps`, and at least one.
 
         Starts depend on `key` alone. A round at most doubles the episodes, so that a few short
-        ones cannot commit many more steps than were asked for.
+        ones cannot commit many more steps than were asked for. Nor can one that may never end.
         """
         starts, rng = new_rng(*key), new_rng(*key, 0)
         played: list[FinishedEpisode] = []
-        count, spent = 1, 0
+        count, spent, longest = 1, 0, _OVERRUN * steps
         while count > 0:
-            new = self._play_round([next_seed(starts) for _ in range(count)], rng)
+            new = self._play_round([next_seed(starts) for _ in range(count)], rng, longest)
             played += new
             spent += sum(episode.length for episode in new)
             count = min((steps - spent) * len(played) // spent, len(played), self._width)
         return played
 
-    def _play_round(self, seeds: list[int], rng: Rng) -> list[FinishedEpisode]:
+    def _play_round(
+        self, seeds: list[int], rng: Rng, longest: int = sys.maxsize
+    ) -> list[FinishedEpisode]:
         explore = self._config.evaluation_config.explore
-        played = self._played_by(self._collector, seeds, Acting(explore, rng))
-        if self._cap_is_guess and any(episode.length >= self._cap for episode in played):
-            if not self._has_probed and self._raise_cap():
-                return self._play_round(seeds, rng)
+        cap = min(self._cap, longest) if self._cap_is_guess else self._cap
+        if cap not in self._collectors:
+            self._collectors[cap] = collector_for(self._envs, self._policies, self._config, cap)
+        played = self._played_by(self._collectors[cap], seeds, Acting(explore, rng))
+        if self._cap_is_guess and any(episode.length >= cap for episode in played):
+            if self._raise_cap(min(longest, _LONGEST_PROBE)):
+                return self._play_round(seeds, rng, longest)
             message = (
-                f"An evaluation episode was cut at {self._cap:,} steps, since the environment has "
-                "no time limit. To choose the length, set horizon or evaluation_config.horizon."
+                f"An evaluation episode was cut at {cap:,} steps, since the environment has no "
+                "time limit. To choose the length, set horizon or evaluation_config.horizon."
             )
             warnings.warn(message, ConfigWarning, stacklevel=2)
         return sorted(played, key=lambda episode: episode.env_index)
@@ -95,19 +99,21 @@ class Evaluator:
         self.steps_taken += sum(episode.length for episode in played)
         return played
 
-    def _raise_cap(self) -> bool:
+    def _raise_cap(self, longest: int) -> bool:
         """If episodes are long by nature. Random play decides, so all trials get the same cap."""
-        self._has_probed = True
+        if longest <= max(self._cap, self._probed_for):
+            return False
         players = {
             key: RandomPolicy(policy.observation_space, policy.action_space, policy.config)
             for key, policy in self._policies.items()
         }
-        collector = collector_for(self._envs, players, self._config, _LONGEST_PROBE)
+        collector = collector_for(self._envs, players, self._config, longest)
         [episode] = self._played_by(collector, [0], Acting(True, new_rng(0)))
-        if not self._cap <= episode.length < _LONGEST_PROBE:
+        has_ended = episode.length < longest
+        self._probed_for = _LONGEST_PROBE if has_ended else longest
+        if not (has_ended and episode.length >= self._cap):
             return False
         self._cap = 10 * episode.length
-        self._collector = collector_for(self._envs, self._policies, self._config, self._cap)
         return True
 
     def close(self) -> None:

@@ -14,12 +14,14 @@ from tune_rl.envs.multi_agent import SOLE_AGENT, Env, as_multi_agent
 from tune_rl.envs.normalizers import Normalizer, switch_off_normalizers
 from tune_rl.envs.pettingzoo import PettingZooEnv
 from tune_rl.envs.registry import EnvCreator
-from tune_rl.envs.vector import autoreset_mode
+from tune_rl.envs.vector import autoreset_mode, first_origin
 from tune_rl.envs.watchdog import watchdog
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.nn.actions import actions_for
+from tune_rl.nn.compiled.jit import Array
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.nn.observations import ObservationEncoder, Space
+from tune_rl.sampling.auto_filters import with_filters_decided
 from tune_rl.sampling.episodes import Episode
 from tune_rl.sampling.mapping import PolicyMapping, infer_spaces
 from tune_rl.sampling.seeding import seeded_globals
@@ -31,8 +33,10 @@ class Probe(NamedTuple):
     config: AlgorithmConfig  # with what the environment decides
     agents: dict[str, str]  # the policy of each agent that the environment declares
     spaces: Spaces
+    origins: dict[str, Array | None]  # of each policy's observations
     is_atari: bool
     is_adapted: bool
+    is_vector: bool
 
 
 def probe(config: AlgorithmConfig, creator: EnvCreator) -> Probe:
@@ -43,10 +47,13 @@ def probe(config: AlgorithmConfig, creator: EnvCreator) -> Probe:
             if isinstance(env, VectorEnv):
                 config = _for_vector(config, env)
             normalizers = switch_off_normalizers(env) if config.adapt_env else []
-            agents, spaces, adds_mask = _spaces(config, env)
+            agents, spaces, origins, adds_mask = _spaces(config, env)
             is_adapted = config.adapt_env and (adds_mask or bool(normalizers))
             config = _with_filters(config, normalizers)
-            return Probe(config, agents, spaces, is_atari(env), is_adapted)
+            observed = {policy_id: pair[0] for policy_id, pair in spaces.items()}
+            config = with_filters_decided(config, observed, is_atari(env))
+            traits = is_atari(env), is_adapted, isinstance(env, VectorEnv)
+            return Probe(config, agents, spaces, origins, *traits)
         finally:
             close_envs([env])
 
@@ -96,8 +103,10 @@ def _with_filters(config: AlgorithmConfig, normalizers: list[Normalizer]) -> Alg
     return config
 
 
-def _spaces(config: AlgorithmConfig, given: Env) -> tuple[dict[str, str], Spaces, bool]:
-    """Each agent's policy, each policy's spaces, and whether a mask was added to one."""
+def _spaces(
+    config: AlgorithmConfig, given: Env
+) -> tuple[dict[str, str], Spaces, dict[str, Array | None], bool]:
+    """Each agent's policy, each policy's spaces and origin, and whether a mask was added to one."""
     env = as_multi_agent(given)
     observations, infos = first_reset(given)
     if env is not given:
@@ -108,12 +117,18 @@ def _spaces(config: AlgorithmConfig, given: Env) -> tuple[dict[str, str], Spaces
     spaces = own = infer_spaces(config.multiagent, env, mapped)
     if any(find_mask(given, infos.get(agent_id)) is not None for agent_id in observations):
         spaces = {key: _with_mask(config.for_policy(key), given, *spaces[key]) for key in spaces}
-    for agent_id, obs in () if isinstance(given, VectorEnv) else observations.items():
+    origins: dict[str, Array | None] = dict.fromkeys(spaces)
+    for agent_id, obs in observations.items():
+        if isinstance(given, VectorEnv):
+            origins[mapped[agent_id]] = first_origin(given, obs)
+            continue
         space = spaces[mapped[agent_id]][0]
         encoder = ObservationEncoder(space)
-        encoder(masked(obs, space, given, infos.get(agent_id)) if encoder.mask_size else obs)
+        whole = masked(obs, space, given, infos.get(agent_id)) if encoder.mask_size else obs
+        encoder(whole)  # raises if it does not fit
+        origins[mapped[agent_id]] = encoder.origin_of(whole)
     agents = {str(agent_id): policy_id for agent_id, policy_id in mapped.items()}
-    return agents, spaces, any(spaces[key][0] is not own[key][0] for key in own)
+    return agents, spaces, origins, any(spaces[key][0] is not own[key][0] for key in own)
 
 
 def _with_mask(

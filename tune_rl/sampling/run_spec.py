@@ -18,6 +18,7 @@ from tune_rl.envs.registry import EnvCreator
 from tune_rl.envs.vector import VectorBatch
 from tune_rl.errors import ConfigError
 from tune_rl.nn.catalog import REGISTERED_MODELS, find_model
+from tune_rl.nn.compiled.jit import Array
 from tune_rl.nn.compiled.random import derive_seed, new_rng
 from tune_rl.nn.observations import Space
 from tune_rl.nn.seeding import seeded_torch
@@ -35,6 +36,7 @@ class PolicyPlan(NamedTuple):
     policy_class: type[Policy]
     observation_space: Space
     action_space: Space
+    origin: Array | None  # of its observations, if it filters them
 
 
 class Lookups(NamedTuple):
@@ -72,31 +74,34 @@ class RunSpec:
     lookups: Lookups
     is_atari: bool
     is_adapted: bool  # whether `adapt_env` made a difference
+    is_vector: bool
     run_index: int = 0
 
     @classmethod
     def of(cls, config: AlgorithmConfig, creator: EnvCreator, default_policy: type[Policy]) -> Self:
         """Builds one environment to read its spaces, and raises `ConfigError` if it cannot run."""
-        config, agents, spaces, *traits = probe(config, creator)
+        config, agents, spaces, origins, *traits = probe(config, creator)
         policies = {}
         for policy_id, spec in config.multiagent.specs.items():
             chosen = RandomPolicy if spec.policy == "random" else spec.policy or default_policy
             if not (isinstance(chosen, type) and issubclass(chosen, Policy)):
                 raise ConfigError(f"multiagent.policies.{policy_id}: {chosen} is not a Policy.")
-            policies[policy_id] = PolicyPlan(chosen, *spaces[policy_id])
+            policies[policy_id] = PolicyPlan(chosen, *spaces[policy_id], origins[policy_id])
         trained = _trained(config, policies, default_policy)
         return cls(config, creator, policies, trained, agents, Lookups.of(config), *traits)
 
     def build_policies(self, seed: int, device: str = "cpu") -> dict[str, Policy]:
         self.lookups.register()
         policies = {}
-        for policy_id, (policy_class, obs_space, action_space) in self.policies.items():
+        for policy_id, (policy_class, obs_space, action_space, origin) in self.policies.items():
             config = self.config.for_policy(policy_id)
             own_seed = derive_seed(seed, zlib.crc32(policy_id.encode()))
             with seeded_torch(new_rng(own_seed)):
                 policies[policy_id] = policy_class(
                     obs_space, action_space, config, seed=own_seed, device=device
                 )
+            if policies[policy_id].observation_filter:  # which takes the mean off in any case
+                policies[policy_id].encoder.origin = origin
         return policies
 
 

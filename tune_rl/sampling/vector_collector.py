@@ -25,7 +25,7 @@ class VectorCollector(Collector):
         self._places = slice(first_env, first_env + envs.num_envs)
         # The latest observations: as the policy sees them, and as rows hold them.
         self._obs: tuple[Array, Array] | None = None
-        self._raw_rows = policy.keeps_raw_rows
+        self._raw_rows = "obs" in policy.raw_columns
         self._noise = policy.initial_noise(envs.num_envs)
         self._state = _initial_state(policy, envs.num_envs)
         self._streams = self._by_env = np.zeros(0, np.int64)

@@ -31,6 +31,7 @@ class Snapshot(NamedTuple):
 
     weights: dict[str, Weights]
     filters: FilterMoments
+    origins: dict[str, Array | None]  # of each policy's observations
 
 
 class SampleReport(NamedTuple):
@@ -119,12 +120,14 @@ class RolloutWorker:
         if self._is_atari if config.clip_rewards is None else config.clip_rewards:
             sampled["rewards"] = np.sign(sampled["rewards"])
         if policy.reward_filter:
-            sampled["rewards"] = policy.reward_filter(sampled, config.gamma)
+            policy.reward_filter.observe_returns(sampled, config.gamma)
+            if "rewards" not in policy.raw_columns:
+                sampled["rewards"] = policy.reward_filter(sampled["rewards"])
         batch = policy.postprocess(sampled)
         if batch is None:
             return None
         if self._gives_priorities:
-            seen = policy.filtered(batch) if policy.keeps_raw_rows else batch
+            seen = policy.filtered(batch, policy.raw_columns)
             batch[PRIORITIES] = policy.priorities(policy.td_errors(seen))
         return compress(batch) if config.compress_observations else batch
 
@@ -157,12 +160,16 @@ class RolloutWorker:
             self.get_policy(policy_id).set_weights(named)
 
     def get_snapshot(self) -> Snapshot:
-        return Snapshot(self.get_weights(), {key: f.moments for key, f in self._filters.items()})
+        moments = {key: each.moments for key, each in self._filters.items()}
+        origins = {key: policy.encoder.origin for key, policy in self.policies.items()}
+        return Snapshot(self.get_weights(), moments, origins)
 
     def set_snapshot(self, snapshot: Snapshot) -> None:
         self.set_weights(snapshot.weights)
         for key, moments in snapshot.filters.items():
             self._filters[key].set_moments(moments)
+        for policy_id, origin in snapshot.origins.items():
+            self.policies[policy_id].encoder.origin = origin
 
     def merge_filters(self, deltas: FilterMoments) -> None:
         """Add what another worker has seen."""

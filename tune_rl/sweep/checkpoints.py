@@ -12,8 +12,9 @@ from ray.tune.utils import flatten_dict
 
 from tune_rl._ray.trials import forget_checkpoints, latest_save, start_from, start_over
 from tune_rl.records.history import Sweep
-from tune_rl.records.summary import checkpoint_metric, merit
-from tune_rl.search.trial_source import tune_checkpoint, tune_result
+from tune_rl.records.standings import merit
+from tune_rl.records.summary import checkpoint_metric
+from tune_rl.search.adapters.trial_source import tune_checkpoint, tune_result
 
 _MAX_SECONDS_UNSAVED = 300
 

@@ -42,7 +42,7 @@ from tune_rl.records.summary import (
     write_summary,
 )
 from tune_rl.records.values import redact
-from tune_rl.search.trial_source import tune_checkpoint
+from tune_rl.search.adapters.trial_source import tune_checkpoint
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
 from tune_rl.sweep.resuming import checkpoint_number
@@ -58,6 +58,7 @@ class SweepFolder:
     plan: Plan
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:8])
     extensions: dict[str, int] = field(default_factory=dict)  # trial id -> steps to extend it to
+    request: dict[str, Any] | None = None  # the stage after the search that has yet to end
 
     @classmethod
     @contextmanager
@@ -87,7 +88,7 @@ class SweepFolder:
         read_saved(path)  # so that no lock file is left in a folder that holds no sweep
         with _locked(path):
             saved = read_saved(path)
-            yield cls(path, saved_plan(path), saved["id"], saved["extensions"])
+            yield cls(path, saved_plan(path), saved["id"], saved["extensions"], saved["request"])
 
     @property
     def settings(self) -> SweepSettings:
@@ -97,11 +98,7 @@ class SweepFolder:
         plan = self.plan.to_dict()
         plan["settings"]["tracking"] = redact(self.settings.tracking)
         saved = {"format": FORMAT_VERSION, "id": self.id, "extensions": self.extensions}
-        write_json(self.path / SWEEP_FILE, saved | plan)
-
-    def part(self, name: str, plan: Plan) -> Self:
-        """A subfolder with a journal of its own, under this folder's lock."""
-        return type(self)(self.path / name, plan, f"{self.id}-{name}")
+        write_json(self.path / SWEEP_FILE, saved | {"request": self.request} | plan)
 
     @property
     def storage(self) -> tuple[str, str]:

@@ -5,7 +5,8 @@ from typing import Any
 
 from tune_rl.errors import ConfigError, did_you_mean
 from tune_rl.records.reader import read_journal
-from tune_rl.records.summary import best_trial, config_with_history
+from tune_rl.records.standings import best_trial
+from tune_rl.records.summary import config_with_history
 
 
 def replay_config(folder: str | os.PathLike[str], trial_id: str | None = None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import psutil
 
-from tune_rl.algorithms.registry import get_trainer
+from tune_rl.algorithms.lookup import get_trainer
 from tune_rl.config.sections import EvaluationConfig
 from tune_rl.errors import ConfigError, ConfigWarning, DivergenceError, last_frame
 from tune_rl.records.values import redact
@@ -16,10 +16,11 @@ from tune_rl.sampling.evaluation import Evaluator
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.waste import waste_notes
 from tune_rl.schedules import schedule_value
-from tune_rl.search.strategy import Run
+from tune_rl.search.strategy.runs import Run
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import Source, read_plan
 from tune_rl.workers.registrations import env_creator
+from tune_rl.workers.resources import resource_bundles
 
 _SHOWN_TRIALS = 20
 _TRIED_STEPS = 3
@@ -45,23 +46,27 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
         for note in _try_environment(plan):
             warnings.warn(note, ConfigWarning, stacklevel=2)
         steps = [round(moment * settings.timesteps) for moment in _MOMENTS]
-        bundles = get_trainer(settings.algorithms[0]).resource_bundles(typical, cpus)
+        bundles = resource_bundles(typical, cpus)
     runs = itertools.islice(iter(plan.strategy().ask, None), _SHOWN_TRIALS)
-    rungs = plan.rungs()
+    pruner = plan.pruner()
     return {
         "settings": redact(settings.to_dict()),
         "total_trials": settings.total_trials,
         "cpus": cpus,
         "gpus": _count_gpus() if any("GPU" in bundle for bundle in bundles) else 0,
         "bundles": bundles,
-        "rungs": rungs.steps if rungs else [],
+        "rungs": pruner.rungs if pruner else [],
         "steps": steps,
         "searched": {
-            name: {key: str(span) for key, span in plan.ranges(name).items()}
+            name: {key: str(span) for key, span in plan.searches[name].ranges.items()}
             for name in settings.algorithms
         },
-        "trials": [_trial(plan, run, steps) for run in runs if not run.seed and not run.task],
+        "trials": [_trial(plan, run, steps) for run in runs if _is_shown(plan, run)],
     }
+
+
+def _is_shown(plan: Plan, run: Run) -> bool:
+    return run.stage == "search" and not (run.task and plan.settings.is_auto)
 
 
 def _count_gpus() -> int:

@@ -60,7 +60,7 @@ class Progress(tune.Callback):
             )
             self._live.start(refresh=True)
         else:
-            doing = f"running {self._count} trials" if self._count else "searching"
+            doing = f"running {self._count} trials" if self._count else "running"
             self._say(f"{self._settings.name}: {doing}")
         return self
 
@@ -138,7 +138,9 @@ class Progress(tune.Callback):
             self._reader.sweep.steps_spent / self._settings.timesteps,
             self._settings.budget,
         )
-        return f"{spent:.1f}{f' of {budget:g}' if budget else ''} runs spent"
+        if not budget or spent > 1.1 * budget:  # as after the search
+            return f"{spent:.1f} runs spent"
+        return f"{spent:.1f} of {budget:g} runs spent"
 
     def _say(self, line: str) -> None:
         self._spoke = time.monotonic()

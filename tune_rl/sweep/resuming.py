@@ -2,13 +2,19 @@
 
 import re
 import warnings
+from collections.abc import Collection
+from dataclasses import replace
 
 from tune_rl.config.dicts import look_up
 from tune_rl.errors import ConfigWarning
 from tune_rl.records.history import Sweep, Trial
-from tune_rl.search.population import Pb2
-from tune_rl.search.stopping import StopWhen
-from tune_rl.search.trial_source import Start, StrategySource
+from tune_rl.search.adapters.population import Pb2
+from tune_rl.search.adapters.stopping import StopWhen
+from tune_rl.search.adapters.strategy_source import report_of
+from tune_rl.search.adapters.trial_source import Start
+from tune_rl.search.strategy.base import Strategy
+from tune_rl.search.strategy.runs import Run
+from tune_rl.sweep.file.plan import Plan
 
 
 def has_ended(trial: Trial) -> bool:
@@ -20,33 +26,38 @@ def checkpoint_number(location: str) -> int:
     return int(found[1]) if found else -1
 
 
-def restart(trial: Trial) -> Start:
+def restart(trial: Trial, plan: Plan) -> Start:
     checkpoint, config = trial.restart_point()
     if checkpoint is None and trial.saved:
         message = f"Trial {trial.id}'s checkpoints are gone, so it starts again from step 0."
         warnings.warn(message, ConfigWarning, stacklevel=2)
     searched = {key: look_up(config, key) for key in trial.searched}
     last_number = max(map(checkpoint_number, trial.saved), default=-1)
-    return Start(trial.id, config, searched, checkpoint, last_number)
+    return Start(trial.id, plan.as_begun(config), searched, checkpoint, last_number)
 
 
-def replay_search(past: Sweep, source: StrategySource, extended: dict[str, int]) -> None:
-    """Tells the strategy all that it was told before, and queues the trials that were cut off."""
-    strategy = source.strategy
+def replay_search(past: Sweep, strategy: Strategy, plan: Plan, extended: Collection[str]) -> None:
+    """Tells the strategy all that it was told before."""
+    settings, ledger = plan.settings, strategy.ledger
+    ledger.look = past.looks + 1
     for trial in past.trials.values():
-        run = strategy.adopt(trial.id, trial.initial_config)
+        role = replace(trial.role, algorithm=trial.role.algorithm or settings.algorithms[0])
+        strategy.adopt(run := Run.from_role(trial.id, role, settings.timesteps))
+        seconds = 0.0
         for result in trial.results:
             if trial.id not in extended or run.progress < 1:
-                source.tell(trial.id, result.metrics | {"timesteps_total": result.timesteps})
+                flat = result.metrics | {"timesteps_total": result.timesteps}
+                report = report_of(flat, settings.metric, settings.mode)
+                strategy.tell(run, report._replace(cost=0, seconds=0.0))
+                seconds = result.value("time_total_s")
+        cost = trial.steps_spent  # with the steps that a restart went back on
         if trial.id in extended:  # what came after the search is outside its budget
-            run.cost = trial.steps_spent * run.curve[-1][0] // trial.timesteps
+            cost = cost * run.steps_done // trial.timesteps
+        ledger.charge(run, cost, seconds, run.progress)
+        if trial.id in extended:
             strategy.end(run, "finished")
-            continue
-        run.cost, run.seconds = trial.steps_spent, trial.last("time_total_s") if run.curve else 0
-        if has_ended(trial):
+        elif has_ended(trial):
             strategy.end(run, trial.status)
-        else:
-            source.queue(restart(trial))
 
 
 def replay_stopper(past: Sweep, stopper: StopWhen) -> None:

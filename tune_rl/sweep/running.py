@@ -2,22 +2,22 @@
 
 import math
 import os
-import re
 import shlex
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from tune_rl.config.ranges import positive_steps
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE
-from tune_rl.records.summary import best_configs
+from tune_rl.records.roles import BUDGETED, JUDGING
+from tune_rl.records.standings import best_configs
 from tune_rl.schedules import schedule_value
-from tune_rl.search.auto import CHECK_SHARE, RACE_SHARE
-from tune_rl.search.spaces import positive_steps
-from tune_rl.search.trial_source import Start, TrialSource
+from tune_rl.search.adapters.trial_source import Start, TrialSource
+from tune_rl.search.strategy.auto import CHECK_SHARE, RACE_SHARE
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import Source, read_plan
 from tune_rl.sweep.file.settings import MAX_TRIALS
@@ -54,7 +54,7 @@ def run_sweep(
         with session(folder, address, progress) as running:
             folder.save()  # only now, so that a cluster that will not do leaves the folder free
             with _outcome_on_interrupt(folder):
-                SweepSearch(folder, started).run(running, trackers)
+                SweepSearch(folder, started).for_search().run(running, trackers)
         return folder.write_outcome()
 
 
@@ -71,7 +71,7 @@ def resume_sweep(
     trials: int | None = None,
     time_budget_s: float | None = None,
 ) -> dict[str, Any]:
-    """Finishes a sweep or an extension that was stopped or killed, and returns its summary.
+    """Finishes what was stopped or killed in a sweep's folder, and returns its summary.
 
     `budget` and `trials` are new totals, with which the search goes further. `time_budget_s`
     replaces the sweep's.
@@ -86,19 +86,41 @@ def resume_sweep(
         search = None
         if _may_search(opened, past, bool(changes)):
             import_users_code(opened.settings)
-            search = SweepSearch(opened, started)
+            search = SweepSearch(opened, started).for_search()
         if search and search.is_done:
-            search.write_missing_advice()
+            search.conclude_late()
             search = None
         if search or _to_extend(opened, past):
-            opened.plan.check_runnable()
-            opened.check_storage()
-            with session(opened, address, progress) as running, _outcome_on_interrupt(opened):
+            with _going_on(opened, address, progress) as running:
                 if changes:
                     opened.save()
                 if not search or search.run(running, _trackers(opened)):
                     _extend(running)
+        if opened.request:
+            run_request(opened, address, progress)
         return opened.write_outcome()
+
+
+@contextmanager
+def _going_on(folder: SweepFolder, address: str | None, progress: bool) -> Iterator[Session]:
+    folder.plan.check_runnable()
+    folder.check_storage()
+    with session(folder, address, progress) as running, _outcome_on_interrupt(folder):
+        yield running
+
+
+def run_request(folder: SweepFolder, address: str | None, progress: bool) -> None:
+    """Runs the stage that the folder's `request` asks for. Until it ends, a resume does too."""
+    import_users_code(folder.settings)
+    stage = SweepSearch(folder).for_request()
+    if stage.is_done:
+        stage.conclude_late()
+    else:
+        with _going_on(folder, address, progress) as running:
+            folder.save()
+            stage.run(running, _trackers(folder))
+    folder.request = None
+    folder.save()
 
 
 def _with_limits(plan: Plan, changes: dict[str, Any], past: Sweep) -> Plan:
@@ -106,13 +128,13 @@ def _with_limits(plan: Plan, changes: dict[str, Any], past: Sweep) -> Plan:
     for key in ("budget", "trials"):
         if changes.get(key, math.inf) < (getattr(settings, key) or 0):
             raise ConfigError(f"{key}: is the new total, and it is {getattr(settings, key):g} now.")
-    if "budget" in changes and changes["budget"] * settings.timesteps < past.steps_spent:
-        spent = past.steps_spent / settings.timesteps
+    spent = _steps_spent(past, BUDGETED) / settings.timesteps
+    if changes.get("budget", math.inf) < spent:
         raise ConfigError(f"budget: is the new total, and {spent:.1f} runs have been spent.")
-    tried = max(
-        (int(found[1]) + 1 for t in past.trials if (found := re.match(r"t(\d+)", t))), default=0
-    )
-    tried = max(tried, len({t.partition("-")[0] for t in past.trials}))
+    searched = [trial for trial in past.trials.values() if trial.role.stage == "search"]
+    tried = len({trial.role.config_name for trial in searched})
+    if not settings.is_auto:
+        tried = math.ceil(len(searched) / settings.grid_size)
     if changes.get("trials", math.inf) < tried:
         raise ConfigError("trials: is the new total, and more configs than that have been tried.")
     if "trials" in changes and settings.scheduler.is_population:
@@ -131,19 +153,28 @@ def _budget_for(more_configs: int, plan: Plan, past: Sweep) -> float:
     settings = plan.settings
     if settings.budget and not more_configs:
         return settings.budget
-    repeat = plan.strategy().budget.run_cost * (len(settings.tasks) or 1)
-    searched = sum(trial.steps_spent for trial in past.trials.values() if "-seed" not in trial.id)
+    repeat = plan.strategy().ledger.budget.run_cost * len(plan.tasks)
+    searched, repeated = _steps_spent(past, ["search"]), _steps_spent(past, ["race", "check"])
     search_share = (1 - CHECK_SHARE) * (1 - RACE_SHARE)
-    steps = (searched + (more_configs + 1) * repeat) / search_share + past.steps_spent - searched
+    steps = (searched + (more_configs + 1) * repeat) / search_share + repeated
     return min(max(settings.budget or 0, math.ceil(steps / settings.timesteps)), MAX_TRIALS)
+
+
+def _steps_spent(past: Sweep, stages: Collection[str]) -> int:
+    return sum(trial.steps_spent for trial in past.trials.values() if trial.role.stage in stages)
 
 
 def _may_search(folder: SweepFolder, past: Sweep, new_limits: bool) -> bool:
     """False for a search that is plainly over, which then needs none of the user's code."""
-    ended = [t for t in past.trials.values() if has_ended(t) or t.id in folder.extensions]
+    trials = [trial for trial in past.trials.values() if trial.role.stage in BUDGETED]
+    ended = [trial for trial in trials if has_ended(trial) or trial.id in folder.extensions]
+    is_confirmed = any(trial.role.stage in JUDGING for trial in past.trials.values())
+    if (folder.settings.is_auto or is_confirmed) and not past.recommendation:
+        return True
     if not folder.settings.is_auto:
         return len(ended) < folder.settings.total_trials
-    return new_limits or len(ended) < len(past.trials) or not past.recommendation
+    is_concluded = past.is_judged or folder.request or folder.extensions
+    return new_limits or len(ended) < len(trials) or not is_concluded
 
 
 def extend_sweep(
@@ -207,7 +238,7 @@ def _to_extend(folder: SweepFolder, past: Sweep) -> list[Trial]:
 
 
 def _extend(running: Session) -> None:
-    past = running.folder.read()
+    past, plan = running.folder.read(), running.folder.plan
     targets = running.folder.extensions
 
     def stopper(trial_id: str, result: dict[str, Any]) -> bool:
@@ -217,17 +248,14 @@ def _extend(running: Session) -> None:
 
     if trials := _to_extend(running.folder, past):
         trackers = _trackers(running.folder)
-        starts = [_scored_at(restart(trial), targets[trial.id]) for trial in trials]
-        is_auto = running.folder.settings.is_auto
-        # The search's advice still stands, but a start strikes it from the journal.
-        advice = SweepSearch(running.folder, time.monotonic()).advice() if is_auto else None
+        starts = [_scored_at(restart(trial, plan), targets[trial.id]) for trial in trials]
         running.run(
             TrialSource(starts),
             len(trials),
             past=past,
             stopper=stopper,
             trackers=trackers,
-            advise=lambda: advice,
+            conclude=lambda journal: SweepSearch(running.folder).conclude(journal),
         )
 
 

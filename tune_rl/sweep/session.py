@@ -21,7 +21,9 @@ from tune_rl._ray.cluster import has_autoscaler
 from tune_rl._ray.output import WorkerOutput
 from tune_rl.errors import ConfigError, ConfigWarning, StorageError, cannot_write, did_you_mean
 from tune_rl.records.history import Sweep
-from tune_rl.search.trial_source import TrialSource
+from tune_rl.records.journal import JournalWriter
+from tune_rl.search.adapters.population import Pbt
+from tune_rl.search.adapters.trial_source import TrialSource
 from tune_rl.sweep.checkpoints import CheckpointKeeper
 from tune_rl.sweep.faults import Faults
 from tune_rl.sweep.folder import TRIALS, SweepFolder
@@ -71,18 +73,20 @@ class Session:
         scheduler: TrialScheduler | None = None,
         trackers: Sequence[tune.Callback] = (),
         deadline: float = math.inf,
-        advise: Callable[[], dict[str, Any] | None] = lambda: None,
+        is_timed: bool = True,
+        conclude: Callable[[JournalWriter], None],
     ) -> bool:
-        """Returns False if the time budget ran out. Ctrl-C raises KeyboardInterrupt."""
+        """Returns False if the time budget, if it `is_timed`, ran out.
+
+        Ctrl-C raises KeyboardInterrupt.
+        """
         if self.signals.received:
             raise KeyboardInterrupt
         plan, settings = self.folder.plan, self.folder.settings
-        population = scheduler is not None and settings.scheduler.is_population
+        population = isinstance(scheduler, Pbt)
         source.max_concurrent = math.inf if population else settings.max_concurrent_trials
         source.may_grow = self.joined
-        if "adapt_env" in settings.config:  # which the configs in an old journal lack
-            source.fresh_config = {"adapt_env": settings.config["adapt_env"]}
-        seconds = settings.time_budget_s
+        seconds = settings.time_budget_s if is_timed else None
         if math.isfinite(deadline):
             seconds = max(deadline - time.monotonic(), 0.001)
         saves = 4 if settings.is_auto else 10  # under `auto`, one for each evaluation
@@ -99,7 +103,7 @@ class Session:
         )
         faults, waiting = Faults(keeper, self.output, self.signals), Waiting(source)
         source.excuse = faults.excuse
-        callbacks = [_Adviser(source, advise, journal), journal, faults, keeper, waiting]
+        callbacks = [_Adviser(source, conclude, journal), journal, faults, keeper, waiting]
         guard = _MetricGuard(settings.metric, stopper)
         storage_path, name = self.folder.storage
         with _tune_as_a_library(), ExitStack() as stack:
@@ -138,19 +142,19 @@ class _Adviser(tune.Callback):
     """Writes the recommendation before the journal closes, so that the trackers get it."""
 
     source: TrialSource
-    advise: Callable[[], dict[str, Any] | None]
-    journal: JournalCallback
+    conclude: Callable[[JournalWriter], None]
+    recorder: JournalCallback
 
     def on_experiment_end(self, trials: Any, **info: Any) -> None:
-        if self.source.is_finished() and (advice := self.advise()):
-            self.journal.recommend(advice)
+        if self.source.is_finished() and (journal := self.recorder.journal):
+            self.conclude(journal)
 
 
 class _MetricGuard(tune.Stopper):
     """Wraps a stopper, and ends the whole sweep if its first result lacks the metric."""
 
     def __init__(self, metric: str, stopper: Callable[[str, dict[str, Any]], bool]) -> None:
-        self._unchecked = None if metric.startswith("custom_metrics/") else metric
+        self._unchecked = None if "custom_metrics/" in metric else metric
         self._stopper = stopper
         self.error: ConfigError | None = None
 

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from tune_rl.config.ranges import positive_steps
 from tune_rl.config.stretching import longest_schedule, stretched
 from tune_rl.errors import ConfigError
 from tune_rl.records.files import SWEEP_FILE
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.summary import recommendation
-from tune_rl.search.candidates import with_evaluation
-from tune_rl.search.spaces import positive_steps
+from tune_rl.search.space.algorithm_search import with_evaluation
 from tune_rl.sweep.file.reading import plan_of
 from tune_rl.sweep.file.rllib_format import is_experiment_file
 from tune_rl.sweep.file.settings import errors_in
+from tune_rl.sweep.file.shipping import import_users_code
 from tune_rl.sweep.file.syntax import read_data
 from tune_rl.sweep.folder import BEST_CONFIG, saved_plan
 from tune_rl.sweep.running import Folder, run_sweep
@@ -86,12 +87,17 @@ def _winner_of(folder: Path) -> dict[str, Any]:
         (t.config.get("seed") or 0) + t.config.get("num_seeds", 1) - 1 for t in trials.values()
     ]
     sweep = {"timesteps": trials[advice["trial"]].timesteps, "seed": max(seeds)}
+    config = advice["config"]
     if (folder / SWEEP_FILE).exists():
-        saved = saved_plan(folder).settings.to_dict()
+        plan = saved_plan(folder)
+        if plan.has_former_defaults:
+            import_users_code(plan.settings)
+            config = plan.as_begun(config, advice["algorithm"])
+        saved = plan.settings.to_dict()
         sweep |= {key: saved[key] for key in _INHERITED}
     if trackers := remembered(folder.resolve()):  # which, unlike sweep.json, have followed a move
         sweep["tracking"] = {"mlflow": False} | trackers
-    return sweep | {"algorithm": advice["algorithm"], "config": advice["config"]}
+    return sweep | {"algorithm": advice["algorithm"], "config": config}
 
 
 def _from_file(path: Path) -> dict[str, Any]:
@@ -102,7 +108,8 @@ def _from_file(path: Path) -> dict[str, Any]:
     if data.get("space") or is_experiment_file(data):
         raise ConfigError(f"is a sweep. Run it with: tune-rl run {shlex.quote(str(path))}")
     if path.name == BEST_CONFIG and (path.parent / SWEEP_FILE).exists():
-        return _winner_of(path.parent) | {"config": data}
+        sweep = _winner_of(path.parent)
+        return sweep | {"config": saved_plan(path.parent).as_begun(data, sweep["algorithm"])}
     if "config" in data:
         return data
     return {key: data[key] for key in ("algorithm", "timesteps") if key in data} | {"config": data}

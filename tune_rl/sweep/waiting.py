@@ -9,7 +9,7 @@ from ray import tune
 
 from tune_rl._ray.cluster import autoscaler_refuses
 from tune_rl.errors import ConfigError
-from tune_rl.search.trial_source import TrialSource
+from tune_rl.search.adapters.trial_source import TrialSource
 
 _LOOK_EVERY_S = 1.0
 _START_UP_S = 60.0  # until then, a trial that fits the cluster is taken to be starting

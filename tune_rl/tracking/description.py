@@ -2,14 +2,14 @@
 
 import json
 import math
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from tune_rl.config.dicts import flatten
-from tune_rl.records.confirmation import confirmation_text
+from tune_rl.records.comparison import comparison
 from tune_rl.records.history import Result, Sweep, Trial
-from tune_rl.records.summary import best_trial, ranking
+from tune_rl.records.standings import best_trial, ranking
+from tune_rl.records.summary import recommendation
 from tune_rl.records.values import Scalar, redact
 from tune_rl.tracking.keys import finite_numbers, legal_key
 from tune_rl.tracking.tracker import COUNT_KEY, STEP_KEY, Row
@@ -19,18 +19,10 @@ _CUR_LR = "/learner_stats/cur_lr"
 _NAME_LENGTH = 60
 
 
-def number(trial: Trial) -> int:
-    """The number in the trial's id if it has one, else its place in the order of starting."""
-    found = re.fullmatch(r"(?:\w{5}_|t)?(\d{1,5})", trial.id)
-    return int(found[1]) if found else trial.number
-
-
 def run_name(trial: Trial, is_best: bool = False) -> str:
-    """Such as "007 lr=0.00031 shape=cosine"."""
+    """Such as "t007 lr=0.00031 shape=cosine"."""
     name = trial.name
     if name == trial.id:
-        repeat = re.fullmatch(r"t(\d+-.+)|(default\b.*)", trial.id)  # as in t003-seed2
-        name = (repeat[1] or repeat[2]) if repeat else f"{number(trial):03d}"
         values = searched_values(trial, trial.initial_config)
         for key, value in sorted(values.items(), key=lambda pair: pair[0].count(".")):
             longer = f"{name} {key.rpartition('.')[2]}={brief(value)}"
@@ -70,7 +62,7 @@ def row(sweep: Sweep, trial: Trial, index: int, metrics: Mapping[str, Scalar]) -
     if sweep.mutates:
         added |= {f"config/{key}": value for key, value in _mutable(trial, result).items()}
     if result.exploit:
-        added["exploit/donor"] = number(sweep.trials[result.exploit.donor])
+        added["exploit/donor"] = sweep.trials[result.exploit.donor].number
         added["exploit/from_timesteps"] = result.exploit.timesteps
     values = finite_numbers({**added, **metrics})
     if sweep.metric in metrics:  # even if it is NaN, or a table would go on showing an older value
@@ -120,57 +112,56 @@ def leaderboard(sweep: Sweep) -> tuple[list[str], list[list[Any]]]:
 
 
 def headline(sweep: Sweep) -> dict[str, float]:
-    """The sweep's numbers: its best value, and what `confirm` found for each config."""
+    """The numbers of the sweep's recommendation, and those of each config under `confirm`."""
     numbers: dict[str, Any] = {}
-    for entry in (found := sweep.confirmation or {}).get("configs", []):
-        key = f"confirm/{entry['id']}/{found['metric']}"
-        numbers[key], (numbers[f"{key}_low"], numbers[f"{key}_high"]) = (
-            entry["iqm"],
-            entry["interval"],
-        )
-    return _best_value(sweep) | finite_numbers(numbers)
+    for entry in (found := comparison(sweep) or {}).get("configs", []):
+        numbers |= _with_interval(f"confirm/{entry['id']}/{found['metric']}", entry)
+    if advice := advice_of(sweep):
+        numbers |= _with_interval(f"best_{sweep.metric}", advice)
+        numbers[f"default_{sweep.metric}"] = advice["default_score"]
+        numbers |= {key: advice[key] for key in ("confidence", "policy_score")}
+    return finite_numbers(numbers)
+
+
+def _with_interval(key: str, found: Mapping[str, Any]) -> dict[str, Any]:
+    low, high = found["interval"] or (None, None)
+    return {key: found["score"], f"{key}_low": low, f"{key}_high": high}
 
 
 def confirmation_table(found: Mapping[str, Any]) -> tuple[list[str], list[list[Any]]]:
     """Column names and rows, best config first."""
-    columns = ["config", f"IQM {found['metric']}", "95% low", "95% high", "beats default", "tied"]
+    columns = [
+        "config",
+        "seeds",
+        f"mean {found['metric']}",
+        "median from",
+        "median to",
+        "confidence",
+    ]
     return columns, [
-        [
-            e["id"],
-            e["iqm"],
-            *e["interval"],
-            e["probability_of_beating_default"],
-            e["tied_with_best"],
-        ]
+        [e["id"], len(e["values"]), e["score"], *(e["interval"] or (None, None)), e["confidence"]]
         for e in found["configs"]
     ]
 
 
-def _best_value(sweep: Sweep) -> dict[str, float]:
-    """A recommendation's comes first, since the top score is partly luck."""
-    key, best = f"best_{sweep.metric}", winner(sweep)
-    if not (advice := sweep.recommendation):
-        return finite_numbers({key: best.last(sweep.metric)} if best else {})
-    low, high = advice["interval"] or (None, None)
-    numbers = {key: advice["score"], f"{key}_low": low, f"{key}_high": high}
-    return finite_numbers(numbers | {f"default_{sweep.metric}": advice["default_score"]})
+def advice_of(sweep: Sweep) -> dict[str, Any] | None:
+    """The recommendation, once there is a winner to go with it."""
+    return redact(recommendation(sweep)) if winner(sweep) else None
 
 
 def conclusion(sweep: Sweep) -> dict[str, Any]:
     """How the sweep ended. As in `outcome`, every key is always there."""
-    best, advice = winner(sweep), sweep.recommendation or {}
+    best, advice = winner(sweep), advice_of(sweep) or {}
     return {
         "status": _status(sweep),
         "best_trial": best.id if best else "",
         "verdict": advice.get("verdict", ""),
-        "recommendation": redact(advice.get("text", "")),
-        "confirmation": confirmation_text(found) if (found := sweep.confirmation) else "",
+        "recommendation": advice.get("text", ""),
     }
 
 
 def best_config(sweep: Sweep) -> Any:
-    best = winner(sweep)
-    return redact(sweep.recommendation["config"] if sweep.recommendation else best and best.config)
+    return (advice_of(sweep) or {}).get("config")
 
 
 def _status(sweep: Sweep) -> str:

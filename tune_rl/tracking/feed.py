@@ -86,7 +86,7 @@ class Feed:
             self._connected = True
         refusal = self._send_trials()
         if not sweep.running:
-            seal = "" if refusal else digest(sweep.last_time, *filter(None, [sweep.confirmation]))
+            seal = "" if refusal else digest(sweep.last_time)
             if refusal or self._seals.get(_SWEEP) != seal:
                 self._unconfirmed.pop(_SWEEP, None)
                 self._call(self.tracker.conclude, seal)
@@ -102,7 +102,7 @@ class Feed:
             self._waiting.add(best.id)
         trials = map(self.sweep.trials.__getitem__, self._waiting)
         # The best has the most to upload, and may have to wait for its own earlier upload.
-        for trial in sorted(trials, key=lambda trial: (trial is best, description.number(trial))):
+        for trial in sorted(trials, key=lambda trial: (trial is best, trial.number)):
             try:
                 self._send_trial(trial, trial is best)
                 self._waiting.remove(trial.id)

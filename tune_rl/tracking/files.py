@@ -11,7 +11,6 @@ import pyarrow.fs
 
 from tune_rl.checkpoint.folders import copy_checkpoint, is_checkpoint, read_manifest
 from tune_rl.errors import CheckpointError
-from tune_rl.records.files import CONFIRM_FILE
 from tune_rl.records.history import Checkpoint, Sweep, Trial
 from tune_rl.records.summary import best_checkpoint
 from tune_rl.records.values import redact
@@ -38,8 +37,6 @@ def write_sweep_documents(sweep: Sweep, folder: Path) -> None:
     write_redacted(folder / "versions.json", sweep.versions)
     if config := best_config(sweep):
         write_redacted(folder / "best_config.json", config)
-    if confirmation := sweep.confirmation:
-        write_redacted(folder / CONFIRM_FILE, confirmation)
 
 
 def copy_checkpoints(

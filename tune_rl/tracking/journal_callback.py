@@ -3,7 +3,7 @@
 import os
 import warnings
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,8 @@ from ray.tune.experiment import Trial
 from tune_rl._ray.experiment import Experiment
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.records.journal import JOURNAL_FILE, JournalWriter
+from tune_rl.records.standings import RETURNS
 from tune_rl.tracking.recording import Recording
-
-_RETURNS = ("score", "score_auc", "episode_reward_mean")  # in a trainer's result, more is better
 
 
 class JournalCallback(tune.Callback):
@@ -51,18 +50,17 @@ class JournalCallback(tune.Callback):
             "mode": mode,
             "resumable": resumable or None,
         }
-        self._run: _Run | None = None
+        self._run: _Shared | None = None
 
-    def recommend(self, recommendation: Mapping[str, Any]) -> bool:
-        """Records the config that the search recommends. False if the journal is not open."""
-        recording = self._run and self._run.recording
-        if recording:
-            recording.journal.recommend(recommendation)
-        return bool(recording)
+    @property
+    def journal(self) -> JournalWriter | None:
+        """While it is open."""
+        recording = self._run.recording if self._run else None
+        return recording.journal if recording else None
 
     def on_step_begin(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         if self._run is None or self._run.trials is not trials:
-            self._run = _runs.setdefault(id(trials), _Run(trials))
+            self._run = _runs.setdefault(id(trials), _Shared(trials))
             self._run.callbacks.append(self)
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
@@ -115,7 +113,7 @@ class JournalCallback(tune.Callback):
         """For trackers: the journal is closed."""
 
 
-class _Run:
+class _Shared:
     """What the journal callbacks of one run share. They know it by its list of trials."""
 
     def __init__(self, trials: list[Trial]) -> None:
@@ -169,7 +167,7 @@ class _Run:
         metric = self._agreed("metric") or (known[0][0] if known else "score")
         mode = self._agreed("mode") or next((m for key, m in known if key == metric and m), None)
         is_trainer = hasattr(self.trials[0].get_trainable_cls(), "config_class")
-        if mode is None and not (is_trainer and metric in _RETURNS):
+        if mode is None and not (is_trainer and metric in RETURNS):
             warnings.warn(
                 f"Trials will be ranked by their highest {metric}, since tune.run does not tell "
                 "callbacks its mode. Give metric= and mode= to the tracking callback too.",
@@ -189,4 +187,4 @@ class _Run:
         return values.pop() if values else None
 
 
-_runs: weakref.WeakValueDictionary[int, _Run] = weakref.WeakValueDictionary()
+_runs: weakref.WeakValueDictionary[int, _Shared] = weakref.WeakValueDictionary()

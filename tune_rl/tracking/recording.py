@@ -1,6 +1,7 @@
 """Turns the events of one run of Tune into lines of its journal, with why each trial ended."""
 
 import functools
+import json
 import re
 from typing import Any
 
@@ -11,6 +12,7 @@ from ray.tune.utils import flatten_dict
 
 from tune_rl._ray.experiment import Experiment, error_text, restored_result
 from tune_rl._ray.trials import read_note
+from tune_rl.records.files import RECOMMENDATION_FILE
 from tune_rl.records.journal import JournalWriter
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -37,6 +39,7 @@ class Recording:
             trial.config,
             name=trial.custom_trial_name,
             searched=[str(key).replace("/", ".") for key in trial.evaluated_params],
+            role=read_note(trial, "role"),
             checkpoint=self._location(trial.checkpoint) if trial.checkpoint else None,
             saved_at=restored_result(trial),
         )
@@ -87,6 +90,8 @@ class Recording:
         for trial in trials:  # others may have gone further since
             if self._verdicts.get(trial.trial_id) == _AT_LIMIT and self._outrun(trial.last_result):
                 self._end(trial, *_PRUNED)
+        if (path := experiment.staging / RECOMMENDATION_FILE).exists():
+            self.journal.recommend(**json.loads(path.read_bytes()))
         self.journal.close()
 
     def _end(self, trial: Trial, status: str, reason: str, error: str | None = None) -> None:

@@ -11,10 +11,10 @@ from tune_rl.config.data import config_with_data
 from tune_rl.config.dicts import to_json
 from tune_rl.errors import CheckpointError
 from tune_rl.sampling.episodes import FinishedEpisode
-from tune_rl.training.run import Run
+from tune_rl.training.replica import Replica
 
 
-def save_runs(folder: Path, runs: list[Run], counters: dict[str, Any]) -> None:
+def save_runs(folder: Path, runs: list[Replica], counters: dict[str, Any]) -> None:
     files: dict[str, Arrays] = {}
 
     def add_files(prefix: str, by_policy: dict[str, Arrays]) -> dict[str, str]:
@@ -51,7 +51,7 @@ def save_runs(folder: Path, runs: list[Run], counters: dict[str, Any]) -> None:
     write_files(folder, to_json(manifest), files)
 
 
-def restore_runs(folder: Path, runs: list[Run]) -> dict[str, Any]:
+def restore_runs(folder: Path, runs: list[Replica]) -> dict[str, Any]:
     """Returns the trainer's counters. Everything is read and checked before anything changes."""
     manifest = load_manifest(folder)
     if len(manifest["runs"]) < len(runs):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tune_rl.analysis.statistics import interquartile_mean
+from tune_rl.stats import interquartile_mean
 
 # Schedules and stopping go by these clocks, so they stay those of one run.
 _CLOCKS = (

@@ -16,18 +16,20 @@ from ray import tune
 
 from tune_rl._ray.trainable import TuneTrainable
 from tune_rl.batch import DEFAULT_POLICY_ID
+from tune_rl.checkpoint.fit import left_to_checkpoint
 from tune_rl.checkpoint.folders import next_checkpoint_path, opened, written_atomically
-from tune_rl.checkpoint.format import load_manifest
+from tune_rl.checkpoint.format import Manifest, load_manifest
 from tune_rl.config.base import AlgorithmConfig
-from tune_rl.config.dicts import merge, restore_keys
+from tune_rl.config.dicts import MISSING, merge, restore_keys
 from tune_rl.envs.watchdog import watchdog
 from tune_rl.errors import ConfigError
+from tune_rl.migrations import former_defaults
 from tune_rl.optimizers.optimizer import PolicyOptimizer
 from tune_rl.policies.policy import Policy, Weights
 from tune_rl.sampling.evaluation import evaluation_result
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.training import machine
-from tune_rl.training.run import Run
+from tune_rl.training.replica import Replica
 from tune_rl.training.saving import restore_runs, save_runs
 from tune_rl.training.seeds import over_seeds
 from tune_rl.workers import registrations, resources
@@ -53,7 +55,7 @@ class Trainer(TuneTrainable):
     def __init__(
         self, config: Mapping[str, Any] | None = None, env: Any = None, *, storage: Any = None
     ) -> None:
-        self.runs: list[Run] = []
+        self.runs: list[Replica] = []
         if not isinstance(config, Mapping | None):
             raise ConfigError(f"A config is a dict, got {config!r}.")
         super().__init__({**(config or {}), **({} if env is None else {"env": env})}, storage)
@@ -79,14 +81,8 @@ class Trainer(TuneTrainable):
                 registrations.publish(settings)
                 bundles = resources.request_for(settings)
             else:
-                bundles = cls.resource_bundles(settings, os.cpu_count() or 1)
+                bundles = resources.resource_bundles(settings, os.cpu_count() or 1)
         return tune.PlacementGroupFactory(bundles)
-
-    @classmethod
-    def resource_bundles(
-        cls, config: AlgorithmConfig, cluster_cpus: float
-    ) -> list[resources.Bundle]:
-        return resources.resource_bundles(config, cluster_cpus)
 
     @classmethod
     def check(cls, config: Mapping[str, Any]) -> AlgorithmConfig:
@@ -123,7 +119,7 @@ class Trainer(TuneTrainable):
             with self._working():
                 for index in range(settings.num_seeds):
                     own = dataclasses.replace(run_spec, run_index=index)
-                    self.runs.append(Run(own, self.optimizer_class, seed + index, placement))
+                    self.runs.append(Replica(own, self.optimizer_class, seed + index, placement))
                     self.runs[-1].start()
             self._follow_config_schedule()
         except BaseException:
@@ -214,16 +210,41 @@ class Trainer(TuneTrainable):
     def load_checkpoint(self, checkpoint: Any) -> None:
         self._first_run()
         with opened(checkpoint) as folder:
-            was_adapted = load_manifest(folder)["config"].get("adapt_env", False)
-            if self.workers.run_spec.is_adapted and not was_adapted:
-                # Its weights were trained without the mask or filter, and mean nothing with them.
-                self.reset_config(self._given | {"adapt_env": False})
+            if changes := self._changes_for(load_manifest(folder)):
+                given = self._given
+                self.reset_config(merge(given, changes))
+                self._given = given  # a later checkpoint may need others
             counters = restore_runs(folder, self.runs)
         self._score_area, self._scored_steps = counters["score_area"], counters["scored_steps"]
         self.tune_counters = counters
         self._follow_config_schedule()
 
-    def _first_run(self) -> Run:
+    def _changes_for(self, manifest: Manifest) -> dict[str, Any]:
+        """What the trainer must be built with anew, for the weights to mean what they did."""
+        given, built = self.config_class.parse(self._given, warn=False), self._settings
+        changes: dict[str, Any] = {}
+        if self.workers.run_spec.is_adapted and not manifest["config"]["adapt_env"]:
+            changes["adapt_env"] = False
+        former_size = former_defaults(given.algorithm).get("buffer_size", MISSING)
+        was_default = manifest["config"].get("buffer_size") == former_size
+        if was_default and given["buffer_size"] == given.defaults()["buffer_size"]:
+            changes["buffer_size"] = former_size  # or rows of its replay would be lost
+        by_policy = left_to_checkpoint(manifest, given)
+        differs = any(
+            built.for_policy(policy_id)[key] != value
+            for policy_id, saved in by_policy.items()
+            for key, value in saved.items()
+        )
+        if not (changes or differs):
+            return {}
+        if not given.multiagent.policies:
+            return changes | by_policy.get(DEFAULT_POLICY_ID, {})
+        multiagent = given.multiagent.to_dict()
+        for policy_id, saved in by_policy.items():
+            multiagent["policies"][policy_id]["config"] |= saved
+        return changes | {"multiagent": multiagent}
+
+    def _first_run(self) -> Replica:
         if not self.runs:
             raise RuntimeError("This trainer has been stopped.")
         return self.runs[0]

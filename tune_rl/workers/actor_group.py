@@ -20,7 +20,7 @@ _MAX_DEATHS_IN_A_ROW = 5
 _START_UP_S = 120.0  # a new process may need this long, however short the timeout is
 
 
-class Task(NamedTuple):
+class PendingCall(NamedTuple):
     actor_index: int
     note: Any  # whatever the caller wants back with the result
 
@@ -40,7 +40,7 @@ class ActorGroup:
         self.role, self._start = role, start
         self._timeout, self._max_restarts = config.worker_timeout_s, config.max_worker_restarts
         self._silence = f"was silent for worker_timeout_s ({self._timeout:g} s)."
-        self.tasks: dict[Ref, Task] = {}
+        self.tasks: dict[Ref, PendingCall] = {}
         self.restarts = 0
         self.actors: list[Actor] = [None] * count
         self.in_flight = [0] * count
@@ -60,13 +60,13 @@ class ActorGroup:
         if not self.in_flight[index]:
             self._extend_deadline(index)
         self.in_flight[index] += 1
-        self.tasks[ref] = Task(index, note)
+        self.tasks[ref] = PendingCall(index, note)
 
     def _extend_deadline(self, index: int) -> None:
         patience = self._timeout if self._answered[index] else max(self._timeout, _START_UP_S)
         self._deadlines[index] = time.monotonic() + patience
 
-    def collect(self, ref: Ref) -> tuple[Task, Any] | None:
+    def collect(self, ref: Ref) -> tuple[PendingCall, Any] | None:
         """A ready task and its result, or `None` if it was lost. An error in its code is raised."""
         task = self.tasks.pop(ref, None)
         if task is None:

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from tests.toys import Counter
 from tune_rl.algorithms.continuous import kernels, losses
 from tune_rl.algorithms.continuous.temperature import Temperature
-from tune_rl.algorithms.registry import config_class, policy_class
+from tune_rl.algorithms.lookup import config_class, policy_class
 
 both_back_ends = pytest.mark.parametrize("backend", ["compiled", "torch"])
 

@@ -21,7 +21,7 @@ from tests.trainers import (
     weights_of,
 )
 from tune_rl import DivergenceError, MultiAgentEnv, load_sweep, run_sweep
-from tune_rl.algorithms.registry import config_class
+from tune_rl.algorithms.lookup import config_class
 from tune_rl.config.dicts import flatten, merge
 from tune_rl.search import noise_space
 

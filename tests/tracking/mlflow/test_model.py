@@ -133,7 +133,8 @@ def test_the_model_is_a_few_files_and_needs_only_them_and_its_requirements(synce
             sys.modules[name] = None  # which makes importing it fail
         import mlflow.pyfunc
         mlflow.pyfunc.load_model(sys.argv[1]).predict([[0.0] * 4])
-        from tune_rl.algorithms.registry import ALGORITHMS, config_class, policy_class
+        from tune_rl.algorithms.lookup import config_class, policy_class
+        from tune_rl.registry import ALGORITHMS
         for name in ALGORITHMS:
             config_class(name), policy_class(name)
         ours = [module for name, module in sys.modules.items() if name.startswith("tune_rl.")]

@@ -20,7 +20,7 @@ class ActorCriticConfig(AlgorithmConfig):
         "entropy_coeff_schedule",
         "noise_correlation",
     )
-    per_policy_keys: ClassVar[Keys] = mutable_keys
+    per_policy_keys: ClassVar[Keys] = (*mutable_keys, "initial_std")
 
     adam_epsilon: Positive = 1e-5
     grad_clip: Positive | None = 0.5
@@ -36,6 +36,8 @@ class ActorCriticConfig(AlgorithmConfig):
     """A schedule for `entropy_coeff`, in either form of `lr_schedule`."""
     noise_correlation: Correlation = 0.0
     """Continuous actions: how much one step's exploration noise is correlated with the next's."""
+    initial_std: Positive = 1.0
+    """Continuous actions: that noise's deviation at the start, with bounds counting as -1 and 1."""
 
     def ineffective_keys(self) -> dict[str, str]:
         keys = super().ineffective_keys()
@@ -71,8 +73,8 @@ class PPOConfig(A2CConfig):
     )
     per_policy_keys: ClassVar[Keys] = mutable_keys
 
-    lr: NonNegative = 3e-4
-    train_batch_size: Size = 2048
+    lr: NonNegative = 6e-4
+    train_batch_size: Size = 1024
     timesteps_per_iteration: Count = 0
     lambda_: Fraction = Field(default=0.95, alias="lambda")
     standardize_fields: list[str] = Field(default=["advantages"])
@@ -93,6 +95,10 @@ class PPOConfig(A2CConfig):
     """The KL divergence that the multiplier steers towards."""
     shuffle_sequences: bool = True
     """Permute rows (with an LSTM, whole sequences) in each epoch."""
+
+    @property
+    def uses_reward_units(self) -> bool:
+        return super().uses_reward_units or self.vf_clip_param is not None
 
     @property
     def minibatch_size(self) -> int:

@@ -1,14 +1,14 @@
-# What `searcher: auto` searches. An option that is listed twice is drawn twice as often.
+# What is searched. An option that is listed twice is drawn twice as often.
 ranges:
   lr: {loguniform: [5.0e-4, 1.0e-2]}
   lr_schedule.shape: {choice: [linear, cosine, exponential]}
   lr_schedule.final_scale: {loguniform: [0.01, 1.0]}
-  gamma: {choice: [0.9, 0.95, 0.98, 0.99, 0.995]}
+  gamma: {choice: [0.9, 0.95, 0.98, 0.99, 0.99, 0.995, 0.999, 0.9999]}
+  entropy_coeff: {loguniform: [1.0e-5, 3.0e-2]}
+  initial_std: {choice: [0.25, 0.5, 0.5, 1.0]}
+  noise_correlation: {choice: [0.0, 0.0, 0.0, 0.5, 0.9]}
+  model.fcnet_hiddens: {choice: [[64, 64], [64, 64], [64, 64], [64, 64], [128, 128], [128, 128], [256, 256]]}
   lambda: {choice: [0.8, 0.9, 0.95, 1.0]}
-  entropy_coeff: {loguniform: [1.0e-4, 3.0e-2]}
-  observation_filter: {choice: [MeanStdFilter, MeanStdFilter, MeanStdFilter, NoFilter]}
-  reward_filter: {choice: [MeanStdFilter, MeanStdFilter, MeanStdFilter, NoFilter]}
-  model.fcnet_hiddens: {choice: [[64, 64], [64, 64], [128, 128]]}
-  train_batch_size: {choice: [128, 256]}
+  train_batch_size: {choice: [64, 128, 256]}
   rollout_fragment_length: {choice: [8, 16]}
   grad_clip: {choice: [0.5, 40.0]}

@@ -46,9 +46,10 @@ class ActorCriticPolicy(LearningPolicy):
 
     def _actions(self) -> Actions:
         actions = super()._actions()
-        if self.config.noise_correlation and not actions.log_stds:
-            message = f"noise_correlation has no effect: {self.action_space} is discrete."
-            warnings.warn(message, ConfigWarning, stacklevel=2)
+        for key, neutral in {"noise_correlation": 0, "initial_std": 1}.items():
+            if not actions.log_stds and getattr(self.config, key) != neutral:
+                message = f"{key} has no effect: {self.action_space} is discrete."
+                warnings.warn(message, ConfigWarning, stacklevel=2)
         return actions
 
     def _architectures(self) -> dict[str, Architecture]:
@@ -60,6 +61,7 @@ class ActorCriticPolicy(LearningPolicy):
             value_outputs=1,
             may_separate_value=True,
             log_stds=self.actions.log_stds,
+            initial_std=self.config.initial_std,
             orthogonal=True,
         )
         return {"actor_critic": architecture}

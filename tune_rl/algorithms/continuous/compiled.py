@@ -95,6 +95,12 @@ class CompiledTD3(CompiledContinuous):
     def _update_actor(self, obs: Floats, batch: Batch) -> Stats:
         actor = self.actor
         loss, norm = kernels.td3_actor_update(
-            actor.mlp, self.critics.mlp, self._heads, obs, actor.steps, actor.adam
+            actor.mlp,
+            self.critics.mlp,
+            self._heads,
+            obs,
+            self.policy.action_penalty,
+            actor.steps,
+            actor.adam,
         )
         return {"actor_loss": loss, "actor_gnorm": norm}

@@ -24,7 +24,6 @@ class ContinuousConfig(NStepConfig):
     rollout_fragment_length: Size | None = 1
     timesteps_per_iteration: Count = 2000
     model: ModelConfig = ModelConfig.model_construct(fcnet_activation="relu")
-    buffer_size: Size = 200_000
     prioritized_replay: bool = False
     n_step: Size = 1
     target_network_update_freq: Size = 1
@@ -71,6 +70,11 @@ class SACConfig(ContinuousConfig):
     target_entropy: Real | Literal["auto"] = "auto"
     """What the temperature steers the entropy to. `auto`: minus the number of actions."""
 
+    @property
+    def uses_reward_units(self) -> bool:
+        is_fixed = self.initial_alpha > 0 and self.alpha_lr == 0
+        return super().uses_reward_units or is_fixed
+
     def ineffective_keys(self) -> dict[str, str]:
         keys = super().ineffective_keys()
         policies = [self.for_policy(policy_id) for policy_id in self.multiagent.specs]
@@ -83,7 +87,10 @@ class SACConfig(ContinuousConfig):
 
 class TD3Config(ContinuousConfig):
     algorithm = "td3"
-    mutable_keys: ClassVar[Keys] = ("exploration_config", "target_noise", "target_noise_clip")
+    mutable_keys: ClassVar[Keys] = (
+        *("exploration_config", "action_penalty"),
+        *("target_noise", "target_noise_clip"),
+    )
     per_policy_keys: ClassVar[Keys] = mutable_keys
 
     policy_delay: Size = 2
@@ -91,6 +98,8 @@ class TD3Config(ContinuousConfig):
     exploration_config: EpsilonDistribution = EpsilonDistribution(
         distribution="constant", base=0.1, alpha=2.0
     )
+    action_penalty: NonNegative = 1.0
+    """Pulls actions to the middle of their range at first. It halves every 750 actor updates."""
     target_noise: NonNegative = 0.2
     """The deviation of the noise on the target's action, whose bounds count as -1 and 1."""
     target_noise_clip: NonNegative = 0.5

@@ -277,7 +277,7 @@ def sac_actor_update(
 
 @kernel
 def td3_actor_update(
-    actor: Mlp, critics: Mlp, heads: Integers, obs: Floats, step: int, adam: Array
+    actor: Mlp, critics: Mlp, heads: Integers, obs: Floats, penalty: float, step: int, adam: Array
 ) -> tuple[float, float]:
     """One update, against the first critic alone. Returns the loss and the gradient's norm."""
     outputs = actor_outputs(actor.layers, actor.params, actor.outputs, obs)
@@ -288,5 +288,7 @@ def td3_actor_update(
     for row in range(rows):
         for index in range(size):
             deltas[row, index] = gradients[row, index] * (1 - actions[row, index] ** 2)
+            deltas[row, index] += penalty * outputs[row, index] / rows
+            loss += penalty * outputs[row, index] ** 2 / (2 * rows)
     backward(actor, obs)
     return loss, adam_step(actor, step, adam)

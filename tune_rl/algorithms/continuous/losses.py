@@ -81,9 +81,12 @@ def sac_actor_loss(
     return (alpha * log_probs - values).mean(), {"entropy": -log_probs.mean()}
 
 
-def td3_actor_loss(actor: Model, critics: Model, batch: Tensors) -> tuple[Tensor, Tensors]:
-    actions = actor(batch["obs"]).outputs.tanh()
-    return -q_values(critics, batch["obs"], actions, frozen_front=True)[:, 0].mean(), {}
+def td3_actor_loss(
+    actor: Model, critics: Model, batch: Tensors, penalty: float
+) -> tuple[Tensor, Tensors]:
+    outputs = actor(batch["obs"]).outputs
+    values = q_values(critics, batch["obs"], outputs.tanh(), frozen_front=True)[:, 0]
+    return (penalty * outputs.square().sum(1) / 2 - values).mean(), {}
 
 
 class TorchContinuous(TorchLearner):

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from tune_rl.nn.torch.model import Model
     from tune_rl.nn.torch.network import Tensors
 
+_PENALTY_HALF_LIFE = 750  # updates of the actor
+
 
 class ContinuousPolicy(ReplayPolicy):
     """An actor, whose actions lie in [-1, 1], and one network that holds both critics."""
@@ -253,6 +255,19 @@ class TD3Policy(ContinuousPolicy):
         config = self.config
         self.epsilons = config.exploration_config.epsilons_at(config.num_sampling_envs, timestep)
 
+    @property
+    def action_penalty(self) -> float:
+        """Without it, the actor follows an untrained critic's slope to the bounds of its actions.
+
+        There tanh passes no gradient, and a plant may run away. The rows that this leaves in replay
+        then dwarf all differences near the optimum. SAC's temperature does the same job.
+        """
+        updates = self.networks["critics"].steps / self.config.policy_delay
+        return self.config.action_penalty * math.pow(0.5, updates / _PENALTY_HALF_LIFE)
+
+    def applied_values(self) -> dict[str, float]:
+        return super().applied_values() | {"action_penalty": self.action_penalty}
+
     def _explore(self, outputs: Floats, noise: Array, acting: Acting) -> Floats:
         envs, epsilons = acting.envs, self.epsilons
         scales = np.full(len(noise), epsilons.mean()) if envs is None else epsilons[envs]
@@ -267,4 +282,4 @@ class TD3Policy(ContinuousPolicy):
     def actor_loss(self, batch: "Tensors") -> tuple["Tensor", "Tensors"]:
         from tune_rl.algorithms.continuous.losses import td3_actor_loss
 
-        return td3_actor_loss(self.model, self.critic_model, batch)
+        return td3_actor_loss(self.model, self.critic_model, batch, self.action_penalty)

@@ -50,6 +50,12 @@ class DQNConfig(NStepConfig):
     sigma0: Positive = 0.5
     """The initial scale of that noise."""
 
+    @property
+    def uses_reward_units(self) -> bool:
+        keys = type(self).model_fields
+        has_own_atoms = (self.v_min, self.v_max) != (keys["v_min"].default, keys["v_max"].default)
+        return super().uses_reward_units or (self.num_atoms > 1 and has_own_atoms)
+
     def check(self) -> None:
         super().check()
         if self.model.use_lstm:
@@ -79,8 +85,6 @@ class RainbowConfig(DQNConfig):
     )
     hiddens: list[Size] = Field(default=[64])
     num_atoms: Size = 51
-    v_min: Real = -100.0
-    v_max: Real = 100.0
     noisy: bool = True
     prioritized_replay_alpha: NonNegative = 0.5
 

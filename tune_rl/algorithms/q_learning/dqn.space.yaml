@@ -1,8 +1,7 @@
 # What `searcher: auto` searches. An option that is listed twice is drawn twice as often.
 auto_place: 2
-fixed:
-  rollout_fragment_length: 16
 ranges:
+  rollout_fragment_length: {choice: [16]}
   lr: {loguniform: [4.0e-4, 6.0e-3]}
   lr_schedule.shape: {choice: [linear, cosine, exponential]}
   lr_schedule.final_scale: {loguniform: [0.01, 1.0]}

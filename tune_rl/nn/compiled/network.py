@@ -73,7 +73,8 @@ class CompiledNetwork(Network):
                 weights[f"{layer.name}.norm.weight"] = np.ones(layer.outputs, np.float32)
                 weights[f"{layer.name}.norm.bias"] = np.zeros(layer.outputs, np.float32)
         if architecture.log_stds:
-            weights["log_std"] = np.zeros(architecture.log_stds, np.float32)
+            start = np.log(architecture.initial_std)
+            weights["log_std"] = np.full(architecture.log_stds, start, np.float32)
         self.layout = Layout({name: array.shape for name, array in weights.items()})
         table, ends = _table(layers, self.layout.starts)
         self.head = ends[layers.index(architecture.block("head")[-1])]  # the row giving `outputs`

@@ -1,5 +1,6 @@
 """An `Architecture` as a torch module."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -53,7 +54,8 @@ class Model(nn.Module):
         if architecture.value_outputs:
             self.value_head = self._head(architecture, "value_head", seed)
         if architecture.log_stds:
-            self.log_std = nn.Parameter(torch.zeros(architecture.log_stds))
+            start = math.log(architecture.initial_std)
+            self.log_std = nn.Parameter(torch.full([architecture.log_stds], start))
         self._noisy_layers = [layer for layer in self.modules() if isinstance(layer, NoisyDense)]
 
     def _head(self, architecture: Architecture, name: str, seed: int) -> nn.Sequential:

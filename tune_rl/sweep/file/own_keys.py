@@ -3,11 +3,12 @@
 import functools
 from typing import Any
 
-from tune_rl.algorithms.registry import ALGORITHMS, config_class
+from tune_rl.algorithms.lookup import config_class
 from tune_rl.config.dicts import MISSING, flatten, look_up, merge
 from tune_rl.config.keys import canonical_key, resolve_aliases
 from tune_rl.config.rllib import DIFFERENCES, RENAMED
 from tune_rl.errors import ConfigError
+from tune_rl.registry import ALGORITHMS
 from tune_rl.sweep.file.settings import SweepSettings
 
 

@@ -4,61 +4,72 @@ import contextlib
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from ray.tune import PlacementGroupFactory
 from ray.tune.execution.placement_groups import resource_dict_to_pg_factory
 from ray.tune.schedulers import TrialScheduler
 
-from tune_rl.algorithms.registry import config_class, get_trainer, training_function
+from tune_rl.algorithms.lookup import built_in_base, config_class, get_trainer, training_function
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.data import STORED, stored_for
-from tune_rl.config.dicts import merge
-from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError, ConfigWarning
-from tune_rl.search.auto import DEFAULT
-from tune_rl.search.candidates import Search, auto_strategy, seed_of
-from tune_rl.search.checks import typical_values
-from tune_rl.search.domains import with_values
-from tune_rl.search.halving import steps_before_learning
-from tune_rl.search.population import pb2, pbt
-from tune_rl.search.rungs import Rungs
-from tune_rl.search.samplers import OptunaSearch, RandomSearch
-from tune_rl.search.stopping import StopWhen, stop_when
-from tune_rl.search.strategy import Budget, Candidate, Run, Strategy
-from tune_rl.sweep.file.settings import SweepSettings
+from tune_rl.migrations import former_defaults
+from tune_rl.records.roles import DEFAULT
+from tune_rl.search.adapters.population import pb2, pbt
+from tune_rl.search.adapters.stopping import StopWhen, stop_when
+from tune_rl.search.space.algorithm_search import (
+    EVALUATIONS,
+    AlgorithmSearch,
+    as_auto_runs_it,
+    cost_under_auto,
+)
+from tune_rl.search.space.candidates import auto_strategy
+from tune_rl.search.space.checks import typical_values
+from tune_rl.search.strategy.base import Strategy
+from tune_rl.search.strategy.budget import Budget
+from tune_rl.search.strategy.ledger import Ledger
+from tune_rl.search.strategy.pruner import Pruner
+from tune_rl.search.strategy.runs import Candidate, Run
+from tune_rl.search.strategy.samplers import OptunaSearch, RandomSearch
+from tune_rl.sweep.file.settings import SweepSettings, Task
 from tune_rl.sweep.file.shipping import import_users_code
 from tune_rl.training.any_algorithm import trainable_for
 from tune_rl.training.function import function_trainable
+from tune_rl.workers.resources import Bundle
 
 
 @dataclass(frozen=True)
 class Plan:
     settings: SweepSettings
-    searches: dict[str, Search] = field(default_factory=dict)  # by algorithm, under `auto`
+    searches: dict[str, AlgorithmSearch]  # by algorithm
+    has_former_defaults: bool = False  # since an earlier release began it
 
     def to_dict(self) -> dict[str, Any]:
         searches = {name: search.to_dict() for name, search in self.searches.items()}
         saved = {"settings": self.settings.to_dict(), "searches": searches}
-        return saved | {"data": stored_for(saved)}
+        return saved | {"data": stored_for(saved), "has_former_defaults": self.has_former_defaults}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
-        STORED.update(saved.get("data", {}))
-        searches, settings = saved.get("searches", {}), saved["settings"]
-        if "data" not in saved:  # older than `adapt_env`, which would change what a score means
-            settings = settings | {"config": settings["config"] | {"adapt_env": False}}
-        return cls(
-            SweepSettings.parse(settings),
-            {name: Search.from_dict(name, search) for name, search in searches.items()},
-        )
+        STORED.update(saved["data"])
+        settings = SweepSettings.parse(saved["settings"])
+        searches = {
+            name: AlgorithmSearch.from_dict(name, settings.timesteps, search)
+            for name, search in saved["searches"].items()
+        }
+        return cls(settings, searches, saved["has_former_defaults"])
 
     def updated(self, **changes: Any) -> Self:
-        return type(self)(self.settings.updated(**changes), self.searches)
+        return replace(self, settings=self.settings.updated(**changes))
 
-    def ranges(self, algorithm: str) -> dict[str, Range]:
-        return self.searches[algorithm].ranges if self.searches else self.settings.ranges
+    @property
+    def tasks(self) -> list[Task]:
+        """Those of the file, or of a grid over environments; or else the one environment."""
+        if envs := self.settings.grid.get("env"):
+            return [Task(env=env) for env in envs.values]
+        return self.settings.tasks or [Task()]
 
     @property
     def is_function(self) -> bool:
@@ -71,7 +82,7 @@ class Plan:
             return function_trainable(function)
         return trainable_for({name: get_trainer(name) for name in self.settings.algorithms})
 
-    def function_bundles(self) -> list[dict[str, float]]:
+    def function_bundles(self) -> list[Bundle]:
         """What a run of the user's function reserves."""
         trainable: Any = self.trainable
         request = trainable.default_resource_request(self.typical_config)
@@ -79,26 +90,53 @@ class Plan:
             request = resource_dict_to_pg_factory(request)
         return list(request.bundles)
 
-    def config(self, run: Run) -> dict[str, Any]:
-        """What the trial is given. Trials share a seed, so that they differ by their values."""
-        settings, (_, algorithm, values) = self.settings, run.candidate
-        search = self.searches.get(algorithm)
-        given = {"env": settings.env, "seed": settings.seed, **settings.config}
+    def users_config(self, run: Run) -> dict[str, Any]:
+        """What a user would train, to get such a run on a seed of their own."""
+        settings, (name, algorithm, values, *_) = self.settings, run.candidate
+        search = self.searches[algorithm]
+        if name == DEFAULT and not (settings.is_auto or self.is_function):
+            # What is left of a searched schedule, such as its length, would be no one's default.
+            searched = {key.partition(".")[0] for key in settings.ranges}
+            parts = {key for key in searched if key.endswith("schedule")}
+            config = {key: value for key, value in search.config.items() if key not in parts}
+            search = replace(search, config=config)
         if self.is_function:
-            config = with_values(given, settings.function_defaults | values)
-            seed = seed_of(config, settings.seed, run)
-            return self.on_task(config, run.task) | {"seed": seed, "timesteps": run.steps}
-        if not search:
-            return with_values(given, values)
-        config = search.run_config(values, run.steps, seed_of(search.config, settings.seed, run))
-        named = {"algorithm": algorithm} if len(self.searches) > 1 else {}
-        return self.on_task(config, run.task) | named
+            values = settings.function_defaults | values
+        config = search.config_for({key: value for key, value in values.items() if key != "seed"})
+        return self.as_begun(self.tasks[run.task].applied_to(config, settings.env), algorithm)
 
-    def on_task(self, config: dict[str, Any], index: int) -> dict[str, Any]:
-        if not self.settings.tasks:
+    def config(self, run: Run) -> dict[str, Any]:
+        """What the trial is given. A search's trials share a seed, to differ by their values."""
+        settings, config = self.settings, self.users_config(run)
+        seeds = (run.seed, run.candidate.values.get("seed"), config.get("seed", settings.seed))
+        config["seed"] = next((seed for seed in seeds if seed is not None), None)
+        if self.is_function:
+            return config | {"timesteps": run.steps}
+        if settings.is_auto:
+            config = as_auto_runs_it(config, settings.timesteps)
+        elif run.stage != "search" and "num_seeds" in config:
+            config["num_seeds"] = 1
+        if len(self.searches) > 1:
+            config["algorithm"] = run.candidate.algorithm
+        return config
+
+    def as_begun(self, config: dict[str, Any], algorithm: str | None = None) -> dict[str, Any]:
+        """With the defaults that the sweep began with, where today's are others."""
+        algorithm = algorithm or config.get("algorithm", self.settings.algorithms[0])
+        if not self.has_former_defaults or self.is_function:
             return config
-        task = self.settings.tasks[index]
-        return merge(config, {"env": task.env or self.settings.env, "env_config": task.env_config})
+        base = built_in_base(algorithm)
+        own, inherited = config_class(algorithm).defaults(), config_class(base or "ppo").defaults()
+        former = {k: v for k, v in former_defaults(base).items() if own[k] == inherited[k]}
+        saved = self.searches[algorithm].config
+        return former | {key: saved[key] for key in ("adapt_env",) if key in saved} | config
+
+    def config_with(
+        self, values: Mapping[str, Any], task: int = 0, algorithm: str = ""
+    ) -> dict[str, Any]:
+        """That of a trial with these values."""
+        candidate = Candidate("", algorithm or self.settings.algorithms[0], dict(values))
+        return self.config(Run("", candidate, self.settings.timesteps, task=task))
 
     def parse(self, config: Mapping[str, Any]) -> AlgorithmConfig:
         """A trial's config, checked and with its defaults."""
@@ -106,51 +144,57 @@ class Plan:
         algorithm = config.pop("algorithm", self.settings.algorithms[0])
         return config_class(algorithm).parse(config, warn=False)
 
-    def run_of(self, values: Mapping[str, Any], task: int = 0, algorithm: str = "") -> Run:
-        candidate = Candidate(DEFAULT, algorithm or self.settings.algorithms[0], dict(values))
-        return Run(candidate, self.settings.timesteps, task)
-
     @property
     def typical_config(self) -> dict[str, Any]:
-        values = {} if self.searches else typical_values(self.settings.ranges)
-        return self.config(self.run_of(values))
+        return self.config_with(self._typical_values(self.settings.algorithms[0]))
+
+    def _typical_values(self, algorithm: str) -> dict[str, Any]:
+        """Under `auto`, the default config is among the trials."""
+        return {} if self.settings.is_auto else typical_values(self.searches[algorithm].ranges)
 
     def kindest_config(self, algorithm: str) -> AlgorithmConfig:
         """A typical trial's, with the searched values least likely to waste it."""
-        ranges = self.ranges(algorithm)
-        values = {} if self.searches else typical_values(ranges)
+        ranges, values = self.searches[algorithm].ranges, self._typical_values(algorithm)
         for key in {"learning_starts", "train_batch_size", "sgd_minibatch_size"} & set(ranges):
             values[key] = min(ranges[key].extremes)
         if "MeanStdFilter" in getattr(ranges.get("observation_filter"), "values", ()):
             values["observation_filter"] = "MeanStdFilter"
         with contextlib.suppress(ConfigError):  # the values may clash
-            return self.parse(self.config(self.run_of(values, algorithm=algorithm)))
+            return self.parse(self.config_with(values, algorithm=algorithm))
         return self.parse(self.typical_config)
 
     def strategy(self, deadline: float = math.inf, already_started: int = 0) -> Strategy:
-        settings, steps = self.settings, self.settings.timesteps
-        if self.searches:
-            limits = (settings.budget, settings.trials, deadline)
-            searches, tasks = list(self.searches.values()), len(settings.tasks) or 1
+        settings, ledger = self.settings, self._ledger(deadline)
+        searches = list(self.searches.values())
+        if settings.is_auto:
             points = settings.points[self.is_function :]  # a function's first is its default
-            return auto_strategy(searches, steps, settings.seed, *limits, tasks, points)
-        budget = Budget(steps, (settings.budget or math.inf) * steps)
+            return auto_strategy(searches, ledger, settings.seed, points, settings.trials)
+
+        def grace(candidate: Candidate) -> float:
+            return searches[0].grace(candidate.values)
+
         sampling = (settings.algorithms[0], settings.ranges, settings.total_trials, settings.seed)
-
-        def grace(values: Mapping[str, Any]) -> float:
-            return steps_before_learning(self.parse(self.config(self.run_of(values))).to_dict())
-
-        arguments = (steps, budget, *sampling, settings.points, self.rungs(), grace)
+        arguments = (ledger, *sampling, settings.points, self.pruner(), grace)
         if settings.searcher == "optuna":
             return OptunaSearch(*arguments, already_started=already_started)
         return RandomSearch(*arguments)
 
-    def rungs(self) -> Rungs | None:
+    def _ledger(self, deadline: float) -> Ledger:
+        settings, steps = self.settings, self.settings.timesteps
+        config = self.searches[settings.algorithms[0]].config
+        seeds_a_run = config.get("num_seeds", 1) if settings.is_auto else 1
+        seed = settings.seed * seeds_a_run if config.get("seed") is None else config["seed"]
+        run_cost = cost_under_auto(steps) * seeds_a_run if settings.is_auto else steps
+        for_policy_score = 0 if self.is_function else EVALUATIONS[-1][1]
+        limit = ((settings.budget or math.inf) - for_policy_score) * steps
+        return Ledger(steps, Budget(run_cost, limit, deadline), len(self.tasks), seed, seeds_a_run)
+
+    def pruner(self) -> Pruner | None:
         asha = self.settings.scheduler
         if asha.type != "asha":
             return None
         factor = 3 if asha.reduction_factor is None else asha.reduction_factor
-        return Rungs.geometric(self.settings.timesteps, asha.grace_timesteps, factor)
+        return Pruner.geometric(self.settings.timesteps, asha.grace_timesteps, factor)
 
     def population(self) -> TrialScheduler | None:
         """PBT's or PB2's scheduler. It changes running trials, which a strategy does not."""
@@ -174,17 +218,15 @@ class Plan:
             function_trainable(function)
             return
         for algorithm in self.settings.algorithms:
-            for task in range(len(self.settings.tasks) or 1):
+            for task in range(len(self.tasks)):
                 values = self._values_that_run(algorithm, task)
-                for env in envs.values[1:] if (envs := self.settings.grid.get("env")) else ():
-                    self._check(values | {"env": env}, task, algorithm)
-                if sizes := self.ranges(algorithm).get("buffer_size"):
+                if sizes := self.searches[algorithm].ranges.get("buffer_size"):
                     with warnings.catch_warnings(action="ignore", category=ConfigWarning):
                         self._check(values | {"buffer_size": max(sizes.extremes)}, task, algorithm)
 
     def _values_that_run(self, algorithm: str, task: int) -> dict[str, Any]:
         """An option that only the user's own code refuses fails its trials, not the whole sweep."""
-        ranges = self.ranges(algorithm) if self.settings.ranges else {}
+        ranges = self.searches[algorithm].ranges if self.settings.ranges else {}
         typical, errors = typical_values(ranges), []
         own = [key for key in ranges if "env_config" in key or "custom_model" in key]
         for change in [{}, *({key: value} for key in own for value in ranges[key].extremes)]:
@@ -196,6 +238,6 @@ class Plan:
         raise errors[0]
 
     def _check(self, values: Mapping[str, Any], task: int, algorithm: str) -> None:
-        config = self.config(self.run_of(values, task, algorithm))
+        config = self.config_with(values, task, algorithm)
         config.pop("algorithm", None)
         get_trainer(algorithm).check(config)

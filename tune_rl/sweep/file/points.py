@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tune_rl.algorithms.registry import algorithm_name
-from tune_rl.config.dicts import covers, flatten, look_up
+from tune_rl.config.dicts import MISSING, covers, flatten, look_up
 from tune_rl.errors import ConfigError
 from tune_rl.records.files import read_saved
 from tune_rl.records.reader import JournalReader
-from tune_rl.records.summary import best_configs
-from tune_rl.search.portfolio import experience_of
+from tune_rl.records.standings import best_configs
+from tune_rl.registry import algorithm_name
+from tune_rl.search.space.experience import experience_of
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.settings import SweepSettings
 
 _FROM_WARM_START = 4
+_OF_THE_SWEEP = ("env", "seed")
 
 
 def with_points(settings: SweepSettings) -> SweepSettings:
@@ -22,7 +23,7 @@ def with_points(settings: SweepSettings) -> SweepSettings:
         if "algorithm" in point:
             point["algorithm"] = algorithm_name(point["algorithm"])
         for key in point:
-            if key in ("env", "seed") or _is_fixed(settings, key):
+            if key in _OF_THE_SWEEP or _is_fixed(settings, key):
                 raise ConfigError(f"points.{index}.{key}: is fixed for the whole sweep.")
     if settings.warm_start:
         try:
@@ -42,7 +43,7 @@ def check_points(plan: Plan) -> None:
         if (name := values.pop("algorithm", names[0])) not in names:
             raise ConfigError(f"points.{index}.algorithm: {name} is not among {', '.join(names)}.")
         try:
-            plan.parse(plan.config(plan.run_of(values, algorithm=name)))
+            plan.parse(plan.config_with(values, algorithm=name))
         except ConfigError as error:
             raise ConfigError(f"points.{index}.{error}") from None
 
@@ -61,10 +62,12 @@ def _best_of(folder: str, settings: SweepSettings) -> list[dict[str, Any]]:
             name = trial.config.get("algorithm", earlier.algorithms[0])
             if name in settings.algorithms:
                 known = experience_of(name)
-                point = {key: look_up(trial.config, key) for key in trial.searched}
+                found = {key: look_up(trial.config, key) for key in trial.searched}
+                point = {key: value for key, value in found.items() if value is not MISSING}
                 for key in known.shares & set(point) if known else ():
                     point[key] = max(round(point[key] * settings.timesteps / earlier.timesteps), 1)
-                free = [key for key in point if key != "seed" and not _is_fixed(settings, key)]
+                free = [key for key in point if key not in _OF_THE_SWEEP]
+                free = [key for key in free if not _is_fixed(settings, key)]
                 kept = [key for key in free if settings.space is None or key in settings.ranges]
                 if kept:
                     yield {"algorithm": name} | {key: point[key] for key in kept}

@@ -14,21 +14,19 @@ from ray.tune.search.sample import Domain
 
 from tune_rl.config.data import pack
 from tune_rl.config.dicts import covers, to_json
-from tune_rl.envs import register_env
+from tune_rl.envs.registry import register_env
 from tune_rl.errors import ConfigError, ConfigWarning, did_you_mean
 from tune_rl.records.values import redact
 from tune_rl.sampling.waste import never_learns
-from tune_rl.search.domains import range_of
-from tune_rl.sweep.file.auto_plan import auto_plan
-from tune_rl.sweep.file.function_plan import function_plan, has_function
+from tune_rl.search.adapters.domains import range_of
 from tune_rl.sweep.file.imports import find_code, is_module_name
 from tune_rl.sweep.file.own_keys import with_own_keys
 from tune_rl.sweep.file.plan import Plan
-from tune_rl.sweep.file.points import check_points, with_points
+from tune_rl.sweep.file.planning import has_function, planned
+from tune_rl.sweep.file.points import check_points
 from tune_rl.sweep.file.rllib_format import from_experiment_file, is_experiment_file
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
 from tune_rl.sweep.file.shipping import import_users_code
-from tune_rl.sweep.file.space import with_space
 from tune_rl.sweep.file.syntax import read_data
 from tune_rl.sweep.file.wandb_format import from_wandb_file, is_wandb_file
 from tune_rl.tracking.callbacks import callbacks_for
@@ -64,9 +62,9 @@ def plan_of(data: Any, overrides: Mapping[str, Any], base: Path) -> Plan:
         data = _with_overrides(data, to_json(pack(overrides), default=_as_in_a_file))
     settings = _with_paths(SweepSettings.parse(data), base, set(overrides))
     import_users_code(settings)
-    plan = function_plan(settings) if has_function(settings) else _trainers_plan(settings)
+    plan = planned(settings) if has_function(settings) else _trainers_plan(settings)
     plan.check_runnable()
-    for check in (plan.rungs, plan.population, plan.stopper, lambda: check_points(plan)):
+    for check in (plan.pruner, plan.population, plan.stopper, lambda: check_points(plan)):
         check()
     callbacks_for(settings.tracking, Path())
     settings = plan.settings
@@ -89,9 +87,7 @@ def _with_overrides(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str
 
 
 def _trainers_plan(settings: SweepSettings) -> Plan:
-    settings = with_own_keys(_with_metric(settings))
-    plan = auto_plan(settings) if settings.is_auto else Plan(with_space(settings))
-    plan = Plan(with_points(plan.settings), plan.searches)
+    plan = planned(with_own_keys(_with_metric(settings)))
     for algorithm in plan.settings.algorithms:
         if reason := never_learns(plan.kindest_config(algorithm), settings.timesteps):
             if plan.settings.total_trials > 1:  # it would name a winner among untrained policies

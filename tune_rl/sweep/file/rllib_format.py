@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from tune_rl.algorithms.registry import config_class
-from tune_rl.config.dicts import flatten
+from tune_rl.algorithms.lookup import config_class
+from tune_rl.config.dicts import flatten, with_values
 from tune_rl.envs.registry import find_creator
 from tune_rl.errors import ConfigError, ConfigWarning
-from tune_rl.search.checks import typical_values
-from tune_rl.search.domains import is_searched, with_values
+from tune_rl.search.adapters.domains import is_searched
+from tune_rl.search.space.checks import typical_values
 from tune_rl.sweep.file.settings import SweepSettings
 
 _WITHOUT_A_LIMIT = 10_000_000  # steps, where RLlib would train for ever

@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
-from tune_rl.algorithms.registry import algorithm_name
 from tune_rl.config.dicts import covers, flatten, merge, nest
 from tune_rl.config.fields import (
     Count,
@@ -22,6 +21,7 @@ from tune_rl.config.fields import (
 )
 from tune_rl.config.ranges import KINDS, Range
 from tune_rl.errors import ConfigError, did_you_mean
+from tune_rl.registry import algorithm_name
 
 MAX_TRIALS = 10_000
 
@@ -71,6 +71,10 @@ class StopSettings(Section):
 class Task(Section):
     env: Annotated[str, _Text] = ""
     env_config: dict[Any, Any] = Field(default={})
+
+    def applied_to(self, config: Mapping[str, Any], sweep_env: str) -> dict[str, Any]:
+        own = {"env_config": self.env_config} if self.env_config else {}
+        return merge(config, {"env": self.env or sweep_env, **own})
 
 
 class SweepSettings(Section):
@@ -123,11 +127,11 @@ class SweepSettings(Section):
         data = {key: value for key, value in nest(given, strict=True).items() if value is not None}
         if "algorithm" in data:
             data["algorithm"] = _algorithms(data["algorithm"])
-        if _for_auto_only(data) or "budget" in data:
-            data.setdefault("searcher", "auto")
         if isinstance(tasks := data.get("tasks"), list) and tasks and isinstance(tasks[0], dict):
             data.setdefault("env", tasks[0].get("env"))
         _read_space(data)
+        if _for_auto_only(data) or "budget" in data or _leaves_the_search_open(data):
+            data.setdefault("searcher", "auto")
         if "env" in data.get("space", {}):
             data.setdefault("env", data["space"]["env"].values[0])
         try:
@@ -237,6 +241,15 @@ def _for_auto_only(data: Mapping[str, Any]) -> str | None:
     if data.get("algorithm") == "auto" or isinstance(data.get("algorithm"), list):
         return "algorithm"
     return "tasks" if data.get("tasks") else None
+
+
+def _leaves_the_search_open(data: Mapping[str, Any]) -> bool:
+    """Whether it says nothing of how to search. A grid, `stop` or a searched seed does say so."""
+    if {"scheduler", "trials", "stop"} & set(data) or data.get("space") == {}:
+        return False
+    space = data.get("space", {})
+    has_grid = any(span.kind == "grid" for span in space.values())
+    return not (has_grid or {"seed", "num_seeds"} & set(space))
 
 
 @contextmanager

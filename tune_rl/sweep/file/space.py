@@ -1,30 +1,21 @@
-"""Completes a sweep's space: the default one, the lengths of schedules, and one spelling."""
+"""Checks a sweep's config and space together, and gives their values one spelling."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from tune_rl.algorithms.registry import config_class
-from tune_rl.config.dicts import MISSING, covers, flatten, look_up, to_json
+from tune_rl.algorithms.lookup import config_class
+from tune_rl.config.dicts import MISSING, covers, look_up, to_json, with_values
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
-from tune_rl.search.checks import (
-    ineffective_ranges,
-    refuse_ineffective,
-    typical_values,
-    with_schedule_steps,
-)
-from tune_rl.search.domains import split_space, with_values
-from tune_rl.search.spaces import default_space
-from tune_rl.sweep.file.settings import SweepSettings
+from tune_rl.search.space.checks import refuse_ineffective, typical_values, with_schedule_steps
 
 
-def with_space(settings: SweepSettings) -> SweepSettings:
-    """Fills in the default space and schedule lengths, and spells all values one way."""
-    parser = config_class(settings.algorithms[0])
-    config, ranges = settings.config, settings.space
-    if ranges is None:
-        config, ranges = _default_space(settings, config)
-    config, ranges = with_schedule_steps(config, ranges, settings.timesteps)
+def checked_space(
+    algorithm: str, given: dict[str, Any], ranges: dict[str, Range], steps: int
+) -> tuple[dict[str, Any], dict[str, Range]]:
+    """The config stays the default's, and so does not get the length of a searched schedule."""
+    parser = config_class(algorithm)
+    config, ranges = with_schedule_steps(given, ranges, steps)
     try:
         refuse_ineffective(parser, config, ranges)
     except ConfigError as error:
@@ -42,30 +33,7 @@ def with_space(settings: SweepSettings) -> SweepSettings:
         else Range(span.kind, tuple(as_parsed(key, v) for v in span.values))
         for key, span in sorted(ranges.items())
     }
-    return settings.model_copy(update={"config": _respelt(config, typical), "space": space})
-
-
-def _default_space(
-    settings: SweepSettings, config: dict[str, Any]
-) -> tuple[dict[str, Any], dict[str, Range]]:
-    """The algorithm's space, less what `config` fixes or makes pointless."""
-    given = flatten(config)
-    exploration = look_up(config, "exploration_config.type")
-    fixed, ranges = split_space(default_space(settings.algorithms[0], settings.timesteps))
-    if exploration not in (MISSING, fixed.get("exploration_config.type")):
-        given["exploration_config"] = None
-
-    def is_free(key: str) -> bool:
-        return not any(covers(name, key) or covers(key, name) for name in given)
-
-    config = with_values(config, {key: value for key, value in fixed.items() if is_free(key)})
-    ranges = {key: span for key, span in ranges.items() if is_free(key)}
-    config, ranges = with_schedule_steps(config, ranges, settings.timesteps)
-    try:
-        idle = ineffective_ranges(config_class(settings.algorithms[0]), config, ranges)
-    except ConfigError:
-        idle = {}  # raised again by the caller, which says where
-    return config, {key: span for key, span in ranges.items() if key not in idle}
+    return _respelt(given, typical), space
 
 
 def _placed(problem: str, ranges: Mapping[str, Range]) -> str:

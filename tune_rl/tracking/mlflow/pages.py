@@ -5,10 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from tune_rl.records.confirmation import confirmation_text
 from tune_rl.records.diagnostics import DIAGNOSTICS, SUCCESS_RATES, stat_keys
 from tune_rl.records.history import Sweep, Trial
-from tune_rl.records.values import EPSILONS, redact
+from tune_rl.records.values import EPSILONS
 from tune_rl.tracking import description
 from tune_rl.tracking.keys import legal_key
 
@@ -80,21 +79,14 @@ def note(
         return "" if value is None else _escape(description.brief(value)[:40])
 
     lead = "No trial has finished with a value of the metric."
-    if sweep.recommendation:
-        lead = _escape(redact(sweep.recommendation["text"]))
-    if best:
-        name, score = link(best.id, description.run_name(best)), best.last(sweep.metric)
-        if sweep.recommendation:
-            lead += f"\n\n**Recommended trial:** {name}. "
-        else:
-            lead = f"**Best trial:** {name}, with {_escape(sweep.metric)} {score:.4g}. "
+    if best and (advice := description.advice_of(sweep)):
+        lead = _escape(advice["text"])
+        lead += f"\n\n**Recommended trial:** {link(best.id, description.run_name(best))}. "
         lead += (
             f"See its {link(best.id, 'curves and schedules', '/model-metrics')}, "
             f"its {link(best.id, 'checkpoints', '/artifacts')}, "
             f"or [all trials side by side]({view_link(experiment, sweep)})."
         )
-    if confirmation := sweep.confirmation:
-        lead += f"\n\n{_escape(confirmation_text(confirmation))}"
     columns, rows = description.leaderboard(sweep)
     lines = [lead, "", "|".join(map(_escape, columns)), "|".join("---" for _ in columns)]
     for rank, trial_id, *rest in rows[:_LEADERS_SHOWN]:

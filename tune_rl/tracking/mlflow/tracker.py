@@ -11,6 +11,7 @@ from typing import Any
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
+from tune_rl.records.comparison import comparison
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.values import redact
 from tune_rl.tracking import description
@@ -139,7 +140,7 @@ class MLflowTracker:
         sweep, run_id = self._sweep, self._run_ids[""]
         best, facts = description.winner(sweep), description.conclusion(sweep)
         tables = {"leaderboard.json": description.leaderboard(sweep)}
-        if confirmation := sweep.confirmation:
+        if confirmation := comparison(sweep):
             tables["confirmation.json"] = description.confirmation_table(confirmation)
         with tempfile.TemporaryDirectory() as temporary:
             write_sweep_documents(sweep, Path(temporary))

@@ -10,11 +10,12 @@ from typing import Any
 import wandb
 
 from tune_rl.errors import ConfigError, missing_extra
-from tune_rl.records.confirmation import confirmation_text
+from tune_rl.records.comparison import comparison
 from tune_rl.records.diagnostics import DIAGNOSTICS, SUCCESS_RATES, stat_keys
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.reader import JournalReader
-from tune_rl.records.summary import best_trial, ranking
+from tune_rl.records.standings import ranking
+from tune_rl.records.summary import recommendation
 from tune_rl.records.values import EPSILONS, RETURNS, redact
 from tune_rl.tracking import description
 from tune_rl.tracking.keys import legal_key
@@ -113,13 +114,9 @@ class _Page:
 
     def blocks(self) -> list[Any]:
         wr, sweep = self._wr, self._sweep
-        best, confirmation = best_trial(sweep), sweep.confirmation
-        lead = "No trial has finished with a value of the metric."
-        if sweep.recommendation:
-            lead = redact(sweep.recommendation["text"])  # a paragraph is plain text, not markup
-        elif best:
-            value = f"{sweep.metric} {best.last(sweep.metric):.4g}"
-            lead = f"The best trial is {description.run_name(best)}, with {value}."
+        advice, confirmation = recommendation(sweep), comparison(sweep)
+        # A paragraph is plain text, not markup.
+        lead = redact(advice["text"]) if advice else "No trial has a value of the metric."
         trials = self._runs("Trials", f"Metric('JobType') == {TRIAL_JOB!r}")
         summary = self._runs("Summary", f"Metric('JobType') == {SUMMARY_JOB!r}")
         leaders = [run_id(sweep, trial.id) for trial in self._trials[:_LEADERS_SHOWN]]
@@ -138,8 +135,6 @@ class _Page:
             ("Hyperparameters", trials, self._parallel_coordinates()),
         ]
         blocks = [wr.P(text=lead)]
-        if confirmation:
-            blocks.append(wr.P(text=confirmation_text(confirmation)))
         for title, runs, panels in sections:
             if panels:
                 self._lay_out(panels)

@@ -10,6 +10,7 @@ from typing import Any
 import wandb
 
 from tune_rl.errors import ConfigError
+from tune_rl.records.comparison import comparison
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.values import redact
 from tune_rl.tracking import description
@@ -144,7 +145,7 @@ class WandbTracker:
         config = {"metric": sweep.metric, "mode": sweep.mode, "versions": sweep.versions}
         run = self._init("", f"{sweep.name} summary", SUMMARY_JOB, config)
         tables = {"leaderboard": description.leaderboard(sweep)}
-        if confirmation := sweep.confirmation:
+        if confirmation := comparison(sweep):
             tables[CONFIRMATION_TABLE] = description.confirmation_table(confirmation)
         run.log({name: _table(*table) for name, table in tables.items()})
         (kept := kept_folder(run)).mkdir(exist_ok=True)

@@ -1,0 +1,141 @@
+"""Brings what earlier releases stored up to today's formats, as it is read. No file is rewritten.
+
+Format 1 of checkpoints, journals and sweep.json differs from format 2 as each function says.
+"""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tune_rl.config.dicts import MISSING, look_up
+
+Data = dict[str, Any]
+
+CONFIRM_FILE = "confirm.json"
+
+_UNFILTERED = {"observation_filter": "NoFilter", "reward_filter": "NoFilter"}
+_FORMER_DEFAULTS: dict[str, Data] = {
+    "ppo": {"lr": 3e-4, "train_batch_size": 2048},
+    "rainbow": {"v_min": -100.0, "v_max": 100.0},
+    "sac": {"buffer_size": 200_000},
+    "td3": {"buffer_size": 200_000, "action_penalty": 0.0},
+    "apex_td3": {"buffer_size": 200_000, "action_penalty": 0.0},
+}
+_FORMER_VARIANCE_FLOOR = 1e-8
+_FIRST_CHECK_SEED = 500
+
+
+def former_defaults(algorithm: str | None) -> Data:
+    """The keys whose defaults were others in format 1, with those."""
+    return _UNFILTERED | _FORMER_DEFAULTS.get(algorithm or "", {})
+
+
+def checkpoint_manifest(manifest: Data) -> Data:
+    """Format 1 may lack some keys, and its replay never holds raw rewards."""
+    if manifest["format_version"] > 1:
+        return manifest
+    for run in manifest["runs"]:
+        raw = {key: ["obs", "new_obs"] for key in run["counters"].pop("raw_replay", ())}
+        run["counters"].setdefault("raw_columns", raw)
+    config = {"adapt_env": False, "wrappers": []} | manifest["config"]
+    return {"data": {}} | manifest | {"config": config}
+
+
+def checkpoint_arrays(arrays: Data, version: int) -> Data:
+    """Format 1's filters added a constant to each variance. It becomes part of their moments."""
+    for name in arrays:
+        if version == 1 and name.startswith("filters/"):
+            moments = arrays[name] = arrays[name].copy()
+            moments[2] += _FORMER_VARIANCE_FLOOR * moments[0]
+    return arrays
+
+
+def sweep_file(saved: Data) -> Data:
+    """Format 1 has `searches` only under `auto`, and its trials go on with the former defaults."""
+    if saved["format"] > 1:
+        return saved
+    settings = {"searcher": "random"} | saved["settings"]
+    searches = saved.get("searches") or {
+        settings["algorithm"]: {
+            "config": {"env": settings["env"], **settings["config"]},
+            "space": settings["space"] or {},
+            "portfolio": [],
+        }
+    }
+    for search in searches.values():
+        search["space"] |= {key: {"choice": [one]} for key, one in search.pop("fixed", {}).items()}
+        if "data" not in saved:  # older than `adapt_env`, which would change what a score means
+            search["config"]["adapt_env"] = False
+    return (
+        {"data": {}}
+        | saved
+        | {
+            "settings": settings,
+            "searches": {name: {"moves": {}} | search for name, search in searches.items()},
+            "has_former_defaults": True,
+            "request": None,
+        }
+    )
+
+
+def journal_event(event: Data, sweep: Mapping[str, Any] | None) -> Data:
+    """A line of a journal that began in format 1. `sweep` is the sweep.json beside it, if any."""
+    if event["event"] == "start" and "run" not in event:
+        return _start(event, sweep)
+    if event["event"] == "recommendation" and "look" not in event:
+        return _recommendation(event, sweep)
+    return event
+
+
+def _start(event: Data, sweep: Mapping[str, Any] | None) -> Data:
+    """Under `auto`, a run's facts were spelt in its id, as in t003-task1-seed2."""
+    if not sweep:
+        return event | {"run": None}
+    config, run = event["config"], None
+    algorithm = config.get("algorithm", next(iter(sweep["searches"])))
+    if sweep["settings"]["searcher"] == "auto":
+        numbers = {key: int(n) for key, n in re.findall(r"-(task|seed)(\d+)", event["trial"])}
+        repeat = numbers.get("seed", 0)
+        is_check = repeat >= _FIRST_CHECK_SEED
+        values = {key: look_up(config, key) for key in event["searched"]}
+        run = {
+            "config_name": event["trial"].partition("-")[0],
+            "algorithm": algorithm,
+            "values": {key: value for key, value in values.items() if value is not MISSING},
+            "stage": "check" if is_check else "race" if repeat else "search",
+            "seed": config["seed"],
+            "repeat": repeat,
+            "task": numbers.get("task", 0),
+            "look": int(is_check),
+        }
+    return event | {"config": _as_trained(config, algorithm, sweep), "run": run}
+
+
+def _recommendation(event: Data, sweep: Mapping[str, Any] | None) -> Data:
+    """Its interval was Student's, for the mean, and claims no level here."""
+    found = {"scores": [], "confidence": None} | event["recommendation"]
+    if sweep:
+        found["config"] = _as_trained(found["config"], found["algorithm"], sweep)
+    return event | {"recommendation": found, "ranking": [], "look": int(bool(found["seeds"]))}
+
+
+def _as_trained(config: Data, algorithm: str, sweep: Mapping[str, Any]) -> Data:
+    """Only a plan, which imports the user's code, can tell the defaults of `module:name`."""
+    if ":" in algorithm:
+        return config
+    saved = sweep["searches"][algorithm]["config"]
+    kept = {key: saved[key] for key in ("adapt_env",) if key in saved}
+    return former_defaults(algorithm) | kept | config
+
+
+def confirmation_file(saved: Data) -> tuple[str, str, dict[str, dict[int, list[float]]]]:
+    """The metric, its mode, and each config's values by seed, which no journal of format 1 has."""
+    values = {
+        entry["id"].partition("-")[0]: {
+            seed: [math.nan if value is None else value]
+            for seed, value in zip(saved["seeds"], entry["values"], strict=True)
+        }
+        for entry in saved["configs"]
+    }
+    return saved["metric"], saved["mode"], values

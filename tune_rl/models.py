@@ -1,5 +1,0 @@
-"""Custom models."""
-
-from tune_rl.nn.catalog import ModelCatalog
-
-__all__ = ["ModelCatalog"]

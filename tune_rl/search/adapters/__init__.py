@@ -1,0 +1,1 @@
+"""Spaces, schedulers and strategies in the forms that Ray Tune takes."""

@@ -1,0 +1,186 @@
+"""`searcher: auto`, for `tune.run` and `Tuner`."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from ray import cloudpickle
+from ray.tune.experiment import Trial
+from ray.tune.utils import flatten_dict
+
+from tune_rl._ray.experiment import saved_trials, tuner_config
+from tune_rl._ray.trials import read_note, write_note
+from tune_rl.algorithms.lookup import config_class
+from tune_rl.config.dicts import nest, to_json
+from tune_rl.config.keys import resolve_aliases
+from tune_rl.config.ranges import positive_steps
+from tune_rl.errors import ConfigError
+from tune_rl.records.files import RECOMMENDATION_FILE, write_json
+from tune_rl.records.roles import Role
+from tune_rl.registry import algorithm_name
+from tune_rl.search.adapters.domains import split_space
+from tune_rl.search.adapters.strategy_source import StrategySource, report_of
+from tune_rl.search.adapters.trial_source import TrialSource
+from tune_rl.search.space.algorithm_search import as_auto_runs_it, cost_under_auto
+from tune_rl.search.space.candidates import auto_strategy
+from tune_rl.search.space.fitting import fitted_search, on_one_core
+from tune_rl.search.strategy.auto import DEFAULT_BUDGET, Auto
+from tune_rl.search.strategy.budget import Budget
+from tune_rl.search.strategy.ledger import Ledger
+from tune_rl.search.strategy.recommendation import final_ranking, recommend
+from tune_rl.search.strategy.runs import Report, Run
+
+_SPEC_FILE = "auto_search_spec.pkl"  # Tune gives the experiment only to a search that starts anew
+
+
+def auto_search(
+    algorithm: str,
+    steps: int,
+    budget: float = DEFAULT_BUDGET,
+    *,
+    max_concurrent_trials: int | None = None,
+) -> "AutoSearch":
+    """A `search_alg` that spends `budget` runs of `steps` steps, and then has a `recommendation`.
+
+    It makes and stops the trials itself. Tune's `config` gives what is fixed. If that holds ranges,
+    they are searched in place of the algorithm's own space. `max_concurrent_trials` is for
+    `tune.run`, which does not pass its own on; a Tuner's is honoured as it is.
+    """
+    if not budget >= 1:
+        raise ConfigError(f"budget: must be at least 1, not {budget}.")
+    if max_concurrent_trials is not None and max_concurrent_trials < 1:
+        raise ConfigError(
+            f"max_concurrent_trials: must be at least 1, not {max_concurrent_trials}."
+        )
+    steps = positive_steps("steps", steps)
+    return AutoSearch(algorithm_name(algorithm), steps, budget, max_concurrent_trials)
+
+
+class AutoSearch(StrategySource):
+    """Each trial carries its role and its results, so Tune's own snapshot holds the search."""
+
+    strategy: Auto
+    may_grow = True
+
+    def __init__(self, algorithm: str, steps: int, budget: float, at_once: int | None) -> None:
+        TrialSource.__init__(self)  # the strategy has to wait for Tune's config
+        self._algorithm, self._steps, self._budget = algorithm, steps, budget
+        self.max_concurrent = at_once
+        self._has_config = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A Tuner pickles its `search_alg`, and restores it from the trials."""
+        return AutoSearch, (self._algorithm, self._steps, self._budget, self.max_concurrent)
+
+    def set_search_properties(
+        self, metric: str | None, mode: str | None, config: dict[str, Any], **spec: Any
+    ) -> bool:
+        fixed, ranges = split_space(config)
+        for key in ("seed", "num_seeds", *(k for k, s in ranges.items() if s.kind == "grid")):
+            if key in ranges:
+                raise ConfigError(f"{key}: auto_search takes no grid, and chooses seeds itself.")
+        name, steps = self._algorithm, self._steps
+        given = on_one_core(name, resolve_aliases(nest(fixed), {}, warn=False), [*ranges])
+        search = self._search = fitted_search(name, given, ranges or None, steps)
+        seed, seeds_a_run = given.get("seed") or 0, given.get("num_seeds", 1)
+        budget = Budget(cost_under_auto(steps) * seeds_a_run, self._budget * steps)
+        ledger = Ledger(steps, budget, 1, seed, seeds_a_run)
+
+        def config_of(run: Run) -> dict[str, Any]:
+            config = as_auto_runs_it(search.config_for(run.candidate.values), steps)
+            return config | {"seed": run.seed}
+
+        strategy = auto_strategy([search], ledger, seed)
+        super().__init__(strategy, config_of, metric or "score", mode or "max")
+        self._has_config = True
+        return True
+
+    def add_configurations(self, experiments: Any) -> None:
+        super().add_configurations(experiments)
+        if self._spec["num_samples"] != 1:
+            raise ConfigError("num_samples: auto_search runs as many trials as its budget allows.")
+        self._limit_as_tuner_says()
+
+    def _limit_as_tuner_says(self) -> None:
+        storage = self._spec["storage"]
+        tuner = tuner_config(storage.storage_filesystem, storage.experiment_fs_path)
+        if tuner and isinstance(tuner.search_alg, AutoSearch) and tuner.max_concurrent_trials:
+            self.max_concurrent = min(self.max_concurrent or math.inf, tuner.max_concurrent_trials)
+
+    def _has_room(self) -> bool:
+        # Those that Tune has restored are not in `live`, and those in the queue have not begun.
+        running = len(self.strategy.ledger.live) - len(self._starts)
+        return running < self.max_concurrent if self.max_concurrent else super()._has_room()
+
+    def next_trial(self) -> Trial | None:
+        if trial := super().next_trial():
+            own = getattr(trial.get_trainable_cls(), "config_class", object)
+            if not issubclass(own, config_class(self._algorithm)):
+                raise ConfigError(f"auto_search: is for {self._algorithm}, not for this trainer.")
+            trial.stopping_criterion.setdefault("timesteps_total", self._steps)
+            write_note(trial, "objective", list(self.objective))
+        return trial
+
+    def is_finished(self) -> bool:
+        return self.timed_out or (self.completed and not self.strategy.ledger.live)
+
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        goes_on = self.goes_on(trial_id, result)
+        if trial := self.live.get(trial_id):
+            run = self.strategy.ledger.runs[trial_id]
+            write_note(trial, "results", {"curve": to_json(run.curve), "cost": run.cost})
+            if not goes_on:  # Tune sees this with the trial's next result
+                trial.stopping_criterion = {"timesteps_total": result["timesteps_total"]}
+                trial.invalidate_json_state()
+
+    def has_checkpoint(self, dirpath: str) -> bool:
+        return Path(dirpath, _SPEC_FILE).exists()
+
+    def save_to_dir(self, dirpath: str, **info: Any) -> None:
+        if not self.has_checkpoint(dirpath):
+            draft = Path(dirpath, f"{_SPEC_FILE}.tmp")
+            draft.write_bytes(cloudpickle.dumps(self._spec))
+            os.replace(draft, Path(dirpath, _SPEC_FILE))
+        if self.is_finished() and (found := self.recommendation):
+            ranking = final_ranking(self.strategy.ledger, self.strategy.ranking())
+            saved = {"recommendation": found, "ranking": ranking, "look": 1}
+            write_json(Path(dirpath, RECOMMENDATION_FILE), saved)
+
+    def restore_from_dir(self, dirpath: str) -> None:
+        self._spec = cloudpickle.loads(Path(dirpath, _SPEC_FILE).read_bytes())
+        self._limit_as_tuner_says()
+        for trial in saved_trials(Path(dirpath)):
+            self._restore(trial)
+
+    def _restore(self, trial: Trial) -> None:
+        """A trial that was under way goes on in Tune's hands, and can no longer be pruned."""
+        run = Run.from_role(trial.trial_id, Role.from_dict(read_note(trial, "role")), self._steps)
+        self.strategy.adopt(run)
+        noted = read_note(trial, "results") or {"curve": [], "cost": 0}
+        for report in noted["curve"]:
+            self.strategy.tell(run, Report(*report)._replace(cost=0))
+        self.strategy.ledger.charge(run, noted["cost"])
+        if trial.last_result.get("timesteps_total", 0) > run.steps_done:
+            last = report_of(flatten_dict(trial.last_result), *self.objective)
+            self.strategy.tell(run, last._replace(cost=max(last.cost, last.steps - run.steps_done)))
+        was_pruned = read_note(trial, "pruned_because")
+        if trial.status == Trial.ERROR:
+            self.strategy.end(run, "failed")
+        elif trial.status == Trial.TERMINATED:
+            self.strategy.end(run, "pruned" if was_pruned else "finished")
+        elif was_pruned:
+            self._pruned.add(run.id)
+
+    @property
+    def recommendation(self) -> dict[str, Any] | None:
+        """As in a sweep's summary.json, and final once Tune has returned."""
+        if not self._has_config:
+            return None
+        found = recommend(
+            self.strategy.ledger,
+            self.strategy.ranking(),
+            lambda run: self._search.config_for(run.candidate.values),
+            1 if self.objective[1] == "max" else -1,
+        )
+        return found.to_dict() if found else None

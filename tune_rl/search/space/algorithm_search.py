@@ -1,0 +1,98 @@
+"""One algorithm's part of a sweep: what is fixed, what is searched, and what to try first."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from tune_rl.algorithms.lookup import config_class, training_function
+from tune_rl.config.dicts import look_up, with_values
+from tune_rl.config.ranges import Range
+from tune_rl.errors import ConfigError
+from tune_rl.search.space.checks import with_schedule_steps
+from tune_rl.search.strategy.auto import RUNGS
+from tune_rl.search.strategy.moves import Ladder
+from tune_rl.search.strategy.pruner import steps_before_learning
+from tune_rl.search.strategy.runs import Values
+
+# Under `auto`: when a run is evaluated and for how long, both as shares of its steps.
+EVALUATIONS = (*((rung, 0.02) for rung in RUNGS), (0.75, 0.01), (1.0, 0.1))
+_ITERATIONS = 40
+_LONGEST_ITERATION = 10_000
+
+
+@dataclass(frozen=True)
+class AlgorithmSearch:
+    """It is saved whole, so the spaces and portfolios of later releases do not change it."""
+
+    algorithm: str
+    steps: int
+    config: dict[str, Any]  # of the default, which every candidate's values go on top of
+    ranges: dict[str, Range]
+    portfolio: list[Values] = field(default_factory=list)
+    moves: dict[str, Ladder] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        space = {key: span.to_dict() for key, span in self.ranges.items()}
+        parts = ("config", "portfolio", "moves")
+        return {"space": space} | {part: getattr(self, part) for part in parts}
+
+    @classmethod
+    def from_dict(cls, algorithm: str, steps: int, saved: Mapping[str, Any]) -> Self:
+        parts = {key: value for key, value in saved.items() if key != "space"}
+        return cls(algorithm, steps, ranges=Range.from_dicts(saved["space"]), **parts)
+
+    def config_for(self, values: Values) -> dict[str, Any]:
+        """What a user would train: none of the search's own bookkeeping."""
+        config = with_values(self.config, values)
+        if training_function(self.algorithm):  # a schedule of its own may have any form
+            return config
+        return with_schedule_steps(config, {}, self.steps)[0]
+
+    def in_force(self, values: Values, key: str) -> Any:
+        """The key's value under `values`, be it the default's; `MISSING` if it has none."""
+        config = self.config_for(values)
+        parsed = config_class(self.algorithm).parse(config, warn=False).to_dict()
+        return look_up(parsed or config, key)
+
+    def grace(self, values: Values) -> float:
+        """The steps before which a run's score says little."""
+        config = config_class(self.algorithm).parse(self.config_for(values), warn=False)
+        return steps_before_learning(config.to_dict())
+
+    def complaints(self, values: Values) -> float:
+        """How many keys have no effect under `values`; infinite if they make no valid config."""
+        try:
+            config = config_class(self.algorithm).parse(self.config_for(values), warn=False)
+        except ConfigError:
+            return math.inf
+        return len(config.warnings())
+
+    def repaired(self, values: Values) -> Values:
+        """Less one key, if that clashes with what is fixed or leaves it without effect."""
+        if not self.complaints(values):
+            return values
+        fewer = ({k: v for k, v in values.items() if k != key} for key in values)
+        best = min([values, *fewer], key=self.complaints)
+        return best if math.isfinite(self.complaints(best)) else {}
+
+
+def as_auto_runs_it(config: dict[str, Any], steps: int) -> dict[str, Any]:
+    """With iterations that are short enough to prune at, and few evaluations."""
+    iteration = min(math.ceil(steps / _ITERATIONS), _LONGEST_ITERATION)
+    return {"timesteps_per_iteration": iteration} | with_evaluation(config, steps, EVALUATIONS)
+
+
+def cost_under_auto(steps: int) -> float:
+    """Of one seed's run, with its evaluation and a last iteration that overshoots."""
+    return steps * (1 + sum(share for _, share in EVALUATIONS) + 1 / _ITERATIONS)
+
+
+def with_evaluation(
+    config: dict[str, Any], steps: int, shares: Sequence[tuple[float, float]]
+) -> dict[str, Any]:
+    """Evaluates at those shares of `steps`, and for those, unless the user has said when."""
+    if {"evaluation_interval", "evaluation_duration"} & set(config):
+        return config
+    spells = {math.ceil(at * steps): math.ceil(share * steps) for at, share in shares}
+    return {"evaluation_schedule": [list(spell) for spell in spells.items()]} | config

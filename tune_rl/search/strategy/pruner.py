@@ -1,0 +1,67 @@
+"""Asynchronous successive halving (Li et al. 2020), over environment steps."""
+
+import bisect
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, Self
+
+from tune_rl.errors import ConfigError
+
+
+class Pruner:
+    """At each rung, compares a run with those of its group that passed there before it."""
+
+    def __init__(self, rungs: Iterable[float], kept_share: float, fewest_rivals: int = 1) -> None:
+        self._rungs, self._kept_share, self._fewest_rivals = list(rungs), kept_share, fewest_rivals
+        self._scores: defaultdict[tuple[Hashable, float], list[float]] = defaultdict(list)  # sorted
+        self._passed: defaultdict[str, set[float]] = defaultdict(set)  # rungs, by run
+
+    @classmethod
+    def geometric(cls, last: int, first: int | None, factor: float) -> Self:
+        first = math.ceil(last / 5) if first is None else first
+        if first > last:
+            raise ConfigError(f"grace_timesteps: {first:,} is more than a trial's {last:,} steps.")
+        if not factor >= 1.1:
+            raise ConfigError(f"reduction_factor: must be at least 1.1, not {factor}.")
+        steps = (first * factor**k for k in range(int(math.log(last / first, factor)) + 1))
+        return cls((step for step in steps if step < last), 1 / factor)
+
+    @property
+    def rungs(self) -> list[int]:
+        return [math.ceil(step) for step in self._rungs]
+
+    def new_rungs(self, run_id: str, steps: int, score: float) -> list[float]:
+        """Those that the run passes with this result. One with no score is judged later."""
+        if not math.isfinite(score):
+            return []
+        return [rung for rung in self._rungs if rung <= steps and rung not in self._passed[run_id]]
+
+    def is_behind(self, run_id: str, steps: int, score: float, group: Hashable = None) -> bool:
+        """Records the score at each new rung, and says whether it is behind at the last of them.
+
+        A tie is never behind: on a sparse task, most early scores tie.
+        """
+        behind = False
+        for rung in self.new_rungs(run_id, steps, score):
+            rivals = self._scores[group, rung]
+            behind = len(rivals) >= self._fewest_rivals and score < self._bar(rivals)
+            bisect.insort(rivals, score)
+            self._passed[run_id].add(rung)
+        return behind
+
+    def _bar(self, ordered: list[float]) -> float:
+        """The quantile above which the kept share lies."""
+        place = (1 - self._kept_share) * (len(ordered) - 1)
+        below, above = ordered[math.floor(place)], ordered[math.ceil(place)]
+        return below + (above - below) * (place % 1)
+
+
+def steps_before_learning(config: Mapping[str, Any]) -> float:
+    """`learning_starts` plus the warm-up: until then a score says little."""
+    schedule = config.get("lr_schedule")
+    if isinstance(schedule, dict):
+        warmup = schedule.get("warmup_fraction", 0) * schedule.get("steps", 0)
+    else:  # points warm up until their first peak
+        warmup = max(schedule or [[0, 0]], key=lambda point: point[1])[0]
+    return float(config.get("learning_starts", 0) + warmup)

@@ -1,0 +1,78 @@
+"""A config to try, and one training of it."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+from tune_rl.records.roles import Parent, Role, Stage
+
+Values = dict[str, Any]  # by dotted config key
+
+
+class Candidate(NamedTuple):
+    name: str
+    algorithm: str
+    values: Values
+    moved_from: str | None = None  # the candidate that this one is a change of
+    move: str | None = None
+
+
+class Report(NamedTuple):
+    """What one iteration of a run tells a strategy."""
+
+    steps: int
+    score: float  # higher is better
+    cost: int = 0  # environment steps in this iteration, with evaluation's
+    seconds: float = 0.0
+    training_return: float = math.nan  # NaN unless the score is a return too
+    episode_length: float = math.nan
+
+
+@dataclass(eq=False)
+class Run:
+    """One training of a candidate, which Tune runs as a trial. `Role` explains the fields."""
+
+    id: str
+    candidate: Candidate
+    steps: int
+    stage: Stage = "search"
+    seed: int | None = None
+    repeat: int = 0
+    task: int = 0
+    look: int = 0
+    parent: Parent | None = None
+
+    status: str = "running"  # then "finished", "pruned" or "failed"
+    curve: list[Report] = field(default_factory=list)
+    cost: int = 0
+    seconds: float = 0.0
+
+    @classmethod
+    def from_role(cls, run_id: str, role: Role, steps: int) -> Self:
+        assert role.algorithm
+        origin = role.moved_from, role.move
+        candidate = Candidate(role.config_name, role.algorithm, role.values, *origin)
+        place = role.stage, role.seed, role.repeat, role.task, role.look, role.parent
+        return cls(run_id, candidate, steps, *place)
+
+    @property
+    def role(self) -> Role:
+        name, algorithm, values, moved_from, move = self.candidate
+        place = self.stage, self.seed, self.repeat, self.task, self.look
+        return Role(name, algorithm, values, *place, moved_from, move, self.parent)
+
+    @property
+    def score(self) -> float:
+        return self.curve[-1].score if self.curve else math.nan
+
+    @property
+    def has_score(self) -> bool:
+        return self.status == "finished" and math.isfinite(self.score)
+
+    @property
+    def steps_done(self) -> int:
+        return self.curve[-1].steps if self.curve else 0
+
+    @property
+    def progress(self) -> float:
+        return min(self.steps_done / self.steps, 1.0)

@@ -1,0 +1,117 @@
+"""From the scores of seeds to statements. Each holds whatever the scores' distribution.
+
+Every function takes scores of which higher is better. Some import scipy when they run, since every
+trainer imports this module.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+ALPHA = 0.05
+_FIRST_LEVEL = 1 / 28  # the chance that six runs all beat two others of the same config
+_MOST_COUNTED = 100  # runs, above which a rank sum is as good as normal
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+    confidence: float
+
+
+def interquartile_mean(values: Sequence[float]) -> float:
+    """The mean without the lowest and highest quarter (rounded down); NaN if any value is."""
+    scores, cut = np.sort(np.asarray(values, dtype=float)), len(values) // 4
+    return math.nan if np.isnan(scores).any() else float(scores[cut : len(scores) - cut].mean())
+
+
+def median_interval(scores: Sequence[float]) -> Interval | None:
+    """Two of the scores, and the exact chance that the median of all seeds lies between them.
+
+    It is the narrowest such pair at 95%, or with fewer than six scores, the lowest and highest.
+    None for fewer than two. If scores can tie, the chance is at least that.
+    """
+    ordered, count = sorted(scores), len(scores)
+    if count < 2:
+        return None
+
+    # The median lies below the interval if no more than `dropped` scores fall below the median.
+    dropped, ways = 0, 1
+    while 2 * (ways + math.comb(count, dropped + 1)) / 2**count <= ALPHA:
+        dropped += 1
+        ways += math.comb(count, dropped)
+    return Interval(ordered[dropped], ordered[-1 - dropped], 1 - 2 * ways / 2**count)
+
+
+def level_of_look(look: int) -> float:
+    """The error that the `look`th test of one question may have. All together have `ALPHA`."""
+    return _FIRST_LEVEL if look <= 1 else (ALPHA - _FIRST_LEVEL) / (look * (look - 1))
+
+
+def rank_test(first: Sequence[float], second: Sequence[float]) -> float:
+    """The chance that `first` ranks as far above `second` if both are runs of one config.
+
+    This is the one-sided Wilcoxon rank-sum test, exact with ties too.
+    """
+    from scipy import stats
+
+    if len(first) + len(second) > _MOST_COUNTED:
+        chance = stats.mannwhitneyu(first, second, alternative="greater").pvalue
+        return float(np.nan_to_num(chance, nan=1.0))
+    ranks = (2 * stats.rankdata([*first, *second])).astype(int)  # doubled, since ties share one
+    ways = np.zeros((len(first) + 1, ranks.sum() + 1))  # to choose that many with that sum
+    ways[0, 0] = 1
+    for rank in ranks:
+        ways[1:, rank:] += ways[:-1, :-rank].copy()
+    return float(ways[-1, ranks[: len(first)].sum() :].sum() / ways[-1].sum())
+
+
+def is_better(first: Sequence[float], second: Sequence[float], level: float) -> bool:
+    """Whether the rank test puts `first` above `second` at that level.
+
+    Its mean must be higher too, since ranks alone would overlook how deep a collapse is.
+    """
+    if not (len(first) and len(second)) or np.mean(first) <= np.mean(second):
+        return False
+    return rank_test(first, second) <= level * (1 + 1e-9)
+
+
+def can_tell_apart(first: int, second: int, level: float) -> bool:
+    """Whether any outcome of so many runs would pass the rank test."""
+    return 1 / math.comb(first + second, first) <= level * (1 + 1e-9)
+
+
+def leads(first: Sequence[float], second: Sequence[float]) -> bool:
+    """Whether the mean of `first` is higher by enough to act on. That is a choice, and no claim."""
+    if min(len(first), len(second)) < 2:
+        return False
+    error = math.sqrt(np.var(first, ddof=1) / len(first) + np.var(second, ddof=1) / len(second))
+    return bool(np.mean(first) - np.mean(second) > 1.5 * error)
+
+
+def collapses(scores: Sequence[float]) -> list[float]:
+    """The scores that a gulf parts from the better ones, best first.
+
+    A gulf is over a quarter of the score above it, and over three times the spread of all above
+    it. If those are a minority, which can agree by chance, it is over twenty times.
+    """
+    ordered = sorted(scores, reverse=True)
+    for kept in range(2, len(ordered)):
+        gulf, spread = ordered[kept - 1] - ordered[kept], ordered[0] - ordered[kept - 1]
+        factor = 3 if 2 * kept >= len(ordered) else 20
+        if gulf > max(factor * spread, abs(ordered[kept - 1]) / 4):
+            return ordered[kept:]
+    return []
+
+
+def score_unit(ordered: Sequence[float]) -> float:
+    """How much a task's configs differ, from their scores in ascending order. Never 0.
+
+    It is how far the median lies behind the best, which neither failures nor the task's scale sway.
+    """
+    if not len(ordered):
+        return 1.0
+    median = (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+    return float(ordered[-1] - median or ordered[-1] - ordered[0] or abs(ordered[0]) or 1)

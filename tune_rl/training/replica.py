@@ -1,0 +1,152 @@
+"""One seed of a trial: its workers, its optimizer, its evaluation and its results."""
+
+from typing import Any
+
+from tune_rl.batch import LEARNER_INFO, LEARNER_STATS_KEY
+from tune_rl.nn.compiled.random import new_rng
+from tune_rl.optimizers.optimizer import PolicyOptimizer, Timer
+from tune_rl.sampling.episodes import FinishedEpisode, mean, summarize
+from tune_rl.sampling.evaluation import Evaluator, evaluation_result, score_of
+from tune_rl.sampling.run_spec import RunSpec
+from tune_rl.sampling.seeding import seeded_globals
+from tune_rl.workers.resources import Placement
+from tune_rl.workers.worker_set import WorkerSet
+
+
+class Replica:
+    def __init__(
+        self,
+        run_spec: RunSpec,
+        optimizer_class: type[PolicyOptimizer[Any]],
+        seed: int,
+        placement: Placement,
+    ) -> None:
+        config = run_spec.config
+        device = "cuda" if config.num_gpus and not config.num_learner_actors else "cpu"
+        self.workers = WorkerSet(
+            run_spec, seed, placement.take("worker", config.num_workers), device
+        )
+        self.optimizer = optimizer_class(self.workers, config, placement)
+        self.recent_episodes: list[FinishedEpisode] = []
+        self.evaluation_episodes: list[FinishedEpisode] = []
+        self._evaluator: Evaluator | None = None
+        self._evaluations_at_this_step = 0
+
+    def start(self) -> None:
+        self.workers.start()
+        self.optimizer.start()
+        self.workers.foreach_worker(lambda worker: None)  # an error in building one shows here
+
+    @property
+    def evaluator(self) -> Evaluator:
+        if not self._evaluator:
+            workers, spec = self.workers, self.workers.run_spec
+            arguments = (spec.env_creator, workers.local.policies, spec.run_index, workers.seed)
+            self._evaluator = Evaluator(self.optimizer.config, *arguments)
+        return self._evaluator
+
+    def evaluate(self) -> list[FinishedEpisode]:
+        """Fresh episodes. Their seeds follow from the step, so a call changes no later score."""
+        self._evaluations_at_this_step += 1
+        key = (self.workers.seed, self.optimizer.num_steps_sampled, self._evaluations_at_this_step)
+        return self.evaluator.play(self.optimizer.config.evaluation_duration, *key)
+
+    def _evaluate_if_due(self, iteration: int, steps_before: int) -> list[FinishedEpisode]:
+        """What is due follows from the counters alone, so a restore repeats and skips nothing."""
+        config, steps_now = self.optimizer.config, self.optimizer.num_steps_sampled
+        if config.evaluation_schedule:
+            for step, steps in reversed(config.evaluation_schedule):
+                if steps_before < max(step, 1) <= steps_now:
+                    # The 0 sets these starts apart from those of `evaluate`, which counts from 1.
+                    return self.evaluator.play_for(steps, self.workers.seed, step, 0)
+            return []
+        interval = config.evaluation_interval
+        # The first iteration is always evaluated: schedulers cannot rank a trial with no score.
+        due = interval and (iteration % interval == 0 or not self.evaluation_episodes)
+        return self.evaluate() if due else []
+
+    def train(self, iteration: int) -> dict[str, Any]:
+        optimizer, evaluating = self.optimizer, Timer()
+        config = optimizer.config
+        steps_before, env_steps_before = optimizer.num_steps_sampled, self._env_steps_taken()
+        with seeded_globals(new_rng(self.workers.seed, steps_before)):
+            optimizer.run_iteration()
+        self._evaluations_at_this_step = 0
+        played_before = self._steps_played()
+        with evaluating:
+            played = self._evaluate_if_due(iteration, steps_before)
+        self.evaluation_episodes = played or self.evaluation_episodes
+        evaluation_steps = self._steps_played() - played_before
+        new, optimizer.new_episodes = optimizer.new_episodes, []
+        kept = max(len(new), config.metrics_num_episodes_for_smoothing)
+        self.recent_episodes = [*self.recent_episodes, *new][-kept:]
+
+        training = summarize(self.recent_episodes, config.multiagent.specs)
+        evaluation = evaluation_result(self.evaluation_episodes, config)
+        timers = {**optimizer.timers, "evaluate": evaluating}
+        return {
+            "score": score_of(evaluation if config.evaluates else training, config),
+            "timesteps_total": optimizer.num_steps_sampled,
+            "agent_timesteps_total": optimizer.num_agent_steps_sampled,
+            "episodes_total": optimizer.num_episodes,
+            "episodes_this_iter": len(new),
+            "env_steps_this_iter": self._env_steps_taken() - env_steps_before + evaluation_steps,
+            "evaluation_steps_this_iter": evaluation_steps,
+            **training,
+            "evaluation": evaluation,
+            "num_healthy_workers": self.workers.group.num_healthy,
+            "timers": {f"{name}_time_s": timer.seconds for name, timer in timers.items()},
+            "sampler_perf": {"mean_step_ms": 1000 * optimizer.worker_seconds_per_step},
+            "info": self._info(),
+        }
+
+    def _steps_played(self) -> int:
+        return self._evaluator.steps_taken if self._evaluator else 0
+
+    def _env_steps_taken(self) -> int:
+        """With the fragments in flight, which workers finish even if nothing takes them in."""
+        config = self.workers.local.config
+        fragment = config.fragment_length * config.num_envs_per_worker
+        return self.optimizer.num_env_steps_sampled + len(self.workers.group.tasks) * fragment
+
+    def _info(self) -> dict[str, Any]:
+        policies = self.optimizer.policies
+        backends = {policy.backend for policy in policies.values()}
+        groups = self._env_groups()
+        epsilons: list[float] = next((each.epsilons.tolist() for each in policies.values()), [])
+        returns: dict[str, list[float]] = {name: [] for name in groups}
+        names = [name for name, envs in groups.items() for _ in envs]
+        for episode in self.recent_episodes:
+            if episode.env_index < len(names):  # a checkpoint may come from more workers
+                returns[names[episode.env_index]].append(episode.total_reward)
+        return {
+            "backend": "+".join(sorted(backends)),
+            **self.optimizer.stats(),
+            "epsilon_per_worker": {
+                name: mean(epsilons[envs.start : envs.stop])
+                for name, envs in groups.items()
+                if epsilons
+            },
+            "return_per_worker": {name: mean(values) for name, values in returns.items()},
+            LEARNER_INFO: {
+                key: {LEARNER_STATS_KEY: policies[key].take_stats()} for key in policies
+            },
+        }
+
+    def _env_groups(self) -> dict[str, range]:
+        """The sampling environments of each worker; with no workers, each one alone."""
+        workers, size = self.optimizer.config.num_workers, self.optimizer.config.num_envs_per_worker
+        if not workers:
+            return {f"env_{index}": range(index, index + 1) for index in range(size)}
+        return {f"worker_{i + 1}": range(i * size, (i + 1) * size) for i in range(workers)}
+
+    def forget_evaluations(self) -> None:
+        self._evaluations_at_this_step = 0
+
+    def stop(self) -> None:
+        try:
+            self.optimizer.stop()
+        finally:
+            self.workers.stop()
+        if self._evaluator:
+            self._evaluator.close()
