@@ -14,6 +14,8 @@ ALGORITHMS = (*Q_LEARNING, *ACTOR_CRITIC)  # those that take Discrete actions
 CONTINUOUS = ("sac", "td3", "apex_td3")
 BACKENDS = [(algorithm, backend) for algorithm in ALGORITHMS for backend in ("compiled", "torch")]
 
+UNFILTERED = {"observation_filter": "NoFilter", "reward_filter": "NoFilter"}
+
 every_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
 every_backend = pytest.mark.parametrize(("algorithm", "backend"), BACKENDS)
 

@@ -24,6 +24,7 @@ from tasks import TASKS
 
 from tune_rl import DivergenceError, get_trainer
 from tune_rl.config.dicts import nest
+from tune_rl.config.ranges import Range
 from tune_rl.sampling.evaluation import Evaluator
 from tune_rl.search.space.experience import experience_of
 
@@ -32,6 +33,8 @@ CURVES = Path(__file__).parent / "curves"
 EVALUATIONS = ((0.2, 0.02), (0.5, 0.02), (0.75, 0.02), (1.0, 0.15))
 # Slow learners train for a task's steps divided by this.
 SHORTENED = {"apex": 2, "rainbow": 2, "sac": 5, "td3": 5, "apex_td3": 5}
+# Options that make a run several times as slow. A search can reach them by its moves.
+DEAR = {"model.fcnet_hiddens": [256, 256], "num_envs_per_worker": 1, "training_intensity": 128.0}
 BROOD = 8  # configs that are bred before their results are taken into account
 
 
@@ -135,6 +138,14 @@ def record(algorithm, tasks, pool):
             print(row, file=file)
 
 
+def affordable(ranges):
+    return ranges | {
+        key: Range("choice", tuple(option for option in ranges[key].values if option != dear))
+        for key, dear in DEAR.items()
+        if key in ranges
+    }
+
+
 def next_configs(algorithm, ranges, options):
     known = read_configs(algorithm)
     if not known:
@@ -159,7 +170,7 @@ def main():
     tasks = options.tasks or suited
     with FileLock(CURVES / f".{algorithm}.lock", timeout=0), ProcessPoolExecutor() as pool:
         record(algorithm, tasks, pool)
-        while configs := next_configs(algorithm, experience.ranges, options):
+        while configs := next_configs(algorithm, affordable(experience.ranges), options):
             with (CURVES / f"{algorithm}.jsonl").open("a") as file:
                 file.writelines(json.dumps(rounded(values)) + "\n" for values in configs)
             record(algorithm, tasks, pool)

@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from tests.analysis.sweeps import HOSTILE, write_learners, write_pbt, write_race, write_sweep
 from tests.records.journals import Driver
 from tests.sweep.small import Sign
+from tests.trainers import UNFILTERED
 from tune_rl import load_sweep, register_env
 from tune_rl.analysis import plot_importance, write_report
 from tune_rl.checkpoint.format import write_manifest
@@ -85,13 +86,14 @@ def test_the_command_writes_a_page_with_a_film_and_a_config_to_paste(tmp_path):
     page, pasted = (folder / "report.html").read_text(), {}
     assert "data:image/gif;base64," in page
     exec(html.unescape(re.search("<pre>(.*?)</pre>", page, re.DOTALL)[1]), pasted)
-    assert pasted["config"] == json.loads((folder / "best_config.json").read_text())
+    saved = json.loads((folder / "best_config.json").read_text())
+    assert pasted["config"] == UNFILTERED | {"adapt_env": False} | saved
     assert len((tmp_path / "t.csv").read_text().splitlines()) == 3
 
 
 def test_a_confirmed_pbt_sweep_shows_its_verdict_and_its_tree(tmp_path):
     page = write_report(load_sweep(write_pbt(tmp_path))).read_text()
-    assert "b did best: score 8 (95% interval 7 to 9). No other config is tied" in page
+    assert "Use b, going by 3 seeds." in page
     assert 'alt="PBT family tree"' in page
     assert "There is no film of it" in page
 
@@ -100,7 +102,14 @@ def test_a_recommendation_opens_the_page(tmp_path):
     page = write_report(load_sweep(write_race(tmp_path))).read_text()
     opening = page[page.index("</h1>") : page.index("Leaderboard")]
     assert opening.startswith(f"</h1>\n<p>Use t007. {html.escape(HOSTILE)}</p>")
-    assert re.findall("<td>(.*?)</td>", opening) == ["ppo", "better", "6.25", "5.5 to 7.5", "3.5"]
+    assert re.findall("<td>(.*?)</td>", opening) == [
+        "ppo",
+        "better",
+        "6.25",
+        "5.5 to 7.5",
+        "50%",
+        "3.5",
+    ]
     assert html.escape("config = {'lr': 0.0128}") in opening
     assert "99" not in opening
     assert "tune-rl confirm" not in page
@@ -134,7 +143,6 @@ def test_confirm_is_advised_only_where_it_works(tmp_path):
     driver.close()
     assert "tune-rl" not in write_report(load_sweep(folder)).read_text()  # that of a tune.run
     assert advice(folder, space={}) is None
-    assert advice(folder, tasks=[{"env": "A"}, {"env": "B"}]) is None
     assert advice(folder, name="any") == f"tune-rl confirm '{folder}'"
     assert html.escape(advice(folder)) in write_report(load_sweep(folder)).read_text()
 

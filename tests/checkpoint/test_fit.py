@@ -39,10 +39,10 @@ def keyed(*keys):
 @pytest.mark.parametrize(
     ("algorithm", "saved", "own", "cause"),
     [
-        ("rainbow", {}, {"v_min": -1}, "v_min -100.0, but this trainer's is -1"),
+        ("rainbow", {}, {"v_min": -1}, "v_min -10.0, but this trainer's is -1"),
         ("rainbow", {}, {"v_max": 1}, "v_max"),
         ("ppo", {}, {"model": {"fcnet_activation": "relu"}}, "model.fcnet_activation"),
-        ("dqn", {"reward_filter": "MeanStdFilter"}, {}, "reward_filter"),
+        ("dqn", {}, {"reward_filter": "NoFilter"}, "reward_filter"),
         ("dqn", custom(TinyModel), custom(DropoutModel), "custom_model 'TinyModel'"),
         ("dqn", custom(Scaled, scale=1), custom(Scaled, scale=2), "custom_model_config"),
         (

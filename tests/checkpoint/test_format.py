@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
+import numpy as np
 import pytest
 from ray import tune
 
@@ -14,6 +16,7 @@ from tests.trainers import every_algorithm, same, weights_of
 from tune_rl import CheckpointError, get_trainer, load_policy
 from tune_rl.checkpoint import evaluate_checkpoint, read_manifest
 from tune_rl.checkpoint.format import write_manifest
+from tune_rl.config.dicts import merge
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 WEIGHTS = "run0-policy0.safetensors"
@@ -69,7 +72,7 @@ def link_outside(folder):
         (lambda f: rewrite(f, "manifest.json", lambda d: d.replace(b"relu", b"tanh")), "altered"),
         (lambda f: rewrite(f, "manifest.json", lambda data: b"[]"), "not from a tune_rl"),
         (lambda f: (f / "manifest.json").unlink(), "not a tune_rl checkpoint"),
-        (lambda f: write_manifest(f, read_manifest(f) | {"format_version": 2}), "newer tune_rl"),
+        (lambda f: write_manifest(f, read_manifest(f) | {"format_version": 3}), "newer tune_rl"),
         (shutil.rmtree, "no such folder"),
         (point_outside, "not a file inside"),
         (link_outside, "not a file inside"),
@@ -92,7 +95,7 @@ def test_a_damaged_checkpoint_is_refused_and_changes_nothing(trainer, tmp_path, 
         ("ppo", {}, "kind 'dqn', but this trainer's is 'ppo'"),
         ("dqn", {"env": "Acrobot-v1"}, r"is \(4, 16\) there, \(6, 16\) here"),
         ("dqn", {"num_seeds": 2}, "holds 1 seeds"),
-        ("dqn", {"observation_filter": "MeanStdFilter"}, "observation_filter 'NoFilter'"),
+        ("dqn", {"observation_filter": "NoFilter"}, "observation_filter 'MeanStdFilter'"),
     ],
 )
 def test_a_checkpoint_of_something_else_is_refused(
@@ -170,3 +173,22 @@ def test_format_1_opens_acts_and_trains_on(algorithm):
     assert trainer.get_policy().num_updates == expected["updates"]
     assert trainer.train()["timesteps_total"] == 128
     trainer.stop()
+
+
+@pytest.mark.parametrize("name", ["ppo", "rainbow", "sac_filtered", "td3"])
+@pytest.mark.parametrize("from_defaults", [False, True])
+def test_the_call_that_made_a_format_1_checkpoint_still_restores_it(name, from_defaults, tmp_path):
+    """Defaults have changed since. A script may also start from a copy of them."""
+    folder = FORMAT_1.with_name("format_1_defaults")
+    saved = json.loads((folder / "expected.json").read_text())[name]
+    kind, config = get_trainer(saved["algorithm"]), saved["config"]
+    config = merge(kind.config_class.defaults(), config) if from_defaults else config
+    observations = [gym.make(config["env"]).reset(seed=seed)[0] for seed in range(4)]
+    trainer, later = kind(config=config), kind(config=config)
+    trainer.restore(folder / name)
+    later.restore(trainer.save(tmp_path))
+    for acting in (trainer, later, load_policy(folder / name)):
+        actions = [acting.compute_single_action(obs) for obs in observations]
+        np.testing.assert_allclose(actions, saved["actions"], atol=1e-6)
+    assert np.isfinite(later.train()["score"])
+    trainer.stop(), later.stop()

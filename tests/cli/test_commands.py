@@ -51,7 +51,7 @@ def test_check_prints_trials_resources_and_schedules_without_starting_ray():
     printed, _ = modules_after(
         "check", "--algorithm", "Ape-X", "--env", "CartPole-v1", "--trials", 5
     )
-    for part in ("Trials: 5,", "1 CPU a trial", "t004", "Learning rate, by step", "Epsilon over"):
+    for part in ("Trials: 5,", "1 CPU a trial", "t003", "Learning rate, by step", "Epsilon over"):
         assert part in printed
 
 
@@ -238,6 +238,7 @@ def test_a_stopped_sweep_resumes_and_finishes(local_ray, tmp_path, scheduler, st
     assert any(checkpoint for checkpoint, _ in points.values())
     for name, trial in before.items():
         new = [event for event in events[lines_before:] if event.get("trial") == name]
+        new = [event for event in new if event["event"] != "policy_score"]
         if name not in points:
             assert (new, after[name].status) == ([], trial.status)
             continue

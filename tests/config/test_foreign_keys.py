@@ -89,7 +89,7 @@ def test_a_subclass_keeps_its_own_key_of_the_same_name():
         actor_lr: float = 1.0
 
     config = Mine.parse({"log_level": "loud", "actor_lr": 2})
-    assert (config.log_level, config.actor_lr, config.lr) == ("loud", 2, 3e-4)
+    assert (config.log_level, config.actor_lr, config.lr) == ("loud", 2, 6e-4)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 from gymnasium import wrappers
 
 from tests.toys import Counter
-from tests.trainers import quick, reaches
+from tests.trainers import UNFILTERED, quick, reaches
 from tune_rl import ConfigWarning, load_policy
 from tune_rl.checkpoint import evaluate_checkpoint
 
@@ -62,7 +62,7 @@ def test_a_checkpoint_that_was_trained_without_adapting_goes_on_without(build, t
     def env(_):
         return wrappers.NormalizeObservation(Gauge())
 
-    saved = build("ppo", env=env, adapt_env=False).save(tmp_path)
+    saved = build("ppo", env=env, adapt_env=False, **UNFILTERED).save(tmp_path)
     with pytest.warns(ConfigWarning, match="is replaced"):
         trainer = build("ppo", env=env)
     trainer.restore(saved)
@@ -74,7 +74,7 @@ def test_one_that_another_wrapper_counts_on_stays_and_is_pointed_out(build):
         return wrappers.TransformReward(wrappers.NormalizeReward(Counter({})), np.tanh)
 
     with pytest.warns(ConfigWarning, match="cannot be replaced under TransformReward"):
-        assert not build("ppo", env=env).get_policy().reward_filter
+        assert not build("ppo", env=env, **UNFILTERED).get_policy().reward_filter
 
 
 def test_one_with_fixed_statistics_is_part_of_the_task(build, recwarn):

@@ -5,7 +5,7 @@ from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from tests.toys import Counter, Identity, Noise, Recall
-from tests.trainers import every_algorithm, quick, reaches, same, weights_of
+from tests.trainers import UNFILTERED, every_algorithm, quick, reaches, same, weights_of
 from tune_rl import ConfigError, ConfigWarning, EpisodeCallbacks
 from tune_rl.checkpoint import evaluate_checkpoint
 from tune_rl.envs.making import EnvConfig
@@ -35,7 +35,7 @@ def counters(mode, kind=SyncVectorEnv):
 @every_mode
 @pytest.mark.parametrize("length", [1, 7])
 def test_every_real_step_is_one_row_and_none_crosses_a_reset(build, mode, length):
-    policies = (trainer := build("ppo", env=Counter)).workers.local.policies
+    policies = (trainer := build("ppo", env=Counter, **UNFILTERED)).workers.local.policies
     collector = collector_for([counters(mode)(None)], policies, trainer.optimizer.config, None)
     fragments = [collector.collect(length, new_rng(0)) for _ in range(6)]
     batches = [fragment.batches["default_policy"] for fragment in fragments]

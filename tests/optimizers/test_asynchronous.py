@@ -6,7 +6,7 @@ import pytest
 import ray
 
 from tests.toys import Identity
-from tests.trainers import epsilons_of, learner_stats, random_action_rates, run_python
+from tests.trainers import UNFILTERED, epsilons_of, learner_stats, random_action_rates, run_python
 from tune_rl import APEX_DEFAULT_CONFIG, ApexTrainer, DivergenceError
 
 
@@ -105,7 +105,13 @@ def test_weights_are_put_only_when_changed_and_sent_after_the_delay(build):
     assert {(info["num_weight_puts"], info["num_weight_syncs"]) for info in infos[:3]} == {(1, 0)}
     assert infos[4]["num_weight_syncs"] > 0
 
-    idle = build("apex", num_workers=1, learning_starts=999, optimizer={"max_weight_sync_delay": 0})
+    idle = build(
+        "apex",
+        num_workers=1,
+        learning_starts=999,
+        optimizer={"max_weight_sync_delay": 0},
+        **UNFILTERED,
+    )
     assert idle.train()["info"]["num_weight_puts"] == 1
     priorities = idle.optimizer.shards.contents()["default_policy"]["priorities"]
     assert len(set(priorities)) > 20  # from the worker, since nothing has been learned

@@ -92,6 +92,7 @@ def test_apex_workers_take_first_priorities_from_filtered_rows(build):
     def priorities(worker):
         rows, policy = worker.sample()[0]["default_policy"], worker.get_policy()
         seen = {name: standardized(rows[name], policy).astype(np.float32) for name in COLUMNS}
+        seen["rewards"] = policy.reward_filter(rows["rewards"])
         return rows["priorities"], abs(policy.td_errors(rows | seen))
 
     found, expected = ray.get(trainer.workers.remote_workers()[0].apply.remote(priorities))

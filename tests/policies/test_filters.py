@@ -30,14 +30,28 @@ def test_a_worker_keeps_what_it_has_not_yet_reported():
     assert worker.moments.ravel().tolist() == driver.moments.ravel().tolist() == [3, 3, 8]
 
 
-def test_rewards_are_scaled_by_the_deviation_of_returns_and_clipped():
-    def rows(*rewards):
-        no = np.zeros(len(rewards), bool)
-        flags = {"terminateds": no, "truncateds": no, "streams": no.astype(int)}
-        return {"rewards": np.float32(rewards), **flags}
+def scaled(*rewards, ends=False):
+    no, scale = np.zeros(len(rewards), bool), RewardFilter()
+    flags = {"terminateds": no | ends, "truncateds": no, "streams": no.astype(int)}
+    scale.observe_returns({"rewards": np.float32(rewards), **flags}, gamma=0.5)
+    return scale(np.float32(rewards))
 
-    assert RewardFilter()(rows(2, 5), gamma=0.5) == pytest.approx([1, 2.5])  # returns 2 and 6
-    assert RewardFilter()(rows(*[0] * 99, -1), gamma=0.5)[-1] == -5
+
+@pytest.mark.parametrize("unit", [1, 1e-12, 1e12])
+def test_rewards_are_scaled_by_the_deviation_of_returns_and_clipped(unit):
+    assert scaled(2 * unit, 5 * unit) == pytest.approx([1, 2.5])  # returns 2 and 6
+    assert scaled(*[0] * 99, -unit)[-1] == -5
+    assert scaled(0, 0).tolist() == [0, 0]
+
+
+def test_rewards_that_hardly_differ_are_not_all_clipped():
+    assert scaled(999, 1001, ends=True) == pytest.approx([999 / 250, 1001 / 250])
+
+
+def test_tiny_observations_are_standardised_and_rounding_errors_are_not():
+    scale = ObservationFilter(3)
+    found = scale(np.float32([[1e-9, 1e-16, 7], [3e-9, -1e-16, 7]]), update=True)
+    np.testing.assert_allclose(found, [[-1, 0, 0], [1, 0, 0]], atol=0.02)
 
 
 def test_undoing_the_filter_leaves_pixels_and_a_mask():

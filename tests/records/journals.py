@@ -4,6 +4,7 @@ from tune_rl.records.journal import JournalWriter
 from tune_rl.records.reader import read_journal
 from tune_rl.records.recommendation import Recommendation
 from tune_rl.records.roles import Role
+from tune_rl.records.summary import config_with_history
 
 
 class Driver:
@@ -68,7 +69,14 @@ def write_confirmation(folder, seeds=3):
                 driver.train(trial, first + seed - 1)
                 driver.end(trial)
     scores = [7.0 + seed for seed in range(seeds)]
-    found = Recommendation("b", "ppo", {"lr": 0.12}, sum(scores) / seeds, scores, [7.0, scores[-1]])
+    found = Recommendation(
+        "b",
+        "ppo",
+        config_with_history(sweep.trials["b"]),
+        sum(scores) / seeds,
+        scores,
+        [7.0, scores[-1]],
+    )
     found.confidence, found.verdict, found.text = 0.75, "better", f"Use b, going by {seeds} seeds."
     driver.journal.recommend(found.to_dict(), ["b", "default"], look=1)
     driver.close()

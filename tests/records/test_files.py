@@ -9,7 +9,7 @@ def test_a_saved_sweep_keeps_its_tables_and_joins_the_ranges_of_its_algorithms(t
         "ppo": {"space": {"lr": {"loguniform": [1e-4, 1e-3]}, "shape": {"choice": ["a", "b"]}}},
         "dqn": {"space": {"lr": {"loguniform": [3e-4, 1e-2]}, "shape": {"choice": ["b", "c"]}}},
     }
-    saved = {"format": 1, "id": "x", "settings": settings, "extensions": {}, "searches": searches}
+    saved = {"format": 2, "id": "x", "settings": settings, "extensions": {}, "searches": searches}
     write_json(tmp_path / SWEEP_FILE, saved)
     assert restore_keys(read_saved(tmp_path)) == saved
     assert saved_ranges(tmp_path) == {

@@ -3,13 +3,26 @@ import numpy as np
 import pytest
 
 from tests.toys import Counter, Identity
-from tests.trainers import ACTOR_CRITIC, every_algorithm, learner_stats, same, weights_of
+from tests.trainers import (
+    ACTOR_CRITIC,
+    UNFILTERED,
+    every_algorithm,
+    learner_stats,
+    same,
+    weights_of,
+)
 from tune_rl import ConfigError, ConfigWarning, DivergenceError, EpisodeCallbacks
 from tune_rl.batch import concat, take
 from tune_rl.sampling import agent_collector
 
 # Any callbacks select the general collector.
 both_collectors = pytest.mark.parametrize("callbacks", [None, EpisodeCallbacks])
+
+
+@pytest.fixture
+def build(build):
+    """Rows are compared with what the environment gave."""
+    return lambda algorithm, **changes: build(algorithm, **UNFILTERED | changes)
 
 
 def sampled(trainer, fragments=1):

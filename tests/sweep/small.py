@@ -36,7 +36,7 @@ class Sign(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.left = 20
+        self.left = self.config.get("length", 20)
         return self.observe(), {}
 
     def observe(self):

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from ray import tune
 
 from tests.sweep.small import counted_steps
-from tune_rl import ConfigError, PPOTrainer, get_trainer, load_policy, run_sweep
+from tune_rl import ConfigError, EpisodeCallbacks, PPOTrainer, get_trainer, load_policy, run_sweep
 from tune_rl.checkpoint import read_manifest
 from tune_rl.cli import main
 from tune_rl.records.reader import read_journal
@@ -82,14 +82,15 @@ def test_the_recommendation_is_what_new_seeds_scored(searched):
 def test_the_command_prints_the_recommendation_and_a_finished_search_stays_as_it_is(searched):
     before = (searched / "journal.jsonl").read_bytes()
     printed = " ".join(CliRunner().invoke(main, ["resume", str(searched)]).output.split())
-    assert all(part in printed for part in ("Expect a score of", "95% interval", "Next: tune-rl"))
+    assert all(part in printed for part in ("Expect a score of", "% confidence", "Next: tune-rl"))
     assert (searched / "journal.jsonl").read_bytes() == before
 
 
 def test_a_search_that_was_killed_after_its_last_run_still_recommends(searched):
     advice, journal = summary_of(searched)["recommendation"], searched / "journal.jsonl"
-    journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-2]))
+    journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-3]))
     assert read_journal(searched).recommendation is None
+    assert advice["policy_score"] is not None
     again = resume_sweep(searched)["recommendation"]
     assert again | {"text": ""} == advice | {"text": ""}  # which names the moved folder
 
@@ -108,10 +109,11 @@ def test_a_search_goes_further_and_can_be_confirmed_and_extended(searched):
     assert any("seed" not in name for name in set(after) - set(before))
 
     report = confirm_sweep(searched, top=2, seeds=2, progress=False)
-    names = [entry["id"].partition("-")[0] for entry in report["configs"]]
+    names = [entry["id"] for entry in report["configs"]]
     assert len(set(names)) == len(names) >= 2
-    assert min(report["seeds"]) > max(trial.config["seed"] for trial in after.values())
+    assert min(report["configs"][0]["seeds"]) > max(t.config["seed"] for t in after.values())
 
+    summary = summary_of(searched)
     best = summary["best"]["id"]
     extended = extend_sweep(searched, 2 * STEPS, top=1, progress=False)
     for key in ("trial", "config", "score", "interval", "verdict"):
@@ -136,7 +138,7 @@ def test_one_config_is_sought_for_all_tasks_with_exactly_the_trials_asked_for(lo
     space = {"lr": {"choice": [0, 0.01]}}
     summary = run_sweep(auto_sweep(tasks=tasks, space=space, trials=3), tmp_path, progress=False)
     configs = {trial["id"]: trial["config"] for trial in summary["trials"]}
-    assert set(configs) == {f"{c}{t}" for c in ("t000", "default", "t002") for t in ("", "-task1")}
+    assert set(configs) == {f"{c}{t}" for c in ("t000", "default", "t001") for t in ("", "-task1")}
     assert configs["t000-task1"]["env_config"] == {"scale": 1000}
     assert summary["recommendation"]["config"].get("lr") != 0
     assert summary["recommendation"]["interval"] is None
@@ -179,7 +181,7 @@ def test_auto_search_gives_tune_the_same_search(local_ray, tmp_path, through):
 def candidates(**settings):
     plan = read_plan(auto_sweep(**settings), {})
     strategy = plan.strategy()
-    return [plan.config(run) for run in iter(strategy.ask, None) if not run.seed]
+    return [plan.config(run) for run in iter(strategy.ask, None) if run.stage == "search"]
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "a2c", "impala", "dqn", "rainbow", "apex"])
@@ -236,6 +238,7 @@ def test_auto_takes_the_algorithms_that_suit_the_spaces_and_keys():
         ({"points": [{"algorithm": "dqn"}]}, r"points\.0\.algorithm: dqn is not among"),
         ({"algorithm": ["ppo", "dqn"], "config": {"gama": 1}}, "config.gama: unknown key"),
         ({"algorithm": ["ppo", "dqn"], "env": "Pendulum-v1"}, "Discrete"),
+        ({"stop": {"iterations": 5}}, "stop.iterations: .* compares whole runs"),
         ({"stop": {"plateau": 500}}, "stop: .* evaluates too seldom"),
         (
             {
@@ -251,3 +254,30 @@ def test_auto_takes_the_algorithms_that_suit_the_spaces_and_keys():
 def test_a_search_that_cannot_run_is_refused(settings, message):
     with pytest.raises(ConfigError, match=message):
         check_sweep(auto_sweep(**settings))
+
+
+@pytest.mark.slow
+def test_an_environment_that_never_ends_keeps_to_the_budget(local_ray, tmp_path):
+    sweep = auto_sweep({"env_config": {"length": -1}}, budget=12)
+    assert run_sweep(sweep, tmp_path, progress=False)["steps_spent"] < 1.15 * 12 * STEPS
+
+
+class Pushes(EpisodeCallbacks):
+    def on_episode_end(self, *, episode, **others):
+        episode.custom_metrics["earned"] = episode.total_reward
+
+
+@pytest.mark.slow
+def test_a_custom_evaluation_metric_is_searched(local_ray, tmp_path):
+    metric = "evaluation/custom_metrics/earned_mean"
+    sweep = auto_sweep({"callbacks": "tests.sweep.test_auto:Pushes"}, budget=4, metric=metric)
+    summary = run_sweep(sweep, tmp_path, progress=False)
+    assert summary["best"]["metric_value"] == summary["best"]["score"]
+
+
+def test_the_policy_s_score_comes_from_episodes_of_its_own(searched):
+    advice, sweep = summary_of(searched)["recommendation"], read_journal(searched)
+    chosen_by = sweep.trials[advice["trial"]].last("score")
+    assert advice["policy_score"] != chosen_by
+    assert advice["policy_score"] == pytest.approx(chosen_by, rel=0.3)
+    assert sweep.policy_steps == STEPS / 10

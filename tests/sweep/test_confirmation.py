@@ -100,7 +100,7 @@ def test_every_reader_follows_when_confirm_overturns_the_pick(local_ray, tmp_pat
 
     exported = CliRunner().invoke(main, ["export", str(out), "--out", str(tmp_path / "p.onnx")])
     assert exported.exit_code == 0
-    assert read_manifest(out / "best")["counters"]["timesteps_total"] == 600
+    assert pay(read_manifest(out / "best")["config"]) == 5
 
 
 def test_a_grid_over_environments_is_not_won_by_the_easiest(tmp_path):

@@ -216,7 +216,7 @@ def test_a_trial_that_dies_as_it_takes_over_an_actor_is_retried(local_ray, tmp_p
 
 def test_resume_on_too_small_a_cluster_fails_no_trial(finished):
     saved = json.loads((finished / "sweep.json").read_text())
-    saved["settings"]["config"]["num_cpus_for_driver"] = 64
+    saved["searches"]["dqn"]["config"]["num_cpus_for_driver"] = 64
     (finished / "sweep.json").write_text(json.dumps(saved))
     with pytest.raises(ConfigError, match="needs 64 CPUs"):
         resume_sweep(finished, trials=4)

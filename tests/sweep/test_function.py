@@ -78,7 +78,7 @@ def test_a_function_is_searched_resumed_confirmed_reported_tracked_and_trained(l
     assert first.results[1].value("score_auc") == pytest.approx(6)
 
     ranked = confirm_sweep(out, top=1, seeds=3, progress=False)["configs"]
-    assert [round(each["iqm"]) for each in ranked] == [100, 40]
+    assert [round(each["score"]) for each in ranked] == [100, 40]
     assert "num_epochs" in write_report(load_sweep(out)).read_text()
     client = mlflow.MlflowClient(f"sqlite:///{out}/mlflow.db")
     runs = client.search_runs([each.experiment_id for each in client.search_experiments()])

@@ -47,7 +47,7 @@ def test_a_users_trainer_runs_from_a_file_resumes_confirms_and_loads(local_ray, 
     command("confirm", out, "--top", "1", "--seeds", "2")
 
     penalty = "info/learner/default_policy/learner_stats/penalty"
-    for folder, count in ((out, 2), (out / "confirm", 4)):
+    for folder, count in ((out, 6),):
         trials = read_journal(folder).trials.values()
         assert [trial.last(penalty) > 0 for trial in trials] == [True] * count
     assert load_policy(out / "best").compute_single_action([0, 0, 0, 0]) in (0, 1)

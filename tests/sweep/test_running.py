@@ -65,7 +65,7 @@ def test_a_folder_is_never_overwritten_or_shared(finished):
     ("name", "damage", "message"),
     [
         ("sweep.json", lambda text: text[: len(text) // 2], "sweep.json is damaged"),
-        ("sweep.json", lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade"),
+        ("sweep.json", lambda text: text.replace('"format": 2', '"format": 3'), "Upgrade"),
         ("sweep.json", None, "has no sweep.json"),
         ("journal.jsonl", None, "missing or cut short"),
         ("journal.jsonl", lambda text: "", "missing or cut short"),
@@ -210,4 +210,4 @@ def test_new_trials_of_a_sweep_in_format_1_score_as_its_old_ones_did(local_ray, 
     resume_sweep(folder, trials=3, progress=False)
     trials = resume_sweep(folder, trials=4, progress=False)["trials"]
     adapting = {trial["id"]: trial["config"].get("adapt_env") for trial in trials}
-    assert adapting == {"t000": None, "t001": None, "t002": False, "t003": False}
+    assert adapting == dict.fromkeys(("t000", "t001", "t002", "t003"), False)

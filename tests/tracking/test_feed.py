@@ -13,6 +13,7 @@ from tests.analysis.sweeps import write_learners
 from tests.records.journals import Driver, write_confirmation
 from tests.tracking.readback import READERS, assert_whole, mlflow_runs
 from tests.tracking.toys import RECOMMENDATION, feed_for, send, write_trials
+from tune_rl.records.roles import Role
 
 
 @pytest.fixture(params=["mlflow", "wandb"])
@@ -131,14 +132,15 @@ def test_a_run_has_the_number_of_its_trial_whichever_starts_first(kind, folder):
     driver.run("t001", 1)
     driver.run("t000", 2)
     for repeat in ("t001-seed2", "default", "default-seed500"):
-        driver.run(repeat, 0)
+        driver.start(repeat, role=Role(repeat.partition("-")[0], "ppo").to_dict())
+        driver.train(repeat, 0), driver.end(repeat)
     driver.close()
     assert send(kind, folder) is None
     runs = READERS[kind](folder)
     assert runs["t001"].name.startswith("001")
     assert runs["t000"].name.startswith("BEST 000")
     names = [runs[trial].name for trial in ("t001-seed2", "default", "default-seed500")]
-    assert names == ["001-seed2 lr=0.1", "default lr=0.1", "default-seed500 lr=0.1"]
+    assert names == ["t001-seed2 lr=0.1", "default lr=0.1", "default-seed500 lr=0.1"]
 
 
 def test_a_recommendation_leads_and_not_the_highest_score(kind, folder):

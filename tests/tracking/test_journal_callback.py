@@ -98,7 +98,7 @@ def test_a_scheduler_speaks_through_notes_and_any_callback_can_recommend(tmp_pat
             write_note(trial, "mutates", True)
 
         def on_trial_result(self, tune_controller, trial, result):
-            assert second.recommend(RECOMMENDATION)
+            second.journal.recommend(RECOMMENDATION)
             write_note(trial, trial.config["note"], "I said so")
             return self.STOP
 
@@ -113,7 +113,7 @@ def test_a_scheduler_speaks_through_notes_and_any_callback_can_recommend(tmp_pat
     }
     assert ends == {f"{end}_because": (end, "I said so") for end in ("pruned", "finished")}
     assert sweep.recommendation == RECOMMENDATION
-    assert not second.recommend(RECOMMENDATION)
+    assert second.journal is None
 
 
 def test_an_unknown_mode_is_asked_for_and_failing_fast_finishes_nobody(tmp_path):

@@ -19,6 +19,7 @@ RECOMMENDATION = {
     "algorithm": "ppo",
     "config": {"lr": 0.2},
     "score": 11.5,
+    "confidence": 0.75,
     "interval": [10.0, 13.0],
     "seeds": [500, 501],
     "default_score": 7.0,

@@ -130,7 +130,7 @@ def test_the_next_update_is_that_of_the_uninterrupted_run(build, tmp_path, algor
     original, restored = build(algorithm, **settings), build(algorithm, seed=9, **settings)
     original.train()
     restored.restore(original.save(tmp_path))
-    batch = original.workers.local_worker().sample()[0]
+    batch = build(algorithm, **settings).workers.local_worker().sample()[0]  # which moves filters
     before = weights_of(original)
     for trainer in (original, restored):
         trainer.optimizer.learn_on_batch(batch)

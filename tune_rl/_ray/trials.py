@@ -7,6 +7,7 @@ from ray.train._internal.session import _TrainingResult
 from ray.train._internal.storage import get_fs_and_path
 from ray.tune import Checkpoint
 from ray.tune.experiment import Trial
+from ray.tune.impl.placeholder import _RefResolver
 
 
 def read_note(trial: Trial, name: str) -> Any:
@@ -17,6 +18,15 @@ def write_note(trial: Trial, name: str, value: Any) -> None:
     """Keeps JSON data with a trial. Tune saves and resumes trials, but not their scheduler."""
     setattr(trial.run_metadata, name, value)
     trial.run_metadata.invalidate_cache()
+
+
+def holds_placeholder(value: Any) -> bool:
+    """Whether Tune has put a token in the place of an object, until the config reaches a trial."""
+    if isinstance(value, dict):
+        return any(map(holds_placeholder, value.values()))
+    if not isinstance(value, list | tuple):
+        return False
+    return _RefResolver.TOKEN in value[:1] or any(map(holds_placeholder, value))
 
 
 def start_from(trial: Trial, checkpoint: Checkpoint, metrics: dict[str, Any]) -> None:

@@ -78,11 +78,10 @@ def _body(sweep: SweepResults) -> Iterator[str]:
     yield _text("title", sweep.name) + _text("h1", sweep.name)
     if sweep.best:
         yield _text("p", sweep.verdict())
-    if sweep.recommendation and sweep.best:
-        yield _recommendation(sweep.recommendation)
-    if sweep.best:
-        yield _config(sweep)
-    if sweep.confirm_command and not sweep.record.recommendation:
+    is_tested = sweep.record.recommendation is not None
+    if sweep.recommendation and is_tested:
+        yield _recommendation(sweep.recommendation) + _config(sweep)
+    elif sweep.confirm_command:
         yield _text("p", f"Test the winners on new seeds with: {sweep.confirm_command}")
     yield _text("p", f"Trials: {sweep.statuses()}.")
     failures = Counter(trial.cause for trial in sweep.ranked if trial.status == "failed")
@@ -94,6 +93,8 @@ def _body(sweep: SweepResults) -> Iterator[str]:
         everyone = _text("summary", f"All {len(sweep.ranked)} trials")
         yield f"<details>{everyone}{_breakable(sweep.leaderboard_html())}</details>"
     yield from _plots(sweep)
+    if sweep.best and not is_tested:
+        yield _text("h2", "Best config") + _config(sweep)
     if sweep.best and (film := _film(sweep)):
         yield _text("h2", "Best policy") + film
 

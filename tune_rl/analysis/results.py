@@ -221,12 +221,12 @@ class SweepResults:
 
     def verdict(self) -> str:
         """What the sweep found, by the best evidence that it has."""
-        if self.recommendation:
-            return str(self.recommendation["text"])
         if not self.best:
             return ""
-        value = number(self.best.last(self.metric))
-        return f"By {self.metric}, {self.best.name} is ahead, with {value}."
+        if self.recommendation:
+            return str(self.recommendation["text"])
+        lead = f"Best: {self.best.name}. Its {self.metric}, {number(self.best.last(self.metric))},"
+        return f"{lead} is flattered by being the best of noisy runs."
 
     def leaderboard_html(self, limit: int | None = None) -> str:
         table = self.trials.iloc[:limit].drop(columns=["stop_reason", "error"]).map(number)

@@ -150,7 +150,10 @@ class PolicyOptimizer(Generic[Config]):
 
     def learn_on_batch(self, batch: Mapping[str, Any]) -> dict[str, Stats]:
         """Learn once on the caller's postprocessed columns, or on a dict of them by policy id."""
-        batches = self._checked(batch)
+        batches = {
+            key: self.policies[key].filtered(rows, self.policies[key].raw_columns)
+            for key, rows in self._checked(batch).items()
+        }
         stats = self._learn(batches, max(map(row_count, batches.values()), default=0))
         self.workers.sync_weights()
         return stats

@@ -149,7 +149,8 @@ class JournalReader:
                 trial.status, trial.stop_reason = event["status"], event["reason"]
                 trial.error, trial.end_time = event["error"], event["time"]
         sweep.last_time = event["time"]
-        return {event["trial"]} if "trial" in event else changed
+        is_of_trial = "trial" in event and event["event"] != "policy_score"
+        return {event["trial"]} if is_of_trial else changed
 
     def _open(self, event: Event) -> None:
         sweep = self.sweep

@@ -47,9 +47,8 @@ def _leader_so_far(sweep: Sweep) -> dict[str, Any] | None:
     elif len(configs) == 1:
         text = f"{trial.name} has {result}."
     else:
-        text = (
-            f"{trial.name} is ahead, with {result}. A search favours lucky runs, so expect worse."
-        )
+        text = f"{trial.name} is ahead, with {result}."
+        text += " That is flattered by being the best of noisy runs."
     config = config_with_history(trial)
     algorithm = config.get("algorithm") or trial.role.algorithm or _algorithm(sweep)
     config = {key: value for key, value in config.items() if key != "algorithm"}

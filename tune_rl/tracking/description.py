@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,10 +20,17 @@ _CUR_LR = "/learner_stats/cur_lr"
 _NAME_LENGTH = 60
 
 
+def number(trial: Trial) -> int:
+    """For display: the counter that ends its id, or else its place in the order of starting."""
+    found = re.fullmatch(r"(?:\w{5}_|t)?(\d{1,5})", trial.id)
+    return int(found[1]) if found else trial.number
+
+
 def run_name(trial: Trial, is_best: bool = False) -> str:
     """Such as "t007 lr=0.00031 shape=cosine"."""
     name = trial.name
     if name == trial.id:
+        name = name if trial.role.algorithm else f"{number(trial):03d}"  # Tune's ids are long
         values = searched_values(trial, trial.initial_config)
         for key, value in sorted(values.items(), key=lambda pair: pair[0].count(".")):
             longer = f"{name} {key.rpartition('.')[2]}={brief(value)}"
@@ -62,7 +70,7 @@ def row(sweep: Sweep, trial: Trial, index: int, metrics: Mapping[str, Scalar]) -
     if sweep.mutates:
         added |= {f"config/{key}": value for key, value in _mutable(trial, result).items()}
     if result.exploit:
-        added["exploit/donor"] = sweep.trials[result.exploit.donor].number
+        added["exploit/donor"] = number(sweep.trials[result.exploit.donor])
         added["exploit/from_timesteps"] = result.exploit.timesteps
     values = finite_numbers({**added, **metrics})
     if sweep.metric in metrics:  # even if it is NaN, or a table would go on showing an older value

@@ -102,7 +102,7 @@ class Feed:
             self._waiting.add(best.id)
         trials = map(self.sweep.trials.__getitem__, self._waiting)
         # The best has the most to upload, and may have to wait for its own earlier upload.
-        for trial in sorted(trials, key=lambda trial: (trial is best, trial.number)):
+        for trial in sorted(trials, key=lambda trial: (trial is best, description.number(trial))):
             try:
                 self._send_trial(trial, trial is best)
                 self._waiting.remove(trial.id)

@@ -18,6 +18,8 @@ both_back_ends = pytest.mark.parametrize("backend", ["compiled", "torch"])
 def linear_policy(kind, backend, **settings):
     """The actor's mean is obs / 4, with a deviation of 1. Q1 = obs + 2 action; Q2 = 1 - action."""
     settings = {"lr": 0, "gamma": 0.5, "policy_delay": 1, "backend": backend} | settings
+    if kind == "td3":
+        settings.setdefault("action_penalty", 0)
     config = config_class(kind).parse(settings | {"model": {"fcnet_hiddens": []}}, warn=False)
     policy = policy_class(kind)(spaces.Box(-9, 9, (1,)), spaces.Box(-1, 1, (1,)), config)
     weights = {name: np.zeros_like(array) for name, array in policy.get_weights().items()}
@@ -147,3 +149,11 @@ def test_a_time_limit_bootstraps_from_the_last_observation(
     batch = trainer.workers.local.sample()[0]["default_policy"]
     errors = np.abs(np.subtract([0, 100, 200], targets))
     assert policy.td_errors(batch)[:6] == pytest.approx(np.tile(errors, 2))
+
+
+@both_back_ends
+def test_td3_s_action_penalty_pulls_the_output_before_tanh_and_halves(backend):
+    plain, pulled = (linear_policy("td3", backend, action_penalty=size) for size in (0, 8))
+    pulled.networks["critics"].steps = 749  # so this update is the 750th
+    extra = update(pulled)["actor_loss"] - update(plain)["actor_loss"]
+    assert extra == pytest.approx(4 * 0.25**2 / 2)

@@ -7,7 +7,16 @@ from gymnasium import spaces
 
 from tests.toy_models import TinyModel
 from tests.toys import Aim, Noise
-from tests.trainers import CONTINUOUS, learner_stats, quick, reaches, same, small, weights_of
+from tests.trainers import (
+    CONTINUOUS,
+    UNFILTERED,
+    learner_stats,
+    quick,
+    reaches,
+    same,
+    small,
+    weights_of,
+)
 from tune_rl import ConfigError, ConfigWarning, ModelCatalog, get_trainer, load_policy
 from tune_rl.algorithms.continuous.policy import SACPolicy
 
@@ -104,7 +113,9 @@ def test_exploration_has_its_size_and_its_correlation(
 
 def test_frozen_weights_score_the_same_under_any_noise(build):
     results = [
-        build("apex_td3", lr=0, random_timesteps=0, exploration_config={"base": base}).train()
+        build(
+            "apex_td3", lr=0, random_timesteps=0, exploration_config={"base": base}, **UNFILTERED
+        ).train()
         for base in (0.1, 0.9)
     ]
     assert results[0]["score"] == results[1]["score"]

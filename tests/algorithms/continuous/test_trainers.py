@@ -55,6 +55,7 @@ MUTATIONS = {
     "alpha_lr": 0.1,
     "target_entropy": 0.5,
     "exploration_config": {"base": 0.7},
+    "action_penalty": 50,
     "target_noise": 0.5,
     "target_noise_clip": 0.01,
 }
@@ -115,7 +116,8 @@ def test_the_next_updates_are_those_of_the_uninterrupted_run(build, tmp_path, al
     kept, back = (t.optimizer.replay.contents()["default_policy"] for t in (original, restored))
     assert same(kept, back)
     assert len(set(kept["priorities"])) > 20
-    batch, before = original.workers.local_worker().sample()[0], weights_of(original)
+    batch = build(algorithm, **settings).workers.local_worker().sample()[0]  # which moves filters
+    before = weights_of(original)
     for trainer in [original, restored] * 3:
         trainer.optimizer.learn_on_batch(batch)
     assert same(original.get_policy().get_state(), restored.get_policy().get_state())
@@ -224,6 +226,7 @@ def test_each_worker_has_its_own_noise_also_after_a_change_and_a_restart(build):
         "apex_td3",
         # Centred, so that greedy actions lie far from the bounds that would clip the noise.
         env=lambda _: TransformObservation(Aim(), lambda obs: obs - 3, spaces.Box(-1, 1, (1,))),
+        observation_filter="NoFilter",
         num_workers=2,
         lr=0,
         random_timesteps=0,

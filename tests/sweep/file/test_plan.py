@@ -15,12 +15,13 @@ APEX = {"algorithm": "apex", "env": "CartPole-v1"}
 
 
 def plan(**settings):
-    return read_plan(APEX | settings, {}).settings
+    return read_plan(APEX | {"searcher": "random"} | settings, {}).settings
 
 
 def test_schedules_get_their_length_from_timesteps():
-    settings = plan(timesteps=5000, space={"lr_schedule.shape": {"choice": ["linear", "cosine"]}})
-    assert settings.config == {"lr_schedule": {"steps": 5000}}
+    space = {"lr_schedule.shape": {"choice": ["linear", "cosine"]}}
+    searching = read_plan(APEX | {"timesteps": 5000, "space": space, "trials": 2}, {})
+    assert searching.typical_config["lr_schedule"] == {"shape": "linear", "steps": 5000}
     assert plan(config={"lr_schedule.steps": 7}).config["lr_schedule"] == {"steps": 7}
     options = plan(space={"lr_schedule": {"choice": [{"shape": "cosine"}, [[0, 1e-3]]]}})
     assert options.ranges["lr_schedule"].values == (
@@ -32,10 +33,9 @@ def test_schedules_get_their_length_from_timesteps():
 def test_the_default_space_leaves_out_what_the_config_fixes_or_makes_pointless():
     assert {"lr", "gamma", "exploration_config.alpha"} <= set(plan().ranges)
     config = {"gamma": 0.9, "lr_schedule": [[0, 1e-3]], "num_workers": 0}
-    assert set(plan(config=config).ranges) == {
-        "n_step",
-        "exploration_config.base",
-        "exploration_config.schedule.final_scale",
+    assert set(plan().ranges) - set(plan(config=config).ranges) == {
+        *("gamma", "lr", "lr_schedule.shape", "lr_schedule.final_scale"),
+        *("exploration_config.distribution", "exploration_config.alpha"),
     }
     annealed = plan(config={"exploration_config.type": "EpsilonGreedy"})
     assert annealed.config["exploration_config"] == {"type": "EpsilonGreedy"}
@@ -48,7 +48,30 @@ def test_quoted_numbers_aliases_and_tunes_domains_give_the_same_plan():
         space={"sgd_stepsize": tune.choice(["1e-4", "0.001"])},
     )
     assert json.dumps(typed.to_dict()) == json.dumps(clean.to_dict())
-    assert plan(space=default_space("apex", 100_000)) == plan()
+
+
+@pytest.mark.parametrize("algorithm", ["apex", "ppo", "sac"])
+def test_a_file_with_no_space_searches_the_default_space_under_every_searcher(algorithm):
+    sweep = {"algorithm": algorithm, "env": "CartPole-v1" if algorithm == "apex" else "Pendulum-v1"}
+    expected = plan(**sweep, space=default_space(algorithm, 100_000)).ranges
+    for searcher in ("random", "optuna", "auto"):
+        assert read_plan(sweep, {"searcher": searcher}).searches[algorithm].ranges == expected
+
+
+@pytest.mark.parametrize(
+    ("keys", "searcher"),
+    [
+        ({}, "auto"),
+        ({"space": {"lr": {"loguniform": [1e-4, 1e-2]}}}, "auto"),
+        ({"trials": 4}, "random"),
+        ({"scheduler": "asha"}, "random"),
+        ({"space": {"lr": {"grid": [1e-4, 1e-2]}}}, "random"),
+        ({"space": {}}, "random"),
+        ({"stop": {"score": 100}}, "random"),
+    ],
+)
+def test_a_file_that_does_not_say_how_to_search_gets_auto(keys, searcher):
+    assert read_plan(APEX | keys, {}).settings.searcher == searcher
 
 
 @pytest.mark.parametrize(
@@ -204,12 +227,12 @@ def test_a_search_in_which_no_trial_would_learn_is_refused():
     assert plan(timesteps=5000, space={"learning_starts": {"choice": [9000, 10]}})
 
 
-def test_a_check_points_out_raw_observations_unless_a_filter_is_searched(recwarn):
+def test_a_check_points_out_raw_observations_that_get_no_filter(recwarn):
     sweep = {"algorithm": "ppo", "env": "searches.plant:Kettle"}
     check_sweep(sweep | {"searcher": "auto"})
     assert not [each for each in recwarn if each.category is ConfigWarning]
     with pytest.warns(ConfigWarning, match="far from unit scale"):
-        check_sweep(sweep)
+        check_sweep(sweep | {"config": {"observation_filter": "NoFilter"}})
 
 
 @pytest.mark.filterwarnings("error::tune_rl.ConfigWarning")

@@ -35,7 +35,7 @@ def test_every_panel_and_filter_names_something_that_the_runs_hold(tmp_path):
     report = wandb_report(tmp_path, entity="team", publish=False)
 
     assert (report.project, report.entity) == ("apex", "team")
-    assert report.blocks[0].text.startswith("The best trial is 001 lr=0.01")
+    assert report.blocks[0].text.startswith("b is ahead, with score 0.01")
     grids = {
         title.text: grid
         for title, grid in zip(report.blocks[1::2], report.blocks[2::2], strict=True)
@@ -71,8 +71,8 @@ def test_diagnostics_success_rates_and_a_confirmation_get_panels(tmp_path):
     write_confirmation(write_learners(tmp_path))
     send("wandb", tmp_path)
     blocks, runs = wandb_report(tmp_path, publish=False).blocks, wandb_runs(tmp_path)
-    assert blocks[1].text.startswith("On 3 unseen seeds")
-    tables, scores, diagnostics = (grid.panels for grid in blocks[3:8:2])
+    assert blocks[0].text.startswith("Use b, going by 3 seeds")
+    tables, scores, diagnostics = (grid.panels for grid in blocks[2:7:2])
     assert [runs[""].series[f"{t.table_name}.nrows"] for t in tables] == [[(None, 2)]] * 2
     assert [panel.title for panel in scores] == ["score", "evaluation/success_rate"]
     assert [panel.title for panel in diagnostics] == ["Entropy", "Mean Q-value", "Gradient norm"]

@@ -7,7 +7,7 @@ ranges:
   entropy_coeff: {loguniform: [1.0e-5, 3.0e-2]}
   initial_std: {choice: [0.25, 0.5, 0.5, 1.0]}
   noise_correlation: {choice: [0.0, 0.0, 0.0, 0.5, 0.9]}
-  model.fcnet_hiddens: {choice: [[64, 64], [64, 64], [64, 64], [64, 64], [128, 128], [128, 128], [256, 256]]}
+  model.fcnet_hiddens: {choice: [[64, 64], [64, 64], [64, 64], [64, 64], [64, 64], [128, 128], [256, 256]]}
   lambda: {choice: [0.8, 0.9, 0.95, 1.0]}
   train_batch_size: {choice: [32, 64, 128, 256]}
   num_envs_per_worker: {choice: [4, 8, 8]}

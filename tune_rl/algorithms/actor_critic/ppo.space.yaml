@@ -8,7 +8,7 @@ ranges:
   entropy_coeff: {loguniform: [1.0e-5, 3.0e-2]}
   initial_std: {choice: [0.25, 0.5, 0.5, 1.0]}
   noise_correlation: {choice: [0.0, 0.0, 0.0, 0.5, 0.9]}
-  model.fcnet_hiddens: {choice: [[64, 64], [64, 64], [64, 64], [64, 64], [128, 128], [128, 128], [256, 256]]}
+  model.fcnet_hiddens: {choice: [[64, 64], [64, 64], [64, 64], [64, 64], [64, 64], [128, 128], [256, 256]]}
   model.fcnet_activation: {choice: [tanh, tanh, relu]}
   lambda: {choice: [0.8, 0.9, 0.95, 0.98]}
   train_batch_size: {choice: [256, 512, 512, 1024, 1024, 2048, 4096]}

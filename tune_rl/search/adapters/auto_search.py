@@ -10,9 +10,9 @@ from ray.tune.experiment import Trial
 from ray.tune.utils import flatten_dict
 
 from tune_rl._ray.experiment import saved_trials, tuner_config
-from tune_rl._ray.trials import read_note, write_note
+from tune_rl._ray.trials import holds_placeholder, read_note, write_note
 from tune_rl.algorithms.lookup import config_class
-from tune_rl.config.dicts import nest, to_json
+from tune_rl.config.dicts import flatten, merge, nest, to_json
 from tune_rl.config.keys import resolve_aliases
 from tune_rl.config.ranges import positive_steps
 from tune_rl.errors import ConfigError
@@ -22,7 +22,7 @@ from tune_rl.registry import algorithm_name
 from tune_rl.search.adapters.domains import split_space
 from tune_rl.search.adapters.strategy_source import StrategySource, report_of
 from tune_rl.search.adapters.trial_source import TrialSource
-from tune_rl.search.space.algorithm_search import as_auto_runs_it, cost_under_auto
+from tune_rl.search.space.algorithm_search import AlgorithmSearch, as_auto_runs_it, cost_under_auto
 from tune_rl.search.space.candidates import auto_strategy
 from tune_rl.search.space.fitting import fitted_search, on_one_core
 from tune_rl.search.strategy.auto import DEFAULT_BUDGET, Auto
@@ -31,7 +31,7 @@ from tune_rl.search.strategy.ledger import Ledger
 from tune_rl.search.strategy.recommendation import final_ranking, recommend
 from tune_rl.search.strategy.runs import Report, Run
 
-_SPEC_FILE = "auto_search_spec.pkl"  # Tune gives the experiment only to a search that starts anew
+_SPEC_FILE = "auto_search_spec.pkl"  # Tune gives its config only to a search that starts anew
 
 
 def auto_search(
@@ -61,6 +61,7 @@ class AutoSearch(StrategySource):
     """Each trial carries its role and its results, so Tune's own snapshot holds the search."""
 
     strategy: Auto
+    _a_trial: Trial | None = None  # whose config has the objects that the search is not shown
     may_grow = True
 
     def __init__(self, algorithm: str, steps: int, budget: float, at_once: int | None) -> None:
@@ -82,19 +83,26 @@ class AutoSearch(StrategySource):
                 raise ConfigError(f"{key}: auto_search takes no grid, and chooses seeds itself.")
         name, steps = self._algorithm, self._steps
         given = on_one_core(name, resolve_aliases(nest(fixed), {}, warn=False), [*ranges])
-        search = self._search = fitted_search(name, given, ranges or None, steps)
-        seed, seeds_a_run = given.get("seed") or 0, given.get("num_seeds", 1)
+        # Classes and functions reach the trials, but the search is not shown them.
+        hidden = {key: given.pop(key) for key in list(given) if holds_placeholder(given[key])}
+        search = fitted_search(name, given, ranges or None, steps, unseen=list(flatten(hidden)))
+        self._begin(search, hidden, metric or "score", mode or "max")
+        return True
+
+    def _begin(
+        self, search: AlgorithmSearch, hidden: dict[str, Any], metric: str, mode: str
+    ) -> None:
+        self._search, self._hidden, steps = search, hidden, self._steps
+        seed, seeds_a_run = search.config.get("seed") or 0, search.config.get("num_seeds", 1)
         budget = Budget(cost_under_auto(steps) * seeds_a_run, self._budget * steps)
-        ledger = Ledger(steps, budget, 1, seed, seeds_a_run)
+        strategy = auto_strategy([search], Ledger(steps, budget, 1, seed, seeds_a_run), seed)
 
         def config_of(run: Run) -> dict[str, Any]:
             config = as_auto_runs_it(search.config_for(run.candidate.values), steps)
-            return config | {"seed": run.seed}
+            return merge(config, hidden) | {"seed": run.seed}
 
-        strategy = auto_strategy([search], ledger, seed)
-        super().__init__(strategy, config_of, metric or "score", mode or "max")
+        super().__init__(strategy, config_of, metric, mode)
         self._has_config = True
-        return True
 
     def add_configurations(self, experiments: Any) -> None:
         super().add_configurations(experiments)
@@ -120,6 +128,7 @@ class AutoSearch(StrategySource):
                 raise ConfigError(f"auto_search: is for {self._algorithm}, not for this trainer.")
             trial.stopping_criterion.setdefault("timesteps_total", self._steps)
             write_note(trial, "objective", list(self.objective))
+            self._a_trial = trial
         return trial
 
     def is_finished(self) -> bool:
@@ -140,7 +149,9 @@ class AutoSearch(StrategySource):
     def save_to_dir(self, dirpath: str, **info: Any) -> None:
         if not self.has_checkpoint(dirpath):
             draft = Path(dirpath, f"{_SPEC_FILE}.tmp")
-            draft.write_bytes(cloudpickle.dumps(self._spec))
+            draft.write_bytes(
+                cloudpickle.dumps((self._spec, self._search, self._hidden, *self.objective))
+            )
             os.replace(draft, Path(dirpath, _SPEC_FILE))
         if self.is_finished() and (found := self.recommendation):
             ranking = final_ranking(self.strategy.ledger, self.strategy.ranking())
@@ -148,7 +159,9 @@ class AutoSearch(StrategySource):
             write_json(Path(dirpath, RECOMMENDATION_FILE), saved)
 
     def restore_from_dir(self, dirpath: str) -> None:
-        self._spec = cloudpickle.loads(Path(dirpath, _SPEC_FILE).read_bytes())
+        spec, *planned = cloudpickle.loads(Path(dirpath, _SPEC_FILE).read_bytes())
+        self._begin(*planned)
+        self._spec = spec
         self._limit_as_tuner_says()
         for trial in saved_trials(Path(dirpath)):
             self._restore(trial)
@@ -172,6 +185,10 @@ class AutoSearch(StrategySource):
         elif was_pruned:
             self._pruned.add(run.id)
 
+    def _users_config(self, run: Run) -> dict[str, Any]:
+        objects = {key: self._a_trial.config[key] for key in self._hidden if self._a_trial}
+        return merge(self._search.config_for(run.candidate.values), objects)
+
     @property
     def recommendation(self) -> dict[str, Any] | None:
         """As in a sweep's summary.json, and final once Tune has returned."""
@@ -180,7 +197,7 @@ class AutoSearch(StrategySource):
         found = recommend(
             self.strategy.ledger,
             self.strategy.ranking(),
-            lambda run: self._search.config_for(run.candidate.values),
+            self._users_config,
             1 if self.objective[1] == "max" else -1,
         )
         return found.to_dict() if found else None

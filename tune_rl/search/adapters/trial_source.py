@@ -15,6 +15,7 @@ from typing import Any
 import ray
 from ray import tune
 from ray.exceptions import RayActorError
+from ray.tune.execution.placement_groups import resource_dict_to_pg_factory
 from ray.tune.experiment import Trial
 from ray.tune.search import SearchAlgorithm
 
@@ -51,13 +52,22 @@ def tune_result(checkpoint: history.Checkpoint) -> dict[str, Any]:
     return result.metrics | {"trial_id": result.trial_id, "timesteps_total": result.timesteps}
 
 
-class _ExcusableTrial(Trial):
+class _SourcedTrial(Trial):
     excuse: Callable[[Trial, Any], bool]
+    requested: Any = None  # Tune's `resources_per_trial`
     _handled: Any = None
+
+    def create_placement_group_factory(self) -> None:
+        """Tune itself refuses `resources_per_trial` for a Trainable that asks for its own."""
+        super().create_placement_group_factory()  # type: ignore[no-untyped-call]
+        if isinstance(self.requested, dict):
+            self.placement_group_factory = resource_dict_to_pg_factory(self.requested)
+        elif self.requested:
+            self.placement_group_factory = self.requested
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()  # type: ignore[no-untyped-call]
-        return {key: state[key] for key in state if key not in ("excuse", "_handled")}
+        return {key: state[key] for key in state if key not in ("excuse", "requested", "_handled")}
 
     def handle_error(self, exc: Any = None) -> None:
         if exc is self._handled:  # Tune reports twice an actor that dies between two trials
@@ -114,7 +124,7 @@ class TrialSource(SearchAlgorithm):
         if self.timed_out or not self._has_room() or not self._has_next():
             return None
         start, spec = self._starts.popleft(), self._spec
-        trial = self.live[start.trial_id] = _ExcusableTrial(
+        trial = self.live[start.trial_id] = _SourcedTrial(
             spec["run"],
             trial_id=start.trial_id,
             config=start.config,
@@ -123,13 +133,12 @@ class TrialSource(SearchAlgorithm):
             checkpoint_config=spec["checkpoint_config"],
             stopping_criterion=dict(spec["stop"]),
             max_failures=spec["max_failures"],
-            placement_group_factory=spec.get("resources_per_trial"),
             trial_name_creator=spec.get("trial_name_creator"),
             log_to_file=spec.get("log_to_file"),
         )
         write_note(trial, "role", start.role and to_json(start.role.to_dict()))
         use_folder(trial, start.trial_id, start.last_checkpoint_number)
-        trial.excuse = self.excuse
+        trial.excuse, trial.requested = self.excuse, spec.get("resources_per_trial")
         if start.replaces:
             carry_over(start.replaces, trial)
         if start.checkpoint:

@@ -28,8 +28,13 @@ def fitted_search(
     space: Mapping[str, Range] | None,
     steps: int,
     env_config: Mapping[Any, Any] | None = None,
+    unseen: Sequence[str] = (),
 ) -> AlgorithmSearch:
-    """Without a `space`, the algorithm's own is used. `env_config` is the first task's."""
+    """Without a `space`, the algorithm's own is used. `env_config` is the first task's.
+
+    `unseen` are keys that are fixed too, at values that are not known here. The environment then
+    cannot be built, and so nothing is left out for its sake.
+    """
     experience = experience_of(algorithm)
     if not experience:
         if space is None:
@@ -38,7 +43,9 @@ def fitted_search(
     moves = {}
     if space is None:
         on_task = merge(config, {"env_config": env_config or {}})
-        taken = [*flatten(config), *_unsuited_keys(algorithm, on_task)]
+        taken = [*flatten(config), *(unseen or _unsuited_keys(algorithm, on_task))]
+        if "model.custom_model" in unseen:
+            taken.append("model")
         space = _effective(algorithm, config, _free(experience.ranges_for(steps), taken), steps)
         moves = within(experience.moves, space)
     portfolio = [

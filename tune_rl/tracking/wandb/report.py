@@ -116,7 +116,11 @@ class _Page:
         wr, sweep = self._wr, self._sweep
         advice, confirmation = recommendation(sweep), comparison(sweep)
         # A paragraph is plain text, not markup.
-        lead = redact(advice["text"]) if advice else "No trial has a value of the metric."
+        lead = (
+            redact(advice["text"])
+            if advice
+            else "No trial has finished with a value of the metric."
+        )
         trials = self._runs("Trials", f"Metric('JobType') == {TRIAL_JOB!r}")
         summary = self._runs("Summary", f"Metric('JobType') == {SUMMARY_JOB!r}")
         leaders = [run_id(sweep, trial.id) for trial in self._trials[:_LEADERS_SHOWN]]
