@@ -36,7 +36,8 @@ def check_fit(what: str, entry: Entry, state: Arrays, policy: Policy) -> None:
         policy = policy.fitted_to(state)
     own_entry, own_state = describe_policy(policy), policy.get_state()
     _check_equal(what, _settings(entry, policy), _settings(own_entry, policy))
-    own_state.pop("origin", None)  # which a policy takes over, or drops
+    for name in policy.get_shared():  # which a policy takes over, or drops
+        own_state.pop(name, None)
     for name in (*own_state, *(name for name in state if name.startswith("weights/"))):
         saved, own = (each[name].shape if name in each else "absent" for each in (state, own_state))
         if saved != own:

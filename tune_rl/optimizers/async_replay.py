@@ -72,8 +72,8 @@ class AsyncReplayOptimizer(SyncReplayOptimizer[AsyncReplayConfig]):
         if self._steps_since_sync[index] < self.config.optimizer.max_weight_sync_delay:
             return False
         self._steps_since_sync[index] = 0
-        has_filters = any(policy.filters for policy in self.policies.values())
-        if has_filters or self.learner.updates != self._published_updates:
+        learns_from_samples = any(p.filters or p.is_adaptive for p in self.policies.values())
+        if learns_from_samples or self.learner.updates != self._published_updates:
             with self.learner.paused():
                 self._published_updates = self.learner.updates
                 self._publish()

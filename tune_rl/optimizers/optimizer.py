@@ -100,6 +100,7 @@ class PolicyOptimizer(Generic[Config]):
         if report.episodes:
             self.num_episodes += len(report.episodes)
             self.new_episodes += report.episodes
+            self.workers.local.observe_arms(report.episodes)
         if self.is_remote:
             self.workers.local.merge_filters(report.filter_deltas)
         self.workers.local.set_timestep(self.num_steps_sampled)

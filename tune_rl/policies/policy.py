@@ -21,7 +21,7 @@ class Acting(NamedTuple):
     explore: bool
     rng: Rng  # the only source of randomness to use
     envs: slice | Integers | None = None  # each row's place among all sampling environments
-    noise: Array | None = None  # each row's last `exploration_noise`; NaN at an episode's start
+    noise: Array | None = None  # what each row's exploration remembers; NaN at an episode's start
 
 
 class Policy:
@@ -32,6 +32,7 @@ class Policy:
     architecture_keys: ClassVar[tuple[str, ...]] = ()
     state_size = 0
     epsilons: Array = np.zeros(0)  # of each sampling environment, if the policy explores by them
+    is_adaptive = False  # whether a bandit chooses them
 
     def __init__(
         self,
@@ -81,6 +82,10 @@ class Policy:
     def initial_noise(self, rows: int) -> Array:
         """`Acting.noise` for that many new episodes."""
         return np.full((rows, self.actions.log_stds), np.nan)
+
+    def arm_of(self, noise: Array) -> int | None:
+        """The bandit's arm in the episode that has this row of `Acting.noise`, if there is one."""
+        return None
 
     def exploration_noise(self, rows: int, acting: Acting, correlation: float) -> Array:
         """A standard normal for each continuous action, correlated with its episode's last one.
@@ -155,16 +160,22 @@ class Policy:
         both = {"observation": self.observation_filter, "reward": self.reward_filter}
         return {name: active for name, active in both.items() if active}
 
+    def get_shared(self) -> Weights:
+        """What all its copies need to act alike, beside weights and filters. Any may be absent."""
+        return {} if self.encoder.origin is None else {"origin": self.encoder.origin}
+
+    def set_shared(self, state: Weights) -> None:
+        self.encoder.origin = state.get("origin")
+
     def get_state(self) -> Weights:
         """All that a checkpoint keeps, as arrays named `group/name`."""
         state = {f"weights/{name}": array for name, array in self.get_weights().items()}
-        if self.encoder.origin is not None:
-            state["origin"] = self.encoder.origin
+        state |= self.get_shared()
         return state | {f"filters/{name}": each.moments for name, each in self.filters.items()}
 
     def set_state(self, state: Weights) -> None:
         self.set_weights(group_of(state, "weights"))
-        self.encoder.origin = state.get("origin")
+        self.set_shared(state)
         for name, each in self.filters.items():
             each.take_delta()
             each.set_moments(state[f"filters/{name}"])

@@ -11,6 +11,7 @@ Scalar = int | float | str
 
 # What the flat keys of each worker's epsilon and training return begin with.
 EPSILONS, RETURNS = "info/epsilon_per_worker/", "info/return_per_worker/"
+ARMS = "info/exploration_arms"  # a list, whose flat keys go on as in /0/share
 
 # Tune's bookkeeping: about the process that ran the trial, not about what the trial learned.
 _NOISE = frozenset(
@@ -51,6 +52,8 @@ def scalars(result: Mapping[str, Any]) -> dict[str, Scalar]:
             value = value.item()
         if isinstance(value, int | float | str):
             found[key] = value
+        elif key == ARMS:
+            found |= flatten({key: dict(enumerate(value))}, "/")
     return found
 
 

@@ -265,7 +265,12 @@ class AgentCollector(Collector):
             metrics = {name: float(value) for name, value in episode.custom_metrics.items()}
             told = [each for each in map(success_in, episode.infos.values()) if each is not None]
             outcome = (episode.total_reward, returns, metrics, mean(told) if told else None)
-            self._finished.append(FinishedEpisode(game.place, episode.length, *outcome))
+            arms = [
+                (agent.policy_id, arm, agent.total_reward)
+                for agent in game.agents.values()
+                if (arm := self._policies[agent.policy_id].arm_of(agent.noise)) is not None
+            ]
+            self._finished.append(FinishedEpisode(game.place, episode.length, *outcome, arms))
             game.episode = None
 
 

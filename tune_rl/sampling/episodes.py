@@ -53,6 +53,7 @@ class FinishedEpisode(NamedTuple):
     agent_returns: Sequence[tuple[str, float]]  # each agent's policy id and return
     custom_metrics: dict[str, float]
     success: float | None = None  # from `is_success`; with several agents, the mean of theirs
+    arms: Sequence[tuple[str, int, float]] = ()  # under a bandit: policy id, arm and return
 
 
 def mean(values: Sequence[float]) -> float:

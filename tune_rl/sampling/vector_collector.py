@@ -30,10 +30,11 @@ class VectorCollector(Collector):
         self._state = _initial_state(policy, envs.num_envs)
         self._streams = self._by_env = np.zeros(0, np.int64)
 
-    def _finished(self, ending: Ending) -> FinishedEpisode:
+    def _finished(self, ending: Ending, arm: int | None = None) -> FinishedEpisode:
         total, place = ending.total_reward, self._places.start + ending.env_index
         returns = [(self._policy_id, total)]
-        return FinishedEpisode(place, ending.length, total, returns, {}, ending.success)
+        arms = [] if arm is None else [(self._policy_id, arm, total)]
+        return FinishedEpisode(place, ending.length, total, returns, {}, ending.success, arms)
 
     def collect(self, length: int, rng: Rng) -> Collected:
         policy, count = self._policy, self._envs.num_envs
@@ -62,7 +63,7 @@ class VectorCollector(Collector):
             now = slice(step * count, (step + 1) * count)
             seen = frame = new_obs[now]
             for ending in step_envs(for_env(chosen), frame, rewards[now]):
-                endings.append((step, ending))
+                endings.append((step, ending, policy.arm_of(self._noise[ending.env_index])))
                 self._noise[ending.env_index] = np.nan
             if scale:
                 self._check(frame, step)
@@ -74,6 +75,7 @@ class VectorCollector(Collector):
                 state = np.where(self._envs.restarted[:, None], 0, next_state)
             if skips:
                 skipped.append(self._envs.restarted)
+                self._noise[skipped[-1]] = np.nan  # that step's action was no part of an episode
                 wanted -= count - int(np.count_nonzero(skipped[-1]))
                 if wanted <= 0:
                     length, rows = step + 1, now.stop
@@ -100,7 +102,7 @@ class VectorCollector(Collector):
         batch["terminateds"], batch["truncateds"] = np.zeros(rows, bool), np.zeros(rows, bool)
         batch["streams"] = self._streams
         episodes = []
-        for step, ending in endings:
+        for step, ending, arm in endings:
             row, last_obs = ending.env_index * length + step, ending.last_obs
             if first_non_finite(last_obs.ravel()) >= 0:
                 raise self._error("observation", last_obs, ending.env_index, step)
@@ -108,7 +110,7 @@ class VectorCollector(Collector):
                 last_obs = scale(last_obs[None], update=False)[0]
             batch["new_obs"][row] = last_obs
             batch["terminateds" if ending.terminated else "truncateds"][row] = True
-            episodes.append(self._finished(ending))
+            episodes.append(self._finished(ending, arm))
         if skips:
             batch = take(batch, np.flatnonzero(~np.transpose(skipped)))
             rows = len(batch["obs"])

@@ -15,6 +15,7 @@ from tune_rl.envs.multi_agent import Env
 from tune_rl.errors import ConfigError, did_you_mean
 from tune_rl.nn.compiled.jit import Array
 from tune_rl.nn.compiled.random import new_rng
+from tune_rl.policies.epsilon_policy import EpsilonPolicy
 from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.policies.policy import Policy, Weights
 from tune_rl.replay.buffer import PRIORITIES
@@ -31,7 +32,7 @@ class Snapshot(NamedTuple):
 
     weights: dict[str, Weights]
     filters: FilterMoments
-    origins: dict[str, Array | None]  # of each policy's observations
+    shared: dict[str, Weights]
 
 
 class SampleReport(NamedTuple):
@@ -161,20 +162,28 @@ class RolloutWorker:
 
     def get_snapshot(self) -> Snapshot:
         moments = {key: each.moments for key, each in self._filters.items()}
-        origins = {key: policy.encoder.origin for key, policy in self.policies.items()}
-        return Snapshot(self.get_weights(), moments, origins)
+        shared = {key: policy.get_shared() for key, policy in self.policies.items()}
+        return Snapshot(self.get_weights(), moments, shared)
 
     def set_snapshot(self, snapshot: Snapshot) -> None:
         self.set_weights(snapshot.weights)
         for key, moments in snapshot.filters.items():
             self._filters[key].set_moments(moments)
-        for policy_id, origin in snapshot.origins.items():
-            self.policies[policy_id].encoder.origin = origin
+        for policy_id, shared in snapshot.shared.items():
+            self.policies[policy_id].set_shared(shared)
 
     def merge_filters(self, deltas: FilterMoments) -> None:
         """Add what another worker has seen."""
         for key, delta in deltas.items():
             self._filters[key].merge(delta)
+
+    def observe_arms(self, episodes: list[FinishedEpisode]) -> None:
+        """Tell each policy's bandit what its arms have earned, on any worker."""
+        played = [arm for episode in episodes for arm in episode.arms]
+        for policy_id in {policy_id for policy_id, _, _ in played}:
+            policy = self.policies[policy_id]
+            assert isinstance(policy, EpsilonPolicy)
+            policy.observe_arms([(arm, total) for key, arm, total in played if key == policy_id])
 
     def apply(self, function: Callable[["RolloutWorker"], Result]) -> Result:
         return function(self)

@@ -108,7 +108,9 @@ class Session:
         storage_path, name = self.folder.storage
         with _tune_as_a_library(), ExitStack() as stack:
             if self.progress:
-                progress = Progress(self.folder.path, settings, count, waiting)
+                progress = Progress(
+                    self.folder.path, settings, count, waiting, lambda: source.notice
+                )
                 callbacks.append(stack.enter_context(progress))
             tune.run(
                 plan.trainable,

@@ -5,6 +5,7 @@ from typing import Any
 from tune_rl.batch import LEARNER_INFO, LEARNER_STATS_KEY
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.optimizers.optimizer import PolicyOptimizer, Timer
+from tune_rl.policies.epsilon_policy import EpsilonPolicy
 from tune_rl.sampling.episodes import FinishedEpisode, mean, summarize
 from tune_rl.sampling.evaluation import Evaluator, evaluation_result, score_of
 from tune_rl.sampling.run_spec import RunSpec
@@ -114,6 +115,7 @@ class Replica:
         backends = {policy.backend for policy in policies.values()}
         groups = self._env_groups()
         epsilons: list[float] = next((each.epsilons.tolist() for each in policies.values()), [])
+        adaptive = [p for p in policies.values() if isinstance(p, EpsilonPolicy) and p.is_adaptive]
         returns: dict[str, list[float]] = {name: [] for name in groups}
         names = [name for name, envs in groups.items() for _ in envs]
         for episode in self.recent_episodes:
@@ -127,6 +129,7 @@ class Replica:
                 for name, envs in groups.items()
                 if epsilons
             },
+            **({"exploration_arms": adaptive[0].arms()} if adaptive else {}),
             "return_per_worker": {name: mean(values) for name, values in returns.items()},
             LEARNER_INFO: {
                 key: {LEARNER_STATS_KEY: policies[key].take_stats()} for key in policies

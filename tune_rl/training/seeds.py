@@ -1,9 +1,11 @@
 """One result from those of a trial's seeds, in which whatever can rank trials covers them all."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from tune_rl.sampling.episodes import mean
 from tune_rl.stats import interquartile_mean
 
 # Schedules and stopping go by these clocks, so they stay those of one run.
@@ -37,6 +39,11 @@ def _combined(name: str, values: list[Any]) -> Any:
         # The keys under these are policy ids or timers, which all follow the section's rule.
         by_section = name.startswith("policy_reward_") or name in _SUMS
         return _merged(values, name if by_section else None)
+    if name == "exploration_arms":  # plain means, so that the shares still add up to 1
+        return [
+            {key: mean([arm[key] for arm in arms if not math.isnan(arm[key])]) for key in arms[0]}
+            for arms in zip(*values, strict=True)
+        ]
     if isinstance(first, list):
         return [item for value in values for item in value]
     if name in _SUMS:

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from tune_rl.nn.compiled.acting import HALF_LOG_TWO_PI
+from tune_rl.nn.compiled.acting import HALF_LOG_TWO_PI, correlated_normals
 from tune_rl.nn.compiled.checks import check_lengths, check_width
 from tune_rl.nn.compiled.jit import Array, Flags, Floats, Integers, kernel
 from tune_rl.nn.compiled.mlp import (
@@ -82,6 +82,21 @@ def squashed_gaussian(outputs: Floats, noise: Array) -> tuple[Floats, Floats]:
             log_jacobian = 2 * (np.log(f32(1) + abs(action)) - abs(sample))
             log_probs[row] -= 0.5 * z_score * z_score + log_std + HALF_LOG_TWO_PI + log_jacobian
     return actions, log_probs
+
+
+@kernel
+def noise_by_arm(memory: Array, correlations: Array, rng: Rng) -> Array:
+    """Moves each row's noise one step on, and returns it without the arm in the last column.
+
+    A single correlation is for all rows, whatever their arms.
+    """
+    noise = memory[:, :-1].copy()
+    for row in range(len(noise)):
+        arm = int(memory[row, -1]) if len(correlations) > 1 else 0
+        correlated_normals(noise[row : row + 1], correlations[arm], rng)
+        for index in range(noise.shape[1]):
+            memory[row, index] = noise[row, index]
+    return noise
 
 
 @kernel

@@ -21,6 +21,7 @@ from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.acting import first_non_finite
 from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.network import Weights
+from tune_rl.policies.epsilon_policy import ARM, EpsilonPolicy
 from tune_rl.policies.policy import Acting
 from tune_rl.policies.replay_policy import ReplayPolicy
 from tune_rl.schedules import rate_with_peak
@@ -238,7 +239,7 @@ class SACPolicy(ContinuousPolicy):
         self.temperature.state[:] = state["temperature"]
 
 
-class TD3Policy(ContinuousPolicy):
+class TD3Policy(ContinuousPolicy, EpsilonPolicy):
     """Its `epsilons` are the deviations of the noise on each environment's actions."""
 
     kind = "td3"
@@ -250,10 +251,20 @@ class TD3Policy(ContinuousPolicy):
         model, outputs = self.config.model, self.actions.outputs
         return Architecture(model, self.encoder, self.action_space, outputs, 0, has_target=True)
 
-    def set_timestep(self, timestep: int) -> None:
-        super().set_timestep(timestep)
-        config = self.config
-        self.epsilons = config.exploration_config.epsilons_at(config.num_sampling_envs, timestep)
+    def initial_noise(self, rows: int) -> Array:
+        return np.full((rows, self.actions.log_stds + 1), np.nan)  # the last is for the arm
+
+    def exploration_noise(self, rows: int, acting: Acting, correlation: float) -> Array:
+        memory = self.initial_noise(rows) if acting.noise is None else acting.noise
+        if not self.is_adaptive or acting.envs is None:
+            return kernels.noise_by_arm(memory, np.array([correlation]), acting.rng)
+        self._choose_arms(memory, acting.envs, acting.rng)
+        correlations = self.exploration.correlations(len(self.arm_epsilons), correlation)
+        return kernels.noise_by_arm(memory, correlations, acting.rng)
+
+    def _arm_traits(self, count: int) -> dict[str, list[float]]:
+        correlations = self.exploration.correlations(count, self.config.noise_correlation)
+        return {"hold": [1] * count, "correlation": correlations.tolist()}
 
     @property
     def action_penalty(self) -> float:
@@ -271,6 +282,8 @@ class TD3Policy(ContinuousPolicy):
     def _explore(self, outputs: Floats, noise: Array, acting: Acting) -> Floats:
         envs, epsilons = acting.envs, self.epsilons
         scales = np.full(len(noise), epsilons.mean()) if envs is None else epsilons[envs]
+        if self.is_adaptive and envs is not None and acting.noise is not None:
+            scales = self.arm_epsilons[acting.noise[:, ARM].astype(int)]
         return kernels.noisy_actions(outputs, noise, scales, math.inf)
 
     def next_values(self, batch: "Tensors", online: bool = False) -> "Tensor":

@@ -4,6 +4,8 @@
 and the last layer gives the state's value.
 """
 
+import math
+
 import numpy as np
 
 from tune_rl.nn.compiled.acting import ILLEGAL, row_argmax
@@ -11,6 +13,9 @@ from tune_rl.nn.compiled.checks import check_actions, check_lengths, check_mask
 from tune_rl.nn.compiled.jit import Array, Flags, Floats, Integers, kernel
 from tune_rl.nn.compiled.mlp import OUTPUTS, Mlp, adam_step, backward, forward, layer_view
 from tune_rl.nn.compiled.random import Rng, uniform
+from tune_rl.policies.epsilon_policy import ARM
+
+HELD, REPEATS = 0, 1  # beside `ARM`, the columns of what exploration remembers
 
 # obs [rows, inputs], actions, rewards, new_obs [rows, inputs], terminateds, n_steps, and actions
 # that are illegal after the step. A plain tuple, because a kernel is slow to recognise a named one.
@@ -20,20 +25,61 @@ Summary = tuple[float, float, float, float]
 
 
 @kernel
+def random_legal(q_values: Floats, row: int, rng: Rng) -> int:
+    chosen = legal = 0
+    for action in range(q_values.shape[1]):
+        if q_values[row, action] != ILLEGAL:
+            legal += 1
+            if uniform(rng) * legal < 1.0:  # reservoir sampling
+                chosen = action
+    return chosen
+
+
+@kernel
 def epsilon_greedy(q_values: Floats, epsilons: Array, rng: Rng) -> Integers:
     """For each row, a uniform legal action with that row's probability, or else the best."""
-    rows, choices = q_values.shape
+    rows = len(q_values)
     check_lengths(rows, (len(epsilons),))
     actions = np.empty(rows, np.int64)
     for row in range(rows):
         actions[row] = row_argmax(q_values, row)
         if uniform(rng) < epsilons[row]:
-            legal = 0
-            for action in range(choices):
-                if q_values[row, action] != ILLEGAL:
-                    legal += 1
-                    if uniform(rng) * legal < 1.0:  # reservoir sampling
-                        actions[row] = action
+            actions[row] = random_legal(q_values, row, rng)
+    return actions
+
+
+@kernel
+def hold_length(longest: int, rng: Rng) -> int:
+    """n steps with a chance in proportion to 1 / n², and at most `longest`."""
+    left, steps = uniform(rng) * math.pi**2 / 6 - 1, 1
+    while left >= 0 and steps < longest:
+        steps += 1
+        left -= 1 / (steps * steps)
+    return steps
+
+
+@kernel
+def held_epsilon_greedy(
+    q_values: Floats, memory: Array, epsilons: Array, holds: Integers, rng: Rng
+) -> Integers:
+    """A random action is repeated while it is legal (Dabney et al. 2020, arXiv:2006.01782).
+
+    A row of `memory` has the held action, how often it is still to come, and the arm, which indexes
+    `epsilons` and `holds`.
+    """
+    check_lengths(len(q_values), (len(memory),))
+    check_lengths(len(epsilons), (len(holds),))
+    actions = np.empty(len(q_values), np.int64)
+    for row in range(len(q_values)):
+        arm = int(memory[row, ARM])
+        if memory[row, REPEATS] > 0 and q_values[row, int(memory[row, HELD])] != ILLEGAL:
+            actions[row] = int(memory[row, HELD])
+            memory[row, REPEATS] -= 1
+        elif uniform(rng) < epsilons[arm]:
+            actions[row] = random_legal(q_values, row, rng)
+            memory[row, HELD], memory[row, REPEATS] = actions[row], hold_length(holds[arm], rng) - 1
+        else:
+            actions[row], memory[row, REPEATS] = row_argmax(q_values, row), 0
     return actions
 
 

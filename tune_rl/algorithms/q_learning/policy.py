@@ -16,8 +16,8 @@ from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.network import CompiledNetwork
 from tune_rl.nn.compiled.random import Rng
+from tune_rl.policies.epsilon_policy import EpsilonPolicy
 from tune_rl.policies.policy import Acting
-from tune_rl.policies.replay_policy import ReplayPolicy
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -28,11 +28,11 @@ if TYPE_CHECKING:
 MOST_COMBINATIONS = 4096
 
 
-class QPolicy(ReplayPolicy):
+class QPolicy(EpsilonPolicy):
     kind = "dqn"
     stat_names = ("total_loss", "mean_q", "min_q", "max_q", "mean_td_error", "grad_gnorm")
     architecture_keys = (
-        *ReplayPolicy.architecture_keys,
+        *EpsilonPolicy.architecture_keys,
         *("dueling", "hiddens", "num_atoms", "v_min", "v_max", "noisy"),
     )
     config: DQNConfig
@@ -85,19 +85,35 @@ class QPolicy(ReplayPolicy):
 
         return q_values_from(outputs, values, self.config)[0]
 
+    _holds_of: Any = None  # the config section that `_holds` is from
+
     def set_timestep(self, timestep: int) -> None:
         super().set_timestep(timestep)
-        config = self.config
-        self.epsilons = config.exploration_config.epsilons_at(config.num_sampling_envs, timestep)
+        if (section := self.config.exploration_config) is not self._holds_of:
+            self._holds_of, self._holds = section, section.holds(len(self.arm_epsilons))
+            self._is_plain = not self.is_adaptive and self._holds.max() == 1
+
+    def initial_noise(self, rows: int) -> Array:
+        return np.full((rows, 3), np.nan)  # see `kernels.held_epsilon_greedy`
 
     def compute_actions(
         self, obs: Array, state: Floats | None, acting: Acting
     ) -> tuple[Array, None]:
-        explore, rng, envs, _ = acting
+        explore, rng, envs, memory = acting
         if not explore:
             return self.learner.q_values(obs).argmax(1), None
-        epsilons = np.full(len(obs), self.epsilons.mean()) if envs is None else self.epsilons[envs]
-        return self.learner.explore(obs, epsilons, rng), None
+        if envs is None:
+            return self.learner.explore(obs, np.full(len(obs), self.epsilons.mean()), rng), None
+        if self._is_plain or memory is None:
+            return self.learner.explore(obs, self.epsilons[envs], rng), None
+        self._choose_arms(memory, envs, rng)
+        values = self.learner.q_values(obs, rng if self.config.noisy else None)
+        return kernels.held_epsilon_greedy(
+            values, memory, self.arm_epsilons, self._holds, rng
+        ), None
+
+    def _arm_traits(self, count: int) -> dict[str, list[float]]:
+        return {"hold": self._holds.tolist()}
 
     def action_info(self, obs: Array, state: Floats | None, actions: Array) -> dict[str, Any]:
         return {"q_values": self.learner.q_values(obs)[0]}
@@ -126,7 +142,8 @@ class CompiledQ:
         self.policy, self.network, self._head = policy, network, network.head
         self._ones = np.ones(0, np.float32)
 
-    def q_values(self, obs: Array) -> Floats:
+    def q_values(self, obs: Array, noise: Rng | None = None) -> Floats:
+        """`noise` is for the noisy heads that other learners have."""
         rows = self.network.prepare(obs)
         layers, params, _, _, outputs, _ = self.network.mlp
         values = kernels.q_values(layers, params, outputs, self._head, rows)

@@ -44,6 +44,10 @@ class StrategySource(TrialSource):
         self._judged: dict[str, tuple[int, float]] = {}  # each run's latest result
         self._pruned: set[str] = set()
 
+    @property
+    def notice(self) -> str:
+        return self.strategy.ledger.notice
+
     def _has_next(self) -> bool:
         if not self._starts and (run := self.strategy.ask()):
             self.queue(self._start_of(run))

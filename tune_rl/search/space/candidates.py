@@ -6,11 +6,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tune_rl.records.roles import DEFAULT
 from tune_rl.search.space.algorithm_search import AlgorithmSearch
-from tune_rl.search.strategy.auto import Auto
+from tune_rl.search.space.diagnosis import Diagnosis, best_of
+from tune_rl.search.strategy.auto import RUNGS, Auto, search_share
 from tune_rl.search.strategy.ledger import Ledger
 from tune_rl.search.strategy.runs import Candidate, Values
 
+OPENING_SHARE = 0.45  # of the search's room, in candidates. Pruning makes them cost less.
+MOVES_FROM = 7  # with room for fewer repeats than this, the portfolio alone pays better
+_ROOM_IF_TIMED = 11  # as under the default budget
+_LONG_HORIZON = 0.999
 _DRAWS_IN_VAIN = 50  # after which a space counts as used up
 
 
@@ -29,7 +35,12 @@ def auto_strategy(
         return _at_most(trials, _in_order(searches, ledger, seed, points))
 
     def grace(candidate: Candidate) -> float:
-        return by_name[candidate.algorithm].grace(candidate.values)
+        """A move, or a long horizon, may well show its gain only after the first rung."""
+        steps = by_name[candidate.algorithm].grace(candidate.values)
+        gamma = candidate.values.get("gamma")
+        if candidate.move or (isinstance(gamma, float) and gamma >= _LONG_HORIZON):
+            return max(steps, ledger.steps * sum(RUNGS) / 2)
+        return steps
 
     return Auto(ledger, source, repeats, repeats, grace)
 
@@ -50,16 +61,44 @@ def _at_most(count: int | None, source: Iterator[Candidate | None]) -> Iterator[
 def _in_order(
     searches: Sequence[AlgorithmSearch], ledger: Ledger, seed: int, points: Sequence[Values]
 ) -> Iterator[Candidate | None]:
-    """Points first, then the algorithms in turn. The default is the first algorithm's."""
-    first = searches[0].algorithm
+    """Points, the algorithms' portfolios in turn, and then moves from the best of those.
+
+    Every decision waits for the runs before it, so a resumed search comes to the same ones.
+    """
+    first, by_name = searches[0].algorithm, {search.algorithm: search for search in searches}
     default = ledger.default(first)
-    for values in map(dict, points):
-        yield ledger.candidate(values.pop("algorithm", first), values)
+    given = [ledger.candidate(v.pop("algorithm", first), v) for v in map(dict, points)]
     turns = itertools.zip_longest(*(_draws(search, ledger, seed) for search in searches))
     drawn = (candidate for turn in turns for candidate in turn if candidate)
-    yield from itertools.islice(drawn, len(searches))
-    yield default
-    yield from drawn
+    batch = [*given, *itertools.islice(drawn, len(searches)), default]
+    room = _room(ledger)
+    if room < MOVES_FROM or not any(search.moves for search in searches):
+        yield from itertools.chain(batch, drawn)
+        return
+
+    size = max(round(OPENING_SHARE * room), 2 * len(searches))
+    batch += itertools.islice(drawn, size - len(searches))
+    leader = None
+    while batch:
+        yield from batch
+        yield None
+        best = best_of(ledger, [leader, *batch])
+        if best and best is not leader:
+            diagnosis = Diagnosis(by_name[best.algorithm], ledger, best)
+            leader = yield from diagnosis.candidates(per_round=round(room - size) - 1)
+        if leader and leader.name == DEFAULT and math.isfinite(ledger.budget.steps):
+            if ledger.repeats_spent("search") >= room / 2:
+                ledger.notice = (
+                    "No portfolio config or move beat the default. The rest goes to seeds."
+                )
+                return
+        batch = list(itertools.islice(drawn, size))
+
+
+def _room(ledger: Ledger) -> float:
+    """The full repeats that the search stage is planned to have."""
+    total = ledger.budget.steps / ledger.budget.run_cost / len(ledger.tasks)
+    return search_share(total) if math.isfinite(total) else _ROOM_IF_TIMED
 
 
 def _draws(search: AlgorithmSearch, ledger: Ledger, seed: int) -> Iterator[Candidate]:

@@ -35,7 +35,7 @@ Source = Callable[[Ledger], Iterator[Candidate | None]]
 
 
 # Whose turn it is in the check, the pick's or the default's. Six runs give an interval of 95%, and
-# against two they can show a lead. Beyond that, the test gains most from runs of both.
+# against two they can show a lead. Seven against three can also where one run is out of order.
 CHECK_TURNS = "pdpdpppp" + "dp" * 10
 
 
@@ -43,7 +43,8 @@ def check_sizes(total: float) -> tuple[int, int]:
     """The pick's and the default's repeats in the check, in a search of `total` repeats."""
     if total < 8:
         return (2 if total >= 4 else 0), 0
-    size = 5 if total < 18 else max(round(min(CHECK_SHARE * total, MOST_CHECKS)), 8)
+    least = 5 if total < 18 else 8 if total < 24 else 10
+    size = max(round(min(CHECK_SHARE * total, MOST_CHECKS)), least)
     return CHECK_TURNS[:size].count("p"), CHECK_TURNS[:size].count("d")
 
 

@@ -29,6 +29,7 @@ class Ledger:
         self.steps, self.budget, self.tasks = steps, budget, range(tasks)
         self._seed, self._seeds_a_run = seed, seeds_a_run
         self.look = 1  # the test of the recommendation that new runs are for
+        self.notice = ""  # what the search has to say before its end
         self.runs: dict[str, Run] = {}
         self.live: dict[str, Run] = {}
         self.candidates: dict[str, Candidate] = {}  # in the order in which they were first met
