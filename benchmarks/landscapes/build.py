@@ -31,7 +31,9 @@ def greedy_order(merit, steadiness=0.0):
 
 def portfolio(algorithm):
     configs, order = read_configs(algorithm), greedy_order(merits(table(algorithm)[1]), STEADINESS)
-    return [configs[number] for number in order[: round(KEPT_SHARE * len(order))]]
+    keys = experience_of(algorithm).ranges  # a config may have been recorded with more
+    kept = order[: round(KEPT_SHARE * len(order))]
+    return [{key: configs[number][key] for key in keys} for number in kept]
 
 
 if __name__ == "__main__":

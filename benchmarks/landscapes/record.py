@@ -51,18 +51,18 @@ def read_curves(algorithm):
 
 
 def table(algorithm):
-    """The tasks, and the scores [task, config, point] of the configs that ran on all of them."""
+    """The tasks, and the last scores [task, config] of the configs that ran on all of them."""
     curves = read_curves(algorithm)
     tasks = [task for task in TASKS if (task, 0) in curves]
     count = 0
     while all((task, count) in curves for task in tasks):
         count += 1
-    return tasks, np.array([[curves[task, n] for n in range(count)] for task in tasks])
+    return tasks, np.array([[curves[task, n][-1] for n in range(count)] for task in tasks])
 
 
 def merits(scores):
     """Final scores [task, config] on one scale: 0 at a task's median or below, 1 at its best."""
-    final = np.nan_to_num(scores[..., -1], nan=-np.inf)
+    final = np.nan_to_num(scores, nan=-np.inf)
     median, best = np.median(final, axis=1)[:, None], final.max(axis=1)[:, None]
     floor = np.where(
         median < best, median, np.quantile(final, 0.1, axis=1, method="higher")[:, None]
@@ -71,7 +71,7 @@ def merits(scores):
 
 
 def rounded(values):
-    return {key: float(f"{v:.3g}") if isinstance(v, float) else v for key, v in values.items()}
+    return {key: float(f"{v:.4g}") if isinstance(v, float) else v for key, v in values.items()}
 
 
 def needs_box(experience):
@@ -153,7 +153,7 @@ def next_configs(algorithm, ranges, options):
     if (left := options.drawn + options.borrowed - len(known)) > 0:
         return borrowed(ranges, experience_of(options.lender).portfolio[:left])
     count = min(max(left + options.bred, 0), BROOD)
-    return list(bred(ranges, known, table(algorithm)[1][..., -1], count))
+    return list(bred(ranges, known, table(algorithm)[1], count))
 
 
 def main():

@@ -113,3 +113,21 @@ def write_race(folder):
     )
     driver.close()
     return folder
+
+
+def write_bandits(folder, adaptive_score=2.0):
+    """`fixed` has a ladder and scores 1. `adaptive` comes to favour its held arm."""
+    driver = Driver(folder)
+    driver.start("fixed"), driver.start("adaptive")
+    for held in (0.5, 0.75):
+        arms = [
+            {"epsilon": 0.4, "hold": 1, "share": 1 - held, "return": math.nan},
+            {"epsilon": 0.4, "hold": 100, "share": held, "return": 3.0},
+        ]
+        ladder = {"epsilon_per_worker": {"env_0": 0.4, "env_1": 0.1}}
+        info = {"epsilon_per_worker": {"env_0": 0.4, "env_1": 0.4}, "exploration_arms": arms}
+        returns = {"return_per_worker": {"env_0": 1.0, "env_1": 2.0}}
+        driver.train("fixed", 1.0, info=ladder | returns)
+        driver.train("adaptive", adaptive_score, info=info | returns)
+    driver.end("fixed"), driver.end("adaptive"), driver.close()
+    return folder

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from matplotlib import pyplot
 
-from tests.analysis.sweeps import write_learners, write_pbt, write_race, write_sweep
+from tests.analysis.sweeps import write_bandits, write_learners, write_pbt, write_race, write_sweep
 from tune_rl import analysis, load_sweep
 from tune_rl.search import epsilon_space, lr_schedule_space
 
@@ -40,6 +40,21 @@ def test_applied_values_are_drawn_on_their_scales(sweep, plot, best_line, scales
     assert f"{ax.get_xscale()} {ax.get_yscale()}" == scales
     assert ax.get_xlabel()
     assert ax.get_ylabel()
+
+
+def test_a_bandit_that_wins_is_drawn_as_shares_over_steps(tmp_path):
+    sweep = load_sweep(write_bandits(tmp_path))
+    ax = analysis.plot_epsilons(sweep)
+    assert [area.get_label() for area in ax.collections] == ["0.4", "0.4, held"]
+    assert {(100, 0.5), (200, 0.25)} < set(map(tuple, ax.collections[0].get_paths()[0].vertices))
+    assert analysis.fixed_epsilons(sweep.best_arms, 4)["hold"] == [1, 100, 100, 100]
+    assert analysis.plot_worker_returns(sweep).lines[-1].get_xydata()[-1].tolist() == [0.4, 3]
+
+
+def test_a_bandit_that_loses_is_not_drawn_as_a_flat_ladder(tmp_path):
+    sweep = load_sweep(write_bandits(tmp_path, adaptive_score=0.5))
+    assert [list(line.get_ydata()) for line in analysis.plot_epsilons(sweep).lines] == [[0.4, 0.1]]
+    assert len(analysis.plot_arms(sweep).collections) == 2
 
 
 def test_the_key_that_decides_the_score_is_the_most_important(sweep):

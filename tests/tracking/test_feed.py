@@ -9,7 +9,7 @@ import shutil
 
 import pytest
 
-from tests.analysis.sweeps import write_learners
+from tests.analysis.sweeps import write_bandits, write_learners
 from tests.records.journals import Driver, write_confirmation
 from tests.tracking.readback import READERS, assert_whole, mlflow_runs
 from tests.tracking.toys import RECOMMENDATION, feed_for, send, write_trials
@@ -198,15 +198,26 @@ def test_deleted_runs_are_rebuilt_and_the_parent_gets_its_children(folder, delet
     assert runs[""].id in view
 
 
-def test_the_saved_view_gains_the_charts_of_series_that_begin_late(folder):
+def charts_of_the_saved_view(folder):
     from mlflow import MlflowClient
 
-    send("mlflow", write_learners(folder))
     tags = MlflowClient(f"sqlite:///{folder}/mlflow.db").get_experiment("1").tags
     (view,) = (json.loads(value) for key, value in tags.items() if "ViewState" in key)
-    charts = [chart["metricKey"] for chart in json.loads(view["state"])["compareRunCharts"]]
-    names = [key.rpartition("stats/")[2] for key in charts]
+    return [chart["metricKey"] for chart in json.loads(view["state"])["compareRunCharts"]]
+
+
+def test_the_saved_view_gains_the_charts_of_series_that_begin_late(folder):
+    send("mlflow", write_learners(folder))
+    names = [key.rpartition("stats/")[2] for key in charts_of_the_saved_view(folder)]
     assert names == ["score", "evaluation/success_rate", "entropy", "mean_q", "grad_gnorm"]
+
+
+def test_the_shares_of_a_bandits_arms_are_series_with_charts(kind, folder):
+    send(kind, write_bandits(folder))
+    key = "info/exploration_arms/1/share"
+    assert READERS[kind](folder)["adaptive"].series[key] == [(100, 0.5), (200, 0.75)]
+    if kind == "mlflow":
+        assert key in charts_of_the_saved_view(folder)
 
 
 def test_what_confirm_found_is_added_to_a_whole_record_and_replaced(kind, folder):

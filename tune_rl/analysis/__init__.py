@@ -11,10 +11,14 @@ __all__, __getattr__, __dir__ = lazy_exports(
         "analysis.results": ["SweepResults", "load_sweep"],
         "analysis.curves": [
             "plot_diagnostic",
-            "plot_epsilons",
             "plot_learning_rates",
             "plot_scores",
             "plot_success_rate",
+        ],
+        "analysis.exploration": [
+            "fixed_epsilons",
+            "plot_arms",
+            "plot_epsilons",
             "plot_worker_returns",
         ],
         "analysis.parameters": ["plot_importance", "plot_parameters"],

@@ -57,6 +57,17 @@ def log_scale(ax: Axes, axis: str) -> None:
     ticks.set_minor_formatter(NullFormatter())
 
 
+def log_if_positive(ax: Axes, axis: str) -> None:
+    """A zero, where a schedule ends, runs off the edge."""
+    if (ax.dataLim.xmax if axis == "x" else ax.dataLim.ymax) > 0:
+        log_scale(ax, axis)
+
+
+def marker_for(points: int) -> str:
+    """A line through one point would not show."""
+    return "o" if points == 1 else ""
+
+
 def scored_trials(sweep: SweepResults) -> list[Trial]:
     """Best first."""
     trials = [trial for trial in sweep.ranked if math.isfinite(trial.last(sweep.metric))]

@@ -50,7 +50,7 @@ def preview_epsilons(
             epsilons = [section.epsilons_at(1, step)[0] for step in steps]
             ax.plot(steps, epsilons, color=BLUE, alpha=0.6)
         return ax
-    ax = axes(ax, "Epsilon distributions", "environment", "epsilon")
+    ax = axes(ax, "Epsilon distributions", "environment or arm", "epsilon")
     for section in sections:
         unscheduled = section.model_copy(update={"schedule": None})
         ax.plot(unscheduled.epsilons_at(num_envs, 0), "o-", ms=4, color=BLUE, alpha=0.6)

@@ -15,7 +15,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tune_rl.analysis import curves, outcomes
+from tune_rl.analysis import curves, exploration, outcomes
 from tune_rl.analysis.drawing import SIZE, NothingToPlot
 from tune_rl.analysis.parameters import BY_CHANCE, plot_importance, plot_parameters
 from tune_rl.analysis.results import SweepResults
@@ -31,8 +31,9 @@ _PLOTS = (
     outcomes.plot_confirmation,
     curves.plot_learning_rates,
     outcomes.plot_family_tree,
-    curves.plot_epsilons,
-    curves.plot_worker_returns,
+    exploration.plot_fixed_epsilons,
+    exploration.plot_arms,
+    exploration.plot_worker_returns,
     plot_importance,
     outcomes.plot_time,
 )

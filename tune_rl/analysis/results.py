@@ -29,7 +29,7 @@ from tune_rl.records.reader import read_journal
 from tune_rl.records.standings import best_trial, merit, ranking
 from tune_rl.records.summary import best_checkpoint, config_with_history, recommendation
 from tune_rl.records.tune_results import read_tune_results
-from tune_rl.records.values import number, redact
+from tune_rl.records.values import arms_in, number, redact
 
 _SHOWN_TRIALS = 10
 
@@ -179,6 +179,11 @@ class SweepResults:
             if self.record.recommendation or (copied and copied["id"] == self.best_trial):
                 return copy
         raise CheckpointError(f"Trial {self.best_trial} has no checkpoint in {self.folder}.")
+
+    @property
+    def best_arms(self) -> list[dict[str, float]]:
+        """The winner's last `info.exploration_arms`. Empty without `AdaptiveEpsilonGreedy`."""
+        return arms_in(self._winner().results[-1].metrics)
 
     def best_policy(self, policy_id: str | None = None) -> Policy:
         return load_policy(self.best_checkpoint, policy_id)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tune_rl.config.dicts import flatten
@@ -55,6 +55,25 @@ def scalars(result: Mapping[str, Any]) -> dict[str, Scalar]:
         elif key == ARMS:
             found |= flatten({key: dict(enumerate(value))}, "/")
     return found
+
+
+def values_under(metrics: Mapping[str, Scalar], prefix: str) -> list[float]:
+    return [float(value) for key, value in metrics.items() if key.startswith(prefix)]
+
+
+def arms_in(metrics: Mapping[str, Scalar]) -> list[dict[str, float]]:
+    """The bandit's arms, from the flat keys that `scalars` gave them."""
+    arms: dict[str, dict[str, float]] = {}
+    for key, value in metrics.items():
+        if key.startswith(f"{ARMS}/"):
+            index, name = key.split("/")[-2:]
+            arms.setdefault(index, {})[name] = float(value)
+    return list(arms.values())
+
+
+def share_keys(series: Iterable[str]) -> list[str]:
+    """Those of the series that are the shares of a bandit's arms."""
+    return [key for key in series if key.startswith(f"{ARMS}/") and key.endswith("/share")]
 
 
 def redact(value: Any) -> Any:

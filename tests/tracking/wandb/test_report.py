@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.analysis.sweeps import write_learners
+from tests.analysis.sweeps import write_bandits, write_learners
 from tests.records.journals import Driver, write_confirmation
 from tests.tracking.readback import wandb_runs
 from tests.tracking.toys import RECOMMENDATION, send
@@ -77,6 +77,15 @@ def test_diagnostics_success_rates_and_a_confirmation_get_panels(tmp_path):
     assert [panel.title for panel in scores] == ["score", "evaluation/success_rate"]
     assert [panel.title for panel in diagnostics] == ["Entropy", "Mean Q-value", "Gradient norm"]
     assert runs["b"].series[diagnostics[1].y[0].name] == [(200, 0.5), (300, 0.25)]
+
+
+def test_a_bandits_shares_get_a_panel(tmp_path):
+    report = wandb_report(write_bandits(tmp_path), publish=False)
+    panels = [panel for grid in report.blocks[2::2] for panel in grid.panels]
+    [shares] = (panel for panel in panels if "bandit" in getattr(panel, "title", ""))
+    assert [metric.name for metric in shares.y] == [
+        f"info/exploration_arms/{n}/share" for n in "01"
+    ]
 
 
 def test_a_sweep_without_results_still_has_a_report(tmp_path):

@@ -12,3 +12,27 @@ ranges:
   train_batch_size: {choice: [64, 128, 256]}
   rollout_fragment_length: {choice: [8, 16]}
   grad_clip: {choice: [0.5, 40.0]}
+moves: # in the order of trying. Each takes a config from its nearest rung to the next.
+  longer horizon:
+    gamma: [0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999]
+    lambda: [0.8, 0.9, 0.95, 0.95, 0.95, 1.0, 1.0]
+  smoother noise:
+    noise_correlation: [0.0, 0.9]
+  shorter horizon:
+    gamma: [0.9999, 0.99, 0.95, 0.9]
+  lower rate:
+    lr: [1.0e-2, 3.0e-3, 1.0e-3, 3.0e-4, 1.0e-4]
+  higher rate that decays:
+    lr: [3.0e-4, 1.0e-3, 3.0e-3, 1.0e-2]
+    lr_schedule.shape: [cosine, cosine, cosine, cosine]
+    lr_schedule.final_scale: [0.05, 0.05, 0.05, 0.05]
+  larger batches:
+    train_batch_size: [64, 256, 1024]
+  less noise:
+    initial_std: [1.0, 0.5, 0.25]
+    entropy_coeff: [1.0e-2, 1.0e-3, 1.0e-4]
+  more noise:
+    initial_std: [0.25, 0.5, 1.0]
+    entropy_coeff: [1.0e-4, 1.0e-3, 1.0e-2]
+  wider network:
+    model.fcnet_hiddens: [[64, 64], [128, 128], [256, 256]]

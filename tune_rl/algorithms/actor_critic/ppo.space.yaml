@@ -17,3 +17,29 @@ ranges:
   clip_param: {choice: [0.1, 0.2, 0.3]}
   kl_coeff: {choice: [0.0, 0.0, 0.2]}
   num_envs_per_worker: {choice: [1, 4, 8, 8, 8, 8]}
+moves: # in the order of trying. Each takes a config from its nearest rung to the next.
+  longer horizon:
+    gamma: [0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999]
+    lambda: [0.8, 0.9, 0.95, 0.95, 0.95, 0.98, 0.98]
+  smoother noise:
+    noise_correlation: [0.0, 0.9]
+  shorter horizon:
+    gamma: [0.9999, 0.99, 0.95, 0.9]
+  smaller batches:
+    train_batch_size: [2048, 512, 256]
+  lower rate:
+    lr: [6.0e-3, 2.0e-3, 7.0e-4, 2.0e-4, 7.0e-5]
+  higher rate that decays:
+    lr: [2.0e-4, 6.0e-4, 2.0e-3, 6.0e-3]
+    lr_schedule.shape: [cosine, cosine, cosine, cosine]
+    lr_schedule.final_scale: [0.05, 0.05, 0.05, 0.05]
+  more epochs:
+    num_sgd_iter: [4, 10, 20]
+  less noise:
+    initial_std: [1.0, 0.5, 0.25]
+    entropy_coeff: [1.0e-2, 1.0e-3, 1.0e-4]
+  more noise:
+    initial_std: [0.25, 0.5, 1.0]
+    entropy_coeff: [1.0e-4, 1.0e-3, 1.0e-2]
+  wider network:
+    model.fcnet_hiddens: [[64, 64], [128, 128], [256, 256]]

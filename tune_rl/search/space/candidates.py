@@ -86,13 +86,16 @@ def _in_order(
         if best and best is not leader:
             diagnosis = Diagnosis(by_name[best.algorithm], ledger, best)
             leader = yield from diagnosis.candidates(per_round=round(room - size) - 1)
-        if leader and leader.name == DEFAULT and math.isfinite(ledger.budget.steps):
-            if ledger.repeats_spent("search") >= room / 2:
-                ledger.notice = (
-                    "No portfolio config or move beat the default. The rest goes to seeds."
-                )
-                return
+        if leader and _is_unbeaten_default(leader, ledger, room):
+            ledger.notice = "No portfolio config or move beat the default. The rest goes to seeds."
+            return
         batch = list(itertools.islice(drawn, size))
+
+
+def _is_unbeaten_default(leader: Candidate, ledger: Ledger, room: float) -> bool:
+    """Without a limit on steps, the user has asked for so many trials or so much time."""
+    has_tried_enough = ledger.repeats_spent("search") >= room / 2
+    return leader.name == DEFAULT and has_tried_enough and math.isfinite(ledger.budget.steps)
 
 
 def _room(ledger: Ledger) -> float:

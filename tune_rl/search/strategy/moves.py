@@ -50,12 +50,13 @@ def _nearest(rungs: list[Any], value: Any) -> int:
         return rungs.index(value)
     if not isinstance(value, int | float | list):
         return 0
-    return min(range(len(rungs)), key=lambda place: abs(_size(rungs[place]) - _size(value)))
+    return min(range(len(rungs)), key=lambda place: _distance(rungs[place], value))
 
 
-def _size(value: Any) -> float:
-    """A list is of a network's widths."""
-    return float(sum(value) if isinstance(value, list) else value)
+def _distance(first: Any, second: Any) -> float:
+    """A ratio, unless one is zero. A list is of a network's widths."""
+    low, high = sorted(sum(each) if isinstance(each, list) else each for each in (first, second))
+    return float(math.log(high / low) if low > 0 else high - low)
 
 
 def within(moves: Mapping[str, Ladder], keys: Mapping[str, Any]) -> dict[str, Ladder]:

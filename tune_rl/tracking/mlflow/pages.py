@@ -7,7 +7,7 @@ from typing import Any
 
 from tune_rl.records.diagnostics import DIAGNOSTICS, SUCCESS_RATES, stat_keys
 from tune_rl.records.history import Sweep, Trial
-from tune_rl.records.values import EPSILONS
+from tune_rl.records.values import EPSILONS, share_keys
 from tune_rl.tracking import description
 from tune_rl.tracking.keys import legal_key
 
@@ -31,6 +31,7 @@ def saved_view(sweep: Sweep, parent_run: str, series: list[str]) -> tuple[str, s
     mutated = [key for key in series if key.startswith("config/")][:_MUTATIONS_SHOWN]
     # The two ends of a distribution. A line for every worker of every trial would be a thicket.
     keys = [metric, description.LEARNING_RATE_KEY, *epsilons[:1], *epsilons[-1:], *mutated]
+    keys += share_keys(series)
     keys += [*SUCCESS_RATES, *(key for name in DIAGNOSTICS for key in stat_keys(series, name)[:1])]
     charts = [
         {

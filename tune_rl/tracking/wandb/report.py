@@ -16,7 +16,7 @@ from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.standings import ranking
 from tune_rl.records.summary import recommendation
-from tune_rl.records.values import EPSILONS, RETURNS, redact
+from tune_rl.records.values import EPSILONS, RETURNS, redact, share_keys
 from tune_rl.tracking import description
 from tune_rl.tracking.keys import legal_key
 from tune_rl.tracking.settings import WandbSettings, remembered
@@ -188,6 +188,8 @@ class _Page:
         ]
         if returns:
             panels.append(self._wr.BarPlot(title="Last return per worker", metrics=returns))
+        if shares := share_keys(self._series):
+            panels.append(self._lines("Share of each arm of the bandit", shares))
         return panels
 
     def _parallel_coordinates(self) -> list[Any]:
