@@ -6,7 +6,6 @@ trials: 8
 scheduler: {type: pbt, interval: 30_000}
 config:
   timesteps_per_iteration: 10_000
-  reward_filter: MeanStdFilter
 space:
   lr: {loguniform: [1e-4, 3e-3]}
   gamma: {uniform: [0.9, 0.99]}

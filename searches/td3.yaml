@@ -6,7 +6,6 @@ trials: 4
 config:
   rollout_fragment_length: 4
   n_step: 5
-  observation_filter: MeanStdFilter
   timesteps_per_iteration: 5000
   evaluation_duration: 3
 space:

@@ -11,6 +11,7 @@ from common import SAC_SIZES, SWEEP_RATES, SWEEP_RESULTS, SWEEP_STEPS_A_RESULT, 
 
 PPO = {
     "env": "CartPole-v1",
+    "lr": 3e-4,
     "num_envs_per_worker": 8,
     "rollout_fragment_length": 256,
     "train_batch_size": 2048,
@@ -85,6 +86,7 @@ for name, (width, rows) in SAC_SIZES.items():
     WORKLOADS[name] = "sac", {"env": "Pendulum-v1", "timesteps_per_iteration": 200, **sizes}
 SLOW_TO_LEARN = ("sac-wide", "dqn-minatar")
 COMMON = {"seed": 0, "evaluation_interval": None}
+COMMON |= {"observation_filter": "NoFilter", "reward_filter": "NoFilter"}  # as the peers have it
 
 
 def register(workload: str) -> None:

@@ -3,6 +3,8 @@ algorithm: a2c
 env: CartPole-v1
 timesteps: 500_000
 config:
+  observation_filter: NoFilter
+  reward_filter: NoFilter
   train_batch_size: 40
   lr: 7e-4
   lr_schedule: {shape: linear}

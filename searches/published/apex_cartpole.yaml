@@ -4,6 +4,8 @@ algorithm: apex
 env: CartPole-v1
 timesteps: 250_000
 config:
+  observation_filter: NoFilter
+  reward_filter: NoFilter
   num_workers: 3
   optimizer: {num_replay_buffer_shards: 2}
   buffer_size: 20_000

@@ -1,8 +1,11 @@
-# td3_lunarlander's settings with two workers and a shard. The mark allows a million steps.
+# td3_lunarlander's settings with two workers and a shard.
 algorithm: apex_td3
 env: LunarLanderContinuous-v3
 timesteps: 400_000
 config:
+  observation_filter: NoFilter
+  reward_filter: NoFilter
+  action_penalty: 0
   num_workers: 2
   num_envs_per_worker: 8
   rollout_fragment_length: 25

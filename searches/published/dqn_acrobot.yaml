@@ -3,6 +3,8 @@ algorithm: dqn
 env: Acrobot-v1
 timesteps: 100_000
 config:
+  observation_filter: NoFilter
+  reward_filter: NoFilter
   model: {fcnet_hiddens: [128, 128]}
   lr_schedule: {shape: linear}
   train_batch_size: 128

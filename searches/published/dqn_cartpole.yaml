@@ -3,6 +3,8 @@ algorithm: dqn
 env: CartPole-v1
 timesteps: 50_000
 config:
+  observation_filter: NoFilter
+  reward_filter: NoFilter
   model: {fcnet_hiddens: [256, 256]}
   lr: 2.3e-3
   lr_schedule: {shape: linear}

@@ -4,6 +4,7 @@ env: MinAtar/Breakout-v0
 timesteps: 1_000_000
 imports: published_envs.py
 config:
+  reward_filter: NoFilter
   model: {fcnet_hiddens: [128]}
   num_envs_per_worker: 16
   rollout_fragment_length: 2

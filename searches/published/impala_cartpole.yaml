@@ -1,9 +1,11 @@
-# The defaults, with a falling rate and the paper's gradient clip. A clip of 0.5 gives a batch in
+# No filters, a falling rate and the paper's gradient clip. A clip of 0.5 gives a batch in
 # which a pole falls no more weight than one with only the entropy bonus, and the policy decays.
 algorithm: impala
 env: CartPole-v1
 timesteps: 1_000_000
 config:
+  observation_filter: NoFilter
+  reward_filter: NoFilter
   num_workers: 2
   grad_clip: 40
   lr_schedule: {shape: linear}

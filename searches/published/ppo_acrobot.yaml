@@ -3,6 +3,8 @@ algorithm: ppo
 env: Acrobot-v1
 timesteps: 500_000
 config:
+  observation_filter: NoFilter
+  reward_filter: NoFilter
   num_envs_per_worker: 4
   train_batch_size: 512
   sgd_minibatch_size: 128

@@ -3,6 +3,8 @@ algorithm: ppo
 env: CartPole-v1
 timesteps: 100_000
 config:
+  observation_filter: NoFilter
+  reward_filter: NoFilter
   train_batch_size: 256
   sgd_minibatch_size: 256
   num_sgd_iter: 20

@@ -3,6 +3,8 @@ algorithm: ppo
 env: Hopper-v5
 timesteps: 1_000_000
 config:
+  lr: 3e-4
+  train_batch_size: 2048
   num_envs_per_worker: 4
   lr_schedule: {shape: linear}
   observation_filter: MeanStdFilter

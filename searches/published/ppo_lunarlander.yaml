@@ -3,6 +3,9 @@ algorithm: ppo
 env: LunarLander-v3
 timesteps: 1_000_000
 config:
+  observation_filter: NoFilter
+  reward_filter: NoFilter
+  lr: 3e-4
   num_envs_per_worker: 16
   train_batch_size: 16_384
   num_sgd_iter: 4

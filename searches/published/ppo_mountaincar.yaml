@@ -1,8 +1,9 @@
-# The defaults, with filters, and correlated noise where RL Baselines3 Zoo uses gSDE.
+# Correlated noise where RL Baselines3 Zoo uses gSDE.
 algorithm: ppo
 env: MountainCarContinuous-v0
 timesteps: 100_000
 config:
+  lr: 3e-4
   noise_correlation: 0.95
   kl_coeff: 0
   lr_schedule: {shape: linear, final_scale: 0.1}

@@ -3,6 +3,8 @@ algorithm: ppo
 env: Pendulum-v1
 timesteps: 200_000
 config:
+  observation_filter: NoFilter
+  reward_filter: NoFilter
   num_envs_per_worker: 4
   train_batch_size: 4096
   gamma: 0.9

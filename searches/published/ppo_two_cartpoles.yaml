@@ -4,6 +4,10 @@ env: published_envs:TwoCartPoles
 timesteps: 400_000
 imports: published_envs.py
 config:
+  observation_filter: NoFilter
+  reward_filter: NoFilter
+  lr: 3e-4
+  train_batch_size: 2048
   multiagent: {policies: [left, right]}
   lr_schedule: {shape: linear}
   horizon: 500  # each pole's own limit

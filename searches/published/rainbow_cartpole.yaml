@@ -3,6 +3,10 @@ algorithm: rainbow
 env: CartPole-v1
 timesteps: 200_000
 config:
+  observation_filter: NoFilter
+  reward_filter: NoFilter
+  v_min: -100
+  v_max: 100
   num_atoms: 101
   num_envs_per_worker: 8
   rollout_fragment_length: 2

@@ -3,6 +3,8 @@ algorithm: sac
 env: Hopper-v5
 timesteps: 1_000_000
 config:
+  observation_filter: NoFilter
+  reward_filter: NoFilter
   num_envs_per_worker: 8
   rollout_fragment_length: 4
   training_intensity: 21

@@ -3,6 +3,8 @@ algorithm: sac
 env: LunarLanderContinuous-v3
 timesteps: 500_000
 config:
+  observation_filter: NoFilter
+  reward_filter: NoFilter
   num_envs_per_worker: 8
   rollout_fragment_length: 5
   training_intensity: 24

@@ -3,6 +3,8 @@ algorithm: sac
 env: MountainCarContinuous-v0
 timesteps: 50_000
 config:
+  reward_filter: NoFilter
+  buffer_size: 200_000
   noise_correlation: 0.95
   learning_starts: 5000
   rollout_fragment_length: 4

@@ -3,6 +3,9 @@ algorithm: td3
 env: LunarLanderContinuous-v3
 timesteps: 300_000
 config:
+  observation_filter: NoFilter
+  reward_filter: NoFilter
+  action_penalty: 0
   num_envs_per_worker: 8
   rollout_fragment_length: 5
   training_intensity: 24

@@ -1,5 +1,7 @@
 """With no filter named, trainers learn whatever units the environment has."""
 
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import onnxruntime
@@ -91,3 +93,14 @@ def test_old_and_new_rewards_in_replay_are_learnt_on_one_scale(build):
     trainer.train(), trainer.train()
     assert len(set(seen[-1])) == 1
     assert seen[-1][0] < seen[0][0] <= 1
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_trainer_that_takes_anothers_weights_acts_as_it_does(build, workers):
+    config = {"env": Side, "env_config": {"centre": 1e12, "spread": 50.0}, "lr": 0.01}
+    teacher, pupil = build("ppo", **config), build("ppo", **config, seed=1, num_workers=workers)
+    assert reaches(teacher, 1, within=5000)
+    pupil.set_weights(pickle.loads(pickle.dumps(teacher.get_weights())))
+    shown = [np.array([1e12 + offset, 0]) for offset in (-50, -25, 25, 50)]
+    acts = pupil.workers.foreach_policy(lambda p, _: [p.compute_single_action(o) for o in shown])
+    assert acts == [[0, 0, 1, 1]] * (workers + 1)

@@ -1,6 +1,7 @@
 """Running means and deviations that scale observations and rewards."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -171,3 +172,14 @@ class RewardFilter(Filter):
 
     def undone(self, scaled: Floats) -> Floats:
         return scaled * np.float32(reward_scale(self.moments))
+
+
+class FilteredWeights(dict[str, Array]):
+    """A network's arrays by name, with the scaling without which it would act differently."""
+
+    def __init__(
+        self, arrays: Mapping[str, Array], filters: Mapping[str, Filter], origin: Array | None
+    ) -> None:
+        super().__init__(arrays)
+        self.moments = {name: each.moments for name, each in filters.items()}
+        self.origin = origin

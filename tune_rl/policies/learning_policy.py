@@ -18,7 +18,7 @@ from tune_rl.nn.compiled.network import CompiledNetwork, why_not_compiled
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.nn.network import GROUPS, Network, Networks, Weights
 from tune_rl.nn.observations import Space
-from tune_rl.policies.filters import ObservationFilter, RewardFilter
+from tune_rl.policies.filters import FilteredWeights, ObservationFilter, RewardFilter
 from tune_rl.policies.policy import Policy, group_of
 from tune_rl.schedules import schedule_value
 
@@ -242,13 +242,18 @@ class LearningPolicy(Policy):
             adam[2] = config.grad_clip or math.inf
 
     def get_weights(self) -> Weights:
-        return self.networks.read("weights")
+        return FilteredWeights(self.networks.read("weights"), self.filters, self.encoder.origin)
 
     def set_weights(self, weights: Weights) -> None:
         if (fitted := self.fitted_to(weights)) is not self:
             fitted.networks.write("weights", weights)  # a misfit raises before this policy changes
             self._build(flatten_images=True)
         self.networks.write("weights", weights)
+        if isinstance(weights, FilteredWeights):
+            self.encoder.origin = weights.origin
+            for name in self.filters.keys() & weights.moments.keys():
+                self.filters[name].take_delta()
+                self.filters[name].set_moments(weights.moments[name])
 
     def get_state(self) -> Weights:
         state = super().get_state()

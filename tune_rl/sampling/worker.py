@@ -163,7 +163,9 @@ class RolloutWorker:
     def get_snapshot(self) -> Snapshot:
         moments = {key: each.moments for key, each in self._filters.items()}
         shared = {key: policy.get_shared() for key, policy in self.policies.items()}
-        return Snapshot(self.get_weights(), moments, shared)
+        # Plain dicts, since a worker must keep what its filters have not yet reported.
+        weights = {key: dict(policy.get_weights()) for key, policy in self.policies.items()}
+        return Snapshot(weights, moments, shared)
 
     def set_snapshot(self, snapshot: Snapshot) -> None:
         self.set_weights(snapshot.weights)
