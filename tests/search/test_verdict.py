@@ -83,7 +83,7 @@ def test_a_config_three_deviations_ahead_is_called_better(noise):
 
 
 def test_the_scores_are_listed_and_the_collapses_counted():
-    in_check = iter([500, 9, 500, 480, 490, 495])
+    in_check = iter([500, 9, 500, 480, 490, 495, 500])
 
     def final(run):
         if number(run):
@@ -91,11 +91,11 @@ def test_the_scores_are_listed_and_the_collapses_counted():
         return next(in_check) if run.stage == "check" else 500
 
     found = advice(play(strategy(), final))
-    assert found["scores"] == [500, 9, 500, 480, 490, 495]
-    assert (found["score"], found["interval"]) == (2474 / 6, [9, 500])
-    assert found["confidence"] == 31 / 32
-    assert "1 of those 6 runs collapsed: the worst ended at 9." in found["text"]
-    assert "from 9 to 500.0, with 96% confidence" in found["text"]
+    assert found["scores"] == [500, 9, 500, 480, 490, 495, 500]
+    assert (found["score"], found["interval"]) == (2974 / 7, [9, 500])
+    assert found["confidence"] == 63 / 64
+    assert "1 of those 7 runs collapsed: the worst ended at 9." in found["text"]
+    assert "from 9 to 500.0, with 98% confidence" in found["text"]
 
 
 def test_three_zeros_give_an_interval_of_zero_and_its_low_level():
@@ -117,7 +117,7 @@ def test_seeds_that_overturn_the_pick_in_the_check_give_no_forecast():
 
     found = advice(play(strategy(), final))
     assert (found["verdict"], found["interval"]) == ("default", None)
-    assert "It overtook config t000 on 2 seeds, which so helped to choose it" in found["text"]
+    assert "It overtook config t000 on 4 seeds, which so helped to choose it" in found["text"]
     assert "played no part" not in found["text"]
 
 

@@ -13,6 +13,7 @@ from tune_rl.checkpoint import read_manifest
 from tune_rl.cli import main
 from tune_rl.records.reader import read_journal
 from tune_rl.search import auto_search
+from tune_rl.search.strategy.runs import Report
 from tune_rl.sweep import check_sweep, confirm_sweep, extend_sweep, resume_sweep
 from tune_rl.sweep.file.reading import read_plan
 
@@ -180,8 +181,13 @@ def test_auto_search_gives_tune_the_same_search(local_ray, tmp_path, through):
 
 def candidates(**settings):
     plan = read_plan(auto_sweep(**settings), {})
-    strategy = plan.strategy()
-    return [plan.config(run) for run in iter(strategy.ask, None) if run.stage == "search"]
+    strategy, configs = plan.strategy(), []
+    while runs := list(iter(strategy.ask, None)):
+        for run in runs:  # each beats the last, so that moves are tried and combined
+            strategy.tell(run, Report(run.steps, len(configs), run.steps))
+            strategy.end(run, "finished")
+            configs += [plan.config(run)] if run.stage == "search" else []
+    return configs
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "a2c", "impala", "dqn", "rainbow", "apex"])

@@ -73,7 +73,8 @@ def test_diagnostics_success_rates_and_a_confirmation_get_panels(tmp_path):
     blocks, runs = wandb_report(tmp_path, publish=False).blocks, wandb_runs(tmp_path)
     assert blocks[0].text.startswith("Use b, going by 3 seeds")
     tables, scores, diagnostics = (grid.panels for grid in blocks[2:7:2])
-    assert [runs[""].series[f"{t.table_name}.nrows"] for t in tables] == [[(None, 2)]] * 2
+    rows = [runs[""].series[f"{t.table_name}.nrows"] for t in tables]
+    assert rows == [[(None, 8)], [(None, 2)]]  # every run, and the two configs that were compared
     assert [panel.title for panel in scores] == ["score", "evaluation/success_rate"]
     assert [panel.title for panel in diagnostics] == ["Entropy", "Mean Q-value", "Gradient norm"]
     assert runs["b"].series[diagnostics[1].y[0].name] == [(200, 0.5), (300, 0.25)]
