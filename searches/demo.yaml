@@ -1,6 +1,5 @@
-# A kettle in raw units, on which PPO's default config fails. The same as:
-#   tune-rl run --algorithm ppo --env plant:Kettle --timesteps 40_000
+# A car that must rock up a hill. PPO's default config mostly learns to stand still. The same as:
+#   tune-rl run --algorithm ppo --env MountainCarContinuous-v0 --timesteps 30_000
 algorithm: ppo
-env: plant:Kettle
-timesteps: 40_000
-searcher: auto
+env: MountainCarContinuous-v0
+timesteps: 30_000

@@ -25,7 +25,7 @@ BUDGETS = {
     },
     "5_mlflow_and_wandb": {"20_480": "4096"},
     "6_automatic_search": {
-        "timesteps=40_000": "timesteps=3000, budget=12",
+        "timesteps=30_000": "timesteps=3000, budget=12",
         "timesteps=8000, budget=24": "timesteps=1200, budget=12",
     },
 }
