@@ -15,7 +15,7 @@ from tune_rl.tracking import JournalCallback
 timesteps = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
 trials = int(sys.argv[2]) if len(sys.argv) > 2 else 8
 
-space = default_space("ppo")
+space = default_space("ppo", noise_correlation=0, initial_std=1)  # CartPole's actions are discrete
 analysis = tune.run(
     PPOTrainer,
     config={"env": "CartPole-v1", "seed": 0, **space},

@@ -35,10 +35,12 @@ class Log(tune.Callback):
             print(trial.trial_id, file=file)
 
     def on_step_end(self, iteration, trials, **info):
+        if trials and not os.path.exists(folder + "/saved.json"):
+            trials[0].storage.syncer.wait()  # a kill amid Tune's copy of its state would tear that
         states = [name for name in os.listdir(folder + "/s") if name.startswith("experiment_state")]
         if states and not os.path.exists(folder + "/saved.json"):
             text = open(folder + "/s/" + max(states)).read()
-            if text.endswith("}}") and text.count("TERMINATED") >= kill_after and "RUNNING" in text:
+            if text.count("TERMINATED") >= kill_after and "RUNNING" in text:
                 open(folder + "/saved.json", "w").write(text)
                 os.killpg(0, signal.SIGKILL)
 

@@ -25,6 +25,7 @@ class Interrupt(tune.Callback):
         exploited = any(t.exploits for t in read_journal(self.folder).trials.values())
         if self.number and exploited and result["timesteps_total"] % 300 == 100:
             self.wait_for_mlflow(trial.trial_id, result["score"])
+            trial.storage.syncer.wait()  # a kill amid Tune's copy of its state would tear that
             number, self.number = self.number, None
             os.kill(os.getpid(), number)
 

@@ -109,7 +109,8 @@ def test_sync_takes_checkpoints_from_the_sweeps_own_endpoint(folder, tmp_path, m
         driver.end("a")
         driver.close()
         of_tune_run = shutil.copytree(folder, tmp_path / "plain")
-        saved = {"format": 2, "id": "1", "extensions": {}, "settings": {"storage": storage}}
+        settings = {"algorithm": "ppo", "storage": storage}
+        saved = {"format": 2, "id": "1", "extensions": {}, "settings": settings}
         (folder / "sweep.json").write_text(json.dumps(saved))
         sync(folder)
         sync(of_tune_run, storage=storage)

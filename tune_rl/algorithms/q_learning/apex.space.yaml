@@ -20,7 +20,7 @@ ranges:
   exploration_config.alpha: {uniform: [1.0, 8.0]}
   exploration_config.schedule.final_scale: {loguniform: [0.05, 1.0]}
   exploration_config.type: {choice: [PerWorkerEpsilonGreedy, PerWorkerEpsilonGreedy, AdaptiveEpsilonGreedy]}
-  exploration_config.hold: {choice: [1, 1, 100]}
+  exploration_config.hold: {choice: [null, null, 100]} # null leaves it to the type
 shares: # of the steps of a run
   buffer_size: {loguniform: [0.15, 1.0]}
   learning_starts: {loguniform: [0.005, 0.05]}
@@ -28,11 +28,11 @@ moves: # in the order of trying. Each takes a config from its nearest rung to th
   adaptive exploration:
     exploration_config.type: [PerWorkerEpsilonGreedy, AdaptiveEpsilonGreedy]
     exploration_config.distribution: [geometric, geometric]
-    exploration_config.hold: [1, 100]
+    exploration_config.hold: [null, 100]
     exploration_config.base: [0.4, 0.4]
     exploration_config.alpha: [7.0, 7.0]
   held actions:
-    exploration_config.hold: [1, 100]
+    exploration_config.hold: [null, 100]
   longer horizon:
     gamma: [0.9, 0.95, 0.98, 0.99, 0.995, 0.999]
   shorter horizon:

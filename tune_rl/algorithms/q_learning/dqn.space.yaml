@@ -14,14 +14,14 @@ ranges:
   model.fcnet_hiddens: {choice: [[64, 64], [64, 64], [128, 128]]}
   target_network_update_freq: {choice: [100, 250, 500, 1000]}
   exploration_config.final_epsilon: {loguniform: [0.01, 0.15]}
-  exploration_config.hold: {choice: [1, 1, 100]}
+  exploration_config.hold: {choice: [null, null, 100]} # null leaves it to the type
 shares: # of the steps of a run
   buffer_size: {loguniform: [0.15, 1.0]}
   learning_starts: {loguniform: [0.005, 0.05]}
   exploration_config.epsilon_timesteps: {loguniform: [0.05, 0.6]}
 moves: # in the order of trying. Each takes a config from its nearest rung to the next.
   held actions:
-    exploration_config.hold: [1, 100]
+    exploration_config.hold: [null, 100]
   longer horizon:
     gamma: [0.9, 0.95, 0.98, 0.99, 0.995, 0.999]
   shorter horizon:
