@@ -33,7 +33,7 @@ CURVES = Path(__file__).parent / "curves"
 EVALUATIONS = ((0.2, 0.02), (0.5, 0.02), (0.75, 0.02), (1.0, 0.15))
 # Slow learners train for a task's steps divided by this.
 SHORTENED = {"apex": 2, "rainbow": 2, "sac": 5, "td3": 5, "apex_td3": 5}
-# Options that make a run several times as slow. A search can reach them by its moves.
+# Options that make a run several times as slow. A search may still sample them or move there.
 DEAR = {"model.fcnet_hiddens": [256, 256], "num_envs_per_worker": 1, "training_intensity": 128.0}
 BROOD = 8  # configs that are bred before their results are taken into account
 

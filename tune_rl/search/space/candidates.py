@@ -14,7 +14,7 @@ from tune_rl.search.strategy.ledger import Ledger
 from tune_rl.search.strategy.runs import Candidate, Values
 
 OPENING_SHARE = 0.45  # of the search's room, in candidates. Pruning makes them cost less.
-MOVES_FROM = 7  # with room for fewer repeats than this, the portfolio alone pays better
+MOVES_FROM = 7  # with room for fewer repeats than this, too few are left after the opening
 _ROOM_IF_TIMED = 11  # as under the default budget
 _LONG_HORIZON = 0.999
 _DRAWS_IN_VAIN = 50  # after which a space counts as used up
