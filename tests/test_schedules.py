@@ -45,3 +45,9 @@ def test_a_shape_warms_up_falls_and_stays(shape, a_quarter_down, three_quarters_
 def test_epsilons_at_step_100(settings, count, expected):
     config = ExplorationConfig.model_validate({"type": "PerWorkerEpsilonGreedy", **settings})
     assert config.epsilons_at(count, 100) == pytest.approx(expected)
+
+
+def test_a_late_decay_holds_the_peak_until_its_last_part():
+    schedule = {"steps": 100, "decay_fraction": 0.2, "warmup_fraction": 0.1}
+    values = [schedule_value(schedule, 2.0, step) for step in (5, 10, 80, 90, 100, 200)]
+    assert values == pytest.approx([1.0, 2.0, 2.0, 1.0, 0.0, 0.0])

@@ -45,7 +45,10 @@ def _scale(schedule: ScheduleShape, step: float) -> float:
     warmup = schedule.warmup_fraction * schedule.steps
     if step < warmup:
         return step / warmup
-    progress = min((step - warmup) / (schedule.steps - warmup), 1.0)
+    decay_start = max(warmup, (1 - schedule.decay_fraction) * schedule.steps)
+    if step < decay_start:
+        return 1.0
+    progress = min((step - decay_start) / (schedule.steps - decay_start), 1.0)
     final = schedule.final_scale
     match schedule.shape:
         case "constant":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import tempfile
 from pathlib import Path
 
@@ -44,3 +45,10 @@ greedy = tune.with_resources(lambda config: None, {"cpu": 64})
 
 def two_arguments(config, more):
     return {"score": more}
+
+
+def two_of_three(config):
+    """`a` matters, `b` is best beyond where a small search looks, and `c` is idle."""
+    noise = random.Random(repr(sorted(config.items()))).gauss(0, 0.1)
+    score = 10 * config["a"] + 5 * config["b"] + noise
+    tune.report({"score": score, "timesteps_total": config["timesteps"]})

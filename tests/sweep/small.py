@@ -49,6 +49,8 @@ class Sign(gymnasium.Env):
         reward = float(self.observation[0]) * (1 if action else -1) * self.config.get("scale", 1)
         if self.counter:
             self.counter.write(b".")
+        if "wait_s" in self.config:
+            time.sleep(self.config["wait_s"])
         if self.config.get("fault") == "typo":
             return self.observaton
         if self.config.get("fault") == "old step":

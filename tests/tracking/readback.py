@@ -78,7 +78,7 @@ def assert_whole(runs, folder, exact=True):
     for trial in sweep.trials.values():
         run = runs[trial.id]
         assert (run.facts["status"], run.facts["stop_reason"]) == (trial.status, trial.stop_reason)
-        scored = [result for result in trial.results if "score" in result.metrics]
+        scored = [r for r in trial.results if "score" in r.metrics and trial.is_scored(r.metrics)]
         if exact:
             scores = [(result.env_steps, result.metrics["score"]) for result in scored]
             assert _comparable(run.series["score"]) == _comparable(scores)

@@ -15,6 +15,12 @@ __all__, __getattr__, __dir__ = lazy_exports(
             "plot_scores",
             "plot_success_rate",
         ],
+        "analysis.effects": [
+            "plot_distributions_tried",
+            "plot_effects",
+            "plot_peak_rates",
+            "plot_schedules_tried",
+        ],
         "analysis.exploration": [
             "fixed_epsilons",
             "plot_arms",

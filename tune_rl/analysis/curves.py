@@ -30,13 +30,11 @@ def plot_scores(sweep: SweepResults, metric: str | None = None, ax: Axes | None 
         raise NothingToPlot(f"No trial has reported {shown}.")
     ax = axes(ax, "Learning curves", STEPS, shown)
     for trial, style in by_score(sweep, trials, ax):
-        steps = [result.env_steps for result in trial.results]
-        values = [result.value(shown) for result in trial.results]
+        results = [r for r in trial.results if shown != "score" or trial.is_scored(r.metrics)]
+        steps, values = [r.env_steps for r in results], [r.value(shown) for r in results]
         ax.plot(steps, values, marker=marker_for(int(np.isfinite(values).sum())), **style)
-        seeds = np.array(
-            [values_under(result.metrics, "score_per_seed/") for result in trial.results]
-        )
-        if shown == "score" and seeds.shape[1] > 1:
+        seeds = np.array([values_under(result.metrics, "score_per_seed/") for result in results])
+        if shown == "score" and seeds.shape[-1] > 1:
             band = {"color": style["color"], "alpha": 0.15 * style["alpha"], "lw": 0}
             ax.fill_between(steps, seeds.min(1), seeds.max(1), **band)
     legend(ax)

@@ -31,6 +31,7 @@ from tune_rl.stats import ALPHA
 BY_CHANCE = " (could be chance)"
 _MIN_TRIALS = 4
 _MIN_TRUSTED = 8
+_TRUSTED_PER_KEY = 3  # configs
 _COLUMNS = 3
 _MARKERS: dict[str, dict[str, Any]] = {
     "stopped early": {"marker": "x", "color": GREY},
@@ -83,7 +84,8 @@ def importances(sweep: SweepResults) -> tuple[dict[str, float], bool]:
     shares = zip(columns, forest.feature_importances_, strict=True)
     p_value = stats.pearsonr(forest.oob_prediction_, places, alternative="greater").pvalue
     # Under PBT, a trial's score comes from its donors' values as much as from its own.
-    trusted = p_value <= ALPHA and len(places) >= _MIN_TRUSTED and not sweep.record.mutates
+    is_enough = len(places) >= max(_MIN_TRUSTED, _TRUSTED_PER_KEY * len(columns))
+    trusted = p_value <= ALPHA and is_enough and not sweep.record.mutates
     return dict(sorted(shares, key=lambda share: -share[1])), bool(trusted)
 
 
@@ -102,7 +104,7 @@ def plot_importance(sweep: SweepResults, ax: Axes | None = None) -> Axes:
 
 def plot_parameters(sweep: SweepResults, figure: Figure | None = None) -> list[Axes]:
     """The metric's last value against each searched key, a panel for each."""
-    scored = scored_trials(sweep)
+    scored = [trial for trial in scored_trials(sweep) if trial.role.stage != "explain"]
     keys = _varied_keys(sweep, scored)
     rows, columns = math.ceil(len(keys) / _COLUMNS), min(len(keys), _COLUMNS)
     figure = figure or pyplot.figure(layout="constrained")

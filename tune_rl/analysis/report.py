@@ -6,6 +6,7 @@ import functools
 import io
 import os
 import pprint
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from html import escape
@@ -16,12 +17,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tune_rl.analysis import curves, exploration, outcomes
-from tune_rl.analysis.drawing import SIZE, NothingToPlot
+from tune_rl.analysis.answer import Picture, answer_pictures, pictures
+from tune_rl.analysis.drawing import NothingToPlot
 from tune_rl.analysis.parameters import BY_CHANCE, plot_importance, plot_parameters
 from tune_rl.analysis.results import SweepResults
 from tune_rl.checkpoint.playing import CannotRender, write_gif
 from tune_rl.errors import CheckpointError, ConfigError
 from tune_rl.records.diagnostics import DIAGNOSTICS
+from tune_rl.records.effects import effects_table
+from tune_rl.records.summary import against_default
 from tune_rl.records.values import number, percent, redact
 
 _LEADERS = 10
@@ -54,7 +58,7 @@ th { vertical-align: bottom }
 img { max-width: 100% }
 pre { background: #f4f4f4; padding: 1em; overflow-x: auto }
 .plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(480px, 100%), 1fr));
-         gap: 1.5em; margin-bottom: 1.5em }
+         gap: 1.5em; margin-bottom: 1.5em; align-items: start }
 .warning { border-left: 4px solid #E69F00; background: #fdf5e3; padding: .4em .8em }
 </style>
 """
@@ -81,10 +85,14 @@ def _body(sweep: SweepResults) -> Iterator[str]:
         yield _text("p", sweep.verdict())
     is_tested = sweep.record.recommendation is not None
     if sweep.recommendation and is_tested:
-        yield _recommendation(sweep.recommendation) + _config(sweep)
+        yield _recommendation(sweep.recommendation)
     elif sweep.confirm_command:
         yield _text("p", f"Test the winners on new seeds with: {sweep.confirm_command}")
-    yield _text("p", f"Trials: {sweep.statuses()}.")
+    yield from _what_matters(sweep)
+    if sweep.best:
+        yield _text("h2", "Recommended config" if is_tested else "Best config")
+        yield _table(*against_default(sweep.record)) + _config(sweep)
+    yield _text("h2", "Trials") + _text("p", f"Trials: {sweep.statuses()}.")
     failures = Counter(trial.cause for trial in sweep.ranked if trial.status == "failed")
     failed = [f"{count} failed: {cause}" for cause, count in failures.most_common(_LEADERS)]
     for warning in [*sweep.warnings, *failed]:
@@ -94,10 +102,30 @@ def _body(sweep: SweepResults) -> Iterator[str]:
         everyone = _text("summary", f"All {len(sweep.ranked)} trials")
         yield f"<details>{everyone}{_breakable(sweep.leaderboard_html())}</details>"
     yield from _plots(sweep)
-    if sweep.best and not is_tested:
-        yield _text("h2", "Best config") + _config(sweep)
     if sweep.best and (film := _film(sweep)):
         yield _text("h2", "Best policy") + film
+
+
+def _what_matters(sweep: SweepResults) -> Iterator[str]:
+    found, shown = sweep.record.explanation, answer_pictures(sweep).values()
+    if found or shown:
+        yield _text("h2", "What matters")
+    if found and sweep.explanation:
+        yield _text("p", sweep.explanation)
+    elif sweep.confirm_command and shown:
+        command = shlex.join(["tune-rl", "explain", str(sweep.folder)])
+        yield _text("p", f"To measure which of these matter: {command}")
+    yield _grid(shown)
+    if found:
+        yield f"<details>{_text('summary', 'All effects')}{_table(*effects_table(found))}</details>"
+
+
+def _table(columns: list[str], rows: list[list[Any]]) -> str:
+    head = "".join(_text("th", column) for column in columns)
+    lines = ["".join(_text("td", number(cell)) for cell in row) for row in rows]
+    return (
+        f"<table>{''.join(f'<tr>{line}</tr>' for line in [head, *lines])}</table>" if rows else ""
+    )
 
 
 def _breakable(table: str) -> str:
@@ -134,17 +162,17 @@ def _image(kind: str, data: bytes, description: str) -> str:
     return f'<img src="{source}" alt="{escape(description)}">'
 
 
-def _picture(figure: Figure, description: str) -> str:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130)
-    return _image("png", buffer.getvalue(), description)
+def _grid(shown: Iterable[Picture]) -> str:
+    images = "".join(_image("png", picture.png, picture.title) for picture in shown)
+    return f'<div class="plots">{images}</div>' if images else ""
 
 
 def _plots(sweep: SweepResults) -> Iterator[str]:
     yield from _gallery("Plots", sweep, _PLOTS)
     with contextlib.suppress(NothingToPlot):
         plot_parameters(sweep, figure := Figure(layout="constrained"))
-        yield _picture(figure, "The metric against each searched key")
+        picture = Picture.of(figure, "The metric against each searched key")
+        yield _image("png", picture.png, picture.title)
     diagnostics = [functools.partial(curves.plot_diagnostic, name=name) for name in DIAGNOSTICS]
     yield from _gallery("Learner diagnostics", sweep, diagnostics)
 
@@ -152,15 +180,8 @@ def _plots(sweep: SweepResults) -> Iterator[str]:
 def _gallery(
     heading: str, sweep: SweepResults, plots: Iterable[Callable[..., Axes]]
 ) -> Iterator[str]:
-    pictures = []
-    for plot in plots:
-        figure = Figure(SIZE, layout="constrained")
-        with contextlib.suppress(NothingToPlot):
-            title = plot(sweep, ax=figure.add_subplot()).get_title("left")
-            if not title.endswith(BY_CHANCE):
-                pictures.append(_picture(figure, title))
-    if pictures:
-        yield _text("h2", heading) + f'<div class="plots">{"".join(pictures)}</div>'
+    if shown := [each for each in pictures(sweep, plots) if not each.title.endswith(BY_CHANCE)]:
+        yield _text("h2", heading) + _grid(shown)
 
 
 def _film(sweep: SweepResults) -> str:

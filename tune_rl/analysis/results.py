@@ -6,7 +6,6 @@ import math
 import os
 import shlex
 from collections import Counter
-from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,20 +15,25 @@ import pandas as pd
 from tune_rl.analysis.ranges import edge_warnings, is_number, tried_range
 from tune_rl.checkpoint.folders import is_checkpoint
 from tune_rl.checkpoint.loading import load_policy
-from tune_rl.config.dicts import MISSING, look_up
 from tune_rl.config.ranges import Range
 from tune_rl.errors import CheckpointError, ConfigError, did_you_mean
 from tune_rl.policies.policy import Policy
 from tune_rl.records.comparison import comparison
 from tune_rl.records.diagnostics import SUCCESS_RATES
+from tune_rl.records.effects import effects_table
 from tune_rl.records.files import SUMMARY_FILE, SWEEP_FILE, saved_ranges
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import read_journal
 from tune_rl.records.standings import best_trial, merit, ranking
-from tune_rl.records.summary import best_checkpoint, config_with_history, recommendation
+from tune_rl.records.summary import (
+    best_checkpoint,
+    config_with_history,
+    explanation_text,
+    recommendation,
+)
 from tune_rl.records.tune_results import read_tune_results
-from tune_rl.records.values import arms_in, number, redact
+from tune_rl.records.values import arms_in, number, redact, value_in
 
 _SHOWN_TRIALS = 10
 
@@ -51,7 +55,7 @@ def load_sweep(
     is_as_swept = metric in (None, record.metric) and mode in (None, record.mode)
     advice = recommendation(record) if is_as_swept else None
     if not is_as_swept:  # the recommendation answers another question
-        record.recommendation, record.ranking = None, []
+        record.recommendation, record.ranking, record.explanation = None, [], None
     if metric not in (None, record.metric):
         record.metric, record.mode = str(metric), "max"
     record.mode = mode or record.mode
@@ -67,6 +71,7 @@ class SweepResults:
         self.metric, self.mode = record.metric, record.mode
         self.ranked = ranking(record)
         self.recommendation, self.best = recommendation, best_trial(record)
+        self.explanation = explanation_text(record)
 
     @cached_property
     def ranges(self) -> dict[str, Range]:
@@ -94,7 +99,8 @@ class SweepResults:
         algorithm = self.best and value_of(self.best, "algorithm")
         first: dict[str, Trial] = {}
         for trial in self.record.trials.values():
-            is_sample = trial.searched and trial.role.stage == "search"
+            # A move differs from the leader in one key, so moves would weigh the fit towards it.
+            is_sample = trial.searched and trial.role.stage == "search" and not trial.role.move
             if is_sample and algorithm in (None, value_of(trial, "algorithm")):
                 first.setdefault(repr([value_of(trial, key) for key in self.ranges]), trial)
         counted = {t for t in first.values() if t.status in ("finished", "pruned")}
@@ -136,12 +142,20 @@ class SweepResults:
                 "env_steps": result.env_steps,
                 "donor": result.exploit.donor if result.exploit else None,
                 **result.metrics,
-                **{f"config/{key}": _shown(result.config, key) for key in self.ranges},
+                **{f"config/{key}": redact(value_in(config, key)) for key in self.ranges},
             }
             for trial in self.record.trials.values()
             for result in trial.results
+            for config in [trial.in_force(result.config)]
         ]
         return pd.DataFrame(rows, columns=None if rows else ["trial", "env_steps", "donor"])
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """A row for each change that `tune-rl explain` has tried."""
+        found = self.record.explanation
+        columns, rows = effects_table(found) if found else ([], [])
+        return pd.DataFrame(rows, columns=columns)
 
     @cached_property
     def confirmation(self) -> dict[str, Any] | None:
@@ -249,17 +263,14 @@ class SweepResults:
         return f"{self.name}: {self.statuses()}. {self.verdict()}".rstrip()
 
     def _repr_html_(self) -> str:
-        lines = "".join(f"<p>{html.escape(line)}</p>" for line in [repr(self), *self.warnings])
+        said = [repr(self), self.explanation, *self.warnings]
+        lines = "".join(f"<p>{html.escape(line)}</p>" for line in filter(None, said))
         return lines + self.leaderboard_html(_SHOWN_TRIALS)
 
 
 def value_of(trial: Trial, key: str) -> Any:
-    return _shown(trial.config, key)
-
-
-def _shown(config: Mapping[str, Any], key: str) -> Any:
-    value = config.get(key, look_up(config, key))
-    return None if value is MISSING else redact(value)
+    """Its latest value at a dotted key, be that a default."""
+    return redact(value_in(trial.in_force(), key))
 
 
 def _as_text(cell: Any) -> Any:

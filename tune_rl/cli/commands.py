@@ -205,6 +205,26 @@ def confirm(folder: Path, **options: Any) -> None:
 
 
 @main.command()
+@_folder
+@click.option("--budget", type=_Count(), default=32, show_default=True, help="In full runs.")
+@click.option("--keys", metavar="KEY,KEY", help="Change only these. Default: all that may matter.")
+@_address
+def explain(folder: Path, **options: Any) -> None:
+    """Measure which schedule, epsilons and other keys matter.
+
+    \b
+    Examples:
+      tune-rl explain runs/demo
+      tune-rl explain runs/demo --keys lr,lr_schedule --budget 64
+    """
+    from tune_rl.cli import outcome
+    from tune_rl.sweep.explanation import explain_sweep
+
+    _on_interrupt("resume", folder)
+    _print(outcome.explanation(explain_sweep(folder, **options), folder))
+
+
+@main.command()
 @click.argument("source", type=click.Path(path_type=Path))
 @click.option("--timesteps", type=_Count(), help="Default: as many as the config was tuned for.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Default: an unused one.")

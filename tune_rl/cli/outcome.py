@@ -10,9 +10,10 @@ from typing import Any
 from tune_rl.checkpoint.folders import is_checkpoint
 from tune_rl.cli.tables import Lines, short_names
 from tune_rl.config.dicts import flatten, look_up
+from tune_rl.records.effects import effects_table
 from tune_rl.records.history import Sweep
 from tune_rl.records.reader import JournalReader
-from tune_rl.records.standings import by_config, config_order, has_value
+from tune_rl.records.standings import by_config, competing, config_order, has_value
 from tune_rl.records.values import number
 from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.sweep.folder import BEST, BEST_CONFIG, saved_plan
@@ -36,6 +37,10 @@ def lines(summary: Mapping[str, Any], folder: Path) -> Lines:
         yield f"Tracebacks are in {folder / 'journal.jsonl'}"
     if not (found := summary["recommendation"]):
         return
+    if summary["explanation"]:
+        yield from (textwrap.fill(summary["explanation"], 100), "")
+    elif summary["best"] and settings.total_trials > 1:
+        yield f"To learn which schedule and keys matter: {_command('explain', folder)}"
     if journal.sweep.recommendation or not summary["best"]:
         yield from advice(found, folder)
         return
@@ -44,6 +49,21 @@ def lines(summary: Mapping[str, Any], folder: Path) -> Lines:
         yield f"Test it on new seeds with: {_command('confirm', folder)}"
     elif is_checkpoint((folder / BEST).expanduser()):
         yield f"Next: {_command('export', folder / BEST, '--out', 'policy.onnx')}"
+
+
+def explanation(summary: Mapping[str, Any], folder: Path) -> Lines:
+    journal = JournalReader(folder.expanduser(), keep_metrics=False)
+    journal.refresh()
+    found = journal.sweep.explanation
+    assert found
+    columns, rows = effects_table(found)
+    yield f"Changes to config {found.config}, in {summary['metric']}. Positive is better.\n"
+    yield from (Table(columns, [list(map(number, row)) for row in rows]), "")
+    yield textwrap.fill(summary["explanation"], 100)
+    if journal.sweep.trials[summary["best"]["id"]].role.config_name != found.config:
+        yield from ("", *advice(summary["recommendation"], folder))
+    else:
+        yield f"Next: {_command('confirm' if found.better else 'report', folder)}"
 
 
 def advice(found: Mapping[str, Any], folder: Path) -> Lines:
@@ -110,7 +130,7 @@ def _by_trial(summary: Mapping[str, Any], settings: SweepSettings) -> Lines:
 def _by_config(summary: Mapping[str, Any], record: Sweep) -> Lines:
     """Each config's finished runs, in the order in which they began."""
     yield f"{summary['steps_spent']:,} steps spent, evaluation included"
-    finished = by_config(t for t in record.trials.values() if has_value(t, record.metric))
+    finished = by_config(t for t in competing(record) if has_value(t, record.metric))
     rows = [
         [
             name,

@@ -144,6 +144,8 @@ class ScheduleShape(Section):
     """The part of `steps` over which the scale rises from 0 to 1."""
     final_scale: NonNegative = 0.0
     """The scale at `steps`."""
+    decay_fraction: Annotated[Fraction, Field(gt=0)] = 1.0
+    """The last part of `steps` over which the scale falls. Until then it stays at 1."""
 
     @model_validator(mode="after")
     def _ratios_need_a_positive_end(self) -> Self:

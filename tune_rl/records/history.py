@@ -1,12 +1,15 @@
 """What a sweep's trials did, as read from its journal."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from tune_rl.config.dicts import merge
 from tune_rl.config.ranges import Range
 from tune_rl.errors import last_frame
+from tune_rl.records.effects import Explanation
 from tune_rl.records.roles import Role
 from tune_rl.records.values import Scalar
 
@@ -88,6 +91,7 @@ class Trial:
     config: dict[str, Any] = field(repr=False)  # the latest, with PBT's mutations
     searched: list[str]  # the dotted keys that the searcher chose
     role: Role
+    defaults: dict[str, Any] = field(default_factory=dict, repr=False)  # its trainer's, if known
     status: Status = "running"
     stop_reason: str | None = None
     error: str | None = None  # the traceback, if it failed
@@ -97,6 +101,7 @@ class Trial:
     steps_spent: int = 0
     evaluation_steps: int = 0
     # Oldest first. Results that a restart went back on are gone; those before an exploit stay.
+    # A branch begins with copies of its parent's.
     results: list[Result] = field(default_factory=list, repr=False)
     # Every checkpoint ever saved and not overwritten, by location. See `checkpoints`.
     saved: dict[str, Checkpoint] = field(default_factory=dict, repr=False)
@@ -105,6 +110,17 @@ class Trial:
     @property
     def timesteps(self) -> int:
         return self.results[-1].timesteps if self.results else 0
+
+    def in_force(self, config: dict[str, Any] | None = None) -> dict[str, Any]:
+        """One of the trial's configs, by default the latest, with its trainer's defaults."""
+        return merge(self.defaults, self.config if config is None else config)
+
+    def is_scored(self, metrics: Mapping[str, Scalar]) -> bool:
+        """Whether a result's score was measured in its iteration, and not carried over."""
+        if metrics.get("evaluation_steps_this_iter") != 0:
+            return True
+        config = self.defaults | self.config
+        return not (config.get("evaluation_schedule") or config.get("evaluation_interval", 1))
 
     @property
     def cause(self) -> str | None:
@@ -194,7 +210,8 @@ class Sweep:
     # The latest advice, unless the search has gone on since. `summary.recommendation` completes it.
     recommendation: dict[str, Any] | None = field(default=None, repr=False)
     ranking: list[str] = field(default_factory=list, repr=False)  # of configs, with that advice
-    is_judged: bool = False  # whether no trial has started since
+    is_judged: bool = False  # whether no trial that could change it has started since
+    explanation: Explanation | None = field(default=None, repr=False)
     looks: int = 0  # how often a recommendation has been tested against the default config
     # What checkpoints have earned on episodes of their own, by trial and time in training.
     policy_scores: dict[tuple[str, float], float] = field(default_factory=dict, repr=False)

@@ -3,7 +3,8 @@
 Every line has `event` and `time`. The first is `sweep`; each driver process then writes `open`,
 the trials' `start`, `result`, `checkpoint`, `retry` and `end`, and `close` unless it is killed.
 A search that recommends a config says so in a `recommendation`, and a `policy_score` is what a
-checkpoint has earned on episodes of its own.
+checkpoint has earned on episodes of its own. `explain` ends with an `explanation`. `defaults` has
+the values of the keys that a trainer's configs leave out.
 """
 
 import contextlib
@@ -114,6 +115,13 @@ class JournalWriter:
         """What the sweep advises, with its configs' names, best first, and its latest test."""
         fields = {"recommendation": to_json(recommendation), "ranking": list(ranking)}
         self._write("recommendation", **fields, look=look)
+
+    def explain(self, explanation: Mapping[str, Any]) -> None:
+        self._write("explanation", explanation=to_json(explanation))
+
+    def defaults(self, algorithm: str, config: Mapping[str, Any]) -> None:
+        """For the trials whose config has that `algorithm`, or with "", has none."""
+        self._write("defaults", algorithm=algorithm, config=to_json(config))
 
     def policy_score(self, trial: str, time_total_s: float, score: float, steps: int) -> None:
         """Of the trial's checkpoint after that long in training."""

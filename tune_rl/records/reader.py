@@ -8,7 +8,7 @@ import os
 import platform
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from tune_rl import migrations
 from tune_rl.config.dicts import MISSING, look_up
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
+from tune_rl.records.effects import Explanation
 from tune_rl.records.files import SWEEP_FILE, read_saved
 from tune_rl.records.history import Checkpoint, Exploit, Result, Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE, check_header
@@ -30,7 +31,7 @@ Event = dict[str, Any]
 REMOTE_SILENCE_S = 900
 _ALWAYS_KEPT = (
     *("score", "score_auc", "episode_reward_mean", "episode_len_mean"),
-    *("training_iteration", "time_total_s"),
+    *("training_iteration", "time_total_s", "env_steps_this_iter"),
 )
 
 
@@ -74,6 +75,7 @@ class JournalReader:
         self._driver: Event = {}
         self._positions: dict[str, _Position] = {}
         self._checkpoints: dict[str, Checkpoint] = {}
+        self._defaults: dict[str, Event] = {}
         self._grouping = Grouping()
         self._migrate: Callable[[Event], Event] = lambda event: event
 
@@ -130,7 +132,12 @@ class JournalReader:
                 changed = self._stop_driver("the sweep was interrupted")
             case "start":
                 self._start(event)
-                sweep.is_judged = False
+                if sweep.trials[event["trial"]].role.stage != "explain":
+                    sweep.is_judged = False
+            case "defaults":
+                self._defaults[event["algorithm"]] = event["config"]
+            case "explanation":
+                sweep.explanation = Explanation.from_dict(event["explanation"])
             case "result":
                 self._result(sweep.trials[event["trial"]], event)
             case "checkpoint":
@@ -188,6 +195,7 @@ class JournalReader:
                 config=config,
                 searched=event["searched"],
                 role=self._role(event),
+                defaults=self._defaults.get(str(config.get("algorithm", "")), {}),
             )
             if trials[trial_id].role.stage in CHOOSING:
                 self.sweep.recommendation, self.sweep.ranking = None, []
@@ -200,7 +208,10 @@ class JournalReader:
         source = self._source(event["origin"]) if event["origin"] else None
         trial.next_exploit = None
         position.unplaced = bool(event["origin"]) and source is None
-        if source and source.trial_id != trial_id:
+        if source and source.trial_id != trial_id and trial.role.parent:
+            trial.results = _inherited(trial, source)
+            position.reported += trial.results
+        elif source and source.trial_id != trial_id:
             if position.broken:
                 _undo_repeated_exploit(trial, source)
             replaced = trial.results[-1] if trial.results else None
@@ -280,6 +291,18 @@ def _go_back(trial: Trial, last: Result | None) -> None:
         results.append(last)
         last = last.previous
     trial.results = results[::-1]
+
+
+def _inherited(branch: Trial, fork: Result) -> list[Result]:
+    """The parent's results up to the fork, as the branch's own: its config trains the same."""
+    originals = [fork]
+    while earlier := originals[-1].previous:
+        originals.append(earlier)
+    results: list[Result] = []
+    for result in reversed(originals):
+        previous = results[-1] if results else None
+        results.append(replace(result, trial_id=branch.id, config=branch.config, previous=previous))
+    return results
 
 
 def _undo_repeated_exploit(trial: Trial, source: Result) -> None:

@@ -1,7 +1,7 @@
 """What a run is for: the facts that a search gives it, and that the journal keeps."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
@@ -9,6 +9,7 @@ DEFAULT = "default"  # the name of the config that the search has to beat
 
 # The search tries configs, the race repeats its leaders, and the check measures the pick.
 # `confirm` adds seeds. If those overturn the pick, the recheck measures the new one.
+# `explain` changes the pick, one thing at a time.
 Stage = Literal["search", "race", "check", "confirm", "recheck", "explain"]
 CHOOSING: tuple[Stage, ...] = ("search", "race")
 BUDGETED: tuple[Stage, ...] = (*CHOOSING, "check")
@@ -35,6 +36,8 @@ class Role:
     moved_from: str | None = None  # the config that this one is a change of
     move: str | None = None  # that change
     parent: Parent | None = None
+    steps: int | None = None  # of the run. None stands for the sweep's.
+    forks: Sequence[int] = ()  # the steps by which it saves a checkpoint for its branches
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:

@@ -62,14 +62,14 @@ def by_mean(trials: Iterable[Trial], metric: str, mode: str) -> list[str]:
 
 def config_order(sweep: Sweep) -> list[str]:
     """As the sweep's recommendation ranks them, and after those, by their means."""
-    order = [*sweep.ranking, *by_mean(_counted(sweep), sweep.metric, sweep.mode)]
+    order = [*sweep.ranking, *by_mean(competing(sweep), sweep.metric, sweep.mode)]
     if sweep.recommendation:
         order.insert(0, sweep.trials[sweep.recommendation["trial"]].role.config_name)
     return list(dict.fromkeys(order))
 
 
-def _counted(sweep: Sweep) -> list[Trial]:
-    """Those of `explain` have tested changes to the pick, and were no candidates."""
+def competing(sweep: Sweep) -> list[Trial]:
+    """The trials but those of `explain`, which test changes to the pick and choose nothing."""
     return [trial for trial in sweep.trials.values() if trial.role.stage != "explain"]
 
 
@@ -87,6 +87,8 @@ def ranking(sweep: Sweep) -> list[Trial]:
         own = -merit(value, sweep.mode), -merit(trial.last("score_auc"), "max")
         if trial.id == recommended:
             return (0,)
+        if has_value(trial, sweep.metric) and trial.role.stage == "explain":
+            return 1, math.inf, math.inf, *own
         if has_value(trial, sweep.metric):
             return 1, places.get(trial.role.config_name, math.inf), trial.role.task, *own
         return 2 if trial.status != "failed" and math.isfinite(value) else 3, *own

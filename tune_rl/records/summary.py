@@ -9,8 +9,8 @@ from tune_rl.config.dicts import flatten, to_json
 from tune_rl.records.files import SUMMARY_FILE, SWEEP_FILE, read_saved, write_json
 from tune_rl.records.history import Checkpoint, Sweep, Trial
 from tune_rl.records.recommendation import Recommendation
-from tune_rl.records.standings import best_trial, by_config, has_value, merit, ranking
-from tune_rl.records.values import counted, number, redact
+from tune_rl.records.standings import best_trial, by_config, competing, has_value, merit, ranking
+from tune_rl.records.values import counted, number, redact, value_in
 
 FORMAT_VERSION = 1
 
@@ -28,6 +28,26 @@ def recommendation(sweep: Sweep) -> dict[str, Any] | None:
     return found | {"policy_score": score, "text": text + newline + next_step}
 
 
+def explanation_text(sweep: Sweep) -> str | None:
+    """What `explain` has found, in a few sentences; None if it has not run."""
+    best = best_trial(sweep)
+    if not (best and sweep.explanation):
+        return None
+    return str(redact(sweep.explanation.text(best.role.config_name)))
+
+
+def against_default(sweep: Sweep) -> tuple[list[str], list[list[Any]]]:
+    """Column names and rows: each key that the search chose, with the pick's and default value."""
+    best = best_trial(sweep)
+    if not (best and best.defaults):
+        return [], []
+    own, default = best.in_force(), best.defaults
+    rows = [[key, value_in(own, key), value_in(default, key)] for key in best.role.values]
+    return ["key", "recommended", "default"], redact(
+        [r for r in rows if r[0] not in ("env", "seed")]
+    )
+
+
 def mark_of(checkpoint: Checkpoint) -> tuple[str, float]:
     """Its trial and its time in training, which no other checkpoint shares."""
     return checkpoint.result.trial_id, checkpoint.result.value("time_total_s")
@@ -37,7 +57,7 @@ def _leader_so_far(sweep: Sweep) -> dict[str, Any] | None:
     trial = next(iter(ranking(sweep)), None)
     if not trial or trial.status == "failed" or not math.isfinite(trial.last(sweep.metric)):
         return None
-    configs = by_config(sweep.trials.values())
+    configs = by_config(competing(sweep))
     name = trial.role.config_name
     runs = [run for run in configs[name] if has_value(run, sweep.metric)] or [trial]
     score = fmean(run.last(sweep.metric) for run in runs)
@@ -91,6 +111,7 @@ def config_with_history(trial: Trial) -> dict[str, Any]:
 def summarize(sweep: Sweep) -> dict[str, Any]:
     """The content of summary.json. Trials are in the order of `ranking`."""
     best = best_trial(sweep)
+    effects = sweep.explanation.effects if sweep.explanation else []
     return {
         "format": FORMAT_VERSION,
         "name": sweep.name,
@@ -98,6 +119,8 @@ def summarize(sweep: Sweep) -> dict[str, Any]:
         "mode": sweep.mode,
         "best": _entry(sweep, best) if best else None,
         "recommendation": redact(recommendation(sweep)),
+        "explanation": explanation_text(sweep),
+        "effects": redact([effect.to_summary() for effect in effects]),
         "steps_spent": sweep.steps_spent,
         "trials": [_entry(sweep, trial) for trial in ranking(sweep)],
     }

@@ -5,13 +5,15 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tune_rl.config.dicts import flatten
+from tune_rl.config.dicts import MISSING, flatten, look_up
 
 Scalar = int | float | str
 
 # What the flat keys of each worker's epsilon and training return begin with.
 EPSILONS, RETURNS = "info/epsilon_per_worker/", "info/return_per_worker/"
 ARMS = "info/exploration_arms"  # a list, whose flat keys go on as in /0/share
+
+_NO_SCHEDULE = {"shape": "constant", "final_scale": 1.0, "warmup_fraction": 0.0}
 
 # Tune's bookkeeping: about the process that ran the trial, not about what the trial learned.
 _NOISE = frozenset(
@@ -55,6 +57,15 @@ def scalars(result: Mapping[str, Any]) -> dict[str, Scalar]:
         elif key == ARMS:
             found |= flatten({key: dict(enumerate(value))}, "/")
     return found
+
+
+def value_in(config: Mapping[str, Any], key: str) -> Any:
+    """At a dotted key, or None. Having no schedule is shown as having a constant one."""
+    value = config.get(key, look_up(config, key))
+    section, _, name = key.rpartition(".")
+    if value is MISSING and section.endswith("schedule") and look_up(config, section) is None:
+        return _NO_SCHEDULE.get(name)
+    return None if value is MISSING else value
 
 
 def values_under(metrics: Mapping[str, Scalar], prefix: str) -> list[float]:

@@ -6,6 +6,7 @@ __all__, __getattr__, __dir__ = lazy_exports(
     __name__,
     {
         "sweep.confirmation": ["confirm_sweep"],
+        "sweep.explanation": ["explain_sweep"],
         "sweep.history": ["replay_config"],
         "sweep.preview": ["check_sweep"],
         "sweep.running": ["extend_sweep", "resume_sweep", "run_sweep"],

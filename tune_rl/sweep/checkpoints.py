@@ -10,7 +10,7 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.utils import flatten_dict
 
-from tune_rl._ray.trials import forget_checkpoints, latest_save, start_from, start_over
+from tune_rl._ray.trials import forget_checkpoints, latest_save, read_note, start_from, start_over
 from tune_rl.records.history import Sweep
 from tune_rl.records.standings import merit
 from tune_rl.records.summary import checkpoint_metric
@@ -30,7 +30,8 @@ class CheckpointKeeper(tune.Callback):
 
     Until a trial ends, the one before its latest stays too, in case that one is damaged.
     Tune's `num_to_keep` would rewrite the state of the whole sweep at every checkpoint. With no
-    `interval`, the scheduler does the saving, and lends checkpoints.
+    `interval`, the scheduler does the saving, and lends checkpoints. A run of `explain` saves only
+    for its branches, at the last iteration before each fork.
     """
 
     def __init__(
@@ -70,6 +71,10 @@ class CheckpointKeeper(tune.Callback):
         if self._interval:
             due |= result["timesteps_total"] // self._interval > steps // self._interval
             due |= time.monotonic() - then > self._seconds
+        if (role := read_note(trial, "role")) and role["stage"] == "explain":
+            now = result["timesteps_total"]
+            iteration_steps = now / result["training_iteration"]
+            due = any(now <= fork < now + iteration_steps for fork in role["forks"])
         if due:
             result["should_checkpoint"] = True
 
@@ -115,6 +120,9 @@ class CheckpointKeeper(tune.Callback):
         kept = self._kept[trial.trial_id]
         best = max(reversed(kept), key=lambda saved: merit(saved.score, self._mode))
         needed = {saved.checkpoint.path for saved in (best, *kept[-latest:])}
+        for fork in (read_note(trial, "role") or {}).get("forks", ()):
+            before = [saved for saved in kept if saved.result["timesteps_total"] <= fork]
+            needed |= {saved.checkpoint.path for saved in before[-1:]}
         if not self._interval:
             others = [other for other in trials if other is not trial and not other.is_finished()]
             needed |= {other.checkpoint.path for other in others if other.checkpoint}

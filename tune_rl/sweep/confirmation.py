@@ -26,8 +26,10 @@ def confirm_sweep(
 ) -> dict[str, Any]:
     """Trains the `top` configs and the default on new seeds, and updates the recommendation.
 
-    Each gets `seeds` runs beyond those of the search, so a second call trains only those that are
-    missing. Returns the `recommendation`, and the `configs` side by side: their last values of
+    So do the changes that `explain` has found better. Each gets `seeds` runs beyond those of the
+    search, so a second call trains only those that are missing.
+
+    Returns the `recommendation`, and the `configs` side by side: their last values of
     `metric`, best first by `mode`. The recommendation always goes by the sweep's own metric.
     """
     if not MIN_SEEDS <= seeds <= MAX_SEEDS:
@@ -42,7 +44,8 @@ def confirm_sweep(
             hint = did_you_mean(metric, reported)
             raise ConfigError(f"metric: trials report no {metric!r}.{hint}")
         names = [trial.role.config_name for trial in leaders]
-        configs = [name for name in names if name != DEFAULT]
+        names += past.explanation.better[:top] if past.explanation else []
+        configs = [name for name in dict.fromkeys(names) if name != DEFAULT]
         opened.request = {"stage": "confirm", "configs": configs, "seeds": seeds}
         run_request(opened, address, progress)
         summary, done = opened.write_outcome(), opened.read(keep_metrics=metric is not None)

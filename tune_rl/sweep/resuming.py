@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from tune_rl.config.dicts import look_up
 from tune_rl.errors import ConfigWarning
-from tune_rl.records.history import Sweep, Trial
+from tune_rl.records.history import Checkpoint, Sweep, Trial
+from tune_rl.records.roles import Parent
 from tune_rl.search.adapters.population import Pb2
 from tune_rl.search.adapters.stopping import StopWhen
 from tune_rl.search.adapters.strategy_source import report_of
@@ -36,6 +37,20 @@ def restart(trial: Trial, plan: Plan) -> Start:
     return Start(trial.id, plan.as_begun(config), searched, checkpoint, last_number)
 
 
+def fork_of(sweep: Sweep, parent: Parent) -> Checkpoint | None:
+    """The parent's last checkpoint that is not past the step at which the branch leaves it."""
+    saved = sweep.trials[parent.run_id].checkpoints
+    return next((each for each in reversed(saved) if each.result.timesteps <= parent.steps), None)
+
+
+def start_again(sweep: Sweep, trial: Trial) -> Start:
+    """From its start. Unlike a restore, that gives the scores of a run that nothing cut off."""
+    role = trial.role
+    fork = fork_of(sweep, role.parent) if role.parent else None
+    last_number = max(map(checkpoint_number, trial.saved), default=-1)
+    return Start(trial.id, trial.config, role.values, fork, last_number, role=role)
+
+
 def replay_search(past: Sweep, strategy: Strategy, plan: Plan, extended: Collection[str]) -> None:
     """Tells the strategy all that it was told before."""
     settings, ledger = plan.settings, strategy.ledger
@@ -48,12 +63,12 @@ def replay_search(past: Sweep, strategy: Strategy, plan: Plan, extended: Collect
             if trial.id not in extended or run.progress < 1:
                 flat = result.metrics | {"timesteps_total": result.timesteps}
                 report = report_of(flat, settings.metric, settings.mode)
-                strategy.tell(run, report._replace(cost=0, seconds=0.0))
+                strategy.tell(run, report._replace(seconds=0.0))
                 seconds = result.value("time_total_s")
         cost = trial.steps_spent  # with the steps that a restart went back on
         if trial.id in extended:  # what came after the search is outside its budget
             cost = cost * run.steps_done // trial.timesteps
-        ledger.charge(run, cost, seconds, run.progress)
+        ledger.charge(run, cost - run.cost, seconds, run.progress)
         if trial.id in extended:
             strategy.end(run, "finished")
         elif has_ended(trial):

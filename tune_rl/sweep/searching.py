@@ -2,25 +2,41 @@
 
 import math
 import shlex
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
-from tune_rl.records.history import Sweep
+from tune_rl.config.dicts import to_json
+from tune_rl.errors import ConfigError
+from tune_rl.records.effects import Explanation
+from tune_rl.records.history import Checkpoint, Sweep
 from tune_rl.records.journal import JournalWriter
+from tune_rl.records.reader import JournalReader
 from tune_rl.records.recommendation import Recommendation
-from tune_rl.records.roles import BUDGETED, JUDGING, Stage
+from tune_rl.records.roles import BUDGETED, JUDGING, Parent, Stage
 from tune_rl.records.standings import by_mean
 from tune_rl.records.summary import config_with_history
 from tune_rl.search.adapters.population import Pb2
-from tune_rl.search.adapters.stopping import stop_when
+from tune_rl.search.adapters.stopping import StopWhen, stop_when
 from tune_rl.search.adapters.strategy_source import StrategyScheduler, StrategySource
+from tune_rl.search.space.algorithm_search import cost_under_auto, has_own_evaluation
+from tune_rl.search.space.changing import Kept
+from tune_rl.search.space.questions import questions_about
 from tune_rl.search.strategy.auto import Auto
 from tune_rl.search.strategy.confirmation import confirmation_runs
+from tune_rl.search.strategy.explaining import Explainer
 from tune_rl.search.strategy.recommendation import final_ranking, recommend
 from tune_rl.search.strategy.runs import Candidate, Run
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.policy_score import record_policy_score
-from tune_rl.sweep.resuming import has_ended, replay_gains, replay_search, replay_stopper, restart
+from tune_rl.sweep.resuming import (
+    fork_of,
+    has_ended,
+    replay_gains,
+    replay_search,
+    replay_stopper,
+    restart,
+    start_again,
+)
 from tune_rl.sweep.session import Session
 
 _OVERHEAD_S = 15  # for the imports before, and afterwards for best/, the trackers and Ray
@@ -39,8 +55,11 @@ class SweepSearch:
         self._strategy = plan.strategy(self._deadline, len(self._past.trials))
         self._ledger = self._strategy.ledger
         replay_search(self._past, self._strategy, plan, folder.extensions)
-        self._source = StrategySource(self._strategy, self._config, settings.metric, settings.mode)
+        objective = settings.metric, settings.mode
+        self._source = StrategySource(self._strategy, self._config, *objective, self._fork_of)
+        self._reader = JournalReader(folder.path, keep_metrics=False)
         self._is_searching = True
+        self._explainer: Explainer | None = None
 
     def for_search(self) -> "SweepSearch":
         self._queue_cut_off(BUDGETED)
@@ -51,18 +70,48 @@ class SweepSearch:
         request, ledger = self._folder.request, self._ledger
         assert request
         self._is_searching = False
+        self._queue_cut_off(("confirm", "recheck", "explain"))
+        leader = self._ranking(self._past)[0]
+        if request["stage"] == "explain":
+            self._explainer = self._explainer_for(request)
+            self._strategy.follow(self._explainer.runs(leader))
+            return self
         default = ledger.default(self._folder.settings.algorithms[0])
         field = [*(ledger.candidates[name] for name in request["configs"]), default]
-        self._queue_cut_off(("confirm", "recheck"))
-        leader = self._ranking(self._past)[0]
         self._strategy.follow(confirmation_runs(ledger, leader, field, request["seeds"]))
         return self
+
+    def _explainer_for(self, request: dict[str, Any]) -> Explainer:
+        plan, settings, ledger = self._folder.plan, self._folder.settings, self._ledger
+        pick = ledger.candidates[request["config"]]
+        search = plan.searches[pick.algorithm]
+        runs = [run for run in ledger.runs.values() if run.candidate.name == pick.name]
+        first = next(run for run in runs if run.has_score)
+        kept = Kept.of(search, pick.values, self._users_config(first))
+        questions = questions_about(kept, request["keys"])
+        if not (questions.first or questions.further):
+            raise ConfigError("The sweep has searched no key, so there is nothing to change.")
+        run_cost = cost_under_auto(settings.timesteps)
+        if settings.is_auto or plan.is_function or has_own_evaluation(search.config):
+            run_cost = first.own_cost
+        budget = request["budget"] * settings.timesteps
+        if (least := 2 * run_cost * len(ledger.tasks)) > budget:
+            enough = math.ceil(least / settings.timesteps)
+            raise ConfigError(f"budget: one change and the config beside it take {enough}.")
+        return Explainer(ledger, pick, questions, budget, run_cost)
+
+    def _fork_of(self, parent: Parent) -> Checkpoint | None:
+        self._reader.refresh()
+        return fork_of(self._reader.sweep, parent)
 
     def _queue_cut_off(self, stages: Collection[Stage]) -> None:
         for trial in self._past.trials.values():
             is_cut_off = not has_ended(trial) and trial.id not in self._folder.extensions
             if is_cut_off and trial.role.stage in stages:
-                self._source.queue(restart(trial, self._folder.plan))
+                if trial.role.stage == "explain":
+                    self._source.queue(start_again(self._past, trial))
+                else:
+                    self._source.queue(restart(trial, self._folder.plan))
 
     @property
     def is_done(self) -> bool:
@@ -82,13 +131,22 @@ class SweepSearch:
             self._source,
             self._count(),
             past=self._past,
-            stopper=stopper,
+            stopper=self._with_short_runs(stopper),
             scheduler=population or StrategyScheduler(self._source),
             trackers=trackers,
             deadline=self._deadline,
             is_timed=self._is_searching,
             conclude=self.conclude,
         )
+
+    def _with_short_runs(self, stopper: StopWhen) -> Callable[[str, dict[str, Any]], bool]:
+        live, full = self._ledger.live, self._folder.settings.timesteps  # Tune pickles a stopper
+
+        def stops(trial_id: str, result: dict[str, Any]) -> bool:
+            steps = live[trial_id].steps if trial_id in live else full
+            return (stop_when(timesteps=steps) if steps < full else stopper)(trial_id, result)
+
+        return stops
 
     def _count(self) -> int | None:
         """How many trials are left to run, if that is known."""
@@ -111,13 +169,24 @@ class SweepSearch:
                 found.text += f"\nNext: tune-rl {shlex.join(self._next_command(found))}"
                 names = final_ranking(ledger, ranking)
                 journal.recommend(found.to_dict(), names, max(looks, default=0))
+        if explanation := self._new_explanation():
+            journal.explain(explanation.to_dict())
         if not self._source.timed_out:
             record_policy_score(folder, journal)
 
+    def _new_explanation(self) -> Explanation | None:
+        """None unless it differs from the journal's."""
+        if not self._explainer:
+            return None
+        earlier = self._past.explanation
+        found = Explanation.from_dict(to_json(self._explainer.found().after(earlier).to_dict()))
+        return None if found == earlier else found
+
     def conclude_late(self) -> None:
-        """For a sweep that was killed between its last run and its recommendation."""
+        """For a sweep that was killed between its last run and its conclusion."""
         past = self._past
-        if not past.is_judged:
+        needs_advice = self._folder.settings.is_auto or past.looks or not self._explainer
+        if (needs_advice and not past.is_judged) or self._new_explanation():
             journal = JournalWriter(past.folder, past.name, past.metric, past.mode)
             self.conclude(journal)
             journal.close()

@@ -8,16 +8,29 @@ from typing import Any
 
 from tune_rl.config.dicts import flatten
 from tune_rl.records.comparison import comparison
+from tune_rl.records.effects import effects_table
 from tune_rl.records.history import Result, Sweep, Trial
+from tune_rl.records.labels import label_of
 from tune_rl.records.standings import best_trial, ranking
-from tune_rl.records.summary import recommendation
+from tune_rl.records.summary import against_default, explanation_text, recommendation
 from tune_rl.records.values import Scalar, redact
 from tune_rl.tracking.keys import finite_numbers, legal_key
 from tune_rl.tracking.tracker import COUNT_KEY, STEP_KEY, Row
 
 LEARNING_RATE_KEY = "learning_rate"
 _CUR_LR = "/learner_stats/cur_lr"
-_NAME_LENGTH = 60
+_NAME_LENGTH = 70
+_LABELLED = ("lr", "lr_schedule", "exploration_config")
+_MOST_KEYS_BESIDE_LABEL = 3
+_EVALUATED = ("score", "score_spread", "score_per_seed", "evaluation")
+# So that a dozen headline series are left with no prefix.
+_PREFIXES = {
+    **dict.fromkeys(("episode_reward_min", "episode_reward_max"), "training"),
+    **dict.fromkeys(("episodes_total", "episodes_this_iter", "agent_timesteps_total"), "counts"),
+    **dict.fromkeys(("env_steps_this_iter", "evaluation_steps_this_iter"), "counts"),
+    "num_healthy_workers": "counts",
+    "time_this_iter_s": "timers",
+}
 
 
 def number(trial: Trial) -> int:
@@ -27,16 +40,28 @@ def number(trial: Trial) -> int:
 
 
 def run_name(trial: Trial, is_best: bool = False) -> str:
-    """Such as "t007 lr=0.00031 shape=cosine"."""
+    """Such as "t007 cosine 3e-4, ladder 0.4". Runs of one config share it."""
     name = trial.name
     if name == trial.id:
-        name = name if trial.role.algorithm else f"{number(trial):03d}"  # Tune's ids are long
+        # Tune's own ids are long.
+        name = trial.role.config_name if trial.role.algorithm else f"{number(trial):03d}"
         values = searched_values(trial, trial.initial_config)
+        if trial.defaults:
+            name = f"{name} {label_of(trial.in_force(trial.initial_config))}"
+            values = {k: v for k, v in values.items() if k.partition(".")[0] not in _LABELLED}
+            values = values if len(values) <= _MOST_KEYS_BESIDE_LABEL else {}
         for key, value in sorted(values.items(), key=lambda pair: pair[0].count(".")):
             longer = f"{name} {key.rpartition('.')[2]}={brief(value)}"
             if len(longer) <= _NAME_LENGTH:
                 name = longer
     return str(redact(f"BEST {name}" if is_best else name))
+
+
+def place(trial: Trial) -> dict[str, Any]:
+    """What the trial is in its sweep, to filter and group runs by."""
+    role, seed = trial.role, trial.initial_config.get("seed")
+    facts = {"stage": role.stage, "config": role.config_name, "seed": seed, "change": role.move}
+    return {key: value for key, value in facts.items() if value is not None}
 
 
 def brief(value: Any) -> str:
@@ -72,7 +97,13 @@ def row(sweep: Sweep, trial: Trial, index: int, metrics: Mapping[str, Scalar]) -
     if result.exploit:
         added["exploit/donor"] = number(sweep.trials[result.exploit.donor])
         added["exploit/from_timesteps"] = result.exploit.timesteps
-    values = finite_numbers({**added, **metrics})
+    if not trial.is_scored(metrics):
+        metrics = {k: v for k, v in metrics.items() if k.partition("/")[0] not in _EVALUATED}
+    prefixed = {
+        f"{_PREFIXES[key]}/{key}" if key in _PREFIXES and key != sweep.metric else key: value
+        for key, value in metrics.items()
+    }
+    values = finite_numbers(added | prefixed)
     if sweep.metric in metrics:  # even if it is NaN, or a table would go on showing an older value
         values.setdefault(legal_key(sweep.metric), math.nan)
     # Last, so that a run that has the count has the whole row.
@@ -152,6 +183,14 @@ def confirmation_table(found: Mapping[str, Any]) -> tuple[list[str], list[list[A
     ]
 
 
+def answer_tables(sweep: Sweep) -> dict[str, tuple[list[str], list[list[Any]]]]:
+    """Those of the report that the sweep has, by name."""
+    tables = {"against_default": against_default(sweep)}
+    if sweep.explanation:
+        tables["effects"] = effects_table(sweep.explanation)
+    return {name: table for name, table in tables.items() if table[1]}
+
+
 def advice_of(sweep: Sweep) -> dict[str, Any] | None:
     """The recommendation, once there is a winner to go with it."""
     return redact(recommendation(sweep)) if winner(sweep) else None
@@ -165,6 +204,7 @@ def conclusion(sweep: Sweep) -> dict[str, Any]:
         "best_trial": best.id if best else "",
         "verdict": advice.get("verdict", ""),
         "recommendation": advice.get("text", ""),
+        "explanation": explanation_text(sweep) or "",
     }
 
 

@@ -39,6 +39,20 @@ def write_sweep_documents(sweep: Sweep, folder: Path) -> None:
         write_redacted(folder / "best_config.json", config)
 
 
+def write_pictures(sweep: Sweep, folder: Path) -> dict[str, Path]:
+    """The report's pictures of what matters, by name. They take seconds, so only after explain."""
+    if not sweep.explanation:
+        return {}
+    from tune_rl.analysis.answer import answer_pictures
+    from tune_rl.analysis.results import load_sweep
+
+    paths = {}
+    for name, picture in answer_pictures(load_sweep(sweep.folder)).items():
+        paths[name] = folder / f"{name}.png"
+        paths[name].write_bytes(picture.png)
+    return paths
+
+
 def copy_checkpoints(
     sweep: Sweep, trial: Trial, folder: Path, storage: Storage, announce: Callable[[int], None]
 ) -> dict[str, Path]:

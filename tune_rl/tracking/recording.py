@@ -29,11 +29,13 @@ class Recording:
         self._open: dict[str, Trial] = {}
         self._verdicts: dict[str, tuple[str, str]] = {}
         self._went_on: dict[str, dict[str, Any]] = {}  # each trial's last result before its end
+        self._trainers: dict[str, type] = {}  # whose defaults the journal has, by algorithm
         self._all_stopped = False
 
     def start(self, trial: Trial) -> None:
         self._open[trial.trial_id] = trial
         self._verdicts.pop(trial.trial_id, None)
+        self._note_defaults(trial)
         self.journal.start(
             trial.trial_id,
             trial.config,
@@ -43,6 +45,14 @@ class Recording:
             checkpoint=self._location(trial.checkpoint) if trial.checkpoint else None,
             saved_at=restored_result(trial),
         )
+
+    def _note_defaults(self, trial: Trial) -> None:
+        algorithm = str(trial.config.get("algorithm", ""))
+        trainable = trial.get_trainable_cls()
+        trainer = getattr(trainable, "trainers", {}).get(algorithm, trainable)
+        if hasattr(trainer, "config_class") and self._trainers.get(algorithm) is not trainer:
+            self._trainers[algorithm] = trainer
+            self.journal.defaults(algorithm, trainer.config_class.model_construct().to_dict())
 
     def result(self, trial: Trial, result: dict[str, Any]) -> None:
         self.journal.result(trial.trial_id, result)

@@ -9,6 +9,8 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.utils import flatten_dict
 
 from tune_rl._ray.trials import write_note
+from tune_rl.records.history import Checkpoint
+from tune_rl.records.roles import Parent
 from tune_rl.records.standings import RETURNS
 from tune_rl.search.adapters.trial_source import Start, TrialSource
 from tune_rl.search.strategy.base import Strategy
@@ -34,12 +36,18 @@ def report_of(result: Mapping[str, Any], metric: str, mode: str) -> Report:
 
 
 class StrategySource(TrialSource):
-    """Trials that are queued come first."""
+    """Trials that are queued come first. `fork_of` finds the checkpoint that a branch needs."""
 
     def __init__(
-        self, strategy: Strategy, config_of: Callable[[Run], dict[str, Any]], metric: str, mode: str
+        self,
+        strategy: Strategy,
+        config_of: Callable[[Run], dict[str, Any]],
+        metric: str,
+        mode: str,
+        fork_of: Callable[[Parent], Checkpoint | None] = lambda parent: None,
     ) -> None:
         super().__init__()
+        self._fork_of = fork_of
         self.strategy, self._config_of, self.objective = strategy, config_of, (metric, mode)
         self._judged: dict[str, tuple[int, float]] = {}  # each run's latest result
         self._pruned: set[str] = set()
@@ -54,7 +62,10 @@ class StrategySource(TrialSource):
         return bool(self._starts)
 
     def _start_of(self, run: Run) -> Start:
-        return Start(run.id, self._config_of(run), run.candidate.values, role=run.role)
+        """A branch whose parent has left no checkpoint trains the same config from step 0."""
+        fork = self._fork_of(run.parent) if run.parent else None
+        run.parent = Parent(fork.result.trial_id, fork.result.timesteps) if fork else None
+        return Start(run.id, self._config_of(run), run.candidate.values, fork, role=run.role)
 
     def goes_on(self, run_id: str, result: dict[str, Any]) -> bool:
         """Tells the strategy each flat result once, however many of Tune's hooks it passes."""

@@ -88,11 +88,15 @@ def cost_under_auto(steps: int) -> float:
     return steps * (1 + sum(share for _, share in EVALUATIONS) + 1 / _ITERATIONS)
 
 
+def has_own_evaluation(config: Mapping[str, Any]) -> bool:
+    return bool({"evaluation_interval", "evaluation_duration", "evaluation_schedule"} & set(config))
+
+
 def with_evaluation(
     config: dict[str, Any], steps: int, shares: Sequence[tuple[float, float]]
 ) -> dict[str, Any]:
     """Evaluates at those shares of `steps`, and for those, unless the user has said when."""
-    if {"evaluation_interval", "evaluation_duration"} & set(config):
+    if has_own_evaluation(config):
         return config
     spells = {math.ceil(at * steps): math.ceil(share * steps) for at, share in shares}
-    return {"evaluation_schedule": [list(spell) for spell in spells.items()]} | config
+    return {"evaluation_schedule": [list(spell) for spell in spells.items()], **config}

@@ -10,12 +10,13 @@ from tune_rl.search.strategy.runs import Candidate, Run
 
 
 def confirmation_runs(
-    ledger: Ledger, leader: Candidate, field: Sequence[Candidate], seeds: int
+    ledger: Ledger, leader: Candidate, field: Sequence[Candidate], seeds: int, to_judge: int = 0
 ) -> Iterator[Run | None]:
     """Gives each of the `field` that many seeds. `leader` is the search's own pick.
 
     If they overturn the pick, they have helped to choose the new one. That one and the default
-    then get as many again, so that the verdict still rests on seeds that chose nothing.
+    then get as many again, or `to_judge` if that is more, so that the verdict still rests on seeds
+    that chose nothing.
     """
     yield from _in_turn(ledger, "confirm", [(candidate, seeds) for candidate in field])
     while ledger.is_running(["confirm"]):
@@ -24,7 +25,7 @@ def confirmation_runs(
     wanted = []
     for name in dict.fromkeys([evidence.pick.name, DEFAULT]):
         candidate = ledger.candidates[name]
-        lacking = max(seeds - len(evidence.unbiased(candidate)), 0)
+        lacking = max(max(seeds, to_judge) - len(evidence.unbiased(candidate)), 0)
         wanted.append((candidate, len(ledger.ended(candidate, "recheck")) + lacking))
     yield from _in_turn(ledger, "recheck", wanted)
 

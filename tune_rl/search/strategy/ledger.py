@@ -16,7 +16,7 @@ from tune_rl.stats import score_unit
 Repeat = list[Run]  # a candidate's runs on one seed, in the order of the tasks
 
 # A repeat's number gives its seed, so the stages keep apart. The race has those below.
-_FIRST_REPEAT = {"check": 100, "confirm": 1000, "recheck": 5000, "explain": 50_000}
+FIRST_REPEAT = {"check": 100, "confirm": 1000, "recheck": 5000, "explain": 50_000}
 _SEEDS_A_SWEEP = 100_000
 
 
@@ -38,7 +38,7 @@ class Ledger:
         self._repeats: defaultdict[tuple[str, Stage], dict[int, Repeat]] = defaultdict(dict)
         self._ended_progress: defaultdict[Stage, float] = defaultdict(float)
         self._search_scores: list[list[float]] = [[] for _ in self.tasks]  # in ascending order
-        self._numbers = itertools.count()
+        self._numbers: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
 
     def add(self, run: Run) -> None:
         self.runs[run.id] = self.live[run.id] = run
@@ -52,7 +52,7 @@ class Ledger:
         before = run.progress
         run.curve.append(report)
         self.charge(run, report.cost, report.seconds, run.progress - before)
-        if math.isfinite(report.score):
+        if math.isfinite(report.score) and run.stage != "explain":
             self.worst[run.task] = min(self.worst[run.task], report.score)
 
     def charge(self, run: Run, cost: int, seconds: float = 0.0, progress: float = 0.0) -> None:
@@ -71,12 +71,17 @@ class Ledger:
             bisect.insort(self._search_scores[run.task], run.score)
 
     def candidate(
-        self, algorithm: str, values: Values, moved_from: str | None = None, move: str | None = None
+        self,
+        algorithm: str,
+        values: Values,
+        moved_from: str | None = None,
+        move: str | None = None,
+        prefix: str = "t",
     ) -> Candidate:
         """The candidate with these values, which gets the next free name if it is new."""
         if known := self._by_values.get(_key(algorithm, values)):
             return known
-        names = (f"t{number:03d}" for number in self._numbers)
+        names = (f"{prefix}{number:03d}" for number in self._numbers[prefix])
         name = next(name for name in names if name not in self.candidates)
         return self._register(Candidate(name, algorithm, values, moved_from, move))
 
@@ -138,7 +143,7 @@ class Ledger:
         """
         begun = sorted(self.repeats(candidate, stage))
         yield from begun
-        first = _FIRST_REPEAT[stage] + (candidate.name == DEFAULT)
+        first = FIRST_REPEAT[stage] + (candidate.name == DEFAULT)
         known = set(begun)
         yield from (number for number in itertools.count(first, 2) if number not in known)
 

@@ -1,6 +1,7 @@
 """A config to try, and one training of it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -41,6 +42,7 @@ class Run:
     task: int = 0
     look: int = 0
     parent: Parent | None = None
+    forks: Sequence[int] = ()
 
     status: str = "running"  # then "finished", "pruned" or "failed"
     curve: list[Report] = field(default_factory=list)
@@ -53,13 +55,14 @@ class Run:
         origin = role.moved_from, role.move
         candidate = Candidate(role.config_name, role.algorithm, role.values, *origin)
         place = role.stage, role.seed, role.repeat, role.task, role.look, role.parent
-        return cls(run_id, candidate, steps, *place)
+        return cls(run_id, candidate, role.steps or steps, *place, role.forks)
 
     @property
     def role(self) -> Role:
         name, algorithm, values, moved_from, move = self.candidate
         place = self.stage, self.seed, self.repeat, self.task, self.look
-        return Role(name, algorithm, values, *place, moved_from, move, self.parent)
+        origin = moved_from, move, self.parent
+        return Role(name, algorithm, values, *place, *origin, self.steps, self.forks)
 
     @property
     def score(self) -> float:
@@ -76,3 +79,9 @@ class Run:
     @property
     def progress(self) -> float:
         return min(self.steps_done / self.steps, 1.0)
+
+    @property
+    def own_cost(self) -> int:
+        """Unlike `cost`, it leaves out what a restart went back on, so no kill changes it."""
+        start = self.parent.steps if self.parent else 0
+        return sum(report.cost for report in self.curve if report.steps > start)

@@ -112,9 +112,12 @@ class Plan:
         config["seed"] = next((seed for seed in seeds if seed is not None), None)
         if self.is_function:
             return config | {"timesteps": run.steps}
-        if settings.is_auto:
+        if settings.is_auto or run.stage == "explain":
             config = as_auto_runs_it(config, settings.timesteps)
-        elif run.stage != "search" and "num_seeds" in config:
+        if run.steps < settings.timesteps and (spells := config.get("evaluation_schedule")):
+            earlier = [spell for spell in spells if spell[0] < run.steps]
+            config["evaluation_schedule"] = [*earlier, [run.steps, spells[-1][1]]]
+        if not settings.is_auto and run.stage != "search" and "num_seeds" in config:
             config["num_seeds"] = 1
         if len(self.searches) > 1:
             config["algorithm"] = run.candidate.algorithm

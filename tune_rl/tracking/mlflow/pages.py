@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from tune_rl.records.diagnostics import DIAGNOSTICS, SUCCESS_RATES, stat_keys
-from tune_rl.records.history import Sweep, Trial
+from tune_rl.records.history import Sweep
+from tune_rl.records.summary import explanation_text
 from tune_rl.records.values import EPSILONS, share_keys
 from tune_rl.tracking import description
 from tune_rl.tracking.keys import legal_key
 
+NOTE_OPENING = "**tune-rl recommends**"
 _LEADERS_SHOWN = 5
 _MUTATIONS_SHOWN = 4
 
@@ -21,10 +23,11 @@ def view_link(experiment: str, sweep: Sweep) -> str:
     return f"#/experiments/{experiment}/runs?{query}&compareRunsMode=CHART"
 
 
-def saved_view(sweep: Sweep, parent_run: str, series: list[str]) -> tuple[str, str]:
-    """The experiment tag for a view of the trials, best first, beside the curves that matter.
+def saved_views(sweep: Sweep, parent_run: str, series: list[str]) -> dict[str, str]:
+    """The experiment's tags for two views beside the curves that matter: of the trials, best
+    first, and of the configs that ran on several seeds, with those averaged.
 
-    Its form is that of the pages' own "save view", which MLflow does not document.
+    Their form is that of the pages' own "save view", which MLflow does not document.
     """
     metric = legal_key(sweep.metric)
     epsilons = [key for key in series if key.startswith(EPSILONS)]
@@ -54,22 +57,43 @@ def saved_view(sweep: Sweep, parent_run: str, series: list[str]) -> tuple[str, s
         "orderByKey": f"metrics.`{metric}`",
         "orderByAsc": sweep.mode == "min",
         "runsExpanded": {parent_run: True},
-        "selectedColumns": [f"metrics.`{metric}`", "tags.`tune_rl.status`"],
+        "selectedColumns": [
+            f"metrics.`{metric}`",
+            *(f"tags.`tune_rl.{tag}`" for tag in ("stage", "seed", "status")),
+        ],
         "isAccordionReordered": True,
         "compareRunSections": [
             {"uuid": "sweep", "name": "Sweep", "display": True, "isReordered": True, "columns": 2}
         ],
         "compareRunCharts": charts,
     }
-    created = description.milliseconds(sweep.start_time)
-    view = {"name": sweep.name[:100], "createdAt": created, "state": json.dumps(state)}
-    return f"mlflow.sharedViewState.{sweep.id[:8]}", json.dumps(view)
+    by_config = {"mode": "tag", "groupByData": "tune_rl.config"}
+    averaged = state | {
+        "searchFilter": f"{state['searchFilter']} and tags.`tune_rl.stage` != 'search'",
+        "groupBy": {"aggregateFunction": "average", "groupByKeys": [by_config]},
+    }
+    name, created = sweep.name[:80], description.milliseconds(sweep.start_time)
+    views = {"": (name, state), "-seeds": (f"{name}: seeds averaged", averaged)}
+    return {
+        f"mlflow.sharedViewState.{sweep.id[:8]}{suffix}": json.dumps(
+            {"name": title, "createdAt": created, "state": json.dumps(view)}
+        )
+        for suffix, (title, view) in views.items()
+    }
+
+
+def experiment_note(sweep: Sweep, limit: int) -> str:
+    """The sweep's answer, in Markdown; "" if it has none."""
+    if not (best := description.winner(sweep)):
+        return ""
+    answer = explanation_text(sweep) or (description.advice_of(sweep) or {}).get("text", "")
+    return f"{NOTE_OPENING} {_escape(f'{description.run_name(best)}. {answer}')}"[:limit]
 
 
 def note(
-    sweep: Sweep, best: Trial | None, experiment: str, run_ids: Mapping[str, str], limit: int
+    sweep: Sweep, experiment: str, run_ids: Mapping[str, str], pictures: list[str], limit: int
 ) -> str:
-    """The parent run's description, in Markdown: the winner and the top of the leaderboard."""
+    """The parent run's description, in Markdown: the winner, what matters, and the leaders."""
 
     def link(trial_id: str, label: str, page: str = "") -> str:
         if trial_id not in run_ids:  # the server refused it
@@ -79,7 +103,7 @@ def note(
     def cell(value: Any) -> str:
         return "" if value is None else _escape(description.brief(value)[:40])
 
-    lead = "No trial has finished with a value of the metric."
+    lead, best = "No trial has finished with a value of the metric.", description.winner(sweep)
     if best and (advice := description.advice_of(sweep)):
         lead = _escape(advice["text"])
         lead += f"\n\n**Recommended trial:** {link(best.id, description.run_name(best))}. "
@@ -88,8 +112,12 @@ def note(
             f"its {link(best.id, 'checkpoints', '/artifacts')}, "
             f"or [all trials side by side]({view_link(experiment, sweep)})."
         )
+    lines = [lead, ""]
+    if explanation := explanation_text(sweep):
+        images = (f"![{n}](get-artifact?path={n}.png&run_uuid={run_ids['']})" for n in pictures)
+        lines += [f"**What matters:** {_escape(explanation)}", "", " ".join(images), ""]
     columns, rows = description.leaderboard(sweep)
-    lines = [lead, "", "|".join(map(_escape, columns)), "|".join("---" for _ in columns)]
+    lines.append("\n".join(["|".join(map(_escape, columns)), "|".join("---" for _ in columns)]))
     for rank, trial_id, *rest in rows[:_LEADERS_SHOWN]:
         lines.append("|".join([str(rank), link(trial_id, trial_id), *map(cell, rest)]))
     while len(lines) > 1 and len("\n".join(lines)) > limit:
@@ -99,4 +127,4 @@ def note(
 
 def _escape(text: str) -> str:
     """`text`, such that Markdown shows it as it is."""
-    return re.sub(r"[^A-Za-z0-9 .=-]", lambda found: f"&#{ord(found[0])};", text)
+    return re.sub(r"[^A-Za-z0-9 .,=-]", lambda found: f"&#{ord(found[0])};", text)

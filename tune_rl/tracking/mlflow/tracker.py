@@ -16,7 +16,7 @@ from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.values import redact
 from tune_rl.tracking import description
 from tune_rl.tracking.description import milliseconds
-from tune_rl.tracking.files import write_redacted, write_sweep_documents
+from tune_rl.tracking.files import write_pictures, write_redacted, write_sweep_documents
 from tune_rl.tracking.keys import legal_key
 from tune_rl.tracking.mlflow import pages
 from tune_rl.tracking.mlflow.model import log_policy, newest_model
@@ -82,6 +82,8 @@ class MLflowTracker:
             held = max((Held(m.step, int(m.value), m.timestamp) for m in counts), default=held)
         else:
             tags = {_TRIAL_ID: trial.id, _PARENT: self._run_ids[""]}
+            for key, value in description.place(trial).items():
+                tags[f"tune_rl.{key}"] = redact(str(value))[:_MAX_TAG_LENGTH]
             self._create_run(trial.id, description.run_name(trial), trial.start_time, tags)
         tags = {"tune_rl.status": "running", _SEAL: ""}
         if run_id:
@@ -142,7 +144,10 @@ class MLflowTracker:
         tables = {"leaderboard.json": description.leaderboard(sweep)}
         if confirmation := comparison(sweep):
             tables["confirmation.json"] = description.confirmation_table(confirmation)
+        tables |= {f"{name}.json": each for name, each in description.answer_tables(sweep).items()}
         with tempfile.TemporaryDirectory() as temporary:
+            self._watch.expect(None)
+            pictures = list(write_pictures(sweep, Path(temporary)))
             write_sweep_documents(sweep, Path(temporary))
             for name, (columns, rows) in tables.items():
                 write_redacted(Path(temporary, name), {"columns": columns, "data": rows})
@@ -159,14 +164,23 @@ class MLflowTracker:
         self._store.client.set_terminated(run_id, _STATUS[facts["status"]], end_time)
         best_run = self._run_ids.get(best.id, "") if best else ""
         tags = {f"tune_rl.{key}": value for key, value in facts.items()} | {
-            _NOTE: pages.note(sweep, best, self._experiment, self._run_ids, _MAX_TAG_LENGTH),
+            _NOTE: pages.note(sweep, self._experiment, self._run_ids, pictures, _MAX_TAG_LENGTH),
             "mlflow.loggedArtifacts": [{"path": name, "type": "table"} for name in tables],
             "tune_rl.metric": f"{sweep.metric} ({sweep.mode})",
             "tune_rl.best_run_id": best_run,
             "tune_rl.model_uri": best_run and newest_model(self._store, best_run),
             _SEAL: seal,
         }
+        self._describe_experiment()
         self._write("", tags)
+
+    def _describe_experiment(self) -> None:
+        """Its description shows above the table of runs. One that a user has written stays."""
+        current = self._store.client.get_experiment(self._experiment).tags.get(_NOTE, "")
+        answer = pages.experiment_note(self._sweep, _MAX_TAG_LENGTH)
+        if answer and (not current or current.startswith(pages.NOTE_OPENING)):
+            with contextlib.suppress(MlflowException):  # a user may not be allowed to tag it
+                self._store.client.set_experiment_tag(self._experiment, _NOTE, answer)
 
     def settle(self, wait: bool) -> dict[str, str]:
         return {}
@@ -190,9 +204,10 @@ class MLflowTracker:
         """Anew whenever a series appears, since many have no value before the first update."""
         if new := [key for key in series if key not in self._series]:
             self._series |= dict.fromkeys(new)
-            view = pages.saved_view(self._sweep, self._run_ids[""], list(self._series))
+            views = pages.saved_views(self._sweep, self._run_ids[""], list(self._series))
             with contextlib.suppress(MlflowException):  # a user may not be allowed to tag it
-                self._store.client.set_experiment_tag(self._experiment, *view)
+                for tag, view in views.items():
+                    self._store.client.set_experiment_tag(self._experiment, tag, view)
 
     def _create_run(self, trial_id: str, name: str, start: float, tags: dict[str, str]) -> None:
         tags = self._tags | tags | {SWEEP_ID: self._sweep.id}

@@ -3,6 +3,7 @@
 import importlib
 import os
 import queue
+import tempfile
 import threading
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,10 @@ from tune_rl.records.diagnostics import DIAGNOSTICS, SUCCESS_RATES, stat_keys
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.standings import ranking
-from tune_rl.records.summary import recommendation
+from tune_rl.records.summary import explanation_text, recommendation
 from tune_rl.records.values import EPSILONS, RETURNS, redact, share_keys
 from tune_rl.tracking import description
+from tune_rl.tracking.files import write_pictures
 from tune_rl.tracking.keys import legal_key
 from tune_rl.tracking.settings import WandbSettings, remembered
 from tune_rl.tracking.syncing import sync
@@ -25,6 +27,7 @@ from tune_rl.tracking.tracker import STEP_KEY, TrackerError, explain
 from tune_rl.tracking.wandb.tracker import (
     CONFIRMATION_TABLE,
     DEFAULT_PROJECT,
+    PICTURES,
     SUMMARY_JOB,
     TRIAL_JOB,
     can_go_online,
@@ -127,6 +130,7 @@ class _Page:
         tables = ["leaderboard", *[CONFIRMATION_TABLE] * bool(confirmation)]
         scores = [self._metric, "score", "episode_reward_mean", *SUCCESS_RATES]
         sections = [
+            ("What matters", summary, self._answer()),
             ("Leaderboard", summary, [wr.WeavePanelSummaryTable(table_name=t) for t in tables]),
             ("Score curves", trials, self._curves(*scores)),
             ("Applied schedules", trials, self._schedules()),
@@ -138,12 +142,24 @@ class _Page:
             ("Learner diagnostics", trials, self._diagnostics()),
             ("Hyperparameters", trials, self._parallel_coordinates()),
         ]
-        blocks = [wr.P(text=lead)]
+        blocks = [wr.P(text=text) for text in (lead, explanation_text(sweep)) if text]
         for title, runs, panels in sections:
             if panels:
                 self._lay_out(panels)
                 blocks += [wr.H1(text=title), wr.PanelGrid(runsets=[runs], panels=panels)]
         return blocks
+
+    def _answer(self) -> list[Any]:
+        """The pictures and tables that the HTML report opens with."""
+        if not self._sweep.explanation:
+            return []
+        with tempfile.TemporaryDirectory() as folder:
+            names = list(write_pictures(self._sweep, Path(folder)))
+        wr, tables = self._wr, description.answer_tables(self._sweep)
+        return [
+            *(wr.MediaBrowser(media_keys=[f"{PICTURES}{name}"], num_columns=1) for name in names),
+            *(wr.WeavePanelSummaryTable(table_name=name) for name in tables),
+        ]
 
     def _runs(self, name: str, condition: str) -> Any:
         # No entity or project: with them a run set asks the server for the project's id.

@@ -14,7 +14,7 @@ from tune_rl.records.comparison import comparison
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.values import redact
 from tune_rl.tracking import description
-from tune_rl.tracking.files import write_sweep_documents
+from tune_rl.tracking.files import write_pictures, write_sweep_documents
 from tune_rl.tracking.keys import digest, legal_key
 from tune_rl.tracking.settings import WandbSettings
 from tune_rl.tracking.tracker import COUNT_KEY, STEP_KEY, Files, Held, Row, Watch, explain
@@ -23,6 +23,7 @@ from tune_rl.tracking.wandb.uploads import Uploads, kept_folder
 DEFAULT_PROJECT = "tune-rl"
 TRIAL_JOB, SUMMARY_JOB = "trial", "summary"
 CONFIRMATION_TABLE = "confirmed_configs"
+PICTURES = "pictures/"  # what their keys begin with
 
 _EXIT_CODE = {"finished": 0, "pruned": 0, "failed": 1, "interrupted": 255}
 
@@ -96,7 +97,7 @@ class WandbTracker:
         return seals
 
     def open(self, trial: Trial) -> Held:
-        config = redact(trial.initial_config)
+        config = redact(trial.initial_config | {"tune_rl": description.place(trial)})
         run = self._init(trial.id, description.run_name(trial), TRIAL_JOB, config)
         run.define_metric(STEP_KEY, hidden=True)
         run.define_metric("*", step_metric=STEP_KEY)
@@ -147,8 +148,13 @@ class WandbTracker:
         tables = {"leaderboard": description.leaderboard(sweep)}
         if confirmation := comparison(sweep):
             tables[CONFIRMATION_TABLE] = description.confirmation_table(confirmation)
-        run.log({name: _table(*table) for name, table in tables.items()})
+        tables |= description.answer_tables(sweep)
         (kept := kept_folder(run)).mkdir(exist_ok=True)
+        self._watch.expect(None)
+        paths = write_pictures(sweep, kept)
+        pictures = {f"{PICTURES}{name}": wandb.Image(str(path)) for name, path in paths.items()}
+        self._expect_answer()
+        run.log({name: _table(*table) for name, table in tables.items()} | pictures)
         write_sweep_documents(sweep, kept)
         self._log_documents("", f"{_legal_name(self._group)}-summary", kept)
         best, facts = description.winner(sweep), description.conclusion(sweep)

@@ -1,0 +1,113 @@
+import pytest
+
+from tune_rl import ConfigError
+from tune_rl.algorithms.lookup import config_class
+from tune_rl.config.dicts import flatten
+from tune_rl.records.labels import label_of
+from tune_rl.registry import ALGORITHMS
+from tune_rl.schedules import schedule_value
+from tune_rl.search.space.changing import Kept
+from tune_rl.search.space.questions import questions_about
+from tune_rl.sweep.file.reading import read_plan
+
+STEPS = 10_000
+
+
+def search_of(algorithm, **settings):
+    env = "Pendulum-v1" if algorithm in ("sac", "td3", "apex_td3") else "CartPole-v1"
+    sweep = {"algorithm": algorithm, "env": env, "timesteps": STEPS, **settings}
+    return read_plan(sweep, {}).searches[algorithm]
+
+
+def parsed(search, values):
+    return config_class(search.algorithm).parse(search.config_for(values), warn=False)
+
+
+def labels(questions, key):
+    return {change.label for change in questions.first if change.key == key}
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("is_default", [True, False])
+def test_each_change_alters_its_own_key_alone_and_a_branch_begins_as_its_trunk(
+    algorithm, is_default
+):
+    search = search_of(algorithm)
+    values = {} if is_default else search.repaired(search.portfolio[0])
+    questions, kept = questions_about(Kept(search, values)), parsed(search, values)
+    changes = [*questions.first, *(change for each in questions.further for change in each)]
+    assert {"lr", "lr_schedule", "timesteps"} <= {change.key for change in changes}
+    assert bool(questions.further) != is_default
+    for change in changes:
+        config = parsed(search, change.values)
+        assert len(config.warnings()) <= len(kept.warnings())
+        differing = {key for key, value in config.to_dict().items() if value != kept[key]}
+        own = "lr_schedule" if change.key == "timesteps" else change.key.partition(".")[0]
+        assert differing == {own}, change.label
+        if change.trunk:
+            trunk = parsed(search, change.trunk.values)
+            for step in (0, change.trunk.fork // 2, change.trunk.fork):
+                assert applied(config, step) == applied(trunk, step)
+            assert applied(config, change.steps or STEPS) != applied(trunk, STEPS)
+
+
+def applied(config, step):
+    section = getattr(config, "exploration_config", None)
+    epsilons = section and section.epsilons_at(config.num_sampling_envs, step).tolist()
+    return schedule_value(config.lr_schedule, config.lr, step), epsilons
+
+
+def test_ape_x_is_asked_about_each_kind_of_distribution():
+    values = {"exploration_config.base": 0.8, "exploration_config.schedule.final_scale": 0.1}
+    assert labels(questions_about(Kept(search_of("apex"), values)), "exploration_config") == {
+        *("the ladder", "one constant epsilon", "higher epsilons", "lower epsilons"),
+        *("held actions", "the adaptive distribution"),
+        *("no decay of the epsilons", "a late decay of the epsilons"),
+    }
+
+
+def test_the_peak_of_a_list_of_points_is_scaled_and_kept():
+    search = search_of("ppo", config={"lr_schedule": [[0, 0.0], [100, 0.003], [STEPS, 0.0]]})
+    changes = {change.label: change for change in questions_about(Kept(search, {})).first}
+    assert applied(parsed(search, changes["a third of it"].values), 100)[0] == pytest.approx(0.001)
+    assert applied(parsed(search, changes["a constant rate"].values), 0)[0] == 0.003
+
+
+def test_a_history_of_mutations_is_part_of_what_is_kept():
+    search = search_of("ppo", scheduler="pbt", space={"lr": {"loguniform": [1e-4, 1e-2]}})
+    history = search.config_for({"lr": 0.002}) | {"config_schedule": [[5000, {"lr": 0.0006}]]}
+    questions = questions_about(Kept.of(search, {"lr": 0.009}, history))
+    rates = {
+        change.label: [parsed(search, change.values).at_step(step).lr for step in (0, 6000)]
+        for change in questions.first
+    }
+    assert rates["three times it"] == pytest.approx([0.006, 0.0018])
+    assert rates["a constant rate"] == [0.002, 0.002]
+
+
+def test_keys_choose_what_is_changed():
+    kept = Kept(search_of("ppo"), {"gamma": 0.98, "num_sgd_iter": 20})
+    questions = questions_about(kept, ["lr", "gamma"])
+    assert {change.key for change in questions.first} == {"lr"}
+    assert [[change.tried for change in each] for each in questions.further] == [
+        [0.99, 0.995, 0.999]
+    ]
+    group = questions_about(kept).group
+    assert flatten(group.kept) == {"gamma": 0.98, "num_sgd_iter": 20}
+    with pytest.raises(ConfigError, match="Did you mean 'lr_schedule'"):
+        questions_about(kept, ["lr_shedule"])
+    with pytest.raises(ConfigError, match="no other values for 'exploration_config'"):
+        questions_about(kept, ["exploration_config"])
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "values", "label"),
+    [
+        ("apex", {"lr": 3e-4, "lr_schedule.shape": "cosine"}, "cosine 3e-4, ladder 0.4"),
+        ("dqn", {"exploration_config.hold": 9}, "constant 1e-3, anneal to 0.02 held"),
+        ("ppo", {"lr": 0.00125, "lr_schedule.decay_fraction": 0.2}, "late linear 1.3e-3"),
+        ("rainbow", {"lr_schedule": [[0, 0.01], [9, 0]]}, "piecewise 1e-2"),
+    ],
+)
+def test_a_config_in_a_few_words(algorithm, values, label):
+    assert label_of(parsed(search_of(algorithm), values).to_dict()) == label

@@ -1,0 +1,176 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from click.testing import CliRunner
+
+from tests.sweep.small import counted_steps, small_sweep
+from tests.tracking.readback import READERS
+from tune_rl import ConfigError, DQNTrainer, load_sweep, run_sweep
+from tune_rl.analysis import plot_effects, plot_scores, write_report
+from tune_rl.cli import main
+from tune_rl.records.reader import read_journal
+from tune_rl.sweep import confirm_sweep, explain_sweep, resume_sweep
+from tune_rl.tracking import wandb_report
+
+FIELDS = {"key", "kept", "tried", "change", "interval", "seeds", "verdict"}
+
+
+def rates(results):
+    return [r.value("info/learner/default_policy/learner_stats/cur_lr") for r in results]
+
+
+def test_branches_have_whole_curves_and_cost_only_their_own_steps(local_ray, tmp_path):
+    (counts := tmp_path / "counts").mkdir()
+    config = {"env_config": {"count_in": str(counts)}, "timesteps_per_iteration": 40}
+    before = run_sweep(small_sweep(config, trials=2), out := tmp_path / "out", progress=False)
+    summary = explain_sweep(out, budget=16, keys="lr_schedule,timesteps", progress=False)
+
+    assert summary["steps_spent"] == counted_steps(counts)
+    assert summary["steps_spent"] - before["steps_spent"] <= 16 * 400
+    assert (summary["recommendation"], summary["best"]) == (
+        before["recommendation"],
+        before["best"],
+    )
+    assert all(set(effect) == FIELDS for effect in summary["effects"])
+    assert {effect["key"] for effect in summary["effects"]} == {"lr_schedule", "timesteps"}
+
+    sweep = read_journal(out)
+    branches = [trial for trial in sweep.trials.values() if trial.role.parent]
+    assert {(t.role.parent.steps, t.timesteps) for t in branches} == {(320, 400), (160, 200)}
+    assert not sweep.mutates
+    for branch in branches[:3]:
+        alone = DQNTrainer(config=branch.config)
+        results = [alone.train() for _ in branch.results]
+        stats = [result["info"]["learner"]["default_policy"]["learner_stats"] for result in results]
+        assert rates(branch.results) == pytest.approx([each["cur_lr"] for each in stats])
+        shared = branch.role.parent.steps // 40
+        assert [r.value("score") for r in branch.results[:shared]] == [
+            result["score"] for result in results[:shared]
+        ]
+        last = branch.results[-1].metrics
+        assert last["info/num_steps_trained"] == results[-1]["info"]["num_steps_trained"]
+    results = load_sweep(out)
+    assert {line.get_xdata()[0] for line in plot_scores(results).lines} == {40}
+    assert len(plot_effects(results).get_yticklabels()) == len(summary["effects"])
+
+    journal = (out / "journal.jsonl").read_bytes()
+    assert explain_sweep(out, budget=16, keys=["lr_schedule", "timesteps"]) == summary
+    assert resume_sweep(out) == summary
+    assert (out / "journal.jsonl").read_bytes() == journal
+
+
+def test_bad_input_is_refused_and_leaves_the_sweep_as_it_was(finished):
+    saved = (finished / "sweep.json").read_bytes()
+    for arguments, cause in [
+        ({"keys": "lr,gama"}, "Did you mean 'gamma'"),
+        ({"keys": " , "}, "names no key"),
+        ({"budget": 1}, "budget: one change and the config beside it take 3"),
+        ({"budget": 1e9}, "budget: must be from"),
+    ]:
+        with pytest.raises(ConfigError, match=cause):
+            explain_sweep(finished, **arguments)
+    assert (finished / "sweep.json").read_bytes() == saved
+
+
+def function_sweep():
+    return {
+        "algorithm": "tests.sweep.functions:two_of_three",
+        "env": "none",
+        "timesteps": 10,
+        "trials": 2,
+        "space": {key: {"uniform": [0, 1]} for key in "abc"},
+        "points": [{"a": 0.1, "b": 0.5, "c": 0.5}, {"a": 1.0, "b": 0.5, "c": 0.5}],
+        "tracking": {"mlflow": False},
+    }
+
+
+@pytest.mark.slow
+def test_a_function_s_keys_are_explained_and_a_better_value_wins_on_new_seeds(local_ray, tmp_path):
+    run_sweep(function_sweep(), small := tmp_path / "small", progress=False)
+    large = shutil.copytree(small, tmp_path / "large")
+    printed = " ".join(CliRunner().invoke(main, ["explain", str(small)]).output.split())
+    summary = json.loads((small / "summary.json").read_text())
+    found = {(e["key"], round(e["tried"], 2)): e["verdict"] for e in summary["effects"]}
+    assert found == {
+        ("a", 0.1): "worse",
+        ("b", 0.17): "worse",
+        ("b", 0.83): "better",
+        ("c", 0.17): "unclear",
+        ("c", 0.83): "unclear",
+    }
+    assert "a matters most: 0.1 costs" in summary["explanation"] in printed
+    assert summary["recommendation"]["config"]["b"] == 0.5
+    advice = confirm_sweep(small, top=1, seeds=3, progress=False)["recommendation"]
+    assert advice["config"]["b"] == pytest.approx(0.83, abs=0.01)
+
+    summary = explain_sweep(large, budget=40, progress=False)
+    advice = summary["recommendation"]
+    assert (round(advice["config"]["b"], 2), advice["verdict"]) == (0.83, "better")
+    assert not set(advice["seeds"]) & {seed for e in summary["effects"] for seed in e["seeds"]}
+    assert summary["steps_spent"] <= 10 * (2 + 40)
+    assert summary["explanation"].startswith("These changes are to config t001")
+
+
+def killed_in(command, folder, is_target):
+    """Kills the command while such a run is under way, and has a result of its own."""
+    known = len(read_journal(folder).trials)
+    with subprocess.Popen([sys.executable, "-m", "tune_rl.cli", *command, str(folder)]) as process:
+        while process.poll() is None:
+            time.sleep(0.05)
+            process.send_signal(signal.SIGSTOP)
+            trials = list(read_journal(folder).trials.values())[known:]
+            if any(t.status == "running" and t.steps_spent and is_target(t) for t in trials):
+                process.kill()
+            process.send_signal(signal.SIGCONT)
+    assert process.returncode == -signal.SIGKILL
+
+
+@pytest.mark.slow
+def test_a_kill_in_a_trunk_and_in_a_branch_changes_no_effect(tmp_path):
+    config = {"env_config": {"wait_s": 0.002}, "timesteps_per_iteration": 20}
+    run_sweep(small_sweep(config, trials=2), whole := tmp_path / "whole", progress=False)
+    killed = shutil.copytree(whole, tmp_path / "killed")
+    expected = explain_sweep(whole, budget=24, keys="lr_schedule", progress=False)
+
+    explain = ["explain", "--budget", "24", "--keys", "lr_schedule"]
+    killed_in(explain, killed, lambda trial: trial.role.forks and trial.checkpoints)
+    killed_in(["resume"], killed, lambda trial: trial.role.parent)
+    summary = resume_sweep(killed, progress=False)
+    assert summary["effects"] == expected["effects"]
+    assert any(effect["change"] for effect in summary["effects"])
+    assert summary["steps_spent"] > expected["steps_spent"]
+
+
+@pytest.mark.slow
+def test_the_report_and_both_trackers_give_the_same_answer(local_ray, tmp_path):
+    sweep = small_sweep(algorithm="apex", trials=2, tracking={"wandb": {"project": "p"}})
+    sweep["config"] |= {"num_workers": 0, "num_envs_per_worker": 2, "rollout_fragment_length": 10}
+    del sweep["config"]["evaluation_duration"]
+    run_sweep(sweep, tmp_path, progress=False)
+    summary = explain_sweep(tmp_path, budget=20, progress=False)
+    keys = {effect["key"] for effect in summary["effects"]}
+    assert {"lr", "lr_schedule", "exploration_config"} <= keys
+
+    page = write_report(load_sweep(tmp_path)).read_text()
+    titles = ["Changes to config", "Score against peak rate", "Schedules tried", "Epsilon distrib"]
+    places = [page.index(f'alt="{title}') for title in titles]
+    assert page.index("What matters") < places[0] < places[-1] < page.index("Leaderboard")
+    branch = next(t for t in read_journal(tmp_path).trials.values() if t.role.parent)
+    for kind in ("mlflow", "wandb"):
+        runs = READERS[kind](tmp_path)
+        assert runs[""].facts["explanation"] == summary["explanation"]
+        assert {"effects.png", "schedules.png", "epsilons.png"} <= set(runs[""].files)
+        run = runs[branch.id]
+        assert run.name.startswith(f"{branch.role.config_name} late ")
+        assert run.name.endswith(", ladder 0.4")
+        assert len(run.series["timesteps_total"]) == 4
+        measured = [r for r in branch.results if r.value("evaluation_steps_this_iter")]
+        assert len(run.series["score"]) == len(measured)
+        assert len([key for key in run.series if "/" not in key]) <= 12
+    blocks = wandb_report(tmp_path, publish=False).blocks
+    assert summary["explanation"] in str(blocks[1].text)

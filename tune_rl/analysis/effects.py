@@ -1,0 +1,168 @@
+"""What matters in a sweep's config: the measured effects, and the rates and schedules tried."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from tune_rl.analysis import drawing
+from tune_rl.analysis.drawing import BLUE, GREEN, GREY, VERMILION, NothingToPlot, axes, literal
+from tune_rl.analysis.results import SweepResults
+from tune_rl.config.fields import ScheduleShape
+from tune_rl.records.effects import TOPICS
+from tune_rl.records.history import Trial
+from tune_rl.records.labels import epsilon_label, schedule_label
+from tune_rl.records.standings import by_config, has_value
+from tune_rl.records.values import EPSILONS, arms_in, values_under
+from tune_rl.schedules import schedule_value
+
+_COLOURS = {"worse": VERMILION, "better": GREEN, "unclear": GREY}
+_ALTERNATIVES = (BLUE, drawing.ORANGE, GREEN, drawing.PURPLE, drawing.SKY, "black")
+
+
+def plot_effects(sweep: SweepResults, ax: Axes | None = None) -> Axes:
+    """What each change to the recommended config costs or gains, with its interval."""
+    if not (found := sweep.record.explanation):
+        raise NothingToPlot(
+            f"The sweep has not been explained. Run: tune-rl explain {sweep.folder}"
+        )
+    effects = [effect for group in found.by_key().values() for effect in group]
+    is_new = ax is None
+    ax = axes(ax, f"Changes to config {found.config}", f"{sweep.metric}: worse ← 0 → better", "")
+    if is_new:
+        ax.figure.set_figheight(effects_height(sweep))  # type: ignore[union-attr]
+    for row, effect in enumerate(effects):
+        colour = _COLOURS[effect.verdict]
+        if effect.interval:
+            ax.plot(effect.interval, [row, row], color=colour, lw=3 if effect.is_clear else 1.5)
+        is_first = effect.verdict not in [other.verdict for other in effects[:row]]
+        ax.plot(effect.change, row, "o", color=colour, label=effect.verdict if is_first else None)
+    ax.axvline(0, color="black", lw=0.8)
+    names = [f"{TOPICS.get(e.key, e.key).removeprefix('the ')}: {e.label}" for e in effects]
+    ax.set_yticks(range(len(effects)), [literal(name, 48) for name in names], fontsize=9)
+    ax.set_ylim(len(effects) - 0.4, -0.6)
+    ax.legend(loc="best", fontsize="small")
+    return ax
+
+
+def effects_height(sweep: SweepResults) -> float:
+    """In inches, for `plot_effects`."""
+    found = sweep.record.explanation
+    return max(1.2 + 0.27 * len(found.effects if found else ()), 2.5)
+
+
+def plot_peak_rates(sweep: SweepResults, ax: Axes | None = None) -> Axes:
+    """Each finished run's last value against its peak rate.
+
+    After `explain`, a line joins the configs that differ in that rate alone.
+    """
+    trials = [t for t in sweep.ranked if has_value(t, sweep.metric) and _peak(t)]
+    if len({_peak(trial) for trial in trials}) < 2:
+        raise NothingToPlot("No two finished trials differ in their learning rate.")
+    ax = axes(ax, "Score against peak rate", "peak learning rate", f"last {sweep.metric}")
+
+    def draw(runs: Iterable[Trial], *style: Any, **more: Any) -> None:
+        if points := [(_peak(run), run.last(sweep.metric)) for run in runs]:
+            ax.plot(*zip(*points, strict=True), *style, **more)
+
+    draw((t for t in trials if t.role.stage != "explain"), "o", color=GREY, ms=4, label="search")
+    explained = by_config(trial for trial in trials if trial.role.stage == "explain")
+    alone = [explained[name] for name in _changed(sweep, "lr", with_kept=True) if name in explained]
+    if len(alone) > 1:
+        draw((run for runs in alone for run in runs), "_", color=BLUE)
+        means = [(_peak(runs[0]), np.mean([r.last(sweep.metric) for r in runs])) for runs in alone]
+        ax.plot(*zip(*sorted(means), strict=True), "o-", color=BLUE, label="only the rate changed")
+    if sweep.best in trials:
+        draw([sweep.best], "*", color=VERMILION, ms=14, label="recommended")
+    drawing.log_scale(ax, "x")
+    ax.legend(loc="best", fontsize="small")
+    return ax
+
+
+def plot_schedules_tried(sweep: SweepResults, ax: Axes | None = None) -> Axes:
+    """Each config's schedule as a share of its peak. The recommended one is marked."""
+    trials = _one_of_each(sweep, lambda trial: bool(_peak(trial)))
+    if not any(trial.in_force().get("lr_schedule") for trial in trials) or sweep.record.mutates:
+        raise NothingToPlot("No trial has a fixed learning-rate schedule.")
+    ax = axes(ax, "Schedules tried", drawing.STEPS, "share of the peak rate")
+    steps = np.linspace(0, max(trial.timesteps for trial in trials), 300)
+    for trial, style in _styled(sweep, trials, "lr_schedule", schedule_label):
+        schedule, peak = trial.in_force().get("lr_schedule"), _peak(trial)
+        if isinstance(schedule, dict):
+            schedule = ScheduleShape.model_validate(schedule)
+        ax.plot(steps, [schedule_value(schedule, peak, step) / peak for step in steps], **style)
+    _legend_below(ax)
+    return ax
+
+
+def plot_distributions_tried(sweep: SweepResults, ax: Axes | None = None) -> Axes:
+    """Each config's epsilons halfway through its run. The recommended one is marked."""
+    trials = _one_of_each(sweep, lambda trial: any(_epsilons(trial)))
+    if len({epsilon_label(trial.in_force()) for trial in trials}) < 2:
+        raise NothingToPlot("No two trials differ in their epsilons.")
+    ax = axes(ax, "Epsilon distributions tried", "environment or arm", "epsilon, halfway")
+    for trial, style in _styled(sweep, trials, "exploration_config", epsilon_label):
+        ax.plot(sorted(_epsilons(trial), reverse=True), marker="o", ms=4, **style)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    drawing.log_if_positive(ax, "y")
+    _legend_below(ax)
+    return ax
+
+
+def _peak(trial: Trial) -> float:
+    """0 if it is not known, as for a training function, whose keys may mean anything."""
+    if not any(key.endswith("/cur_lr") for result in trial.results[:1] for key in result.metrics):
+        return 0.0
+    config = trial.in_force()
+    schedule = config.get("lr_schedule")
+    rates = [rate for _, rate in schedule] if isinstance(schedule, list) else [config.get("lr", 0)]
+    return max(map(float, rates))
+
+
+def _epsilons(trial: Trial) -> list[float]:
+    metrics = trial.results[len(trial.results) // 2].metrics
+    return [arm["epsilon"] for arm in arms_in(metrics)] or values_under(metrics, EPSILONS)
+
+
+def _one_of_each(sweep: SweepResults, is_shown: Callable[[Trial], bool]) -> list[Trial]:
+    scored = (t for t in sweep.ranked if math.isfinite(t.last(sweep.metric)) and is_shown(t))
+    return [runs[0] for runs in by_config(scored).values()]
+
+
+def _changed(sweep: SweepResults, key: str, with_kept: bool = False) -> dict[str, str]:
+    """What `explain` has tried for the key: by config, its words and its effect."""
+    if not (found := sweep.record.explanation):
+        return {}
+    tried = {
+        e.config: f"{e.label}: {e.change:+.3g}, {e.verdict}"
+        for e in found.effects
+        if e.key == key and e.config
+    }
+    return tried | ({found.config: ""} if with_kept else {})
+
+
+def _styled(
+    sweep: SweepResults, trials: list[Trial], key: str, label: Callable[[dict[str, Any]], str]
+) -> Iterable[tuple[Trial, dict[str, Any]]]:
+    """The search's configs are faint, `explain`'s changes to the key have colours."""
+    changed, has_label = _changed(sweep, key), False
+    for trial in reversed(trials):
+        name = trial.role.config_name
+        if trial is sweep.best:
+            text = literal(f"recommended: {label(trial.in_force())}")
+            yield trial, {"color": VERMILION, "lw": 3, "label": text}
+        elif name in changed:
+            place = list(changed).index(name)
+            dashes = "--" if place < len(_ALTERNATIVES) else ":"
+            colour = _ALTERNATIVES[place % len(_ALTERNATIVES)]
+            yield trial, {"color": colour, "lw": 1.4, "ls": dashes, "label": changed[name]}
+        elif trial.role.stage != "explain":
+            yield trial, {"color": GREY, "alpha": 0.35, "label": None if has_label else "search"}
+            has_label = True
+
+
+def _legend_below(ax: Axes) -> None:
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2, frameon=False, fontsize=8)

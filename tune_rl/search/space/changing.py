@@ -1,0 +1,63 @@
+"""The config that `explain` starts from, and how a value in it is replaced."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from tune_rl.config.dicts import covers
+from tune_rl.config.fields import ScheduleShape
+from tune_rl.search.space.algorithm_search import AlgorithmSearch
+from tune_rl.search.strategy.runs import Values
+
+_LATE = 0.2  # the last part of a run, over which a branch decays
+FORK = 1 - _LATE
+_NOT_HYPERPARAMETERS = ("env", "env_config", "seed", "num_seeds", "algorithm")
+
+
+@dataclass(frozen=True)
+class Kept:
+    search: AlgorithmSearch
+    values: Values
+
+    @classmethod
+    def of(cls, search: AlgorithmSearch, values: Values, config: Mapping[str, Any]) -> Self:
+        """`config` is what the sweep recommends. After PBT, it is more than the `values` say."""
+        kept, plain = cls(search, values), search.config_for(values)
+        keys = [key for key in {**plain, **config} if key not in _NOT_HYPERPARAMETERS]
+        differing = {key: config.get(key) for key in keys if config.get(key) != plain.get(key)}
+        return cls(search, kept._without(differing) | differing)
+
+    def in_force(self, key: str) -> Any:
+        return self.search.in_force(self.values, key)
+
+    def is_mutated(self, key: str) -> bool:
+        """Whether `config_schedule` changes the key in the middle of the run."""
+        entries = self.search.config_for(self.values).get("config_schedule", [])
+        return any(covers(key, other) for _, changes in entries for other in changes)
+
+    def with_values(self, changes: Values) -> Values:
+        """The changes hold for the whole run."""
+        values = self._without(changes) | changes
+        if any(map(self.is_mutated, changes)):
+            values["config_schedule"] = [
+                [step, {k: v for k, v in entry.items() if not any(covers(c, k) for c in changes)}]
+                for step, entry in self.in_force("config_schedule")
+            ]
+        return values
+
+    def _without(self, keys: Mapping[str, Any]) -> Values:
+        return {k: v for k, v in self.values.items() if not any(covers(key, k) for key in keys)}
+
+
+def is_flat(schedule: Any) -> bool:
+    if isinstance(schedule, list):
+        return len({value for _, value in schedule}) == 1
+    if not schedule:
+        return True
+    never_falls = schedule["shape"] == "constant" or schedule["final_scale"] == 1
+    return bool(never_falls and not schedule["warmup_fraction"])
+
+
+def late_decay(steps: int, shape: Any = "linear") -> dict[str, Any]:
+    """It is the same as no schedule until `FORK` (Hägele et al. 2024, arXiv:2405.18392)."""
+    return ScheduleShape(steps=steps, shape=shape, final_scale=0.01, decay_fraction=_LATE).to_dict()
