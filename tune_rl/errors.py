@@ -11,6 +11,10 @@ class ConfigError(ValueError):
     """A config, environment or sweep file that cannot run as given."""
 
 
+class EndlessEpisodeError(ConfigError):
+    """An episode has no end, and so no score. A better config may be the one that meets it."""
+
+
 class CheckpointError(RuntimeError):
     """A checkpoint that is missing, damaged or made for something else."""
 

@@ -3,6 +3,7 @@
 Format 1 of checkpoints, journals and sweep.json differs from format 2 as each function says.
 """
 
+import json
 import math
 import re
 from collections.abc import Mapping
@@ -32,7 +33,12 @@ def former_defaults(algorithm: str | None) -> Data:
 
 
 def checkpoint_manifest(manifest: Data) -> Data:
-    """Format 1 may lack some keys, and its replay never holds raw rewards."""
+    """Format 1 may lack some keys, and its replay never holds raw rewards.
+
+    Either format may lack `objects`. Then all text that looks like an object's name is one.
+    """
+    if "objects" not in manifest:
+        manifest["objects"] = re.findall(r'"(<\w+(?:\.[\w<>]+)+>)"', json.dumps(manifest["config"]))
     if manifest["format_version"] > 1:
         return manifest
     for run in manifest["runs"]:
@@ -52,7 +58,11 @@ def checkpoint_arrays(arrays: Data, version: int) -> Data:
 
 
 def sweep_file(saved: Data) -> Data:
-    """Format 1 has `searches` only under `auto`, and its trials go on with the former defaults."""
+    """Format 1 has `searches` only under `auto`, and its trials go on with the former defaults.
+
+    Either format may lack the sweep's working folder, its files' digests and its constraints.
+    """
+    saved = {"workdir": "", "code": {}, "constraints": []} | saved
     if saved["format"] > 1:
         return saved
     settings = {"searcher": "random"} | saved["settings"]

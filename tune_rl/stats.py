@@ -45,6 +45,18 @@ def median_interval(scores: Sequence[float]) -> Interval | None:
     return Interval(ordered[dropped], ordered[-1 - dropped], 1 - 2 * ways / 2**count)
 
 
+def mean_interval(values: Sequence[float]) -> Interval | None:
+    """Student's, for the mean of many episodes. Unlike the rest here, it is only nearly right
+    where they are far from normal. None for fewer than two."""
+    from scipy import special
+
+    if len(values) < 2:
+        return None
+    error = float(np.std(values, ddof=1)) / math.sqrt(len(values))
+    mean, reach = float(np.mean(values)), error * special.stdtrit(len(values) - 1, 1 - ALPHA / 2)
+    return Interval(mean - float(reach), mean + float(reach), 1 - ALPHA)
+
+
 def level_of_look(look: int) -> float:
     """The error that the `look`th test of one question may have. All together have `ALPHA`."""
     return _FIRST_LEVEL if look <= 1 else (ALPHA - _FIRST_LEVEL) / (look * (look - 1))

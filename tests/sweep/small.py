@@ -84,6 +84,17 @@ class Sign(gymnasium.Env):
                 time.sleep(0.05)
 
 
+class Gathering(Sign):
+    """It goes on only once four processes have got that far."""
+
+    def strike(self, fault):
+        folder = Path(self.config["gather_in"])
+        (folder / f"{os.getpid()}.pid").touch()
+        while len(list(folder.glob("*.pid"))) < 4:
+            time.sleep(0.05)
+        return 0
+
+
 def counted_steps(folder):
     return sum(file.stat().st_size for file in folder.glob("*.count"))
 

@@ -171,6 +171,6 @@ def test_the_report_and_both_trackers_give_the_same_answer(local_ray, tmp_path):
         assert len(run.series["timesteps_total"]) == 4
         measured = [r for r in branch.results if r.value("evaluation_steps_this_iter")]
         assert len(run.series["score"]) == len(measured)
-        assert len([key for key in run.series if "/" not in key]) <= 12
+        assert len([key for key in run.series if "/" not in key and key[0] != "_"]) <= 12
     blocks = wandb_report(tmp_path, publish=False).blocks
     assert summary["explanation"] in str(blocks[1].text)

@@ -21,6 +21,11 @@ def keep_to_loopback() -> None:
     ray_constants.ENABLE_RAY_CLUSTER = False
 
 
+def keep_to_this_python() -> None:
+    """Under `uv run`, Ray would upload the folder and have uv install it anew for each worker."""
+    ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+
+
 def dump_no_stack_on_sigterm() -> None:
     """As `RAY_DISABLE_FAILURE_SIGNAL_HANDLER=1` does, which is likewise read on import."""
     ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True

@@ -25,7 +25,7 @@ from tune_rl.records.files import SUMMARY_FILE, SWEEP_FILE, saved_ranges
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import read_journal
-from tune_rl.records.standings import best_trial, merit, ranking
+from tune_rl.records.standings import best_trial, merit, plain_mode, ranking
 from tune_rl.records.summary import (
     best_checkpoint,
     config_with_history,
@@ -57,7 +57,7 @@ def load_sweep(
     if not is_as_swept:  # the recommendation answers another question
         record.recommendation, record.ranking, record.explanation = None, [], None
     if metric not in (None, record.metric):
-        record.metric, record.mode = str(metric), "max"
+        record.metric, record.mode = str(metric), mode or plain_mode(str(metric))
     record.mode = mode or record.mode
     return SweepResults(record, advice)
 

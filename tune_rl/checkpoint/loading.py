@@ -2,9 +2,7 @@
 
 import inspect
 import json
-import re
 import sys
-import warnings
 from typing import Any
 
 from tune_rl.batch import DEFAULT_POLICY_ID
@@ -13,7 +11,7 @@ from tune_rl.checkpoint.format import Manifest, load_manifest, read_arrays
 from tune_rl.checkpoint.spaces import space_from_json, space_to_json
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.dicts import to_json
-from tune_rl.errors import CheckpointError, ConfigWarning, did_you_mean
+from tune_rl.errors import CheckpointError, did_you_mean
 from tune_rl.nn.catalog import REGISTERED_MODELS
 from tune_rl.policies.policy import Policy, built_in_class
 from tune_rl.policies.random import RandomPolicy
@@ -23,8 +21,10 @@ Entry = dict[str, Any]  # a policy's, in the manifest
 Recipe = tuple[type[Policy], type[AlgorithmConfig], dict[str, Any]]  # the last is the config
 
 # A subclass that overrides none of these acts like the built-in policy under it.
-_CHANGE_ACTING = ("compute_actions", "compute_single_action", "initial_state", "_architectures")
-_MAY_CHANGE_ACTING = ("__init__", "action_info", "set_timestep", "set_weights", "set_state")
+_MAY_CHANGE_ACTING = (
+    *("compute_actions", "compute_single_action", "initial_state", "_architectures"),
+    *("__init__", "action_info", "set_timestep", "set_weights", "set_state"),
+)
 
 
 def describe_policy(policy: Policy) -> Entry:
@@ -43,7 +43,7 @@ def describe_policy(policy: Policy) -> Entry:
         "base": base.kind,
         "overrides": [
             name
-            for name in (*_CHANGE_ACTING, *_MAY_CHANGE_ACTING)
+            for name in _MAY_CHANGE_ACTING
             if inspect.getattr_static(own, name, None) is not getattr(base, name, None)
         ],
         "config_class": _name(type(policy.config)),
@@ -87,7 +87,7 @@ def build_policy(folder: Any, manifest: Manifest, policy_id: str, run: int) -> P
     state = read_arrays(folder, manifest, manifest["runs"][run]["policies"][policy_id])
     try:
         _adopt_model_class(entry["architecture"].get("model", {}))
-        policy_type, config_type, settings = _recipe(entry)
+        policy_type, config_type, settings = _recipe(entry, manifest["objects"])
         policy = policy_type(
             space_from_json(entry["observation_space"]),
             space_from_json(entry["action_space"]),
@@ -102,19 +102,16 @@ def build_policy(folder: Any, manifest: Manifest, policy_id: str, run: int) -> P
     return policy
 
 
-def _recipe(entry: Entry) -> Recipe:
+def _recipe(entry: Entry, objects: list[str]) -> Recipe:
     subclass = entry.get("subclass", {})
     kind, overrides = subclass.get("base", entry["kind"]), subclass.get("overrides", [])
     has_base = kind == RandomPolicy.kind or kind in ALGORITHMS
     if subclass and (overrides or not has_base):
         try:
-            return _users_recipe(subclass, entry["architecture"])
+            return _users_recipe(subclass, entry["architecture"], objects)
         except ValueError as error:
             problem = f"{subclass['name']} is a class of your own, and {error}"
-            if not has_base or set(overrides) & set(_CHANGE_ACTING):
-                raise ValueError(f"{problem}, or restore it with a trainer.") from None
-            message = f"{problem}. It now acts without its {' and '.join(overrides)}."
-            warnings.warn(message, ConfigWarning, stacklevel=4)
+            raise ValueError(f"{problem}, or restore it with a trainer.") from None
     if not has_base:
         raise ValueError("it is a class of your own. Restore it with a trainer.")
     if kind == RandomPolicy.kind:
@@ -124,14 +121,16 @@ def _recipe(entry: Entry) -> Recipe:
     return built_in(kind, "policy"), built_in(kind, "config"), settings
 
 
-def _users_recipe(subclass: dict[str, Any], architecture: dict[str, Any]) -> Recipe:
+def _users_recipe(
+    subclass: dict[str, Any], architecture: dict[str, Any], objects: list[str]
+) -> Recipe:
     policy_type = _imported(subclass["name"], Policy)
     known = {_name(each): each for each in (built_in(name, "config") for name in ALGORITHMS)}
     name = subclass["config_class"]
     config_type = known.get(name) or _imported(name, AlgorithmConfig)
     settings = dict(subclass["config"])
     for key, value in subclass["config"].items():
-        if re.search(r'"<[^"]+>"', json.dumps(value)):  # an object, saved by its name alone
+        if any(json.dumps(name) in json.dumps(value) for name in objects):  # saved by name alone
             if key not in built_in_class(config_type).key_names():
                 raise ValueError(f"a checkpoint cannot hold its {key}. Make that plain data")
             del settings[key]

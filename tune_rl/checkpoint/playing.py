@@ -1,32 +1,39 @@
 """Episodes that a checkpoint's policies play in their environment: scored, or filmed."""
 
+import contextlib
+import copy
+import functools
 import inspect
-import re
+import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import gymnasium as gym
 
+from tune_rl.checkpoint.baseline import Controlled, compared
 from tune_rl.checkpoint.folders import opened
 from tune_rl.checkpoint.format import load_manifest
 from tune_rl.checkpoint.loading import build_policy
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.data import STORED
-from tune_rl.config.dicts import merge, nest
+from tune_rl.config.dicts import merge
 from tune_rl.envs.making import close_envs, make_envs, named_wrappers
-from tune_rl.envs.names import split_name
+from tune_rl.envs.multi_agent import Env
+from tune_rl.envs.names import find_named, split_name
 from tune_rl.envs.registry import REGISTERED_ENVS, EnvCreator, find_creator
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.policies.policy import Acting, Policy
 from tune_rl.sampling.agent_collector import AgentCollector
+from tune_rl.sampling.collector import next_seed
 from tune_rl.sampling.episodes import Episode, EpisodeCallbacks
 from tune_rl.sampling.evaluation import Evaluator, evaluation_result
+from tune_rl.sampling.seeding import seeded_globals
 
-_NAME_ONLY = re.compile(r"<\w+(\.[\w<>]+)+>")  # all that is saved of most objects
+_LONGEST_VIDEO = 2000  # frames
 
 
 class CannotRender(ConfigError):
@@ -39,7 +46,7 @@ def _for_playing(
     with opened(path) as folder:
         manifest = load_manifest(folder)
         policies = {key: build_policy(folder, manifest, key, 0) for key in manifest["policies"]}
-    saved = manifest["config"]
+    saved, objects = manifest["config"], manifest["objects"]
     STORED.update(manifest["data"])
     kept = ("env_config", "horizon", "num_envs_per_worker", "evaluation_config")
     multiagent = {
@@ -49,33 +56,37 @@ def _for_playing(
     }
     settings = merge({key: saved[key] for key in kept} | {"multiagent": multiagent}, changes)
     settings["evaluation_config"]["explore"] = False
-    settings["adapt_env"] = saved["adapt_env"]
+    settings |= {"adapt_env": saved["adapt_env"], "info_keys": saved.get("info_keys", [])}
     if env is None:
-        _refuse_names_only("env", saved["env"], "Give the environment yourself")
+        _refuse_names_only("env", saved["env"], objects, "Give the environment yourself")
     for section, prefix in ((settings, ""), (settings["evaluation_config"], "evaluation_config.")):
-        section["env_config"] = _kept(section["env_config"], f"{prefix}env_config", env is not None)
+        section["env_config"] = _kept(
+            section["env_config"], f"{prefix}env_config", objects, env is not None
+        )
     if wrappers is None:
-        wrappers = [_saved_wrapper(*each) for each in named_wrappers(saved["wrappers"])]
+        wrappers = [_saved_wrapper(*each, objects) for each in named_wrappers(saved["wrappers"])]
     creator = find_creator(env or _without_imports(saved["env"]))
     return AlgorithmConfig.parse(settings | {"wrappers": wrappers}, warn=False), creator, policies
 
 
-def _refuse_names_only(key: str, value: Any, advice: str) -> None:
-    if isinstance(value, str) and _NAME_ONLY.fullmatch(value):
+def _refuse_names_only(key: str, value: Any, objects: list[str], advice: str) -> None:
+    if isinstance(value, str) and value in objects:
         raise ConfigError(
             f"{key}: the checkpoint has only the name of {value}. {advice}, or restore the "
             "checkpoint with a trainer."
         )
     for item in value.values() if type(value) is dict else value if type(value) is list else ():
-        _refuse_names_only(key, item, advice)
+        _refuse_names_only(key, item, objects, advice)
 
 
-def _kept(env_config: dict[str, Any], prefix: str, env_is_given: bool) -> dict[str, Any]:
+def _kept(
+    env_config: dict[str, Any], prefix: str, objects: list[str], env_is_given: bool
+) -> dict[str, Any]:
     """Whoever gives the environment can give it what the checkpoint could not keep."""
     kept = {}
     for key, value in env_config.items():
         try:
-            _refuse_names_only(f"{prefix}.{key}", value, "Give the environment yourself")
+            _refuse_names_only(f"{prefix}.{key}", value, objects, "Give the environment yourself")
             kept[key] = value
         except ConfigError:
             if not env_is_given:
@@ -85,10 +96,10 @@ def _kept(env_config: dict[str, Any], prefix: str, env_is_given: bool) -> dict[s
     return kept
 
 
-def _saved_wrapper(name: str, arguments: dict[str, Any]) -> dict[Any, Any]:
+def _saved_wrapper(name: str, arguments: dict[str, Any], objects: list[str]) -> dict[Any, Any]:
     """A checkpoint gets to call only wrapper classes, and only from what is already imported."""
     advice = "In Python, give `wrappers` to evaluate_checkpoint"
-    _refuse_names_only("wrappers", arguments, advice)
+    _refuse_names_only("wrappers", arguments, objects, advice)
     module, attribute = split_name(name.strip("<>"))
     if module and module not in sys.modules:
         raise ConfigError(
@@ -120,38 +131,76 @@ def evaluate_checkpoint(
     seed: int = 0,
     env: Any = None,
     wrappers: Sequence[Any] | None = None,
+    *,
+    baseline: str | Callable[[Any], Any] | None = None,
+    video: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
-    """Greedy episodes of a checkpoint's policies. `env` and `wrappers` replace its own."""
-    changes = {"evaluation_duration": episodes}
-    config, creator, policies = _for_playing(path, env, wrappers, changes)
-    evaluator = Evaluator(config, creator, policies, seed=seed)
-    try:
-        result = evaluation_result(evaluator.play(config.evaluation_duration, seed), config)
-    finally:
-        evaluator.close()
-    return {**result, "returns": result["hist_stats"]["episode_reward"]}
+    """Plays greedy episodes with a checkpoint's policies.
+
+    Args:
+        path: A checkpoint, or a folder of them.
+        episodes: How many to play.
+        seed: It fixes the episodes.
+        env: Replaces the checkpoint's environment.
+        wrappers: Replace the checkpoint's wrappers.
+        baseline: A function from one observation to one action, or its `module:function`. It plays
+            the same episodes.
+        video: A GIF file for the first episode.
+
+    Returns:
+        The metrics of an evaluation, and each episode's `returns`. With a baseline, `baseline` has
+        its own, and also the policy's mean lead as `difference`, with an `interval`.
+
+    Raises:
+        ConfigError: The environment cannot be built or filmed, or the baseline cannot play.
+    """
+    if video and Path(video).suffix.lower() != ".gif":
+        raise ConfigError(f"video: must be a .gif file, not {os.fspath(video)!r}.")
+    controller = find_named(baseline, "baseline")  # first, since its file may have the environment
+    config, creator, policies = _for_playing(path, env, wrappers, {"evaluation_duration": episodes})
+
+    def played(config: AlgorithmConfig) -> dict[str, Any]:
+        with contextlib.closing(Evaluator(config, creator, policies, seed=seed)) as evaluator:
+            result = evaluation_result(evaluator.play(config.evaluation_duration, seed), config)
+        return {**result, "returns": result["hist_stats"]["episode_reward"]}
+
+    if video:
+        _save_gif(
+            render_episode(path, _LONGEST_VIDEO, env, wrappers, seed), Path(video).expanduser()
+        )
+    result = played(config)
+    if controller:
+        controlled = [*config.wrappers, functools.partial(Controlled, controller=controller)]
+        result["baseline"] = compared(result, played(config.updated({"wrappers": controlled})))
+    return result
 
 
 def render_episode(
-    path: Any, max_frames: int = 300, env: Any = None, wrappers: Sequence[Any] | None = None
+    path: Any,
+    max_frames: int = 300,
+    env: Any = None,
+    wrappers: Sequence[Any] | None = None,
+    seed: int = 0,
 ) -> list[Any]:
-    """The RGB frames of one greedy episode."""
+    """The RGB frames of one greedy episode: the first that `evaluate_checkpoint` plays."""
     frames = []
 
     class Camera(EpisodeCallbacks):
         def on_episode_step(self, *, episode: Episode, env: Any, **kwargs: Any) -> None:
-            frames.append(env.render())
+            frames.append(copy.copy(env.render()))  # it may draw each on the same array
 
-    changes = {"callbacks": Camera, "evaluation_config.env_config.render_mode": "rgb_array"}
-    config, creator, policies = _for_playing(path, env, wrappers, nest(changes))
+    config, creator, policies = _for_playing(path, env, wrappers, {"callbacks": Camera})
     envs = []
     try:
-        envs = make_envs(config, creator, 1, in_evaluation=True)
+        with seeded_globals(new_rng(seed, 0, 1)):
+            envs = _for_rendering(config, creator)
         if isinstance(envs[0], gym.vector.VectorEnv):
             raise ConfigError("it is a vector environment. Give a single one as `env`.")
-        horizon = min(max_frames, config.horizon or max_frames)
+        horizon = min(max_frames, config.evaluation_config.horizon or config.horizon or max_frames)
         collector = AgentCollector(envs, policies, config, horizon, 0, ())
-        collector.play([0], Acting(False, new_rng(0)))
+        start = next_seed(rng := new_rng(seed))
+        with seeded_globals(new_rng(start)):
+            collector.play([start], Acting(False, rng))
     except Exception as error:
         raise CannotRender(f"env: cannot render: {error}") from error
     finally:
@@ -161,11 +210,27 @@ def render_episode(
     return frames
 
 
+def _for_rendering(config: AlgorithmConfig, creator: EnvCreator) -> list[Env]:
+    """An environment that takes no `render_mode` may still render."""
+    with_mode = config.updated({"evaluation_config.env_config.render_mode": "rgb_array"})
+    try:
+        return make_envs(with_mode, creator, 1, in_evaluation=True)
+    except ConfigError:
+        return make_envs(config, creator, 1, in_evaluation=True)
+
+
 def write_gif(path: Any, target: Path | BinaryIO) -> None:
     """Films one greedy episode."""
+    _save_gif(render_episode(path), target)
+
+
+def _save_gif(pictures: list[Any], target: Path | BinaryIO) -> None:
     from PIL import Image
 
-    frames = [Image.fromarray(frame) for frame in render_episode(path)]
+    frames = [Image.fromarray(picture) for picture in pictures]
     for frame in frames:
         frame.thumbnail((400, 400))
-    frames[0].save(target, "GIF", save_all=True, append_images=frames[1:], duration=30, loop=0)
+    try:
+        frames[0].save(target, "GIF", save_all=True, append_images=frames[1:], duration=30, loop=0)
+    except OSError as error:
+        raise ConfigError(f"Cannot write {target}: {error.strerror or error}.") from None

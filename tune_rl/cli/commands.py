@@ -70,6 +70,9 @@ _imports = click.option(
     callback=lambda _, __, names: [os.path.abspath(n) if os.path.exists(n) else n for n in names],
     help="Import this .py file or package first.",
 )
+_moved = click.option(
+    "--import", "imports", multiple=True, metavar="FILE", help="Where a file of the sweep is now."
+)
 _out = click.option("--out", type=click.Path(), metavar="DIR", help="Default: a new one in runs/.")
 _trials = click.option("--trials", type=_Count(), help="How many configs to try in all.")
 _budget = click.option("--budget", type=_Count(), help="All steps, in units of the timesteps.")
@@ -149,6 +152,7 @@ def check(file: Path | None, **options: Any) -> None:
 @_budget
 @_trials
 @_time_budget
+@_moved
 @_address
 def resume(folder: Path, address: str | None, **limits: Any) -> None:
     """Finish a sweep that was stopped or killed, or search further.
@@ -168,8 +172,9 @@ def resume(folder: Path, address: str | None, **limits: Any) -> None:
 @_folder
 @click.option("--timesteps", type=_Count(), help="The new total. Default: as many steps again.")
 @_top
+@_moved
 @_address
-def extend(folder: Path, timesteps: int | None, top: int, address: str | None) -> None:
+def extend(folder: Path, **options: Any) -> None:
     """Train the best finished trials further.
 
     \b
@@ -179,7 +184,7 @@ def extend(folder: Path, timesteps: int | None, top: int, address: str | None) -
     from tune_rl.sweep.running import extend_sweep
 
     _on_interrupt("resume", folder)
-    _finish(extend_sweep(folder, timesteps, top=top, address=address), folder)
+    _finish(extend_sweep(folder, **options), folder)
 
 
 @main.command()
@@ -188,6 +193,7 @@ def extend(folder: Path, timesteps: int | None, top: int, address: str | None) -
 @click.option("--seeds", type=_Count(), default=10, show_default=True, help="Seeds for each.")
 @click.option("--metric", help="What the table compares. Default: the sweep's metric.")
 @click.option("--mode", type=click.Choice(["max", "min"]), help="Which end of it is best.")
+@_moved
 @_address
 def confirm(folder: Path, **options: Any) -> None:
     """Test the recommendation, its rivals and the default on more seeds.
@@ -208,6 +214,7 @@ def confirm(folder: Path, **options: Any) -> None:
 @_folder
 @click.option("--budget", type=_Count(), default=32, show_default=True, help="In full runs.")
 @click.option("--keys", metavar="KEY,KEY", help="Change only these. Default: all that may matter.")
+@_moved
 @_address
 def explain(folder: Path, **options: Any) -> None:
     """Measure which schedule, epsilons and other keys matter.
@@ -273,25 +280,23 @@ def export(checkpoint: Path, out: str, policy_id: str | None, imports: Any) -> N
 @click.option("--episodes", type=_Count(), default=10, show_default=True)
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, metavar="N")
 @click.option("--env", help="Default: the environment that it was trained on.")
+@click.option("--baseline", metavar="MODULE:FUNCTION", help="Your own controller, to compare with.")
+@click.option("--video", type=click.Path(), metavar="FILE", help="Save the first episode as a GIF.")
 @_imports
-def evaluate(checkpoint: Path, episodes: int, seed: int, env: str | None, imports: Any) -> None:
+def evaluate(checkpoint: Path, imports: Any, **options: Any) -> None:
     """Play greedy episodes with a checkpoint, or a sweep's best.
 
     \b
-    Example:
+    Examples:
       tune-rl evaluate runs/demo/best --episodes 100
+      tune-rl evaluate runs/winch/best --baseline plant:pid --video winch.gif
     """
     from tune_rl.checkpoint import evaluate_checkpoint
+    from tune_rl.cli import tables
     from tune_rl.sweep.file.imports import import_files
 
     import_files(imports)
-    found = evaluate_checkpoint(checkpoint, episodes=episodes, seed=seed, env=env)
-    click.echo(
-        "Mean return {episode_reward_mean:.2f} over {} episodes (min {episode_reward_min:.2f}, "
-        "max {episode_reward_max:.2f}; mean length {episode_len_mean:.1f})".format(
-            episodes, **found
-        )
-    )
+    _print(tables.evaluation(evaluate_checkpoint(checkpoint, **options)))
 
 
 @main.command()

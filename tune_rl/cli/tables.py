@@ -34,6 +34,33 @@ def confirmation(report: Mapping[str, Any]) -> Lines:
             yield f"{entry['id']}: {len(errors)} runs failed and count as the worst: {errors[0]}"
 
 
+def evaluation(found: Mapping[str, Any]) -> Lines:
+    yield from _returns("Mean return", found)
+    if baseline := found.get("baseline"):
+        yield from _returns("The baseline's mean return", baseline)
+        lead, interval = baseline["difference"], baseline["interval"]
+        if not interval:
+            yield f"The policy less the baseline: {lead:+.2f}, on one episode"
+            return
+        low, high = interval
+        verdict = "The policy is better" if low > 0 else "The baseline is better"
+        yield (
+            f"The policy less the baseline, on the same episodes: {lead:+.2f} ({low:+.2f} to "
+            f"{high:+.2f}, at {percent(baseline['confidence'])}). "
+            f"{'They are tied' if low <= 0 <= high else verdict}."
+        )
+
+
+def _returns(opening: str, found: Mapping[str, Any]) -> Lines:
+    yield (
+        "{} {episode_reward_mean:.2f} over {episodes} episodes (min {episode_reward_min:.2f}, "
+        "max {episode_reward_max:.2f}; mean length {episode_len_mean:.1f})".format(opening, **found)
+    )
+    for name, value in found["custom_metrics"].items():
+        if name.endswith("_mean"):
+            yield f"  mean {name.removesuffix('_mean')}: {number(value)}"
+
+
 def preview(checked: Mapping[str, Any]) -> Lines:
     settings = SweepSettings.parse(checked["settings"])
     names = ", ".join(settings.algorithms)
@@ -48,13 +75,15 @@ def preview(checked: Mapping[str, Any]) -> Lines:
     if checked["rungs"]:
         scheduler.append("rungs at " + " and ".join(f"{rung:,}" for rung in checked["rungs"]))
     yield f"Search: {settings.searcher}, for the {settings.mode} of {settings.metric}"
+    for name, limits in settings.constraints.items():
+        yield f"Constraint: {name}: {limits.model_dump(exclude_none=True)}"
     if not settings.is_auto:
         yield f"Scheduler: {', '.join(scheduler)}"
     cpus, gpus = (
         sum(bundle.get(kind, 0) for bundle in checked["bundles"]) for kind in ("CPU", "GPU")
     )
-    fitting = min(checked["cpus"] / cpus, checked["gpus"] / gpus if gpus else math.inf)
-    at_once = min(int(fitting + 0.01), settings.max_concurrent_trials or math.inf)
+    wanted = settings.max_concurrent_trials or checked["cpus"] / cpus  # trials may share a core
+    at_once = int(min(wanted, checked["gpus"] / gpus if gpus else math.inf) + 0.01)
     machine = f"{checked['cpus']} cores" + f" and {checked['gpus']} GPUs" * bool(gpus)
     yield (
         f"Resources: {cpus:.3g} CPU{f' and {gpus:g} GPU' if gpus else ''} a trial; "

@@ -49,7 +49,11 @@ class AlgorithmConfig(Section):
     wrappers: list[Wrapper] = Field(default=[])
     """Put around the environment, in order: `Name`, `module:Name` or `{Name: {arguments}}`."""
     adapt_env: bool = True
-    """Use action masks that come beside observations, and filters for normalising wrappers."""
+    """Use masks beside observations, the bounds under `ClipAction`, and filters for normalisers."""
+    env_processes: bool | Literal["auto"] = "auto"
+    """A process for each environment. `auto`: if copies in one process disturb each other."""
+    info_keys: list[Annotated[str, Field(min_length=1)]] = Field(default=[])
+    """Numbers in `info` to sum over each episode. They are reported as `custom_metrics`."""
     seed: Count | None = None
     """Run i of a trial uses `seed + i`. Default: a random one."""
     num_seeds: Size = 1

@@ -81,10 +81,17 @@ def stored_for(packed: Any, stored: Mapping[str, str] = STORED) -> dict[str, str
 
 
 def config_with_data(config: Mapping[str, Any]) -> dict[str, Any]:
-    """A manifest's `config` and `data`."""
-    stored = dict(STORED)
-    packed = to_json(pack(config, stored))
-    return {"config": packed, "data": stored_for(packed, stored)}
+    """A manifest's `config` and `data`, and the `objects` of which it has only the name."""
+    stored, objects = dict(STORED), list[str]()
+
+    def named(key: str, value: Any) -> Any:
+        saved = to_json(value)
+        if isinstance(saved, str):
+            objects.append(saved)
+        return saved
+
+    packed = to_json(pack(config, stored), default=named)
+    return {"config": packed, "data": stored_for(packed, stored), "objects": sorted(set(objects))}
 
 
 def _is_plain(value: Any) -> bool:

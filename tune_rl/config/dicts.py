@@ -17,7 +17,7 @@ MISSING = object()
 MAX_DEPTH = 20
 
 # The keys inside these are the user's own, so a dot in one is just a character.
-_OPAQUE = ("env_config", "custom_model_config", "policies", "policy_mapping", "tags")
+_OPAQUE = ("env_config", "custom_model_config", "policies", "policy_mapping", "tags", "constraints")
 
 
 class DefaultConfig(dict[str, Any]):

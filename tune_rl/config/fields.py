@@ -31,6 +31,11 @@ def _number(value: Any) -> Any:
             return int(value) if value.isdigit() else float(value)
         except ValueError:
             hint = " (write decimals with a point)" if "," in value else ""
+            if value.startswith("lin_"):
+                hint = (
+                    f". For RL Zoo's linear decay, write {value.removeprefix('lin_')} and give the "
+                    "key a schedule, as in lr_schedule: {shape: linear}"
+                )
             raise ValueError(f"expected a number, got {value!r}{hint}") from None
     return value
 

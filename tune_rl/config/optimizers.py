@@ -130,8 +130,8 @@ class ReplayConfig(AlgorithmConfig):
     """Rows trained over which beta moves."""
     prioritized_replay_eps: Positive = 1e-6
     """Added to each absolute TD error."""
-    store_buffer_in_checkpoints: bool | None = None
-    """Default: while replay is under 256 MB."""
+    store_buffer_in_checkpoints: bool = True
+    """Without it, checkpoints are small, and a restored run starts with an empty replay."""
     synchronize_sampling: bool = False
     """Replay the same steps for all policies. Needs uniform replay."""
     before_learn_on_batch: Callable[..., Any] | None = None

@@ -1,11 +1,13 @@
 """Atari with the standard preprocessing (Mnih et al. 2015), from Gymnasium's own wrappers."""
 
+import dataclasses
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
+from tune_rl.envs.processes import InProcess
 from tune_rl.envs.wrappers import layers_of
-from tune_rl.errors import missing_extra
+from tune_rl.errors import ConfigError, missing_extra
 
 # Set in a step's info. Learning treats that step as terminal, while the game and its score go on.
 LIFE_LOST = "tune_rl.life_lost"
@@ -20,7 +22,36 @@ def looks_like_atari(env_id: str) -> bool:
 
 
 def is_atari(env: Any) -> bool:
-    return any(isinstance(layer, AtariGame) for layer in layers_of(env))
+    layers = layers_of(env)
+    if isinstance(env, InProcess):
+        return env.is_atari
+    return _is_vector_game(layers[-1]) or any(isinstance(layer, AtariGame) for layer in layers)
+
+
+def _is_vector_game(core: Any) -> bool:
+    return type(core).__module__ == "ale_py.vector_env"
+
+
+def with_true_scores(env: Any, in_evaluation: bool) -> Any:
+    """ale-py's vector environment clips rewards unless it is told not to. It is built anew so."""
+    layers = layers_of(env)
+    if not _is_vector_game(core := layers[-1]):
+        return env
+    if core.spec is None:
+        raise ConfigError(
+            "env: an AtariVectorEnv does not tell whether it clips its scores. Build it with "
+            "gymnasium.make_vec, which does."
+        )
+    wanted = {"reward_clipping": False} | ({"episodic_life": False} if in_evaluation else {})
+    given = {"reward_clipping": True, "episodic_life": False} | core.spec.kwargs
+    if all(given[key] == value for key, value in wanted.items()):
+        return env
+    core.close()
+    core = gym.make_vec(dataclasses.replace(core.spec, kwargs=given | wanted))
+    if len(layers) == 1:
+        return core
+    layers[-2].env = core
+    return env
 
 
 def register_games() -> None:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from tune_rl.envs.checks import explain_bad_step
+from tune_rl.envs.checks import as_reward, explain_bad_step
+from tune_rl.envs.info_totals import InfoTotals
 from tune_rl.envs.masks import mask_method, masked
 from tune_rl.envs.watchdog import CALL, calling_env
 from tune_rl.nn.compiled.jit import Array, Flags, Floats
@@ -24,6 +25,7 @@ class Ending(NamedTuple):
     length: int
     total_reward: float
     success: float | None
+    totals: dict[str, float]  # of `info_keys`
 
 
 def success_in(info: Any) -> float | None:
@@ -64,11 +66,12 @@ class EnvLoop(BatchedEnv):
         space: Space,
         encoder: ObservationEncoder,
         horizon: int | None,
+        totals: InfoTotals | None = None,
     ) -> None:
         """`space` is the policy's, which may add a mask to that of the environments."""
         self.num_envs = len(envs)
         self._envs, self._space, self._encoder = envs, space, encoder
-        self._horizon = horizon or math.inf
+        self._horizon, self._totals = horizon or math.inf, totals
 
     def reset(self, seeds: Sequence[int], autoreset: bool) -> Array:
         encoder = self._encoder  # whose origin a restore may have changed
@@ -93,6 +96,8 @@ class EnvLoop(BatchedEnv):
 
     def _start(self, index: int, seed: int | None) -> Array:
         self._lengths[index], self._returns[index] = 0, 0.0
+        if self._totals:
+            self._totals.take(index)  # of an episode that was cut off
         return self._encode(self._envs[index], *self._envs[index].reset(seed=seed))
 
     def _encode(self, env: Any, obs: Any, info: Any, terminated: bool = False) -> Array:
@@ -111,28 +116,34 @@ class EnvLoop(BatchedEnv):
                 info = {ACTION_MASK: method()}
             board, mask = obs, info.get(ACTION_MASK) if type(info) is dict else None
         shapes = getattr(board, "shape", None), getattr(mask, "shape", None)
-        if shapes == (encoder.model_shape, (encoder.mask_size,)):
+        if shapes == (encoder.model_shape, (encoder.mask_size,)) and encoder.holds_dtype(board):
             row[: encoder.size], row[encoder.size :] = board.ravel(), mask
         else:
             row[:] = self._encode(self._envs[index], obs, info)
 
     def step(self, actions: Any, next_obs: Array, rewards: Floats) -> Sequence[Ending]:
         lengths, returns, plain_shape = self._lengths, self._returns, self._plain_shape
+        totals, is_floats = self._totals, self._encoder.dtype == np.float32
+        holds_dtype = self._encoder.holds_dtype
         endings: list[Ending] = []
         CALL.token = endings
         try:
             for row, index, env in self._running:
                 obs, reward, terminated, truncated, info = env.step(actions[row])
-                rewards[row] = reward = float(reward)
+                rewards[row] = reward = reward if type(reward) is float else as_reward(reward)
+                if totals:
+                    totals.add(index, info)
                 returns[index] += reward
                 lengths[index] = length = lengths[index] + 1
                 if terminated or truncated or length >= self._horizon:
                     last = self._encode(env, obs, info, terminated)
                     outcome = (bool(terminated), length, returns[index], success_in(info))
-                    endings.append(Ending(index, last, *outcome))
+                    endings.append(
+                        Ending(index, last, *outcome, totals.take(index) if totals else {})
+                    )
                     if self._autoreset:
                         next_obs[row] = self._start(index, None)
-                elif getattr(obs, "shape", None) == plain_shape:
+                elif getattr(obs, "shape", None) == plain_shape and (is_floats or holds_dtype(obs)):
                     next_obs[row] = obs
                 elif self._is_masked_box:
                     self._write_masked(next_obs[row], index, obs, info)
@@ -146,3 +157,13 @@ class EnvLoop(BatchedEnv):
             ended = {ending.env_index for ending in endings}
             self._run([index for index in self.running if index not in ended])
         return endings
+
+
+class ProcessLoop(EnvLoop):
+    """Environments in processes of their own, which all step at once."""
+
+    def step(self, actions: Any, next_obs: Array, rewards: Floats) -> Sequence[Ending]:
+        with calling_env():
+            for row, _, env in self._running:
+                env.begin_step(actions[row])  # type: ignore[attr-defined]
+        return super().step(actions, next_obs, rewards)

@@ -1,15 +1,17 @@
 """Errors that name the cause when an environment does not follow Gymnasium's API."""
 
-import inspect
 from typing import Any
+
+import numpy as np
 
 from tune_rl.envs.watchdog import calling_env
 from tune_rl.errors import ConfigError
+from tune_rl.signatures import signature_of
 
 
 def first_reset(env: Any) -> tuple[Any, Any]:
     try:
-        inspect.signature(env.reset).bind(seed=0)
+        signature_of(env.reset).bind(seed=0)
     except TypeError:
         raise ConfigError("env: reset() must take `seed` as a keyword.") from None
     try:
@@ -32,3 +34,13 @@ def explain_bad_step(error: TypeError | ValueError) -> None:
             "env: step() must return (observation, reward, terminated, truncated, info), with "
             f"an observation that fits its space and a number as the reward: {error}."
         ) from error
+
+
+def as_reward(value: Any) -> float:
+    """A number, also from an array that holds one, as arithmetic on an action gives."""
+    try:
+        return float(value if isinstance(value, int | np.generic) else np.asarray(value).item())
+    except (TypeError, ValueError):
+        raise ConfigError(
+            f"env: step() must return a number as the reward, got {value!r:.80}."
+        ) from None

@@ -1,7 +1,7 @@
 """Building environments, with their wrappers, and closing them."""
 
 import copy
-import inspect
+import functools
 import random
 import warnings
 import weakref
@@ -16,39 +16,50 @@ from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.data import unpack
 from tune_rl.config.dicts import merge
 from tune_rl.config.limits import check_memory
+from tune_rl.envs.atari import with_true_scores
+from tune_rl.envs.env_config import CopyNumber, EnvConfig, created, own_copy
+from tune_rl.envs.last_steps import keep_last_steps
 from tune_rl.envs.multi_agent import Env, MultiAgentEnv
 from tune_rl.envs.names import find_named
 from tune_rl.envs.normalizers import switch_off_normalizers
 from tune_rl.envs.pettingzoo import adapt_pettingzoo
+from tune_rl.envs.processes import start_processes
 from tune_rl.envs.registry import EnvCreator
 from tune_rl.envs.watchdog import calling_env
-from tune_rl.envs.wrappers import layers_of
+from tune_rl.envs.wrappers import is_stock, layers_of
 from tune_rl.errors import ConfigError, ConfigWarning
 
 _IN_USE: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by `id`
+_COPY_NUMBERS: dict[int, CopyNumber] = {}  # likewise
 _SPACES = ("action_space", "observation_space")
 _MEASURED_ENVS = 64  # enough to tell their memory from the process's noise
-
-
-class EnvConfig(dict[str, Any]):
-    """`env_config`, and which copy of the environment this is. No two in use agree in all."""
-
-    run_index = 0  # among the trial's seeds
-    worker_index = 0
-    vector_index = 0
-    in_evaluation = False
-    num_envs = 1  # that this worker or evaluator wants, for a vector environment
-    seed = 0  # for one that takes its seed only when it is built, as EnvPool does
 
 
 def make_envs(config: AlgorithmConfig, creator: EnvCreator, count: int, **place: Any) -> list[Env]:
     """The environments that one worker or evaluator steps: `count`, or one vector environment.
 
     `place` has attributes of `EnvConfig`. Seeds come from Python's global generator.
+
+    Evaluation gets one copy of a user's environment. That may take its cases in turn, and then
+    several copies would all replay the first ones.
     """
-    settings = config.env_config
-    if place.get("in_evaluation"):
+    settings, in_evaluation = config.env_config, bool(place.get("in_evaluation"))
+    if in_evaluation:
         settings = merge(settings, config.evaluation_config.env_config)
+
+    def place_of(index: int) -> dict[str, Any]:
+        return {"vector_index": index, "num_envs": count, "seed": random.getrandbits(30)} | place
+
+    if config.env_processes is True:
+        found = [{find_wrapper(name): given} for name, given in named_wrappers(config.wrappers)]
+        recipe = (
+            creator,
+            unpack(settings, "env_config"),
+            unpack(found, "wrappers"),
+            config.adapt_env,
+        )
+        places = map(place_of, range(1 if in_evaluation else count))
+        return start_processes([functools.partial(_ready, *recipe, each) for each in places])
     envs: list[Env] = []
     try:
         for index in range(count):
@@ -57,17 +68,30 @@ def make_envs(config: AlgorithmConfig, creator: EnvCreator, count: int, **place:
             elif index == 1 + _MEASURED_ENVS:
                 each, total = (_memory_in_use() - before) / _MEASURED_ENVS, count * config.num_seeds
                 check_memory("num_envs_per_worker", f"{total:,} environments", each * total)
-            own = {"vector_index": index, "num_envs": count, "seed": random.getrandbits(30)}
-            envs.append(make_env(creator, settings, config.wrappers, **own | place))
-            if config.adapt_env:
-                switch_off_normalizers(envs[-1])
-            _seed_spaces(envs[-1])
-            if isinstance(envs[-1], VectorEnv):
+            envs.append(
+                _ready(creator, settings, config.wrappers, config.adapt_env, place_of(index))
+            )
+            if isinstance(envs[-1], VectorEnv) or (in_evaluation and not is_stock(envs[-1])):
                 break
     except BaseException:
         close_envs(envs)
         raise
     return envs
+
+
+def _ready(
+    creator: EnvCreator,
+    settings: Mapping[str, Any],
+    wrappers: Sequence[Any],
+    adapts: bool,
+    place: dict[str, Any],
+) -> Env:
+    env = make_env(creator, settings, wrappers, **place)
+    if adapts:
+        switch_off_normalizers(env)
+    keep_last_steps(env, adapts)
+    _seed_spaces(env)
+    return env
 
 
 def _seed_spaces(env: Any) -> None:
@@ -89,15 +113,15 @@ def _memory_in_use() -> int:
 def make_env(
     creator: EnvCreator, env_config: Mapping[str, Any], wrappers: Sequence[Any] = (), **place: Any
 ) -> Env:
-    config = EnvConfig(unpack(dict(env_config), "env_config"))
-    vars(config).update(place)
+    config = EnvConfig(unpack(own_copy(dict(env_config)), "env_config"))
+    vars(config).update(place, copy_number=CopyNumber())
     failure = "env: could not be built"
     try:
         with calling_env(is_building=True):
-            env = _unshared(creator(config) if _takes_a_config(creator) else creator(**config))
+            env = with_true_scores(_unshared(created(creator, config)), config.in_evaluation)
             for name, arguments in named_wrappers(wrappers):
                 failure = f"wrappers: {getattr(name, '__name__', name)} could not be applied"
-                env = find_wrapper(name)(env, **unpack(arguments, "wrappers"))
+                env = find_wrapper(name)(env, **unpack(own_copy(arguments), "wrappers"))
     except ConfigError:
         raise
     except Exception as error:
@@ -109,6 +133,8 @@ def make_env(
             "tune_rl.MultiAgentEnv or a PettingZoo environment."
         )
     _IN_USE[id(_core(made))] = _core(made)
+    _COPY_NUMBERS[id(_core(made))] = config.copy_number
+    weakref.finalize(_core(made), _COPY_NUMBERS.pop, id(_core(made)), None)
     return made
 
 
@@ -117,6 +143,8 @@ def close_envs(envs: Sequence[Env]) -> None:
         _IN_USE.pop(id(_core(env)), None)
         with calling_env():
             env.close()
+        if number := _COPY_NUMBERS.pop(id(_core(env)), None):
+            number.release()
 
 
 def named_wrappers(wrappers: Sequence[Any]) -> list[tuple[Any, dict[str, Any]]]:
@@ -149,14 +177,3 @@ def _unshared(env: Any) -> Any:
         raise ConfigError(f"{problem}, and it cannot be copied: {error}. {advice}") from error
     warnings.warn(f"{problem}, so each user of it gets a copy.", ConfigWarning, stacklevel=2)
     return own
-
-
-def _takes_a_config(creator: EnvCreator) -> bool:
-    """False for Gymnasium's and PettingZoo's style, where each setting is a keyword."""
-    function = creator.__init__ if isinstance(creator, type) else creator  # type: ignore[misc]
-    parameters = list(inspect.signature(function).parameters.values())
-    first = next(iter(parameters[isinstance(creator, type) :]), None)
-    if first is None or first.kind not in (first.POSITIONAL_ONLY, first.POSITIONAL_OR_KEYWORD):
-        return False
-    config_names = ("config", "cfg", "conf", "context", "ctx", "_")
-    return first.default is first.empty or first.name.endswith(config_names)

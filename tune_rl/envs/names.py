@@ -3,19 +3,14 @@
 import importlib
 import os
 import sys
-import sysconfig
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from tune_rl.envs.users_code import note_folder
 from tune_rl.errors import ConfigError, did_you_mean
 
 # What the driver found for these names, in a process that may be unable to import them.
 NAMED: dict[str, Any] = {}
-# Where the modules lie that were named and are not installed.
-USERS_FOLDERS: set[str] = set()
-
-_INSTALLED = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -57,15 +52,5 @@ def import_module(module_name: str, name: str, key: str) -> ModuleType:
         ) from error
     finally:
         del sys.path[len(sys.path) - 1 - sys.path[::-1].index(here)]
-    if folder := users_folder(sys.modules[module_name.partition(".")[0]]):
-        USERS_FOLDERS.add(folder)
+    note_folder(module)
     return module
-
-
-def users_folder(module: ModuleType) -> str | None:
-    """The folder that a top-level module or package was found in, unless it is installed."""
-    file = vars(module).get("__file__")
-    if not isinstance(file, str) or module.__name__ in ("tune_rl", "__main__"):
-        return None
-    folder = os.path.dirname(file.removesuffix(f"{os.sep}__init__.py"))
-    return None if any(map(Path(folder).is_relative_to, _INSTALLED)) else folder

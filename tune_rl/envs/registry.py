@@ -43,6 +43,8 @@ def find_creator(env: Any) -> EnvCreator:
         if callable(imported := getattr(module, env_id, None)):
             return find_creator(imported)
         known = [name for name in vars(module) if not name.startswith("_")]
+    if module_name.partition(".")[0] == "minatar" and env_id not in gym.registry:
+        import_module("minatar.gym", env, "env").register_envs()  # which importing it does not do
     if env_id in REGISTERED_ENVS:
         return REGISTERED_ENVS[env_id]
     if looks_like_atari(env_id):

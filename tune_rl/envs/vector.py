@@ -16,11 +16,12 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 
 from tune_rl.envs.batched import BatchedEnv, Ending, success_in
 from tune_rl.envs.checks import explain_bad_step
+from tune_rl.envs.info_totals import InfoTotals
 from tune_rl.envs.masks import has_mask, mask_method, masked
 from tune_rl.envs.watchdog import CALL, calling_env
 from tune_rl.errors import ConfigError
 from tune_rl.nn.compiled.jit import Array, Flags, Floats
-from tune_rl.nn.observations import ACTION_MASK, ObservationEncoder, Space, leaves
+from tune_rl.nn.observations import ACTION_MASK, ObservationEncoder, Space, flat_rows, leaves
 
 
 def autoreset_mode(env: VectorEnv) -> AutoresetMode:
@@ -39,12 +40,17 @@ class VectorBatch(BatchedEnv):
     """All of its environments always run, since few vector environments can step only some."""
 
     def __init__(
-        self, env: VectorEnv, space: Space, encoder: ObservationEncoder, horizon: int | None
+        self,
+        env: VectorEnv,
+        space: Space,
+        encoder: ObservationEncoder,
+        horizon: int | None,
+        totals: InfoTotals | None = None,
     ) -> None:
         """`space` is the policy's, which may add a mask to that of the environments."""
         self.num_envs, self.running = env.num_envs, range(env.num_envs)
         self._env, self._space, self._encoder = env, space, encoder
-        self._horizon, self._mode = horizon, autoreset_mode(env)
+        self._horizon, self._mode, self._totals = horizon, autoreset_mode(env), totals
         self.resets_take_a_step = self._mode is AutoresetMode.NEXT_STEP
         self._action_space, own = env.single_action_space, env.single_observation_space
         self._mask_is_inside = bool(encoder.mask_size) and has_mask(own)
@@ -58,6 +64,7 @@ class VectorBatch(BatchedEnv):
         self._plain_shape = (count, *encoder.shape) if encoder.is_plain else False
         self._autoreset, self._is_reported = autoreset, np.arange(count) < len(seeds)
         self._lengths, self._returns = np.zeros(count, int), np.zeros(count)
+        self._restart(np.ones(count, bool))
         self._ended = self.restarted = np.zeros(count, bool)
         with calling_env():
             first = self._encode(*self._env.reset(seed=seeds[0]))
@@ -75,6 +82,8 @@ class VectorBatch(BatchedEnv):
         next_obs[:] = self._encode(obs, info)
         self._lengths += 1
         self._returns += reward
+        if self._totals:
+            self._add_to(self._totals, info, ended)
         if self.resets_take_a_step:
             self._restart(self._ended)
 
@@ -96,6 +105,16 @@ class VectorBatch(BatchedEnv):
         self.restarted = which
         if np.count_nonzero(which):
             self._lengths[which], self._returns[which] = 0, 0.0
+            if self._totals:
+                for index in which.nonzero()[0].tolist():
+                    self._totals.take(index)
+
+    def _add_to(self, totals: InfoTotals, info: dict[str, Any], ended: Flags) -> None:
+        for index in range(self.num_envs):
+            is_reset = ended[index] and self._mode is AutoresetMode.SAME_STEP
+            own = info.get("final_info", {}) if is_reset else info
+            given = {key: _entry(own, key, index) for key in totals.keys}
+            totals.add(index, {key: value for key, value in given.items() if value is not None})
 
     def _as_batch(self, actions: Any) -> Any:
         space = self._action_space
@@ -115,11 +134,12 @@ class VectorBatch(BatchedEnv):
             raise ConfigError("env: in SAME_STEP mode, a time limit needs info['final_obs'].")
         success = success_in({"is_success": _entry(info, "is_success", index)})
         length, total = int(self._lengths[index]), float(self._returns[index])
-        return Ending(index, obs.copy(), terminated, length, total, success)
+        totals = self._totals.take(index) if self._totals else {}
+        return Ending(index, obs.copy(), terminated, length, total, success, totals)
 
     def _encode(self, obs: Any, info: dict[str, Any]) -> Array:
         """What the encoder gives for each row."""
-        if getattr(obs, "shape", None) == self._plain_shape:
+        if getattr(obs, "shape", None) == self._plain_shape and self._encoder.holds_dtype(obs):
             return np.asarray(obs)
         columns = []
         for path, leaf in self._leaves:
@@ -129,7 +149,7 @@ class VectorBatch(BatchedEnv):
                     f"env: observations have shape {values.shape}, but {self.num_envs} of their "
                     f"space have {(self.num_envs, *leaf.shape)}."
                 )
-            columns.append(_flat(leaf, values.reshape(self.num_envs, -1)))
+            columns.append(flat_rows(leaf, values.reshape(self.num_envs, -1)))
         if self._encoder.origin is not None:
             columns = [np.hstack(columns) - self._encoder.origin]
         if self._encoder.mask_size:
@@ -159,15 +179,3 @@ def _entry(info: dict[str, Any], key: str, index: int) -> Any:
     """One environment's, or `None`. Under `_key`, Gymnasium says which of them gave one."""
     is_given = key in info and (f"_{key}" not in info or info[f"_{key}"][index])
     return info[key][index] if is_given else None
-
-
-def _flat(leaf: Space, values: Array) -> Array:
-    if not isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
-        return values
-    sizes = np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec)
-    choices = values - np.ravel(leaf.start)
-    if not ((choices >= 0) & (choices < sizes)).all():
-        raise ConfigError(f"env: the observations {values!s:.200} do not fit {leaf}.")
-    one_hot = np.zeros((len(values), sizes.sum()), np.float32)
-    np.put_along_axis(one_hot, (choices + sizes.cumsum() - sizes).astype(int), 1, axis=1)
-    return one_hot

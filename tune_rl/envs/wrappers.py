@@ -4,6 +4,11 @@ from typing import Any
 
 import gymnasium as gym
 
+_STOCK = (
+    *("gymnasium.", "ale_py.", "minatar.", "minigrid."),
+    *("tune_rl.envs.atari", "tune_rl.envs.last_steps"),
+)
+
 
 def layers_of(env: Any) -> list[Any]:
     """The wrappers from the outside in, and then the environment under them."""
@@ -29,3 +34,31 @@ def time_limit(env: Any) -> int | None:
     if isinstance(env, gym.vector.VectorEnv):  # whose own limit may be among its arguments
         declared = getattr(spec, "kwargs", {}).get("max_episode_steps", declared)
     return declared
+
+
+def is_stock(env: Any) -> bool:
+    """Whether all of it is from libraries whose copies share nothing, and start as a seed says."""
+    layers = layers_of(env)
+    modules = [type(layer).__module__ for layer in layers]
+    if isinstance(layers[-1], gym.vector.SyncVectorEnv):
+        modules += [type(layer).__module__ for layer in layers_of(layers[-1].envs[0])]
+    elif isinstance(layers[-1], gym.vector.AsyncVectorEnv):
+        modules += [str(getattr(spec, "entry_point", "")) for spec in ask_each(env, "spec")]
+    return all(module.startswith(_STOCK) for module in modules)
+
+
+def clipped_space(env: Any) -> gym.Space[Any] | None:
+    """The bounded action space under a `ClipAction`, which itself declares an unbounded one."""
+    layers = layers_of(env)
+    if isinstance(layers[-1], gym.vector.SyncVectorEnv):
+        layers += layers_of(layers[-1].envs[0])
+
+    def space_of(layer: Any) -> Any:
+        return getattr(layer, "single_action_space", None) or layer.action_space
+
+    for layer in layers:
+        is_clip = isinstance(layer, gym.wrappers.ClipAction | gym.wrappers.vector.ClipAction)
+        if is_clip and space_of(layer) == space_of(env):
+            inner: gym.Space[Any] = space_of(layer.env)
+            return inner
+    return None

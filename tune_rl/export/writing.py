@@ -19,6 +19,7 @@ from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.policies.policy import Policy, built_in_class
 
 OPSET = 18
+IR_VERSION = 8  # the lowest for that opset. An older runtime refuses any that it does not know.
 _ACTING_METHODS = ("compute_actions", "compute_single_action", "initial_state")
 
 
@@ -38,6 +39,7 @@ def export_policy(
         value.name = name
     NameFixPass()(program.model)  # a key may be the name of a value inside, such as `view`
     ClearMetadataAndDocStringPass()(program.model)  # stack traces, with this machine's paths
+    program.model.ir_version = IR_VERSION
     path = Path(out).expanduser()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

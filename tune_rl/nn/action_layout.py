@@ -9,9 +9,10 @@ from gymnasium import spaces
 
 from tune_rl.errors import ConfigError
 from tune_rl.nn.compiled.jit import Array
-from tune_rl.nn.observations import LEAF_SPACES, Path, Space, leaves
+from tune_rl.nn.observations import LEAF_SPACES, USE_SUPPORTED, Path, Space, leaves
 
 _OPEN_BOUND = 2**31 - 1  # an integer Box keeps an infinite bound as its dtype's last value
+_OPEN_FLOAT = 1e18
 _LARGEST_EXACT = 2**53
 
 
@@ -43,8 +44,8 @@ class ActionLayout:
         for path, leaf in leaves(space):
             if not isinstance(leaf, LEAF_SPACES):
                 raise ConfigError(
-                    f"env: the action space {leaf!r} is not supported. Use Box, Discrete, "
-                    "MultiDiscrete, MultiBinary, Tuple or Dict."
+                    f"env: the action space {leaf!r} is not supported. {USE_SUPPORTED} "
+                    "Gymnasium's TransformAction can convert to it."
                 )
             own = _choices(leaf, most_choices)
             first = len(choices) if own else len(numbers)
@@ -60,6 +61,13 @@ class ActionLayout:
         table = np.array(numbers, float).reshape(-1, 5).T.copy()
         self.low, self.high, self.centre, self.radius, bounded = table
         self.bounded = bool(bounded.all())
+
+    @property
+    def first_numbers(self) -> Array:
+        """Where each number starts: at 0, unless its only bound would clip nearly all of those."""
+        is_open = (self.centre == 0) & (self.radius == 1)
+        inside = np.where(self.low > 0, self.low + 1, np.where(self.high < 0, self.high - 1, 0))
+        return np.where(is_open, inside, 0)
 
     def for_env(self, choices: Array | None, numbers: Array | None) -> Any:
         """An action for each row. `numbers` are already in the environment's units."""
@@ -96,7 +104,9 @@ def _numbers(box: spaces.Box) -> Iterator[tuple[float, ...]]:
     """Each entry's bounds, centre and radius, and whether both bounds are finite."""
     for low, high in _bounds(box):
         if box.low.dtype.kind == "f":
-            bounded, margin = math.isfinite(low) and math.isfinite(high), 0.0
+            # People write "unbounded" as a dtype's largest number, or as something like 1e30.
+            largest = min(float(np.finfo(box.low.dtype.name).max), _OPEN_FLOAT)
+            bounded, margin = low > -largest and high < largest, 0.0
         else:
             bounded = low > -_OPEN_BOUND and high < _OPEN_BOUND
             margin = 0.5  # so that as much rounds to a bound as to any other value

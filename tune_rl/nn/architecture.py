@@ -23,6 +23,7 @@ class DenseLayer(NamedTuple):
     activation: str
     gain: float | None  # of an orthogonal start; `None` is uniform within 1 / sqrt(inputs)
     normalized: bool  # layer norm comes before the activation
+    first_outputs: NDArray[np.float64] | None = None  # the bias of its last outputs
 
     def initial_weights(self, seed: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """The weight, as [inputs, outputs], and the bias."""
@@ -35,6 +36,8 @@ class DenseLayer(NamedTuple):
             q, r = np.linalg.qr(random.standard_normal((max(shape), min(shape))))
             q *= self.gain * np.sign(np.diag(r))
             weight, bias = q if self.inputs >= self.outputs else q.T, np.zeros(self.outputs)
+        if self.first_outputs is not None:
+            bias[self.outputs - len(self.first_outputs) :] = self.first_outputs
         return np.ascontiguousarray(weight, np.float32), bias.astype(np.float32)
 
 
@@ -56,6 +59,8 @@ class Architecture:
     log_stds: int = 0
     initial_std: float = 1.0
     orthogonal: bool = False
+    first_outputs: NDArray[np.float64] | None = None  # where the last of the head's outputs start
+    former_images: bool = False  # see `Image`
     noise: float | None = None  # the starting scale of noise on the heads' weights
     has_target: bool = False
     layer_norm: bool = False  # in every hidden dense layer (Ba et al. 2016, arXiv:1607.06450)
@@ -68,7 +73,9 @@ class Architecture:
     def images(self) -> list[Image]:
         """Those that get convolutions."""
         model = self.model
-        return [] if model.custom_model else find_images(self.observations, model.conv_filters)
+        if model.custom_model:
+            return []
+        return find_images(self.observations, model.conv_filters, self.former_images)
 
     @property
     def default_convolutions(self) -> list[Convolution]:
@@ -118,6 +125,7 @@ class Architecture:
         head = [features + self.action_inputs, *self.head_hiddens]
         trunk = chain("encoder.dense", -1, encoder)
         chain("head", trunk, [*head, self.outputs], head_gain=0.01)  # a policy starts near uniform
+        table[-1] = table[-1]._replace(first_outputs=self.first_outputs)
         if self.separate_value:
             trunk = chain("value_encoder.dense", -1, encoder)
         if self.value_outputs:

@@ -1,5 +1,6 @@
 """The parts of an observation that get convolutions."""
 
+import math
 from typing import NamedTuple
 
 from tune_rl.errors import ConfigError
@@ -9,23 +10,38 @@ Convolution = tuple[int, int | tuple[int, int], int]  # channels, kernel, stride
 
 _LARGE_IMAGE: list[Convolution] = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # Mnih et al. 2015
 _SMALL_IMAGE: list[Convolution] = [(16, 3, 1)]  # Young and Tian 2019, for MinAtar
+_FEW_CHANNELS = 4  # as for colour or time
 
 
 class Image(NamedTuple):
+    """`is_former` is for checkpoints in which the shorter of a Box's two ends is its channels."""
+
     part: BoxPart
     chosen: list[Convolution] | None  # `model.conv_filters`
+    is_former: bool = False
 
     @property
-    def channels_first(self) -> bool:
-        return self.part.shape[0] < self.part.shape[-1]
+    def height_axis(self) -> int:
+        """The width follows it. All other axes, such as colour and time, become channels."""
+        shape = self.part.shape
+        if len(shape) == 3:
+            first_is_shorter = shape[0] < shape[-1]
+            is_square = shape[0] == shape[1] if first_is_shorter else shape[1] == shape[2]
+            if self.is_former or (min(shape[0], shape[-1]) <= _FEW_CHANNELS and not is_square):
+                return int(first_is_shorter)
+
+        def likeness(axis: int) -> tuple[float, ...]:
+            """Of two neighbours: first whether both are long, and then how nearly square."""
+            shorter, longer = sorted(shape[axis : axis + 2])
+            return shorter > _FEW_CHANNELS, shorter / longer, shorter
+
+        return max(range(len(shape) - 1), key=likeness)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """Channels, height and width."""
-        shape = self.part.shape
-        if len(shape) == 2:
-            return 1, *shape
-        return shape if self.channels_first else (shape[2], *shape[:2])
+        height, width = self.part.shape[self.height_axis : self.height_axis + 2]
+        return math.prod(self.part.shape) // (height * width), height, width
 
     @property
     def default_convolutions(self) -> list[Convolution]:
@@ -51,10 +67,12 @@ class Image(NamedTuple):
         return self.convolutions[-1][0] * height * width
 
 
-def find_images(observations: ObservationEncoder, chosen: list[Convolution] | None) -> list[Image]:
-    """Each Box with three axes, or two of pixels. Failing those, `chosen` takes any with two."""
-    boxes = observations.boxes
-    parts = [box for box in boxes if len(box.shape) == 3 or (len(box.shape) == 2 and box.is_pixels)]
+def find_images(
+    observations: ObservationEncoder, chosen: list[Convolution] | None, is_former: bool = False
+) -> list[Image]:
+    """Each Box with three or four axes, or two of pixels. Failing those, `chosen` takes two."""
+    boxes, axes = observations.boxes, (3,) if is_former else (3, 4)
+    parts = [b for b in boxes if len(b.shape) in axes or (len(b.shape) == 2 and b.is_pixels)]
     if chosen and not parts:
         parts = [box for box in boxes if len(box.shape) == 2]
         if not parts:
@@ -62,5 +80,5 @@ def find_images(observations: ObservationEncoder, chosen: list[Convolution] | No
                 "model.conv_filters: needs images, but observations have shape "
                 f"{observations.model_shape}."
             )
-    images = [Image(part, chosen) for part in parts]
+    images = [Image(part, chosen, is_former) for part in parts]
     return [image for image in images if image.convolutions]

@@ -15,8 +15,6 @@ from tune_rl.workers.worker_set import WorkerSet
 
 Config = TypeVar("Config", bound=ReplayConfig)
 
-_MAX_DEFAULT_REPLAY_BYTES = 256 * 2**20
-
 
 class LocalReplay(ReplayShard):
     """One shard in this process, with what a `ShardSet` offers."""
@@ -134,10 +132,7 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
         return {**super().get_counters(), **own, "raw_columns": self._raw_columns}
 
     def replay_to_save(self) -> MultiBatch:
-        wanted = self.config.store_buffer_in_checkpoints
-        if wanted is None:
-            wanted = self.store.nbytes() < _MAX_DEFAULT_REPLAY_BYTES
-        return self.store.contents() if wanted else {}
+        return self.store.contents() if self.config.store_buffer_in_checkpoints else {}
 
     def restore(self, counters: Mapping[str, Any], replay: MultiBatch) -> None:
         super().restore(counters, replay)

@@ -57,9 +57,12 @@ class LearningPolicy(Policy):
         # The compiled back end has no convolutions, but can read a Dict's images as numbers.
         self._build(flatten_images=config.backend == "compiled")
 
-    def _build(self, flatten_images: bool) -> None:
+    def _build(self, flatten_images: bool, former_images: bool = False) -> None:
         """Make new networks. `flatten_images` is for those inside a Dict or Tuple."""
         config, architectures = self.config, self._architectures()
+        self._built_with = flatten_images, former_images
+        if former_images:
+            architectures = {name: _as_formerly(each) for name, each in architectures.items()}
         if flatten_images and self._may_flatten_images:
             architectures = {name: _unconvolved(each) for name, each in architectures.items()}
         obstacle = next(filter(None, map(self._why_not_compiled, architectures.values())), None)
@@ -84,14 +87,21 @@ class LearningPolicy(Policy):
         return not self.encoder.is_box and self.config.model.conv_filters is None
 
     def fitted_to(self, weights: Weights) -> Self:
-        """This policy; or if it convolves images that `weights` read as numbers, one like them."""
-        if not (self.network.architecture.images and self._may_flatten_images):
+        """This policy; or if `weights` are of one that read its images in another way, that."""
+        architecture = self.network.architecture
+        if not architecture.images:
             return self
-        if any(array.ndim == 4 for array in map(np.asarray, weights.values())):
+        channels = {np.shape(array)[1] for array in weights.values() if np.ndim(array) == 4}
+        own = {image.shape[0] for image in architecture.images}
+        if own <= channels:
+            return self
+        former = {image.shape[0] for image in _as_formerly(architecture).images}
+        flattens = not channels and self._may_flatten_images
+        if not flattens and (former == own or not former <= channels):
             return self
         other = copy.copy(self)
         other.observation_filter = copy.copy(self.observation_filter)
-        other._build(flatten_images=True)
+        other._build(flattens, former_images=not flattens)
         return other
 
     def _architectures(self) -> dict[str, Architecture]:
@@ -247,7 +257,7 @@ class LearningPolicy(Policy):
     def set_weights(self, weights: Weights) -> None:
         if (fitted := self.fitted_to(weights)) is not self:
             fitted.networks.write("weights", weights)  # a misfit raises before this policy changes
-            self._build(flatten_images=True)
+            self._build(*fitted._built_with)
         self.networks.write("weights", weights)
         if isinstance(weights, FilteredWeights):
             self.encoder.origin = weights.origin
@@ -274,3 +284,7 @@ class LearningPolicy(Policy):
 def _unconvolved(architecture: Architecture) -> Architecture:
     model = architecture.model.model_copy(update={"conv_filters": []})
     return dataclasses.replace(architecture, model=model)
+
+
+def _as_formerly(architecture: Architecture) -> Architecture:
+    return dataclasses.replace(architecture, former_images=True)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from tune_rl.config.dicts import merge
 from tune_rl.config.ranges import Range
 from tune_rl.errors import last_frame
+from tune_rl.records.constraints import Constraint
 from tune_rl.records.effects import Explanation
 from tune_rl.records.roles import Role
 from tune_rl.records.values import Scalar
@@ -201,6 +202,7 @@ class Sweep:
     metric: str = "score"
     mode: str = "max"
     mutates: bool = False  # whether its scheduler changes the configs of running trials
+    constraints: list[Constraint] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
     ranges: dict[str, Range] = field(default_factory=dict)  # of a `tune.run`'s search space
     start_time: float = 0.0

@@ -18,6 +18,7 @@ from tune_rl import migrations
 from tune_rl.config.dicts import MISSING, look_up
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
+from tune_rl.records.constraints import Constraint
 from tune_rl.records.effects import Explanation
 from tune_rl.records.files import SWEEP_FILE, read_saved
 from tune_rl.records.history import Checkpoint, Exploit, Result, Sweep, Trial
@@ -104,10 +105,8 @@ class JournalReader:
             for line in file:
                 if not line.endswith(b"\n"):
                     break  # still being written, or torn by a crash
-                if not self._lines and check_header(line, self._path) == 1:
-                    folder = self.sweep.folder
-                    saved = read_saved(folder) if (folder / SWEEP_FILE).exists() else None
-                    self._migrate = functools.partial(migrations.journal_event, sweep=saved)
+                if not self._lines:
+                    self._begin(check_header(line, self._path))
                 try:
                     changed |= self._apply(self._migrate(json.loads(line)))
                 except (ValueError, KeyError, TypeError) as error:
@@ -118,6 +117,14 @@ class JournalReader:
                 self._offset += len(line)
                 self._lines += 1
         return changed
+
+    def _begin(self, version: int) -> None:
+        folder = self.sweep.folder
+        saved = read_saved(folder) if (folder / SWEEP_FILE).exists() else None
+        if saved:
+            self.sweep.constraints = [Constraint(**each) for each in saved["constraints"]]
+        if version == 1:
+            self._migrate = functools.partial(migrations.journal_event, sweep=saved)
 
     def _apply(self, event: Event) -> set[str]:
         sweep, changed = self.sweep, set[str]()
@@ -276,7 +283,8 @@ class JournalReader:
     def _kept(self, metrics: dict[str, Scalar]) -> dict[str, Scalar]:
         if self._keep_metrics:
             return metrics
-        return {key: metrics[key] for key in (self.sweep.metric, *_ALWAYS_KEPT) if key in metrics}
+        own = self.sweep.metric, *(constraint.key for constraint in self.sweep.constraints)
+        return {key: metrics[key] for key in (*own, *_ALWAYS_KEPT) if key in metrics}
 
     def _absolute(self, location: str) -> str:
         return location if "://" in location else str(self.sweep.folder / location)

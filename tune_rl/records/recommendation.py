@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-Verdict = Literal["better", "tied", "default", "unconfirmed"]
+Verdict = Literal["better", "tied", "default", "unconfirmed", "infeasible"]
 
 
 @dataclass
@@ -22,6 +22,7 @@ class Recommendation:
     policy_score: float | None = None
     verdict: Verdict = "unconfirmed"
     text: str = ""
+    constraints: list[dict[str, Any]] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -6,10 +6,19 @@ from statistics import fmean
 from typing import Any
 
 from tune_rl.config.dicts import flatten, to_json
+from tune_rl.records.constraints import excess, in_words, outcomes
 from tune_rl.records.files import SUMMARY_FILE, SWEEP_FILE, read_saved, write_json
 from tune_rl.records.history import Checkpoint, Sweep, Trial
 from tune_rl.records.recommendation import Recommendation
-from tune_rl.records.standings import best_trial, by_config, competing, has_value, merit, ranking
+from tune_rl.records.standings import (
+    best_trial,
+    by_config,
+    competing,
+    has_value,
+    last_measures,
+    merit,
+    ranking,
+)
 from tune_rl.records.values import counted, number, redact, value_in
 
 FORMAT_VERSION = 1
@@ -25,7 +34,7 @@ def recommendation(sweep: Sweep) -> dict[str, Any] | None:
     text, newline, next_step = found["text"].partition("\n")
     if score is not None:
         text += f" The policy in best/ earns {number(score)} on episodes that chose nothing."
-    return found | {"policy_score": score, "text": text + newline + next_step}
+    return {"constraints": []} | found | {"policy_score": score, "text": text + newline + next_step}
 
 
 def explanation_text(sweep: Sweep) -> str | None:
@@ -72,7 +81,13 @@ def _leader_so_far(sweep: Sweep) -> dict[str, Any] | None:
     config = config_with_history(trial)
     algorithm = config.get("algorithm") or trial.role.algorithm or _algorithm(sweep)
     config = {key: value for key, value in config.items() if key != "algorithm"}
-    return Recommendation(trial.id, algorithm, config, score, text=text).to_dict()
+    found = Recommendation(trial.id, algorithm, config, score, text=text)
+    if sweep.constraints and (measures := last_measures(runs)):
+        found.constraints = outcomes(sweep.constraints, measures)
+        found.text += f" {in_words(sweep.constraints, measures)}"
+        if excess(sweep.constraints, measures):
+            found.verdict = "infeasible"
+    return found.to_dict()
 
 
 def _algorithm(sweep: Sweep) -> str | None:
@@ -92,7 +107,10 @@ def best_checkpoint(sweep: Sweep, trial: Trial) -> Checkpoint | None:
     metric = checkpoint_metric(sweep.metric)
     return max(
         reversed(trial.checkpoints),
-        key=lambda checkpoint: merit(checkpoint.result.value(metric), sweep.mode),
+        key=lambda checkpoint: (
+            -excess(sweep.constraints, [checkpoint.result.metrics]),
+            merit(checkpoint.result.value(metric), sweep.mode),
+        ),
         default=None,
     )
 

@@ -14,9 +14,11 @@ from tune_rl.batch import Batch, take
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.atari import LIFE_LOST
 from tune_rl.envs.batched import success_in
-from tune_rl.envs.checks import explain_bad_step
+from tune_rl.envs.checks import as_reward, explain_bad_step
+from tune_rl.envs.info_totals import InfoTotals
 from tune_rl.envs.masks import masked
-from tune_rl.envs.multi_agent import ALL, ByAgent, Env, MultiAgentEnv, as_multi_agent
+from tune_rl.envs.multi_agent import ALL, SOLE_AGENT, ByAgent, Env, MultiAgentEnv, as_multi_agent
+from tune_rl.envs.processes import InProcess
 from tune_rl.envs.watchdog import CALL, calling_env
 from tune_rl.errors import ConfigError, ConfigWarning, DivergenceError
 from tune_rl.nn.compiled.acting import first_non_finite
@@ -88,6 +90,7 @@ class AgentCollector(Collector):
         row_bytes = max(math.prod(each.shape) * each.dtype.itemsize for each in encoders)
         self._longest_wait = horizon or min(_MAX_ROWS, _MAX_BYTES // row_bytes)
         self._callbacks = callbacks_class(config)()
+        self._totals = InfoTotals(config.info_keys) if config.info_keys else None
         self._new_streams = itertools.count()
         self._training = False
         self._seeded = False
@@ -144,6 +147,8 @@ class AgentCollector(Collector):
     def _start(self, game: _Game, seed: int | None) -> None:
         with calling_env():
             observations, infos = game.env.reset(seed=seed)
+        if self._totals:
+            self._totals.take(game.place)  # of an episode that was cut off
         game.episode, game.agents = Episode(infos=dict(infos)), {}
         self._callbacks.on_episode_start(episode=game.episode, env=game.given_env)
         game.to_act = list(observations)
@@ -209,6 +214,10 @@ class AgentCollector(Collector):
                 if states is not None:
                     agent.state_in, agent.state = agent.state, states[row]
         for game in games:
+            if isinstance(game.given_env, InProcess):
+                own = actions[game.place]
+                game.given_env.begin_step(own if game.env is game.given_env else own[SOLE_AGENT])
+        for game in games:
             self._advance(game, actions[game.place])
 
     def _advance(self, game: _Game, actions: ByAgent) -> None:
@@ -217,7 +226,7 @@ class AgentCollector(Collector):
             step = game.env.step(actions)
             CALL.token = None
             observations, rewards, terminateds, truncateds, infos = map(dict, step)
-            rewards = dict(zip(rewards, map(float, rewards.values()), strict=True))
+            rewards = dict(zip(rewards, map(as_reward, rewards.values()), strict=True))
         except (TypeError, ValueError) as error:
             explain_bad_step(error)
             raise
@@ -227,6 +236,9 @@ class AgentCollector(Collector):
             raise ConfigError(f"env: step() must give terminateds[{ALL!r}], got {terminateds}.")
         episode.length += 1
         episode.infos.update(infos)
+        if self._totals:
+            for info in infos.values():
+                self._totals.add(game.place, info or {})
         for agent_id, reward in rewards.items():
             if not math.isfinite(reward):
                 raise self._error(game, agent_id, "reward", reward)
@@ -262,7 +274,8 @@ class AgentCollector(Collector):
         if over:
             self._callbacks.on_episode_end(episode=episode, env=game.given_env)
             returns = [(agent.policy_id, agent.total_reward) for agent in game.agents.values()]
-            metrics = {name: float(value) for name, value in episode.custom_metrics.items()}
+            metrics = self._totals.take(game.place) if self._totals else {}
+            metrics |= {name: float(value) for name, value in episode.custom_metrics.items()}
             told = [each for each in map(success_in, episode.infos.values()) if each is not None]
             outcome = (episode.total_reward, returns, metrics, mean(told) if told else None)
             arms = [

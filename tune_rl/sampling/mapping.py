@@ -1,7 +1,6 @@
 """Which policy an agent follows, and so which spaces each policy has."""
 
 import fnmatch
-import inspect
 from typing import Any
 
 from tune_rl.config.sections import MultiAgentConfig
@@ -9,6 +8,7 @@ from tune_rl.envs.multi_agent import SOLE_AGENT, MultiAgentEnv
 from tune_rl.errors import ConfigError, did_you_mean
 from tune_rl.nn.observations import Space
 from tune_rl.sampling.episodes import Episode
+from tune_rl.signatures import signature_of
 
 
 class PolicyMapping:
@@ -17,7 +17,7 @@ class PolicyMapping:
         self._policy_ids = list(config.specs)
         self._further: list[str] = []
         if config.policy_mapping_fn:
-            _, *others = inspect.signature(config.policy_mapping_fn).parameters.values()
+            _, *others = signature_of(config.policy_mapping_fn).parameters.values()
             self._further = [
                 parameter.name
                 for parameter in others

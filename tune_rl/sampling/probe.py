@@ -3,11 +3,12 @@
 import warnings
 from typing import Any, NamedTuple
 
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.atari import is_atari
 from tune_rl.envs.checks import first_reset
+from tune_rl.envs.last_steps import resets_at_once
 from tune_rl.envs.making import close_envs, make_envs
 from tune_rl.envs.masks import find_mask, has_mask, mask_method, masked, with_mask
 from tune_rl.envs.multi_agent import SOLE_AGENT, Env, as_multi_agent
@@ -16,11 +17,12 @@ from tune_rl.envs.pettingzoo import PettingZooEnv
 from tune_rl.envs.registry import EnvCreator
 from tune_rl.envs.vector import autoreset_mode, first_origin
 from tune_rl.envs.watchdog import watchdog
+from tune_rl.envs.wrappers import clipped_space, is_stock
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.nn.actions import actions_for
 from tune_rl.nn.compiled.jit import Array
 from tune_rl.nn.compiled.random import new_rng
-from tune_rl.nn.observations import ObservationEncoder, Space
+from tune_rl.nn.observations import ACTION_MASK, ObservationEncoder, Space
 from tune_rl.sampling.auto_filters import with_filters_decided
 from tune_rl.sampling.episodes import Episode
 from tune_rl.sampling.mapping import PolicyMapping, infer_spaces
@@ -37,23 +39,30 @@ class Probe(NamedTuple):
     is_atari: bool
     is_adapted: bool
     is_vector: bool
+    is_stock: bool
+    is_clipped: bool
 
 
 def probe(config: AlgorithmConfig, creator: EnvCreator) -> Probe:
     """Raises `ConfigError` if the environment cannot run."""
     with watchdog(config.worker_timeout_s), seeded_globals(new_rng(0)):
-        [env] = make_envs(config, creator, 1, num_envs=config.num_envs_per_worker)
+        here = config.updated({"env_processes": False})
+        [env] = make_envs(here, creator, 1, num_envs=config.num_envs_per_worker)
         try:
             if isinstance(env, VectorEnv):
                 config = _for_vector(config, env)
             normalizers = switch_off_normalizers(env) if config.adapt_env else []
             agents, spaces, origins, adds_mask = _spaces(config, env)
+            bounded, is_clipped = clipped_space(env) if config.adapt_env else None, False
+            for policy_id, spec in config.multiagent.specs.items():
+                if bounded and spec.action_space is None:
+                    spaces[policy_id], is_clipped = (spaces[policy_id][0], bounded), True
             is_adapted = config.adapt_env and (adds_mask or bool(normalizers))
             config = _with_filters(config, normalizers)
             observed = {policy_id: pair[0] for policy_id, pair in spaces.items()}
             config = with_filters_decided(config, observed, is_atari(env))
-            traits = is_atari(env), is_adapted, isinstance(env, VectorEnv)
-            return Probe(config, agents, spaces, origins, *traits)
+            traits = is_atari(env), is_adapted, isinstance(env, VectorEnv), is_stock(env)
+            return Probe(config, agents, spaces, origins, *traits, is_clipped)
         finally:
             close_envs([env])
 
@@ -71,14 +80,16 @@ def _for_vector(config: AlgorithmConfig, env: VectorEnv) -> AlgorithmConfig:
         "env: an EnvPool must step all its environments together. Leave batch_size out.": (
             getattr(env, "is_async", False)
         ),
+        "env_processes: a vector environment steps its own. Use gymnasium's AsyncVectorEnv.": (
+            config.env_processes is True
+        ),
+        "env: in SAME_STEP mode, its action_masks() cannot be asked at a time limit. Give "
+        "info['action_mask'] too, or use another mode.": (
+            config.adapt_env and _loses_last_mask(env)
+        ),
     }
     if problems := [problem for problem, applies in refusals.items() if applies]:
         raise ConfigError("\n".join(problems))
-    if config.adapt_env and autoreset_mode(env) is AutoresetMode.SAME_STEP and mask_method(env):
-        _warn(
-            "in SAME_STEP mode, action_masks() cannot be asked at a time limit, so targets there "
-            "count every action as legal. Give info['action_mask'], or use another mode."
-        )
     if config.num_envs_per_worker not in (env.num_envs, config.defaults()["num_envs_per_worker"]):
         _warn(
             f"has {env.num_envs} environments, so num_envs_per_worker has no effect. To follow "
@@ -87,14 +98,22 @@ def _for_vector(config: AlgorithmConfig, env: VectorEnv) -> AlgorithmConfig:
     return config.updated({"num_envs_per_worker": env.num_envs})
 
 
+def _loses_last_mask(env: VectorEnv) -> bool:
+    """The parts of a SyncVectorEnv are asked before it resets them."""
+    if not resets_at_once(env) or not mask_method(env):
+        return False
+    is_asked = isinstance(env.unwrapped, SyncVectorEnv)
+    return not is_asked and ACTION_MASK not in first_reset(env)[1]
+
+
 def _with_filters(config: AlgorithmConfig, normalizers: list[Normalizer]) -> AlgorithmConfig:
     for name, key, obstacle in normalizers:
         if obstacle:
-            _warn(
-                f"{name} keeps statistics that neither evaluation nor a checkpoint gets, and it "
-                f"cannot be replaced under {obstacle}. Take it out, and set {key}."
+            raise ConfigError(
+                f"env: {name} keeps statistics that neither evaluation nor a checkpoint would get, "
+                f"and it cannot be replaced under {obstacle}. Take it out: {key} does its work."
             )
-        elif getattr(config, key) != "MeanStdFilter":
+        if getattr(config, key) != "MeanStdFilter":
             config = config.updated({key: "MeanStdFilter"})
             _warn(
                 f"{name} is replaced by {key}: MeanStdFilter, which checkpoints keep. Scores, "

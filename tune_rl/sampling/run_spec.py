@@ -10,10 +10,12 @@ import gymnasium as gym
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.data import STORED, stored_for
 from tune_rl.envs.atari import is_atari
-from tune_rl.envs.batched import EnvLoop
+from tune_rl.envs.batched import EnvLoop, ProcessLoop
+from tune_rl.envs.info_totals import InfoTotals
 from tune_rl.envs.making import find_wrapper, named_wrappers
 from tune_rl.envs.multi_agent import Env
 from tune_rl.envs.names import NAMED
+from tune_rl.envs.processes import InProcess
 from tune_rl.envs.registry import EnvCreator
 from tune_rl.envs.vector import VectorBatch
 from tune_rl.errors import ConfigError
@@ -75,6 +77,8 @@ class RunSpec:
     is_atari: bool
     is_adapted: bool  # whether `adapt_env` made a difference
     is_vector: bool
+    is_stock: bool
+    is_clipped: bool  # whether its actions have the bounds under a `ClipAction`
     run_index: int = 0
 
     @classmethod
@@ -133,12 +137,14 @@ def collector_for(
 ) -> Collector:
     """The fast collector where it gives the same rows as the general one."""
     (policy_id, policy), *others = policies.items()
+    totals = InfoTotals(config.info_keys) if config.info_keys else None
     if isinstance(envs[0], gym.vector.VectorEnv):
-        batch = VectorBatch(envs[0], policy.observation_space, policy.encoder, horizon)
+        batch = VectorBatch(envs[0], policy.observation_space, policy.encoder, horizon, totals)
         return VectorCollector(batch, policy_id, policy, first_env)
     single = [env for env in envs if isinstance(env, gym.Env) and not is_atari(env)]
     general = others or policy.state_size or config.callbacks or not single
     if general or config.batch_mode == "complete_episodes":
         return AgentCollector(envs, policies, config, horizon, first_env, recorded)
-    loop = EnvLoop(single, policy.observation_space, policy.encoder, horizon)
+    kind = ProcessLoop if isinstance(single[0], InProcess) else EnvLoop
+    loop = kind(single, policy.observation_space, policy.encoder, horizon, totals)
     return VectorCollector(loop, policy_id, policy, first_env)

@@ -34,7 +34,8 @@ class VectorCollector(Collector):
         total, place = ending.total_reward, self._places.start + ending.env_index
         returns = [(self._policy_id, total)]
         arms = [] if arm is None else [(self._policy_id, arm, total)]
-        return FinishedEpisode(place, ending.length, total, returns, {}, ending.success, arms)
+        outcome = total, returns, ending.totals, ending.success
+        return FinishedEpisode(place, ending.length, *outcome, arms)
 
     def collect(self, length: int, rng: Rng) -> Collected:
         policy, count = self._policy, self._envs.num_envs

@@ -16,7 +16,6 @@ from tune_rl.envs.wrappers import time_limit
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.policies.policy import Policy
 from tune_rl.policies.random import RandomPolicy
-from tune_rl.sampling.evaluation import DEFAULT_STEP_CAP
 from tune_rl.sampling.probe import probe
 from tune_rl.sampling.run_spec import collector_for
 from tune_rl.sampling.seeding import seeded_globals
@@ -78,10 +77,7 @@ def _no_time_limit(lengths: set[int], steps: int, batches: Mapping[str, Batch]) 
         evidence = "it pays for lasting longer"
     else:
         return None
-    return (
-        f"env: declares no time limit, and {evidence}. Each evaluation episode may take "
-        f"{DEFAULT_STEP_CAP:,} steps or more. Set horizon."
-    )
+    return f"env: declares no time limit, and {evidence}. If an episode can go on, set horizon."
 
 
 def _far_from_unit_scale(config: AlgorithmConfig, policy: Policy, batch: Batch) -> str | None:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pyarrow.fs import FileType
@@ -11,6 +12,7 @@ from ray.tune.experiment import Trial
 from ray.tune.utils import flatten_dict
 
 from tune_rl._ray.trials import forget_checkpoints, latest_save, read_note, start_from, start_over
+from tune_rl.records.constraints import Constraint, excess
 from tune_rl.records.history import Sweep
 from tune_rl.records.standings import merit
 from tune_rl.records.summary import checkpoint_metric
@@ -35,8 +37,15 @@ class CheckpointKeeper(tune.Callback):
     """
 
     def __init__(
-        self, interval: int | None, metric: str, mode: str, past: Sweep, time_budget_s: float | None
+        self,
+        interval: int | None,
+        metric: str,
+        mode: str,
+        past: Sweep,
+        time_budget_s: float | None,
+        constraints: Sequence[Constraint] = (),
     ) -> None:
+        self._constraints = constraints
         self._is_timed = time_budget_s is not None
         self._seconds = min(_MAX_SECONDS_UNSAVED, max((time_budget_s or math.inf) / 10, 1))
         self._interval = interval
@@ -116,9 +125,13 @@ class CheckpointKeeper(tune.Callback):
         kept = self._kept[trial.trial_id]
         kept[:] = [saved for saved in kept if saved.checkpoint.path != checkpoint.path]
 
+    def _worth(self, saved: _Saved) -> tuple[float, float]:
+        beyond = excess(self._constraints, [flatten_dict(saved.result)]) if self._constraints else 0
+        return -beyond, merit(saved.score, self._mode)
+
     def _prune(self, trial: Trial, trials: list[Trial], latest: int) -> None:
         kept = self._kept[trial.trial_id]
-        best = max(reversed(kept), key=lambda saved: merit(saved.score, self._mode))
+        best = max(reversed(kept), key=self._worth)
         needed = {saved.checkpoint.path for saved in (best, *kept[-latest:])}
         for fork in (read_note(trial, "role") or {}).get("forks", ()):
             before = [saved for saved in kept if saved.result["timesteps_total"] <= fork]

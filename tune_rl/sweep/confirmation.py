@@ -1,12 +1,13 @@
 """Gives a sweep's recommendation, its rivals and the default config more seeds."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tune_rl.errors import ConfigError, did_you_mean
 from tune_rl.records.comparison import comparison
 from tune_rl.records.history import Sweep
 from tune_rl.records.roles import DEFAULT
-from tune_rl.records.standings import RETURNS
+from tune_rl.records.standings import plain_mode
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.running import Folder, run_request, top_trials
 
@@ -21,6 +22,7 @@ def confirm_sweep(
     seeds: int = 10,
     metric: str | None = None,
     mode: str | None = None,
+    imports: Sequence[Folder] = (),
     address: str | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
@@ -36,32 +38,28 @@ def confirm_sweep(
         raise ConfigError(f"seeds: must be from {MIN_SEEDS} to {MAX_SEEDS}, not {seeds}.")
     if mode not in (None, "max", "min"):
         raise ConfigError(f"mode: must be 'max' or 'min', not {mode!r}.")
-    with SweepFolder.open(folder) as opened:
+    with SweepFolder.open(folder, imports) as opened:
         past = opened.read(keep_metrics=metric is not None)
         leaders = top_trials(past, top)
         reported = leaders[0].results[-1].metrics
         if metric is not None and metric not in reported:
             hint = did_you_mean(metric, reported)
             raise ConfigError(f"metric: trials report no {metric!r}.{hint}")
+        mode = mode or _direction(metric, past)
         names = [trial.role.config_name for trial in leaders]
         names += past.explanation.better[:top] if past.explanation else []
         configs = [name for name in dict.fromkeys(names) if name != DEFAULT]
         opened.request = {"stage": "confirm", "configs": configs, "seeds": seeds}
         run_request(opened, address, progress)
         summary, done = opened.write_outcome(), opened.read(keep_metrics=metric is not None)
-        if not (found := comparison(done, metric, mode or _direction(metric, done))):
+        if not (found := comparison(done, metric, mode)):
             raise ConfigError("No run ended with a value. Their errors are in journal.jsonl.")
         steps = opened.settings.timesteps
         return found | {"timesteps": steps, "recommendation": summary["recommendation"]}
 
 
 def _direction(metric: str | None, sweep: Sweep) -> str:
-    """The sweep's own, but for another metric whose direction is plain."""
-    if metric in (None, sweep.metric):
+    """The sweep's own, but for another metric."""
+    if metric is None or metric.rpartition("/")[2] == sweep.metric.rpartition("/")[2]:
         return sweep.mode
-    name = str(metric).rpartition("/")[2]
-    if name == sweep.metric.rpartition("/")[2]:
-        return sweep.mode
-    if name in (*RETURNS, "episode_reward_min", "episode_reward_max", "success_rate"):
-        return "max"
-    return "min" if name == "time_total_s" else sweep.mode
+    return plain_mode(metric)

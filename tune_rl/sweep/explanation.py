@@ -15,6 +15,7 @@ def explain_sweep(
     *,
     budget: float = DEFAULT_BUDGET,
     keys: str | Sequence[str] | None = None,
+    imports: Sequence[Folder] = (),
     address: str | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
@@ -26,6 +27,7 @@ def explain_sweep(
             with a larger one reuses the runs of this one.
         keys: What to change, as in `["lr", "lr_schedule"]`. Default: the peak rate, the schedule,
             exploration, the run's length, and then whatever else differs from the default config.
+        imports: The new places of the sweep's Python files, if they have moved.
         address: Of a Ray cluster to join.
         progress: Whether to show the runs as they go.
 
@@ -40,7 +42,7 @@ def explain_sweep(
     names = [key.strip() for key in (keys.split(",") if isinstance(keys, str) else keys or ())]
     if keys is not None and not any(names):
         raise ConfigError("keys: names no key. Leave it out to change them all.")
-    with SweepFolder.open(folder) as opened:
+    with SweepFolder.open(folder, imports) as opened:
         [best] = top_trials(opened.read(), 1)
         request = {"config": best.role.config_name, "keys": list(filter(None, names))}
         opened.request = {"stage": "explain", "budget": budget, **request}

@@ -17,6 +17,7 @@ from tune_rl._ray.trials import checkpoint_folders
 from tune_rl.errors import (
     ConfigWarning,
     DamagedCheckpointError,
+    EndlessEpisodeError,
     StorageError,
     UnreadableCheckpointError,
 )
@@ -35,12 +36,12 @@ _UNREACHABLE = (
 
 @dataclass(eq=False)
 class Faults(tune.Callback):
-    """Sees each error of a trial before Tune does, and stops the sweep if storage has failed."""
+    """Sees each error of a trial before Tune does, and stops the sweep if it is no use going on."""
 
     keeper: CheckpointKeeper
     output: WorkerOutput
     signals: StopSignals
-    error: StorageError | None = None
+    error: StorageError | EndlessEpisodeError | None = None
 
     def excuse(self, trial: Trial, error: Exception) -> bool:
         """Whether the trial is not to blame, and so may start again."""
@@ -53,6 +54,9 @@ class Faults(tune.Callback):
             start = f"its checkpoint at {steps:,} steps" if steps else "step 0"
             message = f"{damage} Trial {trial.trial_id} goes on from {start}."
             warnings.warn(message, ConfigWarning, stacklevel=1)
+            return True
+        if isinstance(cause := getattr(error, "cause", None), EndlessEpisodeError):
+            self.error = self.error or cause
             return True
         if problem := _storage_problem(trial, error):
             self.error = self.error or StorageError(f"{problem.rstrip('.')}.")

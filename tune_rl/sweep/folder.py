@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -47,7 +47,7 @@ from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
 from tune_rl.sweep.resuming import checkpoint_number
 
-TRIALS = "trials"
+TRIALS, LOCK_FILE = "trials", ".lock"
 BEST, EARLIER_BEST = "best", "earlier_best"
 BEST_CONFIG = "best_config.json"
 
@@ -82,13 +82,20 @@ class SweepFolder:
 
     @classmethod
     @contextmanager
-    def open(cls, folder: str | os.PathLike[str]) -> Iterator[Self]:
-        """Locks the folder of an existing sweep."""
+    def open(
+        cls, folder: str | os.PathLike[str], imports: Sequence[str | os.PathLike[str]] = ()
+    ) -> Iterator[Self]:
+        """Locks the folder of an existing sweep, and works from where that was started.
+
+        `imports` are the new places of its Python files.
+        """
         path = Path(folder).expanduser().resolve()
         read_saved(path)  # so that no lock file is left in a folder that holds no sweep
         with _locked(path):
             saved = read_saved(path)
-            yield cls(path, saved_plan(path), saved["id"], saved["extensions"], saved["request"])
+            plan = saved_plan(path).with_moved(imports)
+            with plan.in_workdir():
+                yield cls(path, plan, saved["id"], saved["extensions"], saved["request"])
 
     @property
     def settings(self) -> SweepSettings:
@@ -204,7 +211,7 @@ def saved_plan(folder: Path) -> Plan:
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    lock = FileLock(path / ".lock", timeout=0)  # the system frees it if the process is killed
+    lock = FileLock(path / LOCK_FILE, timeout=0)  # the system frees it if the process is killed
     try:
         lock.acquire()
     except Timeout:

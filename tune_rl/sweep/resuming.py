@@ -62,7 +62,7 @@ def replay_search(past: Sweep, strategy: Strategy, plan: Plan, extended: Collect
         for result in trial.results:
             if trial.id not in extended or run.progress < 1:
                 flat = result.metrics | {"timesteps_total": result.timesteps}
-                report = report_of(flat, settings.metric, settings.mode)
+                report = report_of(flat, settings.metric, settings.mode, ledger.constraints)
                 strategy.tell(run, report._replace(seconds=0.0))
                 seconds = result.value("time_total_s")
         cost = trial.steps_spent  # with the steps that a restart went back on

@@ -5,7 +5,7 @@ import os
 import shlex
 import time
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,10 +18,10 @@ from tune_rl.records.standings import best_configs
 from tune_rl.schedules import schedule_value
 from tune_rl.search.adapters.trial_source import Start, TrialSource
 from tune_rl.search.strategy.auto import CHECK_SHARE, RACE_SHARE
+from tune_rl.sweep.file.imports import import_files
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import Source, read_plan
 from tune_rl.sweep.file.settings import MAX_TRIALS
-from tune_rl.sweep.file.shipping import import_users_code
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.resuming import has_ended, restart
 from tune_rl.sweep.searching import SweepSearch
@@ -70,30 +70,29 @@ def resume_sweep(
     budget: float | None = None,
     trials: int | None = None,
     time_budget_s: float | None = None,
+    imports: Sequence[Folder] = (),
 ) -> dict[str, Any]:
     """Finishes what was stopped or killed in a sweep's folder, and returns its summary.
 
     `budget` and `trials` are new totals, with which the search goes further. `time_budget_s`
-    replaces the sweep's.
+    replaces the sweep's. `imports` are the new places of its files, if they have moved.
     """
     started = time.monotonic()
     limits = {"budget": budget, "trials": trials, "time_budget_s": time_budget_s}
     changes = {key: value for key, value in limits.items() if value is not None}
-    with SweepFolder.open(folder) as opened:
+    with SweepFolder.open(folder, imports) as opened:
         past = opened.read()
         if changes:
             opened.plan = _with_limits(opened.plan, changes, past)
         search = None
         if _may_search(opened, past, bool(changes)):
-            import_users_code(opened.settings)
+            import_files(opened.settings.imports)
             search = SweepSearch(opened, started).for_search()
         if search and search.is_done:
             search.conclude_late()
             search = None
         if search or _to_extend(opened, past):
             with _going_on(opened, address, progress) as running:
-                if changes:
-                    opened.save()
                 if not search or search.run(running, _trackers(opened)):
                     _extend(running)
         if opened.request:
@@ -106,18 +105,18 @@ def _going_on(folder: SweepFolder, address: str | None, progress: bool) -> Itera
     folder.plan.check_runnable()
     folder.check_storage()
     with session(folder, address, progress) as running, _outcome_on_interrupt(folder):
+        folder.save()
         yield running
 
 
 def run_request(folder: SweepFolder, address: str | None, progress: bool) -> None:
     """Runs the stage that the folder's `request` asks for. Until it ends, a resume does too."""
-    import_users_code(folder.settings)
+    import_files(folder.settings.imports)
     stage = SweepSearch(folder).for_request()
     if stage.is_done:
         stage.conclude_late()
     else:
         with _going_on(folder, address, progress) as running:
-            folder.save()
             stage.run(running, _trackers(folder))
     folder.request = None
     folder.save()
@@ -182,6 +181,7 @@ def extend_sweep(
     timesteps: int | None = None,
     *,
     top: int = 3,
+    imports: Sequence[Folder] = (),
     address: str | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
@@ -190,7 +190,7 @@ def extend_sweep(
     The default adds the sweep's `timesteps` to the furthest of them. Schedules hold their last
     value; a ConfigWarning says so if that is a learning rate of zero.
     """
-    with SweepFolder.open(folder) as opened:
+    with SweepFolder.open(folder, imports) as opened:
         settings = opened.settings
         chosen = top_trials(opened.read(), top)
         furthest = max(trial.timesteps for trial in chosen)

@@ -24,6 +24,7 @@ from tune_rl.search.space.questions import questions_about
 from tune_rl.search.strategy.auto import Auto
 from tune_rl.search.strategy.confirmation import confirmation_runs
 from tune_rl.search.strategy.explaining import Explainer
+from tune_rl.search.strategy.ranking import by_constraints
 from tune_rl.search.strategy.recommendation import final_ranking, recommend
 from tune_rl.search.strategy.runs import Candidate, Run
 from tune_rl.sweep.folder import SweepFolder
@@ -71,7 +72,7 @@ class SweepSearch:
         assert request
         self._is_searching = False
         self._queue_cut_off(("confirm", "recheck", "explain"))
-        leader = self._ranking(self._past)[0]
+        leader = by_constraints(ledger, self._ranking(self._past))[0]
         if request["stage"] == "explain":
             self._explainer = self._explainer_for(request)
             self._strategy.follow(self._explainer.runs(leader))
@@ -102,7 +103,9 @@ class SweepSearch:
 
     def _fork_of(self, parent: Parent) -> Checkpoint | None:
         self._reader.refresh()
-        return fork_of(self._reader.sweep, parent)
+        sweep = self._reader.sweep
+        has_replay = sweep.trials[parent.run_id].in_force().get("store_buffer_in_checkpoints", True)
+        return fork_of(sweep, parent) if has_replay else None
 
     def _queue_cut_off(self, stages: Collection[Stage]) -> None:
         for trial in self._past.trials.values():
@@ -196,7 +199,7 @@ class SweepSearch:
         if isinstance(self._strategy, Auto):
             return self._strategy.ranking()
         searched = [trial for trial in sweep.trials.values() if trial.role.stage == "search"]
-        names = by_mean(searched, sweep.metric, sweep.mode)
+        names = by_mean(searched, sweep.metric, sweep.mode, sweep.constraints)
         return [self._ledger.candidates[name] for name in names]
 
     def _config(self, run: Run) -> dict[str, Any]:
@@ -217,6 +220,8 @@ class SweepSearch:
     def _next_command(self, found: Recommendation) -> list[str]:
         settings, folder = self._folder.settings, str(self._folder.path)
         is_settled = found.interval and found.verdict in ("better", "default")
+        if found.verdict == "infeasible":
+            return ["report", folder]
         if is_settled or not self._is_searching:
             return ["train", folder, "--timesteps", str(4 * settings.timesteps)]
         if (found.confidence or 0) >= 0.95 or not settings.is_auto:

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-import ray
 from ray import tune
 from ray.tune.schedulers import TrialScheduler
 from ray.tune.utils import flatten_dict
@@ -26,12 +25,13 @@ from tune_rl.search.adapters.population import Pbt
 from tune_rl.search.adapters.trial_source import TrialSource
 from tune_rl.sweep.checkpoints import CheckpointKeeper
 from tune_rl.sweep.faults import Faults
-from tune_rl.sweep.folder import TRIALS, SweepFolder
+from tune_rl.sweep.file.code import with_users_code
+from tune_rl.sweep.folder import LOCK_FILE, TRIALS, SweepFolder
 from tune_rl.sweep.progress import Progress
 from tune_rl.sweep.signals import StopSignals
 from tune_rl.sweep.waiting import Waiting
 from tune_rl.tracking import JournalCallback
-from tune_rl.workers.cluster import environment_defaults, using_ray
+from tune_rl.workers.cluster import capacity, environment_defaults, nodes_without, using_ray
 from tune_rl.workers.resources import check_bundles, request_for
 
 _TUNE_SETTINGS = {
@@ -86,6 +86,7 @@ class Session:
         population = isinstance(scheduler, Pbt)
         source.max_concurrent = math.inf if population else settings.max_concurrent_trials
         source.may_grow = self.joined
+        source.cpu_share = _cpu_share(self.folder)
         seconds = settings.time_budget_s if is_timed else None
         if math.isfinite(deadline):
             seconds = max(deadline - time.monotonic(), 0.001)
@@ -99,7 +100,12 @@ class Session:
             resumable=True,
         )
         keeper = CheckpointKeeper(
-            None if population else interval, settings.metric, settings.mode, past, seconds
+            None if population else interval,
+            settings.metric,
+            settings.mode,
+            past,
+            seconds,
+            plan.constraints,
         )
         faults, waiting = Faults(keeper, self.output, self.signals), Waiting(source)
         source.excuse = faults.excuse
@@ -113,7 +119,7 @@ class Session:
                 )
                 callbacks.append(stack.enter_context(progress))
             tune.run(
-                plan.trainable,
+                with_users_code(plan.trainable),
                 name=name,
                 storage_path=storage_path,
                 search_alg=source,
@@ -190,19 +196,34 @@ def session(folder: SweepFolder, address: str | None, progress: bool) -> Iterato
         raise cannot_write(error.filename or folder.storage[0], error) from error
 
 
+def _cpu_share(folder: SweepFolder) -> float:
+    """Of the cores that a trial asks for, so that `max_concurrent_trials` of them fit."""
+    plan, count = folder.plan, folder.settings.max_concurrent_trials
+    if not count or has_autoscaler():
+        return 1.0
+    typical = plan.typical_config
+    bundles = plan.function_bundles() if plan.is_function else request_for(plan.parse(typical))
+
+    def fitting(resource: str) -> float:
+        needed = sum(bundle.get(resource, 0) for bundle in bundles)
+        return capacity(resource)[0] / needed if needed else math.inf
+
+    if (at_once := int(min(fitting("GPU") + 0.01, count))) < count:
+        message = f"max_concurrent_trials: the GPUs hold only {at_once} trials. Lower num_gpus."
+        warnings.warn(message, ConfigWarning, stacklevel=2)
+    return min(fitting("CPU") / max(at_once, 1), 1.0)
+
+
 def _check_cluster(folder: SweepFolder) -> None:
     """On a cluster that is too small, each trial would fail for good."""
     if folder.plan.is_function:
         check_bundles(folder.plan.function_bundles(), "what tune.with_resources asks for")
     else:
         request_for(folder.plan.parse(folder.plan.typical_config))
-    is_large = sum(node["Alive"] for node in ray.nodes()) > 1 or has_autoscaler()
-    if is_large and not folder.settings.storage:
-        warnings.warn(
-            "The cluster has several nodes, or may get them. Unless all of them mount "
-            f"{folder.path}, set `storage` in the sweep file.",
-            ConfigWarning,
-            stacklevel=2,
+    if not folder.settings.storage and (nodes := nodes_without(folder.path / LOCK_FILE)):
+        raise ConfigError(
+            f"The node at {nodes[0]} does not see {folder.path}, so its checkpoints would be lost. "
+            "Give --out a folder that all nodes mount, or set `storage` in the sweep file."
         )
 
 

@@ -6,7 +6,7 @@ import threading
 from types import FrameType
 from typing import Any, Self
 
-_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
+from tune_rl._ray.worker_hook import STOP_SIGNALS
 
 
 class StopSignals:
@@ -18,7 +18,7 @@ class StopSignals:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            handlers = {number: signal.getsignal(number) for number in _SIGNALS}
+            handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
             # `nohup` has SIGHUP ignored. None stands for a handler that Python cannot put back.
             self._before = {
                 n: old for n, old in handlers.items() if old not in (signal.SIG_IGN, None)

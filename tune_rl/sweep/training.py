@@ -1,5 +1,7 @@
 """Trains one config, such as a sweep's winner, as a sweep of one trial."""
 
+import contextlib
+import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,16 +15,19 @@ from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.summary import recommendation
 from tune_rl.search.space.algorithm_search import with_evaluation
+from tune_rl.sweep.file.imports import import_files
 from tune_rl.sweep.file.reading import plan_of
 from tune_rl.sweep.file.rllib_format import is_experiment_file
 from tune_rl.sweep.file.settings import errors_in
-from tune_rl.sweep.file.shipping import import_users_code
 from tune_rl.sweep.file.syntax import read_data
 from tune_rl.sweep.folder import BEST_CONFIG, saved_plan
-from tune_rl.sweep.running import Folder, run_sweep
+from tune_rl.sweep.running import Folder, default_folder, run_sweep
 from tune_rl.tracking.settings import remembered
 
-_INHERITED = ("imports", "timesteps", "metric", "mode", "max_retries", "storage", "tracking")
+_INHERITED = (
+    *("imports", "timesteps", "metric", "mode", "constraints"),
+    *("max_retries", "storage", "tracking"),
+)
 _NOT_CONFIG = ("env", "algorithm", "seed", "num_seeds", "timesteps")
 _NO_SEARCH = {"space": {}, "searcher": "random", "trials": 1}
 # When the run is evaluated and for how long, both as shares of its steps.
@@ -46,7 +51,26 @@ def train_policy(
     Schedules are stretched to `timesteps`. The default `seed` is one that the source never used.
     `out` becomes a folder like a sweep's, with best/, and `resume_sweep` goes on with it.
     """
-    path = Path(source).expanduser()
+    path, place = Path(source).expanduser(), contextlib.ExitStack()
+    sweep_folder = path.parent if path.name == BEST_CONFIG else path
+    if (sweep_folder / SWEEP_FILE).is_file():  # whose relative paths keep their meaning
+        path, out = path.absolute(), Path(out or default_folder()).expanduser().absolute()
+        imports = [os.path.abspath(name) if os.path.exists(name) else name for name in imports]
+        place.enter_context(saved_plan(sweep_folder).in_workdir())
+    with place:
+        run = _one_run(path, timesteps, seed, algorithm, env, imports)
+        return run_sweep(run, out, address=address, progress=progress)
+
+
+def _one_run(
+    path: Path,
+    timesteps: int | None,
+    seed: int | None,
+    algorithm: str | None,
+    env: Any,
+    imports: Sequence[Folder],
+) -> dict[str, Any]:
+    """A sweep of one trial."""
     with errors_in(path):
         sweep = _winner_of(path) if path.is_dir() else _from_file(path)
         config = dict(sweep.get("config") or {})
@@ -71,8 +95,7 @@ def train_policy(
         config = stretched(config, plan.parse(plan.typical_config), steps / (before or steps))
         config = with_evaluation(config, steps, _EVALUATIONS)
     name = f"{settings.name}-seed{settings.seed}"
-    run = settings.to_dict() | {"name": name, "config": config, "timesteps": steps}
-    return run_sweep(run, out, address=address, progress=progress)
+    return settings.to_dict() | {"name": name, "config": config, "timesteps": steps}
 
 
 def _winner_of(folder: Path) -> dict[str, Any]:
@@ -91,7 +114,7 @@ def _winner_of(folder: Path) -> dict[str, Any]:
     if (folder / SWEEP_FILE).exists():
         plan = saved_plan(folder)
         if plan.has_former_defaults:
-            import_users_code(plan.settings)
+            import_files(plan.settings.imports)
             config = plan.as_begun(config, advice["algorithm"])
         saved = plan.settings.to_dict()
         sweep |= {key: saved[key] for key in _INHERITED}

@@ -1,7 +1,6 @@
 """The Tune callback that writes a sweep's journal."""
 
 import os
-import warnings
 import weakref
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +11,7 @@ from ray import tune
 from ray.tune.experiment import Trial
 
 from tune_rl._ray.experiment import Experiment
-from tune_rl.errors import ConfigError, ConfigWarning
+from tune_rl.errors import ConfigError
 from tune_rl.records.journal import JOURNAL_FILE, JournalWriter
 from tune_rl.records.standings import RETURNS
 from tune_rl.tracking.recording import Recording
@@ -23,7 +22,7 @@ class JournalCallback(tune.Callback):
 
     `folder` and `name` default to those of Tune's experiment, and `metric` and `mode` to those
     given to Tune, or else "score" and "max". `tune.run` hides its `mode` from callbacks, so a
-    ConfigWarning asks for it where it is in doubt. The tracker callbacks are journal callbacks
+    ConfigError asks for it where it is in doubt. The tracker callbacks are journal callbacks
     too. However many are in one run, they share these settings and one journal.
 
     Trials that are cut off because the whole sweep stops, as on a time budget, count as finished,
@@ -167,12 +166,11 @@ class _Shared:
         metric = self._agreed("metric") or (known[0][0] if known else "score")
         mode = self._agreed("mode") or next((m for key, m in known if key == metric and m), None)
         is_trainer = hasattr(self.trials[0].get_trainable_cls(), "config_class")
-        if mode is None and not (is_trainer and metric in RETURNS):
-            warnings.warn(
-                f"Trials will be ranked by their highest {metric}, since tune.run does not tell "
-                "callbacks its mode. Give metric= and mode= to the tracking callback too.",
-                ConfigWarning,
-                stacklevel=1,
+        is_chosen = bool(known or self._agreed("metric"))
+        if mode is None and is_chosen and not (is_trainer and metric in RETURNS):
+            raise ConfigError(
+                f"mode: tune.run does not tell callbacks whether a higher {metric} is better. Give "
+                "mode='max' or mode='min' to the tracking callback too."
             )
         return metric, mode or "max"
 

@@ -116,6 +116,16 @@ class MLflowSettings(Settings):
             raise ValueError("must hold no password or token, since MLflow shows it in every run")
         return location if ":/" in location else Path(location).expanduser().resolve().as_uri()
 
+    def with_environment(self) -> Self:
+        whole = super().with_environment()
+        is_absolute = (whole.experiment_name or "").startswith("/")
+        if (whole.tracking_uri or "").startswith("databricks") and not is_absolute:
+            raise ConfigError(
+                "experiment_name: Databricks needs a path in its workspace, such as "
+                "/Users/you@example.com/tune-rl."
+            )
+        return whole
+
     @property
     def patience(self) -> float:
         # A local store does not hang, but making one on a busy machine takes a while.

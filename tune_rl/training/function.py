@@ -1,6 +1,7 @@
 """Runs a user's training function as a trial, with the result keys that a sweep goes by."""
 
 import math
+import os
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar
@@ -10,6 +11,7 @@ from ray.tune.trainable import FunctionTrainable, wrap_function
 
 from tune_rl.config.data import STORED, unpack
 from tune_rl.config.dicts import restore_keys
+from tune_rl.envs.users_code import go_to
 from tune_rl.errors import ConfigError
 
 
@@ -19,21 +21,25 @@ def function_trainable(function: Callable[[dict[str, Any]], Any]) -> type:
     except ValueError:
         raise ConfigError("algorithm: the function must take one argument, its config.") from None
     name = getattr(function, "__name__", "function")
-    return type(name, (_Accounted, wrapped), {"stored": dict(STORED)})
+    return type(name, (_Accounted, wrapped), {"stored": dict(STORED), "workdir": os.getcwd()})
 
 
 class _Accounted(FunctionTrainable):
     """Adds what a budget counts, and `score_auc`."""
 
     stored: ClassVar[dict[str, str]]  # the bulk of the data in `env_config`
+    workdir: ClassVar[str]  # the driver's. Tune would have relative paths start in the trial's.
 
     def setup(self, config: dict[str, Any]) -> None:
         super().setup(config)  # type: ignore[no-untyped-call]
         self._begin(config)
+        go_to(self.workdir)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._begin(new_config)
-        return bool(super().reset_config(new_config))  # type: ignore[no-untyped-call]
+        is_reset = bool(super().reset_config(new_config))  # type: ignore[no-untyped-call]
+        go_to(self.workdir)
+        return is_reset
 
     def _begin(self, config: dict[str, Any]) -> None:
         STORED.update(self.stored)

@@ -16,7 +16,7 @@ from ray import tune
 
 from tune_rl._ray.trainable import TuneTrainable
 from tune_rl.batch import DEFAULT_POLICY_ID
-from tune_rl.checkpoint.fit import left_to_checkpoint
+from tune_rl.checkpoint.fit import left_to_checkpoint, unbounded_actions
 from tune_rl.checkpoint.folders import next_checkpoint_path, opened, written_atomically
 from tune_rl.checkpoint.format import Manifest, load_manifest
 from tune_rl.config.base import AlgorithmConfig
@@ -27,6 +27,7 @@ from tune_rl.migrations import former_defaults
 from tune_rl.optimizers.optimizer import PolicyOptimizer
 from tune_rl.policies.policy import Policy, Weights
 from tune_rl.sampling.evaluation import evaluation_result
+from tune_rl.sampling.isolation import IsolationTest
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.training import machine
 from tune_rl.training.replica import Replica
@@ -98,6 +99,11 @@ class Trainer(TuneTrainable):
         find_env = registrations.fetch if self.under_tune else registrations.env_creator
         with watchdog(settings.worker_timeout_s, may_exit=self.under_tune):
             run_spec = RunSpec.of(settings, find_env(settings), self.policy_class)
+            isolation = IsolationTest(run_spec)
+            if settings.env_processes == "auto":
+                decided = run_spec.config.updated({"env_processes": isolation.needs_processes()})
+                run_spec = dataclasses.replace(run_spec, config=decided)
+        self._unreported_steps = isolation.steps_taken
         settings = self._settings = run_spec.config
         self.config = merge(restore_keys(config), settings.to_dict())
         if settings.num_shard_actors:
@@ -164,6 +170,8 @@ class Trainer(TuneTrainable):
             results = [run.train(self.iteration + 1) for run in self.runs]
 
         result = over_seeds(results)
+        result["env_steps_this_iter"] += self._unreported_steps
+        self._unreported_steps = 0
         scores = [each["score"] for each in results]
         if not math.isnan(result["score"]):
             steps = result["timesteps_total"] - steps_before
@@ -230,11 +238,14 @@ class Trainer(TuneTrainable):
         if was_default and given["buffer_size"] == given.defaults()["buffer_size"]:
             changes["buffer_size"] = former_size  # or rows of its replay would be lost
         by_policy = left_to_checkpoint(manifest, given)
+        unbounded = unbounded_actions(manifest) if self.workers.run_spec.is_clipped else None
         differs = any(
             built.for_policy(policy_id)[key] != value
             for policy_id, saved in by_policy.items()
             for key, value in saved.items()
         )
+        if unbounded:  # from before the bounds under a `ClipAction` were used
+            changes["multiagent"] = {"policies": {DEFAULT_POLICY_ID: {"action_space": unbounded}}}
         if not (changes or differs):
             return {}
         if not given.multiagent.policies:

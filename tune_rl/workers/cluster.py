@@ -1,20 +1,30 @@
 """Starting, joining and stopping Ray."""
 
+import atexit
 import logging
 import os
+import re
+import secrets
+import shutil
 import signal
+import site
 import subprocess
 import sys
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
 
 import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tune_rl._ray import cluster, worker_hook
 from tune_rl.errors import ConfigError
 from tune_rl.workers import janitor
 
+_PROVIDER_FILE = "ray_bootstrap_config.yaml"
 _NO_CLIENT = (
     "Ray Client (ray://) and the dashboard's address cannot be used: the driver must run on a node "
     "of the cluster. Run there with `--address auto`, or send the command with "
@@ -39,13 +49,50 @@ def ensure_ray(address: str | None = None) -> bool:
             ray.init(address=address, logging_level=logging.ERROR)
         except (ConnectionError, ValueError) as error:
             raise ConfigError(f"address: cannot join Ray at {address!r}: {error}") from None
+        except RuntimeError as error:
+            if not (versions := re.findall(r"Ray: (\S+)\s+Python: (\S+)", str(error))):
+                raise
+            theirs, ours = (f"Ray {of_ray} on Python {python}" for of_ray, python in versions)
+            raise ConfigError(
+                f"address: the cluster runs {theirs}, and this is {ours}. Install the same here."
+            ) from None
         return False
     # Without this, Ray listens on the LAN.
     if os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0") == "0":
         cluster.keep_to_loopback()
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    ray.init(address="local", include_dashboard=False, logging_level=logging.ERROR)
+    cluster.keep_to_this_python()
+    hook = {cluster.WORKER_HOOK_VARIABLE: f"{worker_hook.__name__}.set_up"}
+    with environment_defaults(hook), _home_for_ray():
+        ray.init(address="local", include_dashboard=False, logging_level=logging.ERROR)
     return True
+
+
+@contextmanager
+def _home_for_ray() -> Iterator[None]:
+    """Unless its home has a certain file, Ray asks cloud metadata addresses where it runs.
+
+    No setting stops that, so its processes start with another home. `worker_hook` gives workers
+    the user's back.
+    """
+    home, name = Path.home(), worker_hook.HOME_VARIABLE
+    if (home / _PROVIDER_FILE).exists():
+        yield
+        return
+    other = Path(tempfile.mkdtemp(prefix="tune-rl-home-"))
+    atexit.register(shutil.rmtree, other, ignore_errors=True)
+    (other / _PROVIDER_FILE).write_text("{}")
+    kept = {worker_hook.REAL_HOME_VARIABLE: str(home), "PYTHONUSERBASE": site.getuserbase()}
+    if (token := home / ".ray" / "auth_token").exists():
+        kept["RAY_AUTH_TOKEN_PATH"] = str(token)
+    elif "RAY_AUTH_TOKEN_PATH" not in os.environ:  # for good, since Ray reads it once a process
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    with environment_defaults(kept):
+        os.environ[name] = str(other)
+        try:
+            yield
+        finally:
+            os.environ[name] = str(home)
 
 
 def _or_default(address: str | None) -> str:
@@ -73,12 +120,12 @@ def _start_private(stack: ExitStack) -> None:
     variables = {
         mark: "1",
         "SPT_NOENV": "1",  # or a worker's process title would overwrite the mark
-        cluster.WORKER_HOOK_VARIABLE: f"{worker_hook.__name__}.set_up",
     }
     with ExitStack() as inherited:
         # Slurm and a closing terminal signal every process. Ray's must last until the driver stops.
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGHUP})
-        inherited.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        if hasattr(signal, "pthread_sigmask"):
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, worker_hook.STOP_SIGNALS)
+            inherited.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
         command = [sys.executable, "-P", janitor.__file__, mark]
         stack.enter_context(
             subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
@@ -104,3 +151,18 @@ def capacity(resource: str) -> tuple[float, float]:
     """How much of `resource` the whole cluster and its largest node have now."""
     present = [node["Resources"].get(resource, 0) for node in ray.nodes() if node["Alive"]]
     return sum(present), max(present)
+
+
+def nodes_without(path: Path) -> list[str]:
+    """The addresses of the other nodes that do not see this file or folder."""
+    here = ray.get_runtime_context().get_node_id()
+    others = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
+    look: Any = ray.remote(num_cpus=0)(lambda name: os.path.exists(name))
+    answers = [
+        look.options(
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
+        ).remote(str(path))
+        for node in others
+    ]
+    seen = ray.get(answers)
+    return [node["NodeManagerAddress"] for node, sees in zip(others, seen, strict=True) if not sees]

@@ -3,21 +3,14 @@
 A trial passes it on to its own workers inside the `RunSpec`.
 """
 
-import contextlib
-import sys
-from dataclasses import dataclass
-from types import ModuleType
-from typing import Any
-
 import ray
-from ray import cloudpickle
 
 from tune_rl._ray import store
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.data import references_in
 from tune_rl.envs.making import named_wrappers
-from tune_rl.envs.names import USERS_FOLDERS, users_folder
 from tune_rl.envs.registry import REGISTERED_ENVS, EnvCreator, find_creator
+from tune_rl.envs.users_code import Portable
 from tune_rl.sampling.run_spec import Lookups
 
 
@@ -40,7 +33,7 @@ def _key(config: AlgorithmConfig) -> str:
 def publish(config: AlgorithmConfig) -> None:
     """On the driver: store what `config` names in the cluster."""
     creator = env_creator(config) if isinstance(config.env, str) else None
-    store.put(_key(config), portable((creator, Lookups.of(config))))
+    store.put(_key(config), Portable((creator, Lookups.of(config))))
 
 
 def fetch(config: AlgorithmConfig) -> EnvCreator:
@@ -48,40 +41,3 @@ def fetch(config: AlgorithmConfig) -> EnvCreator:
     creator, lookups = store.get(_key(config)) or (None, Lookups({}, {}, {}))
     lookups.register()
     return creator or env_creator(config)
-
-
-def portable(value: Any) -> Any:
-    """What arrives as `value`, even in a process that cannot import the files that configs name."""
-    if not USERS_FOLDERS:
-        return value
-    sent_anyway = cloudpickle.list_registry_pickle_by_value()
-    modules = [
-        module
-        for name, module in list(sys.modules.items())
-        if "." not in name and isinstance(module, ModuleType) and name not in sent_anyway
-        if name == module.__name__ and users_folder(module) in USERS_FOLDERS
-    ]
-    by_name = cloudpickle.dumps(value)
-    with contextlib.ExitStack() as stack:
-        for module in modules:
-            cloudpickle.register_pickle_by_value(module)
-            stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        with contextlib.suppress(Exception):  # a file with a lock in it, say, can only be imported
-            return _EitherWay(by_name, cloudpickle.dumps(value))
-    return value
-
-
-@dataclass
-class _EitherWay:
-    by_name: bytes
-    by_value: bytes
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _load_either_way, (self.by_name, self.by_value)
-
-
-def _load_either_way(by_name: bytes, by_value: bytes) -> Any:
-    try:
-        return cloudpickle.loads(by_name)
-    except ImportError:
-        return cloudpickle.loads(by_value)

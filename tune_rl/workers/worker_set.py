@@ -8,6 +8,7 @@ import ray
 
 from tune_rl.batch import MultiBatch
 from tune_rl.config.base import AlgorithmConfig
+from tune_rl.envs.users_code import Portable
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.nn.seeding import seeded_torch
 from tune_rl.policies.policy import Policy
@@ -15,7 +16,6 @@ from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.seeding import seed_globals
 from tune_rl.sampling.worker import RolloutWorker, SampleReport, Snapshot
 from tune_rl.workers.actor_group import Actor, ActorGroup, Ref, ready_among
-from tune_rl.workers.registrations import portable
 from tune_rl.workers.resources import ActorOptions
 
 Result = TypeVar("Result")
@@ -74,7 +74,7 @@ class WorkerSet:
         self.group.start()
 
     def _start_worker(self, index: int) -> Actor:
-        local, spec = self.local, portable(self.run_spec)
+        local, spec = self.local, Portable(self.run_spec)
         actor = RemoteWorker.options(**self._placements[index]).remote(  # type: ignore[attr-defined]
             spec, self.seed, index + 1, local.config, local.timestep, self.group.restarts
         )

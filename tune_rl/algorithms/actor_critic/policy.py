@@ -63,6 +63,7 @@ class ActorCriticPolicy(LearningPolicy):
             log_stds=self.actions.log_stds,
             initial_std=self.config.initial_std,
             orthogonal=True,
+            first_outputs=self.actions.layout.first_numbers,
         )
         return {"actor_critic": architecture}
 

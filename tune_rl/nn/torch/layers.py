@@ -63,17 +63,15 @@ class Convolutions(nn.Module):
     def __init__(self, image: Image) -> None:
         super().__init__()
         channels = image.shape[0]
-        self.channels_first = image.channels_first
+        self.height_axis = image.height_axis + 1  # after the batch's
         self.layers = nn.ModuleList()
         for filters, kernel, stride in image.convolutions:
             self.layers.append(nn.Conv2d(channels, filters, kernel, stride))
             channels = filters
 
     def forward(self, images: Tensor) -> Tensor:
-        if images.dim() == 3:
-            images = images.unsqueeze(1)
-        elif not self.channels_first:
-            images = images.permute(0, 3, 1, 2)
+        images = images.movedim((self.height_axis, self.height_axis + 1), (-2, -1))
+        images = images.unsqueeze(1) if images.dim() == 3 else images.flatten(1, -3)
         for layer in self.layers:
             images = torch.relu(layer(images))
         return images.flatten(1)

@@ -1,7 +1,7 @@
 """Runs what a strategy asks for as Tune's trials, and tells it their results."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ray.tune.experiment import Trial
@@ -9,6 +9,7 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.utils import flatten_dict
 
 from tune_rl._ray.trials import write_note
+from tune_rl.records.constraints import Constraint
 from tune_rl.records.history import Checkpoint
 from tune_rl.records.roles import Parent
 from tune_rl.records.standings import RETURNS
@@ -17,7 +18,9 @@ from tune_rl.search.strategy.base import Strategy
 from tune_rl.search.strategy.runs import Report, Run
 
 
-def report_of(result: Mapping[str, Any], metric: str, mode: str) -> Report:
+def report_of(
+    result: Mapping[str, Any], metric: str, mode: str, constraints: Sequence[Constraint] = ()
+) -> Report:
     """From a flat result."""
 
     def value(key: str) -> float:
@@ -32,6 +35,7 @@ def report_of(result: Mapping[str, Any], metric: str, mode: str) -> Report:
         if metric in RETURNS and mode == "max"
         else math.nan,
         episode_length=value("episode_len_mean"),
+        limited={constraint.key: value(constraint.key) for constraint in constraints},
     )
 
 
@@ -72,7 +76,11 @@ class StrategySource(TrialSource):
         mark = result["training_iteration"], result["time_total_s"]
         if self._judged.get(run_id) != mark:
             self._judged[run_id] = mark
-            run, report = self.strategy.ledger.runs[run_id], report_of(result, *self.objective)
+            ledger = self.strategy.ledger
+            run, report = (
+                ledger.runs[run_id],
+                report_of(result, *self.objective, ledger.constraints),
+            )
             if not self.strategy.tell(run, report) and (trial := self.live.get(run_id)):
                 self._pruned.add(run_id)
                 reason = "behind other trials" if run.stage == "search" else "out of budget"

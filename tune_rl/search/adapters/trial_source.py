@@ -21,12 +21,12 @@ from ray.tune.search import SearchAlgorithm
 
 from tune_rl._ray.trials import carry_over, read_note, start_from, use_folder, write_note
 from tune_rl.config.dicts import to_json
-from tune_rl.errors import CheckpointError, ConfigError, DivergenceError
+from tune_rl.errors import CheckpointError, ConfigError, DivergenceError, EndlessEpisodeError
 from tune_rl.records import history
 from tune_rl.records.roles import Role
 
 # A second attempt would end the same way.
-_FINAL_ERRORS = (ConfigError, DivergenceError, CheckpointError)
+_FINAL_ERRORS = (ConfigError, EndlessEpisodeError, DivergenceError, CheckpointError)
 
 
 @dataclass
@@ -52,9 +52,18 @@ def tune_result(checkpoint: history.Checkpoint) -> dict[str, Any]:
     return result.metrics | {"trial_id": result.trial_id, "timesteps_total": result.timesteps}
 
 
+def _with_share(bundle: dict[str, float], share: float) -> dict[str, float]:
+    """Ray takes fractions of a core only below one, and only to four places."""
+    if not (cpus := bundle.get("CPU", 0) * share):
+        return bundle
+    return bundle | {"CPU": math.floor(cpus) or max(math.floor(cpus * 1e4), 1) / 1e4}
+
+
 class _SourcedTrial(Trial):
     excuse: Callable[[Trial, Any], bool]
     requested: Any = None  # Tune's `resources_per_trial`
+    cpu_share = 1.0
+    placement_group_factory: Any
     _handled: Any = None
 
     def create_placement_group_factory(self) -> None:
@@ -64,6 +73,10 @@ class _SourcedTrial(Trial):
             self.placement_group_factory = resource_dict_to_pg_factory(self.requested)
         elif self.requested:
             self.placement_group_factory = self.requested
+        if self.cpu_share < 1:
+            request: Any = self.placement_group_factory
+            bundles = [_with_share(bundle, self.cpu_share) for bundle in request.bundles]
+            self.placement_group_factory = tune.PlacementGroupFactory(bundles, request.strategy)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()  # type: ignore[no-untyped-call]
@@ -93,6 +106,7 @@ class TrialSource(SearchAlgorithm):
 
     max_concurrent: float | None = None
     may_grow = False  # then one trial more than fits is made, for an autoscaler to see
+    cpu_share = 1.0  # of the cores that a trial asks for, which it reserves
 
     def __init__(self, starts: Iterable[Start] = ()) -> None:
         self._starts = deque(starts)
@@ -144,6 +158,7 @@ class TrialSource(SearchAlgorithm):
         write_note(trial, "role", start.role and to_json(start.role.to_dict()))
         use_folder(trial, start.trial_id, start.last_checkpoint_number)
         trial.excuse, trial.requested = self.excuse, spec.get("resources_per_trial")
+        trial.cpu_share = self.cpu_share
         if start.replaces:
             carry_over(start.replaces, trial)
         if start.checkpoint:

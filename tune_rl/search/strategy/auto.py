@@ -8,14 +8,14 @@ The constants were chosen in replay (benchmarks/landscapes/replay.py).
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 from tune_rl.records.roles import BUDGETED, CHOOSING, DEFAULT
 from tune_rl.search.strategy.base import Strategy
 from tune_rl.search.strategy.budget import Reserve
 from tune_rl.search.strategy.ledger import Ledger
 from tune_rl.search.strategy.pruner import Pruner
-from tune_rl.search.strategy.ranking import ranked
+from tune_rl.search.strategy.ranking import by_constraints, ranked
 from tune_rl.search.strategy.runs import Candidate, Run
 
 DEFAULT_BUDGET = 32
@@ -25,6 +25,7 @@ FEWEST_RIVALS = 2
 MOST_IN_VAIN = 8  # runs that fail, or candidates that are passed over, in a row
 CHECK_SHARE = 0.25
 MOST_CHECKS = 20
+TRIAL_CHECKS = 3  # seeds on which a pick must keep the constraints, before it gets the rest
 COST_MARGIN = 0.03  # for the pick's runs, whose evaluation may take longer than any before
 RACE_SHARE = 0.35  # of the repeats that the check leaves
 RACE_FROM = 13  # with fewer repeats than this, more candidates pay better than more seeds
@@ -82,7 +83,8 @@ class Auto(Strategy):
         yield from self._search()
         yield from self._race()
         if self._checks and (order := self.ranking()):
-            yield from self._check(order[0])
+            pick = (yield from self._first_to_keep(order)) if self.ledger.constraints else order[0]
+            yield from self._check(pick)
 
     def _search(self) -> Iterator[Run | None]:
         ledger, passed_over = self.ledger, 0
@@ -114,6 +116,25 @@ class Auto(Strategy):
             yield from self._wait()
             field = self._ranked(self._ended_round(field, number), seeds=number + 1)
 
+    def _first_to_keep(self, order: list[Candidate]) -> Generator[Run | None, None, Candidate]:
+        """Begins the check with one after another, until one keeps the constraints there too."""
+        ledger = self.ledger
+        for candidate in order:
+            if ledger.excess(ledger.ended(candidate, *CHOOSING)):
+                continue
+            numbers = list(
+                itertools.islice(ledger.repeat_numbers(candidate, "check"), TRIAL_CHECKS)
+            )
+            if not ledger.repeats(candidate, "check") and ledger.repeats_left(candidate) < 2:
+                break
+            for number in numbers:
+                yield from self._check_runs(candidate, number)
+            while ledger.is_running(["check"]):
+                yield None
+            if not ledger.excess(ledger.ended(candidate, "check")):
+                return candidate
+        return by_constraints(ledger, order)[0]
+
     def _check(self, pick: Candidate) -> Iterator[Run]:
         """It also spends what the search and the race have left."""
         ledger = self.ledger
@@ -122,9 +143,13 @@ class Auto(Strategy):
         numbers = {each.name: ledger.repeat_numbers(each, "check") for each in (pick, rival)}
         for turn in CHECK_TURNS:
             candidate = pick if turn == "p" else rival
-            number = next(numbers[candidate.name])
-            if number in ledger.repeats(candidate, "check") or ledger.repeats_left(candidate) >= 1:
-                yield from ledger.missing(candidate, "check", number)
+            yield from self._check_runs(candidate, next(numbers[candidate.name]))
+
+    def _check_runs(self, candidate: Candidate, number: int) -> list[Run]:
+        """Those that the repeat lacks, if it has begun or the budget pays for it."""
+        ledger = self.ledger
+        is_due = number in ledger.repeats(candidate, "check") or ledger.repeats_left(candidate) >= 1
+        return ledger.missing(candidate, "check", number) if is_due else []
 
     def _wait(self) -> Iterator[Run | None]:
         while self.ledger.is_running(CHOOSING):
@@ -182,7 +207,8 @@ class Auto(Strategy):
         if run.stage != "search" or len(self.ledger.tasks) > 1:
             return False
         # Algorithms start at different speeds, so each is compared with its own runs.
-        behind = self._pruner.is_behind(run.id, run.steps_done, run.score, run.candidate.algorithm)
+        group, counts = run.candidate.algorithm, not self.ledger.excess([[run]])
+        behind = self._pruner.is_behind(run.id, run.steps_done, run.score, group, counts)
         return behind and self._grace(run.candidate) < run.steps_done < run.steps
 
     def adopt(self, run: Run) -> None:

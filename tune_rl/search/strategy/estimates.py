@@ -36,6 +36,14 @@ class Estimate(NamedTuple):
     def error(self) -> float:
         return math.sqrt(self.noise.variance)
 
+    @property
+    def promise(self) -> float:
+        """How large it may well be, in deviations of one of its runs; or while those are unknown,
+        in the score's own units."""
+        if not self.error:
+            return abs(self.change)
+        return (abs(self.change) / self.error + 1) / math.sqrt(self.precision)
+
     def interval(self, comparisons: int) -> list[float] | None:
         """The intervals of so many changes hold all of them at once, at `1 - ALPHA`."""
         if not self.noise.degrees:

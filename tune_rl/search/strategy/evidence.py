@@ -51,7 +51,8 @@ def weigh_evidence(ledger: Ledger, leader: Candidate) -> Evidence:
 def _overtaker(so_far: Evidence) -> Candidate | None:
     """After `confirm`, a rival takes over by a lead in the mean, in which a collapse counts.
 
-    The check has no runs left to measure another pick, so there the default needs proof.
+    The check has no runs left to measure another pick, so there the default needs proof. No
+    config takes over that breaks a constraint.
     """
     ledger, look = so_far.ledger, so_far.chosen_at[0]
     own = so_far.merits(so_far.choosing(so_far.pick))
@@ -61,12 +62,13 @@ def _overtaker(so_far: Evidence) -> Candidate | None:
         if any(runs[0].stage == "confirm" for runs in so_far.choosing(candidate))
     ]
     if so_far.pick in confirmed:
+        confirmed = [each for each in confirmed if not ledger.excess(so_far.repeats(each))]
         merits = {each.name: so_far.merits(so_far.choosing(each)) for each in confirmed}
         ahead = [name for name in merits if stats.leads(merits[name], own)]
         best = max(ahead, key=lambda name: sum(merits[name]) / len(merits[name]), default=None)
         return ledger.candidates[best] if best else None
     default = ledger.candidates.get(DEFAULT)
-    if default and default is not so_far.pick:
+    if default and default is not so_far.pick and not ledger.excess(so_far.repeats(default)):
         theirs = so_far.merits(so_far.choosing(default))
         if stats.is_better(theirs, own, stats.level_of_look(look)):
             return default

@@ -125,10 +125,10 @@ class Explainer:
         self._left_out += [change.key for change in changes if change not in self._screened]
 
     def _next_round(self) -> Wanted:
-        """More seeds for the unclear changes whose effect may be the largest."""
+        """More seeds for the unclear changes that are likeliest to become clear."""
         found = self._estimates()
         unclear = [change for change in found if not self._effect(change, found).is_clear]
-        unclear.sort(key=lambda change: -abs(found[change].change) - found[change].error)
+        unclear.sort(key=lambda change: -found[change].promise)
         left = self._left()
         size = max(ROUND_SHARE * left, SMALLEST_ROUND * self._repeat_cost)
         taken: list[Change] = []
@@ -263,6 +263,8 @@ class Explainer:
         effect = Effect(*facts, "unclear", change.label, name if repeats else None)
         if interval and not interval[0] <= 0 <= interval[1]:
             effect.verdict = "better" if estimate.change > 0 else "worse"
+        if repeats and self._ledger.excess(repeats):
+            effect.label += " (breaks a constraint)"
         return effect
 
     def found(self) -> Explanation:

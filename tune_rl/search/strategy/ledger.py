@@ -5,9 +5,10 @@ import itertools
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from tune_rl.config.dicts import to_json
+from tune_rl.records.constraints import Constraint, Measures, excess
 from tune_rl.records.roles import BUDGETED, DEFAULT, Stage
 from tune_rl.search.strategy.budget import Budget, Reserve
 from tune_rl.search.strategy.runs import Candidate, Report, Run, Values
@@ -24,10 +25,17 @@ class Ledger:
     """`seed` is that of the search stage. A run takes `seeds_a_run` seeds in a row."""
 
     def __init__(
-        self, steps: int, budget: Budget, tasks: int = 1, seed: int = 0, seeds_a_run: int = 1
+        self,
+        steps: int,
+        budget: Budget,
+        tasks: int = 1,
+        seed: int = 0,
+        seeds_a_run: int = 1,
+        constraints: Sequence[Constraint] = (),
     ) -> None:
         self.steps, self.budget, self.tasks = steps, budget, range(tasks)
         self._seed, self._seeds_a_run = seed, seeds_a_run
+        self.constraints = constraints
         self.look = 1  # the test of the recommendation that new runs are for
         self.notice = ""  # what the search has to say before its end
         self.runs: dict[str, Run] = {}
@@ -113,6 +121,10 @@ class Ledger:
         """Its score. To leave out a failure would flatter its config, so that is the worst."""
         return run.score if run.has_score else self.worst[run.task]
 
+    def excess(self, repeats: Iterable[Repeat]) -> float:
+        """How far their latest means are beyond the constraints; 0 if they keep them."""
+        return excess(self.constraints, measures(repeats)) if self.constraints else 0.0
+
     def unit(self, task: int) -> float:
         """How much configs differ on the task."""
         return score_unit(self._search_scores[task])
@@ -166,6 +178,12 @@ class Ledger:
         live = [run for run in self.live.values() if run.stage in BUDGETED]
         runs = [(candidate, repeats * len(self.tasks)) for candidate, repeats in reserve]
         return self.budget.runs_left(live, like, runs) / len(self.tasks)
+
+
+def measures(repeats: Iterable[Repeat]) -> list[Measures]:
+    """Of the runs that have not failed."""
+    runs = (run for repeat in repeats for run in repeat)
+    return [run.curve[-1].limited for run in runs if run.curve and run.status != "failed"]
 
 
 def _key(algorithm: str, values: Values) -> str:

@@ -37,16 +37,20 @@ class Pruner:
             return []
         return [rung for rung in self._rungs if rung <= steps and rung not in self._passed[run_id]]
 
-    def is_behind(self, run_id: str, steps: int, score: float, group: Hashable = None) -> bool:
+    def is_behind(
+        self, run_id: str, steps: int, score: float, group: Hashable = None, counts: bool = True
+    ) -> bool:
         """Records the score at each new rung, and says whether it is behind at the last of them.
 
-        A tie is never behind: on a sparse task, most early scores tie.
+        A tie is never behind: on a sparse task, most early scores tie. A score that breaks a
+        constraint must set no bar for others, and is given with `counts` off.
         """
         behind = False
         for rung in self.new_rungs(run_id, steps, score):
             rivals = self._scores[group, rung]
             behind = len(rivals) >= self._fewest_rivals and score < self._bar(rivals)
-            bisect.insort(rivals, score)
+            if counts:
+                bisect.insort(rivals, score)
             self._passed[run_id].add(rung)
         return behind
 

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from tune_rl.records.roles import CHOOSING
+from tune_rl.records.roles import CHOOSING, JUDGING
 from tune_rl.search.strategy.ledger import Ledger
 from tune_rl.search.strategy.runs import Candidate, Run
 
@@ -19,7 +19,8 @@ def ranked(
 ) -> list[Candidate]:
     """Best first, by their first `seeds` seeds, which all of them have ended.
 
-    `places` are in the order of promise. They keep one lucky run from overruling it.
+    `places` are in the order of promise. They keep one lucky run from overruling it. Those
+    that keep the constraints come before all that do not.
     """
     runs = {
         candidate.name: [
@@ -32,7 +33,20 @@ def ranked(
         best = max(map(ledger.value, rivals))
         for run in rivals:
             merit[run.candidate.name] += _merit(ledger, run, best) / len(ledger.tasks)
-    return _with_ties_broken(sorted(field, key=lambda each: -merit[each.name]), runs)
+    order = _with_ties_broken(sorted(field, key=lambda each: -merit[each.name]), runs)
+    return sorted(order, key=lambda each: ledger.excess([runs[each.name]]))
+
+
+def by_constraints(ledger: Ledger, order: Sequence[Candidate]) -> list[Candidate]:
+    """First those that keep the constraints on new seeds, then those that have kept them so far,
+    and then the rest, the nearest first. Otherwise the order stays."""
+
+    def place(candidate: Candidate) -> tuple[float, bool]:
+        judged = ledger.ended(candidate, *JUDGING)
+        beyond = ledger.excess(judged or ledger.ended(candidate, *CHOOSING))
+        return beyond, not judged
+
+    return sorted(order, key=place) if ledger.constraints else list(order)
 
 
 def _merit(ledger: Ledger, run: Run, best: float) -> float:

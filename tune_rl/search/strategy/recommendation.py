@@ -6,11 +6,13 @@ from statistics import fmean
 from typing import Any
 
 from tune_rl import stats
+from tune_rl.records.constraints import outcomes
 from tune_rl.records.recommendation import Recommendation, Verdict
 from tune_rl.records.roles import CHOOSING, DEFAULT, JUDGING
 from tune_rl.search.strategy import wording
 from tune_rl.search.strategy.evidence import Evidence, weigh_evidence
-from tune_rl.search.strategy.ledger import Ledger, Repeat
+from tune_rl.search.strategy.ledger import Ledger, Repeat, measures
+from tune_rl.search.strategy.ranking import by_constraints
 from tune_rl.search.strategy.runs import Candidate, Run
 
 ConfigOf = Callable[[Run], dict[str, Any]]  # what a user would train, to get such a run
@@ -30,7 +32,7 @@ def recommend(
     """
     if not ranking:
         return _best_bet(ledger, config_of, sign)
-    evidence = weigh_evidence(ledger, ranking[0])
+    evidence = weigh_evidence(ledger, by_constraints(ledger, ranking)[0])
     pick, default = evidence.pick, ledger.candidates.get(DEFAULT)
     unbiased = evidence.unbiased(pick)
     judged = unbiased or evidence.repeats(pick)
@@ -51,6 +53,12 @@ def recommend(
         default_score=fmean(scores(of_default)) if of_default and judged else None,
         verdict=_verdict(evidence, unbiased, of_default),
     )
+    if ledger.constraints:
+        # All its runs on new seeds count, as they did when it was chosen for keeping the limits.
+        measured = measures(evidence.repeats(pick) or shown)
+        found.constraints = outcomes(ledger.constraints, measured)
+        if not all(each["met"] for each in found.constraints):
+            found.verdict = "infeasible"
     has_scores = sum(all(run.has_score for run in runs) for runs in unbiased) >= 2
     if has_scores and (interval := stats.median_interval(found.scores)):
         found.interval, found.confidence = [interval.low, interval.high], interval.confidence
@@ -62,6 +70,7 @@ def final_ranking(ledger: Ledger, ranking: Sequence[Candidate]) -> list[str]:
     """The names of the configs: the pick, those that `confirm` has compared, and then the rest."""
     if not ranking:
         return []
+    ranking = by_constraints(ledger, ranking)
     evidence = weigh_evidence(ledger, ranking[0])
     confirmed = [each for each in ledger.candidates.values() if ledger.ended(each, "confirm")]
     order = [evidence.pick, *evidence.by_mean(confirmed), *ranking]
@@ -73,6 +82,8 @@ def _verdict(evidence: Evidence, own: list[Repeat], of_default: list[Repeat]) ->
         return "default"
     if min(len(own), len(of_default)) < 2:
         return "unconfirmed"
+    if evidence.ledger.excess(of_default):
+        return "better"
     level = stats.level_of_look(max(run.look for runs in own + of_default for run in runs))
     is_better = stats.is_better(evidence.merits(own), evidence.merits(of_default), level)
     return "better" if is_better else "tied"
@@ -86,7 +97,11 @@ def _run_to_ship(ledger: Ledger, pick: Candidate, extended: Collection[str]) -> 
         for run in repeat
     ]
     return max(
-        runs, key=lambda run: (run.has_score, not run.task, run.id in extended, ledger.value(run))
+        runs,
+        key=lambda run: (
+            *(run.has_score, not run.task, -ledger.excess([[run]])),
+            *(run.id in extended, ledger.value(run)),
+        ),
     )
 
 

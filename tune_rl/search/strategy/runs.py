@@ -1,7 +1,7 @@
 """A config to try, and one training of it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -27,6 +27,7 @@ class Report(NamedTuple):
     seconds: float = 0.0
     training_return: float = math.nan  # NaN unless the score is a return too
     episode_length: float = math.nan
+    limited: Mapping[str, float] = {}  # the metrics that have constraints
 
 
 @dataclass(eq=False)

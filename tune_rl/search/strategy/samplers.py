@@ -72,7 +72,8 @@ class RandomSearch(Strategy):
     def _prunes(self, run: Run) -> bool:
         if not self._pruner or run.stage != "search":
             return False
-        behind = self._pruner.is_behind(run.id, run.steps_done, run.score, run.task)
+        counts = not self.ledger.excess([[run]])
+        behind = self._pruner.is_behind(run.id, run.steps_done, run.score, run.task, counts)
         return behind and self._grace(run.candidate) < run.steps_done < run.steps
 
 
@@ -126,12 +127,13 @@ class OptunaSearch(RandomSearch):
                 {k: v if s.is_numeric else s.values.index(v) for k, s, v in found}
             )
             asked = self._study.ask(self._distributions)
-        if status == "finished" and math.isfinite(run.score):
+        is_usable = math.isfinite(run.score) and not self.ledger.excess([[run]])
+        if status == "finished" and is_usable:
             self._study.tell(asked, run.score)
             return
         # Optuna would ignore a failed trial and return to where it diverged. Pruned before its
-        # first value, it ranks last.
-        if status == "pruned" and math.isfinite(run.score):
+        # first value, it ranks last. So does one that breaks a constraint.
+        if status == "pruned" and is_usable:
             asked.report(run.score, run.steps_done)
         self._study.tell(asked, state=self._optuna.trial.TrialState.PRUNED)
 

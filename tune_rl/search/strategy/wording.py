@@ -4,11 +4,12 @@ import math
 from statistics import fmean
 
 from tune_rl import stats
+from tune_rl.records.constraints import in_words
 from tune_rl.records.recommendation import Recommendation
 from tune_rl.records.roles import CHOOSING, DEFAULT
 from tune_rl.records.values import counted, number, percent
 from tune_rl.search.strategy.evidence import Evidence
-from tune_rl.search.strategy.ledger import Ledger, Repeat
+from tune_rl.search.strategy.ledger import Ledger, Repeat, measures
 from tune_rl.search.strategy.runs import Candidate, Run
 
 
@@ -21,14 +22,16 @@ def explain(
 ) -> str:
     """`own` and `of_default` are the repeats that the two scores come from."""
     ledger = evidence.ledger
+    opening = "Do not rely on" if found.verdict == "infeasible" else "Use"
     sentences = [
-        f"Use {found.algorithm} with {_name(evidence.pick)}.",
+        f"{opening} {found.algorithm} with {_name(evidence.pick)}.",
+        in_words(ledger.constraints, measures(evidence.repeats(evidence.pick) or own)),
         _overturn(evidence),
         _forecast(found, evidence),
         _tasks(ledger, own, sign),
         _collapses(ledger, own, sign) if found.scores else "",
         _stopped_early(own),
-        _comparison(found, own, of_default, sign),
+        _limits_of_default(ledger, found, of_default) or _comparison(found, own, of_default, sign),
         _caution(ledger, own, sign),
     ]
     return " ".join(filter(None, sentences))
@@ -107,9 +110,18 @@ def _stopped_early(own: list[Repeat]) -> str:
     )
 
 
+def _limits_of_default(ledger: Ledger, found: Recommendation, of_default: list[Repeat]) -> str:
+    if found.verdict != "better" or not ledger.excess(of_default):
+        return ""
+    means = ", ".join(each.describe(measures(of_default)) for each in ledger.constraints)
+    return f"The default config scores {number(found.default_score)}, but breaks them: {means}."
+
+
 def _comparison(
     found: Recommendation, own: list[Repeat], of_default: list[Repeat], sign: int
 ) -> str:
+    if found.verdict == "infeasible":
+        return ""
     if found.verdict == "default":
         return "The search found nothing better."
     if found.verdict == "unconfirmed" or found.default_score is None:

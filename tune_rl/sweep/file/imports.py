@@ -6,8 +6,8 @@ import sys
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
-from types import ModuleType
 
+from tune_rl.envs.users_code import note_folder
 from tune_rl.errors import ConfigError
 
 
@@ -26,22 +26,15 @@ def is_module_name(name: str) -> bool:
     return not name.endswith(".py") and all(part.isidentifier() for part in name.split("."))
 
 
-def import_files(names: Iterable[str | os.PathLike[str]]) -> list[ModuleType]:
-    """Imports each file, package folder or module name.
-
-    Returns the modules that are not installed: the files, and their imported neighbours.
-    """
-    modules = []
+def import_files(names: Iterable[str | os.PathLike[str]]) -> None:
+    """Imports each file, package folder or module name. Workers will get what is not installed."""
     for name in (os.fspath(each) for each in names):
         path = find_code(name, [Path()]) if is_module_name(name) else Path(name).expanduser()
         if path:
-            path = path.resolve()
-            _import_path(path)
+            _import_path(path.resolve())
+            note_folder(sys.modules[path.resolve().stem])
         if is_module_name(name):
             _import_module(name)
-        if path:
-            modules += [each for key, each in sys.modules.items() if _lies_by(key, each, path)]
-    return modules
 
 
 def _import_module(name: str) -> None:
@@ -56,7 +49,9 @@ def _import_path(path: Path) -> None:
     file = path / "__init__.py" if path.is_dir() else path
     spec = importlib.util.spec_from_file_location(path.stem, file)
     if not file.is_file() or spec is None or spec.loader is None:
-        raise ConfigError(f"imports: there is no Python file {file}.")
+        raise ConfigError(
+            f"imports: there is no Python file {file}. If it has moved, give its place as --import."
+        )
     if known := sys.modules.get(path.stem):
         if getattr(known, "__file__", None) == str(file):
             return
@@ -73,11 +68,3 @@ def _import_path(path: Path) -> None:
         raise ConfigError(f"imports: {place}: {type(error).__name__}: {error}") from error
     finally:
         sys.path.remove(str(path.parent))
-
-
-def _lies_by(name: str, module: ModuleType, path: Path) -> bool:
-    """Whether a top-level module or package was found in the folder of `path`."""
-    if name in ("tune_rl", "__main__") or "." in name or not isinstance(module, ModuleType):
-        return False
-    beside = path.parent / name
-    return vars(module).get("__file__") in (f"{beside}.py", str(beside / "__init__.py"))

@@ -2,9 +2,10 @@
 
 import contextlib
 import math
+import os
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from ray.tune import PlacementGroupFactory
@@ -16,6 +17,7 @@ from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.data import STORED, stored_for
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.migrations import former_defaults
+from tune_rl.records.constraints import Constraint
 from tune_rl.records.roles import DEFAULT
 from tune_rl.search.adapters.population import pb2, pbt
 from tune_rl.search.adapters.stopping import StopWhen, stop_when
@@ -33,8 +35,10 @@ from tune_rl.search.strategy.ledger import Ledger
 from tune_rl.search.strategy.pruner import Pruner
 from tune_rl.search.strategy.runs import Candidate, Run
 from tune_rl.search.strategy.samplers import OptunaSearch, RandomSearch
+from tune_rl.sweep.file.code import moved, refuse_changes
+from tune_rl.sweep.file.constraints import constraints_of
+from tune_rl.sweep.file.imports import import_files
 from tune_rl.sweep.file.settings import SweepSettings, Task
-from tune_rl.sweep.file.shipping import import_users_code
 from tune_rl.training.any_algorithm import trainable_for
 from tune_rl.training.function import function_trainable
 from tune_rl.workers.resources import Bundle
@@ -45,11 +49,19 @@ class Plan:
     settings: SweepSettings
     searches: dict[str, AlgorithmSearch]  # by algorithm
     has_former_defaults: bool = False  # since an earlier release began it
+    workdir: str = ""  # where relative paths start: the folder in which the sweep was started
+    code: dict[str, str] = field(default_factory=dict)  # the digests of the user's files
 
     def to_dict(self) -> dict[str, Any]:
         searches = {name: search.to_dict() for name, search in self.searches.items()}
         saved = {"settings": self.settings.to_dict(), "searches": searches}
-        return saved | {"data": stored_for(saved), "has_former_defaults": self.has_former_defaults}
+        return saved | {
+            "data": stored_for(saved),
+            "has_former_defaults": self.has_former_defaults,
+            "workdir": self.workdir,
+            "code": self.code,
+            "constraints": [constraint._asdict() for constraint in self.constraints],
+        }
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
@@ -59,7 +71,23 @@ class Plan:
             name: AlgorithmSearch.from_dict(name, settings.timesteps, search)
             for name, search in saved["searches"].items()
         }
-        return cls(settings, searches, saved["has_former_defaults"])
+        return cls(
+            settings, searches, saved["has_former_defaults"], saved["workdir"], saved["code"]
+        )
+
+    def with_moved(self, new_places: Sequence[str | os.PathLike[str]]) -> Self:
+        """With new places for some of its imports. If its folder is gone, this one takes over."""
+        plan = (
+            self.updated(imports=moved(self.settings.imports, new_places)) if new_places else self
+        )
+        return plan if os.path.isdir(plan.workdir) else replace(plan, workdir=os.getcwd())
+
+    def in_workdir(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.chdir(self.workdir if os.path.isdir(self.workdir) else os.getcwd())
+
+    @property
+    def constraints(self) -> list[Constraint]:
+        return constraints_of(self.settings, self.searches, self.is_function)
 
     def updated(self, **changes: Any) -> Self:
         return replace(self, settings=self.settings.updated(**changes))
@@ -190,7 +218,8 @@ class Plan:
         run_cost = cost_under_auto(steps) * seeds_a_run if settings.is_auto else steps
         for_policy_score = 0 if self.is_function else EVALUATIONS[-1][1]
         limit = ((settings.budget or math.inf) - for_policy_score) * steps
-        return Ledger(steps, Budget(run_cost, limit, deadline), len(self.tasks), seed, seeds_a_run)
+        budget = Budget(run_cost, limit, deadline)
+        return Ledger(steps, budget, len(self.tasks), seed, seeds_a_run, self.constraints)
 
     def pruner(self) -> Pruner | None:
         asha = self.settings.scheduler
@@ -216,7 +245,8 @@ class Plan:
 
     def check_runnable(self) -> None:
         """Imports the user's code, and checks that each environment, model and replay will do."""
-        import_users_code(self.settings)
+        refuse_changes(self.code, self.settings.imports)
+        import_files(self.settings.imports)
         if function := training_function(self.settings.algorithms[0]):
             function_trainable(function)
             return

@@ -6,27 +6,27 @@ import os
 import re
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ray import cloudpickle
 from ray.tune.search.sample import Domain
 
 from tune_rl.config.data import pack
-from tune_rl.config.dicts import covers, to_json
+from tune_rl.config.dicts import covers, restore_keys, to_json
 from tune_rl.envs.registry import register_env
 from tune_rl.errors import ConfigError, ConfigWarning, did_you_mean
 from tune_rl.records.values import redact
 from tune_rl.sampling.waste import never_learns
 from tune_rl.search.adapters.domains import range_of
-from tune_rl.sweep.file.imports import find_code, is_module_name
+from tune_rl.sweep.file.code import digests
+from tune_rl.sweep.file.imports import find_code, import_files, is_module_name
 from tune_rl.sweep.file.own_keys import with_own_keys
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.planning import has_function, planned
 from tune_rl.sweep.file.points import check_points
 from tune_rl.sweep.file.rllib_format import from_experiment_file, is_experiment_file
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
-from tune_rl.sweep.file.shipping import import_users_code
 from tune_rl.sweep.file.syntax import read_data
 from tune_rl.sweep.file.wandb_format import from_wandb_file, is_wandb_file
 from tune_rl.tracking.callbacks import callbacks_for
@@ -57,14 +57,21 @@ def read_plan(source: Source, overrides: Mapping[str, Any]) -> Plan:
 
 def plan_of(data: Any, overrides: Mapping[str, Any], base: Path) -> Plan:
     """`base` is the folder in which the paths in `data` start."""
-    data = to_json(pack(data), default=_as_in_a_file)
+    data = to_json(pack(restore_keys(data)), default=_as_in_a_file)
     if isinstance(data, dict):
-        data = _with_overrides(data, to_json(pack(overrides), default=_as_in_a_file))
+        given = restore_keys(dict(overrides))
+        data = _with_overrides(data, to_json(pack(given), default=_as_in_a_file))
     settings = _with_paths(SweepSettings.parse(data), base, set(overrides))
-    import_users_code(settings)
+    import_files(settings.imports)
     plan = planned(settings) if has_function(settings) else _trainers_plan(settings)
     plan.check_runnable()
-    for check in (plan.pruner, plan.population, plan.stopper, lambda: check_points(plan)):
+    for check in (
+        plan.pruner,
+        plan.population,
+        plan.stopper,
+        lambda: check_points(plan),
+        plan.to_dict,
+    ):
         check()
     callbacks_for(settings.tracking, Path())
     settings = plan.settings
@@ -72,7 +79,7 @@ def plan_of(data: Any, overrides: Mapping[str, Any], base: Path) -> Plan:
     if not (sampled or settings.is_auto) and settings.total_trials > settings.grid_size:
         message = "trials: the space has no random range, and trials share a seed, so they repeat."
         warnings.warn(message, ConfigWarning, stacklevel=4)
-    return plan
+    return replace(plan, workdir=os.getcwd(), code=digests(settings.imports))
 
 
 def _with_overrides(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
@@ -128,7 +135,7 @@ def _with_paths(settings: SweepSettings, base: Path, overridden: set[str]) -> Sw
     for module in _named_modules(settings):
         found = find_code(module, (base, Path()))
         listed = found and found.stem in [Path(path).stem for path in imports]
-        if found and not listed and not _workers_can_import(found.stem):
+        if found and not listed and not _is_shadowed(found):
             imports.append(str(found))
     earlier = settings.warm_start
     name = re.sub(r"[^\w.+-]+", "-", f"{'+'.join(settings.algorithms)}-{settings.env}")
@@ -152,9 +159,10 @@ def _named_modules(settings: SweepSettings) -> list[str]:
     return re.findall(r'"([\w.]+):[\w.-]+"', json.dumps(named, ensure_ascii=False))
 
 
-def _workers_can_import(module: str) -> bool:
-    sent_to_them = module in cloudpickle.list_registry_pickle_by_value()
-    return not sent_to_them and importlib.util.find_spec(module) is not None
+def _is_shadowed(code: Path) -> bool:
+    """Whether Python finds another module of that name first."""
+    spec = importlib.util.find_spec(code.stem)
+    return bool(spec and spec.origin and not Path(spec.origin).resolve().is_relative_to(code))
 
 
 def _with_metric(settings: SweepSettings) -> SweepSettings:

@@ -68,6 +68,30 @@ class StopSettings(Section):
     iterations: Size | None = None
 
 
+class Limits(Section):
+    min: Real | None = None
+    max: Real | None = None
+
+    @property
+    def ends(self) -> tuple[float | None, float | None]:
+        return self.min, self.max
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_a_mapping(cls, given: Any) -> Any:
+        if not isinstance(given, dict | Limits):
+            raise ValueError(f"takes limits, as in {{max: 0.1}}, not {given!r}")
+        return given
+
+    @model_validator(mode="after")
+    def _leaves_room(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("needs a min or a max")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min {self.min:g} is above max {self.max:g}")
+        return self
+
+
 class Task(Section):
     env: Annotated[str, _Text] = ""
     env_config: dict[Any, Any] = Field(default={})
@@ -91,6 +115,7 @@ class SweepSettings(Section):
     seed: Count = 0
     metric: Annotated[str, _Text] = "score"
     mode: Annotated[Literal["max", "min"], _Word] = "max"
+    constraints: dict[str, Limits] = Field(default={})
     scheduler: SchedulerSettings = SchedulerSettings.model_construct()
     searcher: Annotated[Literal["random", "optuna", "auto"], _Word] = "random"
     stop: StopSettings = StopSettings.model_construct()
@@ -201,6 +226,8 @@ class SweepSettings(Section):
             name = self.scheduler.type
             if self.budget:
                 raise ConfigError(f"budget: all of {name}'s trials run to the end. Set `trials`.")
+            if self.constraints:
+                raise ConfigError(f"constraints: {name} copies trials by their metric alone.")
             if self.searcher != "random":
                 raise ConfigError(f"searcher: {name} does its own search. Leave searcher out.")
             if self.max_concurrent_trials:

@@ -100,7 +100,10 @@ class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         event = self.peek_event()  # type: ignore[no-untyped-call]
         if tag := getattr(event, "tag", None):
-            raise _error_at(event.start_mark, f"the tag {tag!r} is not allowed.")
+            cause = f"the tag {tag!r} is not allowed."
+            if tag.endswith((":float", ":int")):  # as in RL Zoo's files
+                cause = f"leave out !!{tag.rpartition(':')[2]}: 1e-4 is a number here without it."
+            raise _error_at(event.start_mark, cause)
         return super().compose_node(parent, index)
 
     def construct_document(self, node: yaml.Node) -> Any:

@@ -10,8 +10,11 @@ from pathlib import Path
 import yaml
 from mlflow import models, pyfunc
 from mlflow.entities import LoggedModelOutput
+from mlflow.types.schema import AnyType, ColSpec, Schema, TensorSpec
 
 import tune_rl
+from tune_rl.checkpoint.folders import read_manifest
+from tune_rl.checkpoint.spaces import space_from_json
 from tune_rl.tracking.keys import digest
 from tune_rl.tracking.mlflow.store import Store
 from tune_rl.tracking.mlflow.tune_rl_policy import ARCHIVE
@@ -27,8 +30,8 @@ _LEFT_OUT = {
 }  # fmt: skip
 # What `load_policy` imports.
 _REQUIREMENTS = (
-    "gymnasium", "lz4", "mlflow", "numba", "numpy", "psutil", "pydantic", "safetensors", "scipy",
-    "threadpoolctl", "torch",
+    "cloudpickle", "filelock", "gymnasium", "lz4", "mlflow", "numba", "numpy", "psutil",
+    "pydantic", "safetensors", "scipy", "threadpoolctl", "torch",
 )  # fmt: skip
 
 
@@ -43,7 +46,10 @@ def log_policy(store: Store, experiment: str, run_id: str, checkpoint: Path) -> 
         )
     if model.status != "READY":
         with tempfile.TemporaryDirectory(prefix="tune-rl-") as temporary:
-            _save_model(Path(temporary), checkpoint, run_id, model.model_id)
+            # MLflow would enforce it, and then refuse lists and float64. Only Databricks needs it.
+            signature = signature_for(checkpoint) if store.uri.startswith("databricks") else None
+            saved = models.Model(run_id=run_id, model_id=model.model_id, signature=signature)
+            _save_model(Path(temporary), checkpoint, saved)
             store.upload(store.client.log_model_artifact, model.model_id, Path(temporary))
         # `runs:/RUN/model` resolves to the output with the highest step, so that is the newest.
         outputs = _outputs(store, run_id)
@@ -58,12 +64,25 @@ def newest_model(store: Store, run_id: str) -> str:
     return f"models:/{newest.model_id}" if newest else ""
 
 
+def signature_for(checkpoint: Path) -> models.ModelSignature:
+    """A batch of observations to one of actions. A Dict or Tuple, or several policies, take any."""
+    policies = list(read_manifest(checkpoint)["policies"].values())
+
+    def schema(side: str) -> Schema:
+        space = space_from_json(policies[0][side])
+        if len(policies) > 1 or space.shape is None or space.dtype is None:
+            return Schema([ColSpec(AnyType())])
+        return Schema([TensorSpec(space.dtype, (-1, *space.shape))])
+
+    return models.ModelSignature(schema("observation_space"), schema("action_space"))
+
+
 def _outputs(store: Store, run_id: str) -> list[LoggedModelOutput]:
     outputs = store.client.get_run(run_id).outputs
     return list(outputs.model_outputs) if outputs else []
 
 
-def _save_model(folder: Path, checkpoint: Path, run_id: str, model_id: str) -> None:
+def _save_model(folder: Path, checkpoint: Path, model: models.Model) -> None:
     """Not `pyfunc.save_model`, which spends a second listing all installed files."""
     shutil.copytree(checkpoint, folder / "data")
     (folder / "code").mkdir()
@@ -92,7 +111,6 @@ def _save_model(folder: Path, checkpoint: Path, run_id: str, model_id: str) -> N
     (folder / "python_env.yaml").write_text(yaml.safe_dump(virtualenv))
     (folder / "conda.yaml").write_text(yaml.safe_dump(conda))
 
-    model = models.Model(run_id=run_id, model_id=model_id)
     pyfunc.add_to_model(model, _LOADER.stem, "data", "code", "conda.yaml", "python_env.yaml")
     model.save(str(folder / "MLmodel"))
 

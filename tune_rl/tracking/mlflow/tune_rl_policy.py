@@ -1,7 +1,10 @@
 """Runs a tune_rl checkpoint as an MLflow model. A copy of this file goes into each model."""
 
 import atexit
+import contextlib
+import hashlib
 import importlib
+import os
 import shutil
 import sys
 import tempfile
@@ -60,10 +63,25 @@ def _observations(rows: Any, space: Any) -> Any:
 def _load_pyfunc(data_path: str) -> PolicyModel:
     """The function that MLflow calls."""
     if "tune_rl" not in sys.modules:
-        # Not imported from the archive itself, since the kernels' cache reads their source files.
-        code = tempfile.mkdtemp(prefix="tune-rl-model-")
-        atexit.register(shutil.rmtree, code, ignore_errors=True)
-        shutil.unpack_archive(Path(__file__).with_name(ARCHIVE), code)
-        sys.path.insert(0, code)
+        sys.path.insert(0, str(_unpacked(Path(__file__).with_name(ARCHIVE))))
         importlib.import_module("tune_rl")
     return PolicyModel(data_path)
+
+
+def _unpacked(archive: Path) -> Path:
+    """Compiled kernels are cached by the path of their source, so that stays the same."""
+    root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    digest = hashlib.sha256(archive.read_bytes()).hexdigest()[:16]
+    folder = Path(root, "tune_rl", f"model-{digest}").expanduser()
+    if folder.is_dir():
+        return folder
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        draft = tempfile.mkdtemp(dir=folder.parent)
+    except OSError:  # a server may have no cache that it can write to
+        draft = tempfile.mkdtemp(prefix="tune-rl-model-")
+    atexit.register(shutil.rmtree, draft, ignore_errors=True)
+    shutil.unpack_archive(archive, draft)
+    with contextlib.suppress(OSError):  # that, or another process was first
+        os.rename(draft, folder)
+    return folder if folder.is_dir() else Path(draft)

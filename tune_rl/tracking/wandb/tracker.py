@@ -34,7 +34,13 @@ def group_name(settings: WandbSettings, sweep: Sweep) -> str:
 
 
 def run_id(sweep: Sweep, trial_id: str) -> str:
-    return digest(sweep.id, trial_id)
+    """W&B never takes the id of a deleted run again, so such a run's replacement has another."""
+    replaced = _replacement_file(sweep, trial_id)
+    return replaced.read_text() if replaced.is_file() else digest(sweep.id, trial_id)
+
+
+def _replacement_file(sweep: Sweep, trial_id: str) -> Path:
+    return sweep.folder / "wandb" / "replaced" / digest(sweep.id, trial_id)
 
 
 def can_go_online(verify: bool = False) -> bool:
@@ -77,7 +83,7 @@ class WandbTracker:
         if self._offline and not self._settings.offline and not hasattr(self, "_sweep"):
             why = "has no key" if wandb.setup().settings.mode == "online" else "is in offline mode"
             self._watch.notify(f"W&B {why}, so its runs go to {self._folder / 'wandb'}")
-        self._sweep = sweep
+        is_first, self._sweep = not hasattr(self, "_sweep"), sweep
         self._group = group_name(self._settings, sweep)
         # W&B cannot be asked cheaply, or offline at all, so the seals are kept beside the runs.
         server = "offline" if self._offline else digest(wandb.setup().settings.base_url)
@@ -89,6 +95,8 @@ class WandbTracker:
         self._seals.mkdir(parents=True, exist_ok=True)
         seals = dict.fromkeys(self._runs, "") | self._uploads.seals
         for trial_id in ("", *sweep.trials):
+            if is_first:
+                self._replace_if_deleted(trial_id)
             name = run_id(sweep, trial_id)
             is_there = not self._offline or self._offline_folder(name)
             if is_there and (self._seals / name).is_file():
@@ -201,8 +209,10 @@ class WandbTracker:
         if trial_id in self._runs:  # left open by a failure, or to be erased
             self._finish(trial_id, "interrupted", "")
         self._uploads.make_room(trial_id)
+        self._replace_if_deleted(trial_id)
         key = run_id(self._sweep, trial_id)
-        (self._seals / key).unlink(missing_ok=True)
+        if self._offline:
+            (self._seals / key).unlink(missing_ok=True)
         if self._offline and (old := self._offline_folder(key)):
             shutil.rmtree(old)
         settings = wandb.Settings(
@@ -239,7 +249,23 @@ class WandbTracker:
             reinit="create_new",
             settings=settings,
         )
+        (self._seals / key).write_text(f"{self._place} ")  # it exists, and is not whole
         return run
+
+    def _replace_if_deleted(self, trial_id: str) -> None:
+        """Gives a new id to a run that has been made on the server, and is no longer there."""
+        seal = self._seals / (key := run_id(self._sweep, trial_id))
+        if self._offline or not (seal.is_file() and seal.read_text().startswith(self._place)):
+            return
+        self._expect_answer()
+        try:
+            wandb.Api().run("/".join(filter(None, [self._settings.entity, self._project, key])))
+        except (wandb.errors.CommError, ValueError) as error:
+            if "Could not find run" not in str(error):
+                raise
+            replaced = _replacement_file(self._sweep, trial_id)
+            replaced.parent.mkdir(exist_ok=True)
+            replaced.write_text(digest(key))
 
     def _log_documents(self, trial_id: str, name: str, folder: Path) -> None:
         documents = wandb.Artifact(name, "config")

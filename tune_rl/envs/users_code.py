@@ -1,0 +1,136 @@
+"""Lets another process import a user's files, and start from the folder that the user is in.
+
+The files travel as text. So a node without them can import them, and a worker that starts after
+one was edited still runs what the others run.
+"""
+
+import contextlib
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+# Where the modules lie that were named and are not installed.
+USERS_FOLDERS: set[str] = set()
+_INSTALLED = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+_PACKAGE_FILE = f"{os.sep}__init__.py"
+
+
+class SourceFile(NamedTuple):
+    path: str
+    content: bytes
+
+
+def note_folder(module: ModuleType) -> None:
+    """Makes the module travel from now on, with its neighbours, unless it is installed."""
+    file, name = vars(module).get("__file__"), module.__name__
+    if isinstance(file, str) and name.partition(".")[0] not in ("tune_rl", "__main__"):
+        folder = Path(file.removesuffix(_PACKAGE_FILE)).absolute().parents[name.count(".")]
+        if not any(map(folder.is_relative_to, _INSTALLED)):
+            USERS_FOLDERS.add(str(folder))
+
+
+def loaded_from(folder: str) -> Iterator[tuple[str, str]]:
+    """The name and file of each module that was imported from that folder as Python source."""
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+        if isinstance(file, str) and name.partition(".")[0] not in ("tune_rl", "__main__"):
+            stem = f"{folder}{os.sep}{name.replace('.', os.sep)}"
+            if file in (f"{stem}.py", f"{stem}{_PACKAGE_FILE}"):
+                yield name, file
+
+
+@dataclass
+class UsersCode:
+    """Unpickling it makes the code importable, so whatever is pickled after it may refer to it."""
+
+    workdir: str
+    folders: list[str]
+    files: dict[str, SourceFile]  # by module name
+
+    @classmethod
+    def here(cls) -> "UsersCode":
+        files = {}
+        for folder in USERS_FOLDERS:
+            for name, path in loaded_from(folder):
+                with contextlib.suppress(OSError):  # it has been deleted since
+                    files[name] = SourceFile(path, Path(path).read_bytes())
+                for package in _packages_over(name):  # which may have no __init__.py
+                    stem = os.path.join(folder, *package.split("."))
+                    files.setdefault(package, SourceFile(f"{stem}{_PACKAGE_FILE}", b""))
+        return cls(os.getcwd(), sorted(USERS_FOLDERS), files | _FINDER.files)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _arrive, (self.workdir, self.folders, self.files, _PROCESS)
+
+
+def _packages_over(name: str) -> list[str]:
+    parts = name.split(".")
+    return [".".join(parts[:depth]) for depth in range(1, len(parts))]
+
+
+def _arrive(
+    workdir: str, folders: list[str], files: dict[str, SourceFile], sender: bytes
+) -> UsersCode:
+    if sender != _PROCESS:  # Tune also unpickles on the driver
+        go_to(workdir)
+        USERS_FOLDERS.update(folders)
+        sys.path += [folder for folder in folders if folder not in sys.path]  # for later imports
+        _FINDER.files = files | _FINDER.files
+        if _FINDER not in sys.meta_path:
+            sys.meta_path.insert(0, _FINDER)
+    return UsersCode(workdir, folders, files)
+
+
+def go_to(workdir: str) -> None:
+    with contextlib.suppress(OSError):  # another node may not have it
+        os.chdir(workdir)
+
+
+@dataclass
+class Portable:
+    """Arrives as `value`, even in a process that could not import the user's files by itself."""
+
+    value: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _value_after, (UsersCode.here(), self.value)
+
+
+def _value_after(code: UsersCode, value: Any) -> Any:
+    return value
+
+
+class _SentFinder(importlib.abc.MetaPathFinder):
+    def __init__(self) -> None:
+        self.files: dict[str, SourceFile] = {}
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if not (file := self.files.get(name)):
+            return None
+        return importlib.util.spec_from_file_location(
+            name, file.path, loader=_SentLoader(name, file)
+        )
+
+
+class _SentLoader(importlib.machinery.SourceFileLoader):
+    def __init__(self, name: str, file: SourceFile) -> None:
+        super().__init__(name, file.path)
+        self._content = file.content
+
+    def get_data(self, path: str) -> bytes:
+        return self._content if path == self.path else super().get_data(path)
+
+    def path_stats(self, path: str) -> Any:
+        raise OSError  # which tells Python to neither read nor write cached bytecode
+
+
+_FINDER = _SentFinder()
+_PROCESS = os.urandom(8)
