@@ -88,3 +88,8 @@ def test_a_config_whose_collapses_cost_it_the_lead_is_not_better():
 )
 def test_a_collapse_lies_far_below_the_other_runs(scores, fallen):
     assert stats.collapses(scores) == fallen
+
+
+def test_the_interval_of_a_mean_by_hand():
+    assert stats.mean_interval([1, 2, 3]) == pytest.approx((2 - 2.4841, 2 + 2.4841, 0.95), abs=1e-4)
+    assert stats.mean_interval([1]) is None

@@ -39,6 +39,8 @@ def checkpoint_manifest(manifest: Data) -> Data:
     """
     if "objects" not in manifest:
         manifest["objects"] = re.findall(r'"(<\w+(?:\.[\w<>]+)+>)"', json.dumps(manifest["config"]))
+    if manifest["config"].get("store_buffer_in_checkpoints", True) is None:  # by replay's size
+        manifest["config"]["store_buffer_in_checkpoints"] = True
     if manifest["format_version"] > 1:
         return manifest
     for run in manifest["runs"]:
@@ -60,9 +62,11 @@ def checkpoint_arrays(arrays: Data, version: int) -> Data:
 def sweep_file(saved: Data) -> Data:
     """Format 1 has `searches` only under `auto`, and its trials go on with the former defaults.
 
-    Either format may lack the sweep's working folder, its files' digests and its constraints.
+    Either format may lack the sweep's working folder, its files' digests, its constraints, and
+    the test of whether its environments need processes.
     """
-    saved = {"workdir": "", "code": {}, "constraints": []} | saved
+    untested = {"env_processes": None, "test_steps": 0}
+    saved = {"workdir": "", "code": {}, "constraints": [], **untested} | saved
     if saved["format"] > 1:
         return saved
     settings = {"searcher": "random"} | saved["settings"]

@@ -162,5 +162,5 @@ def test_an_environment_that_cannot_render_gets_no_film_and_a_missing_one_gets_a
     for path in folder.rglob("manifest.json"):
         write_manifest(path.parent, json.loads(path.read_text().replace("CartPole-v1", name)))
     page = write_report(load_sweep(folder)).read_text()
-    ending = page.partition("</pre>")[2].removesuffix("</html>\n").strip()
+    ending = page.partition("<h2>Best policy</h2>")[2]
     assert ending == "" if creator else name in ending

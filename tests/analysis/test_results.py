@@ -143,3 +143,13 @@ def test_the_recommendation_wins_over_a_lucky_run_unless_the_question_changes(tm
     lowest = load_sweep(tmp_path, mode="min")
     assert (lowest.recommendation, lowest.best_trial) == (None, "t000")
     assert "flattered" in repr(lowest)
+
+
+def test_a_metric_of_unknown_direction_needs_a_mode(tmp_path):
+    driver = Driver(tmp_path)
+    driver.run("a", 1, loss=5.0)
+    driver.run("b", 2, loss=9.0)
+    driver.close()
+    with pytest.raises(ConfigError, match="is a higher loss better"):
+        load_sweep(tmp_path, metric="loss")
+    assert load_sweep(tmp_path, metric="loss", mode="min").best_trial == "a"

@@ -112,3 +112,8 @@ def test_a_key_without_effect_gets_a_warning(key, value, others):
 def test_a_buffer_below_learning_starts_gets_a_warning():
     with pytest.warns(ConfigWarning, match=r"buffer_size \(10\) is below learning_starts"):
         ApexConfig.parse({"buffer_size": 10})
+
+
+def test_rl_zoo_s_linear_decay_gets_its_translation():
+    with pytest.raises(ConfigError, match=r"lr: .* write 3e-4 .*lr_schedule: {shape: linear}"):
+        ApexConfig.parse({"lr": "lin_3e-4"})

@@ -126,6 +126,14 @@ def test_evaluation_goes_through_cases_that_come_in_turn(build, env):
     assert trainer.train()["score"] == 2.5
 
 
+def test_evaluation_keeps_the_copies_that_choose_a_case_by_their_index(build):
+    def choose(self, config):
+        self.pay = lambda action, index=config.vector_index: float(index)
+
+    trainer = build("ppo", env=plain(__init__=choose), num_envs_per_worker=4, evaluation_duration=8)
+    assert trainer.train()["score"] == 1.5
+
+
 class OneWorld(Plain):
     """Its position belongs to the class, and one sensor has noise that no seed fixes."""
 

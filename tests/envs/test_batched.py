@@ -20,7 +20,7 @@ def step(envs, rows):
     return (
         obs.tolist(),
         rewards.tolist(),
-        [(i, last.tolist(), *rest) for i, last, *rest, _ in endings],
+        [(i, last.tolist(), *rest) for i, last, *rest, _, _ in endings],
     )
 
 

@@ -41,14 +41,14 @@ def test_no_two_environments_in_use_have_one_place(build):
     class Client(Counter):
         def __init__(self, config):
             super().__init__(config)
-            self.config = config
+            names = ("run_index", "worker_index", "vector_index", "in_evaluation")
+            self.place = tuple(getattr(config, name) for name in names)
 
         def step(self, action):
-            names = ("run_index", "worker_index", "vector_index", "in_evaluation")
-            places[self] = tuple(getattr(self.config, name) for name in names)
+            places[self] = self.place
             return super().step(action)
 
-    build("ppo", env=Client, num_seeds=2).train()
+    build("ppo", env=Client, num_seeds=2, env_processes=False).train()
     assert sorted(places.values()) == list(np.ndindex(2, 1, 2, 2))
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.toys import Counter
 from tests.trainers import every_algorithm
-from tune_rl import ConfigError, ConfigWarning, EpisodeCallbacks, load_policy
+from tune_rl import ConfigError, EpisodeCallbacks, load_policy
 from tune_rl.checkpoint import evaluate_checkpoint
 
 
@@ -46,12 +46,12 @@ def test_a_mask_beside_the_observation_is_kept_to(build, algorithm, env, callbac
     assert build(algorithm, env=env, callbacks=callbacks).train()["score"] == 15
 
 
-def test_a_loaded_policy_takes_the_mask_apart_and_warns_without_one(build, tmp_path):
+def test_a_loaded_policy_takes_the_mask_apart_and_does_not_act_without_one(build, tmp_path):
     saved = build("ppo", env=ByMethod).save(tmp_path)
     policy = load_policy(saved)
     chosen = [policy.compute_single_action([1, 0], action_mask=mask) for mask in np.eye(4)]
     assert chosen == [0, 1, 2, 3]
-    with pytest.warns(ConfigWarning, match="takes every action as legal"):
+    with pytest.raises(ConfigError, match="was trained with masks"):
         policy.compute_single_action([1, 0])
     assert evaluate_checkpoint(saved, env=ByMethod)["score"] == 15
 

@@ -5,7 +5,7 @@ from gymnasium import wrappers
 
 from tests.toys import Counter
 from tests.trainers import UNFILTERED, quick, reaches
-from tune_rl import ConfigWarning, load_policy
+from tune_rl import ConfigError, ConfigWarning, load_policy
 from tune_rl.checkpoint import evaluate_checkpoint
 
 
@@ -69,12 +69,13 @@ def test_a_checkpoint_that_was_trained_without_adapting_goes_on_without(build, t
     assert not trainer.get_policy().observation_filter
 
 
-def test_one_that_another_wrapper_counts_on_stays_and_is_pointed_out(build):
+def test_one_that_another_wrapper_counts_on_is_refused(build):
     def env(_):
         return wrappers.TransformReward(wrappers.NormalizeReward(Counter({})), np.tanh)
 
-    with pytest.warns(ConfigWarning, match="cannot be replaced under TransformReward"):
-        assert not build("ppo", env=env, **UNFILTERED).get_policy().reward_filter
+    with pytest.raises(ConfigError, match="cannot be replaced under TransformReward"):
+        build("ppo", env=env, **UNFILTERED)
+    assert not build("ppo", env=env, adapt_env=False, **UNFILTERED).get_policy().reward_filter
 
 
 def test_one_with_fixed_statistics_is_part_of_the_task(build, recwarn):

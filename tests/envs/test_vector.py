@@ -146,10 +146,8 @@ class MaskInInfo(gym.Wrapper):
 
 @every_mode
 @pytest.mark.parametrize("wrap", [gym.Wrapper, MaskInInfo])
-def test_masks_and_successes(build, mode, wrap, recwarn):
+def test_masks_and_successes(build, mode, wrap):
     result = build("ppo", env=vector(lambda: wrap(Legal({})), mode)).train()
-    has_warned = any("at a time limit" in str(each.message) for each in recwarn)
-    assert has_warned == (mode is AutoresetMode.SAME_STEP)
     assert (result["episodes_total"], result["success_rate"], result["score"]) == (12, 0.5, 15)
 
 

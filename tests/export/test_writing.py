@@ -219,6 +219,7 @@ def test_each_agent_has_its_own_file(exported):
 def test_the_files_are_valid_and_hold_no_path_of_this_machine(exported):
     for path in exported[0].glob("*.onnx"):
         onnx.checker.check_model(path)
+        assert onnx.load(path).ir_version == 8  # what opset 18 needs, and old runtimes read
         assert b".py" not in path.read_bytes()
 
 

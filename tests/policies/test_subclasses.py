@@ -10,7 +10,6 @@ from tests.toy_models import TinyModel
 from tests.trainers import run_python, same, small, weights_of
 from tune_rl import (
     CheckpointError,
-    ConfigWarning,
     Policy,
     RandomPolicy,
     get_trainer,
@@ -172,13 +171,13 @@ def test_one_that_cannot_be_rebuilt_is_refused_with_what_to_do(own, tmp_path):
         load_policy(own(Flipped, config_class=FlipConfig, hook=print).save(tmp_path))
 
 
-def test_one_that_only_might_act_differently_loads_with_a_warning(own, tmp_path):
+def test_one_that_only_might_act_differently_is_not_loaded_without_its_class(own, tmp_path):
     class Local(NoisyRewards):
         pass
 
     trainer = own(Local)
-    with pytest.warns(ConfigWarning, match="acts without its __init__"):
-        assert actions_of(load_policy(trainer.save(tmp_path))) == actions_of(trainer)
+    with pytest.raises(CheckpointError, match=r"defined in a function.* restore it with a trainer"):
+        load_policy(trainer.save(tmp_path))
 
 
 def test_loading_imports_neither_the_class_nor_ray_nor_torch(own, tmp_path):

@@ -190,12 +190,6 @@ def test_evaluation_plays_exactly_the_episodes_asked_for_each_with_a_cap(
     assert (result["score"], result["episode_reward_mean"]) == (465, 15)
 
 
-def test_an_endless_environment_is_capped_by_default(build):
-    trainer = build("dqn", env=Counter, env_config={"ending": None}, evaluation_duration=1)
-    with pytest.warns(ConfigWarning, match="cut at 10,000 steps"):
-        assert trainer.evaluate()["episode_len_mean"] == 10_000
-
-
 @pytest.mark.parametrize(
     "env",
     [

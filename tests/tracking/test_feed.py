@@ -140,7 +140,7 @@ def test_a_run_has_the_number_of_its_trial_whichever_starts_first(kind, folder):
     assert runs["t001"].name.startswith("001")
     assert runs["t000"].name.startswith("BEST 000")
     names = [runs[trial].name for trial in ("t001-seed2", "default", "default-seed500")]
-    assert names == ["t001-seed2 lr=0.1", "default lr=0.1", "default-seed500 lr=0.1"]
+    assert names == ["t001 lr=0.1", "default lr=0.1", "default lr=0.1"]
 
 
 def test_a_recommendation_leads_and_not_the_highest_score(kind, folder):
@@ -194,15 +194,15 @@ def test_deleted_runs_are_rebuilt_and_the_parent_gets_its_children(folder, delet
     assert_whole(runs, folder)
     assert {trial for trial in runs if runs[trial].id != before[trial].id} == set(deleted)
     assert runs[""].facts["best_run_id"] == runs["b"].id
-    (view,) = (v for key, v in client.get_experiment("1").tags.items() if "ViewState" in key)
-    assert runs[""].id in view
+    views = [v for key, v in client.get_experiment("1").tags.items() if "ViewState" in key]
+    assert [runs[""].id in view for view in views] == [True, True]
 
 
 def charts_of_the_saved_view(folder):
     from mlflow import MlflowClient
 
     tags = MlflowClient(f"sqlite:///{folder}/mlflow.db").get_experiment("1").tags
-    (view,) = (json.loads(value) for key, value in tags.items() if "ViewState" in key)
+    view = json.loads(tags[min(key for key in tags if "ViewState" in key)])
     return [chart["metricKey"] for chart in json.loads(view["state"])["compareRunCharts"]]
 
 

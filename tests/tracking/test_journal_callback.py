@@ -10,7 +10,7 @@ from tests.tracking.toys import RECOMMENDATION, run
 from tests.trainers import small
 from tune_rl import A2CTrainer
 from tune_rl._ray.trials import write_note
-from tune_rl.errors import ConfigError, ConfigWarning
+from tune_rl.errors import ConfigError
 from tune_rl.records.reader import read_journal
 from tune_rl.records.summary import best_checkpoint, best_trial
 from tune_rl.tracking import JournalCallback
@@ -119,8 +119,9 @@ def test_a_scheduler_speaks_through_notes_and_any_callback_can_recommend(tmp_pat
 def test_an_unknown_mode_is_asked_for_and_failing_fast_finishes_nobody(tmp_path):
     config = {"lr": 1.0, "fail_at": tune.grid_search([None, 2000])}
     options = {"metric": "loss", "mode": "min", "resources_per_trial": {"cpu": 1}}
-    with pytest.warns(ConfigWarning, match="highest loss.*Give metric= and mode="):
-        run(tmp_path, config, [JournalCallback()], fail_fast=True, **options)
+    with pytest.raises(ConfigError, match="whether a higher loss is better"):
+        run(tmp_path / "refused", config, [JournalCallback()], **options)
+    run(tmp_path, config, [JournalCallback(mode="min")], fail_fast=True, **options)
     statuses = [trial.status for trial in read_journal(tmp_path / "sweep").trials.values()]
     assert set(statuses) - {"interrupted"} == {"failed"}
 

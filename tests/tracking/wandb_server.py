@@ -31,6 +31,7 @@ class WandbServer:
         self.url = f"http://127.0.0.1:{(port := free_port())}"
         self.intercept = lambda operation, run: None
         self.runs, self.artifacts, self.reports = {}, [], []
+        self._deleted = set()
         self.strays = []  # requests that were meant for another host
         self._port, self._server = port, None
         proxies = dict.fromkeys(("http_proxy", "https_proxy"), self.url)
@@ -75,6 +76,10 @@ class WandbServer:
                         run.files |= {prefix + k: v for k, v in artifact["files"].items()}
             runs.append(run)
         return by_trial(runs)
+
+    def delete(self, name):
+        del self.runs[name]
+        self._deleted.add(name)
 
     def upload(self, path, content):
         kind, owner, name = path.strip("/").split("/", 2)
@@ -139,6 +144,8 @@ class WandbServer:
         if given["entity"] not in (None, "", USER):
             raise Refusal(404, f"entity {given['entity']} not found during upsertBucket")
         name = given["name"] or given["id"]
+        if name in self._deleted:
+            raise Refusal(409, f"run {name} was previously created and deleted")
         new = {"history": [], "summary": "{}", "config": "{}", "tags": [], "displayName": None}
         run = self.runs.setdefault(name, new | {"exit": None})
         kept = ("displayName", "groupName", "config", "tags", "project")

@@ -3,7 +3,9 @@ import json
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium import spaces
 
+from tests.toys import Noise
 from tests.trainers import (
     ACTOR_CRITIC,
     ALGORITHMS,
@@ -15,7 +17,7 @@ from tests.trainers import (
     same,
     weights_of,
 )
-from tune_rl import load_policy
+from tune_rl import ConfigWarning, load_policy
 from tune_rl.algorithms.lookup import config_class
 from tune_rl.config.dicts import flatten, merge, nest
 
@@ -233,3 +235,15 @@ def test_a_config_schedule_changes_values_at_its_steps(build):
     results = [trainer.train() for _ in range(3)]
     assert [learner_stats(result)["cur_lr"] for result in results] == [0.001, 0.002, 0.002]
     assert [result["info"]["epsilon_per_worker"]["env_0"] for result in results] == [0.4, 0.4, 0.1]
+
+
+@pytest.mark.slow
+def test_replay_of_any_size_comes_back(build, tmp_path):
+    wide = {"spaces": (spaces.Box(-1, 1, (150_000,)), spaces.Discrete(2))}
+    settings = {"env": Noise, "env_config": wide, "buffer_size": 256, "learning_starts": 9999}
+    settings |= {"timesteps_per_iteration": 256, "evaluation_interval": None}
+    with pytest.warns(ConfigWarning, match="is below learning_starts"):
+        trainer, restored = build("dqn", **settings), build("dqn", **settings)
+    trainer.train()
+    restored.restore(trainer.save(tmp_path))
+    assert restored.optimizer.store.nbytes() == trainer.optimizer.store.nbytes() > 2**28

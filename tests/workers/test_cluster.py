@@ -1,6 +1,7 @@
 """Real clusters on loopback. Each runs in a process of its own, apart from the tests' Ray."""
 
 import json
+import re
 import tempfile
 
 import pytest
@@ -111,3 +112,34 @@ def test_checkpoints_are_stored_on_s3_and_trials_go_on_from_there(tmp_path):
     assert not list(tmp_path.glob("trials/*/checkpoint_*"))
     assert list(tmp_path.glob("mlartifacts/**/checkpoints/best/manifest.json"))
     assert load_policy(tmp_path / "best").compute_single_action([0] * 4) in (0, 1)
+
+
+@pytest.mark.slow
+def test_a_node_that_lacks_the_folder_and_another_version_of_ray_are_named(tmp_path):
+    code = """
+        import os, sys, ray
+        from pathlib import Path
+        from ray.cluster_utils import Cluster
+        from tune_rl import ConfigError
+        from tune_rl.workers.cluster import ensure_ray, nodes_without
+
+        small = {"num_cpus": 1, "object_store_memory": 2**28}
+        cluster = Cluster(True, False, {"include_dashboard": False, **small})
+        try:
+            cluster.add_node(**small)
+            version, ray.__version__ = ray.__version__, "2.0.1"
+            try:
+                ensure_ray(cluster.address)
+            except ConfigError as error:
+                print(error)
+            ray.__version__ = version
+            ensure_ray(cluster.address)
+            only_here = Path(f"/proc/self/task/{os.getpid()}")
+            print(len(nodes_without(only_here)), len(nodes_without(Path(sys.argv[1]))))
+        finally:
+            ray.shutdown()
+            cluster.shutdown()
+    """
+    *_, mismatch, lacking = run_python(code, tmp_path).splitlines()
+    assert re.match(r"address: the cluster runs Ray 2\.\d+.*, and this is Ray 2\.0\.1 on", mismatch)
+    assert lacking == "1 0"

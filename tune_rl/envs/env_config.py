@@ -56,11 +56,17 @@ class EnvConfig(dict[str, Any]):
 
     run_index = 0  # among the trial's seeds
     worker_index = 0
-    vector_index = 0
     in_evaluation = False
     num_envs = 1  # that this worker or evaluator wants, for a vector environment
     seed = 0  # for one that takes its seed only when it is built, as EnvPool does
+    place_in_vector = 0
+    knows_its_place = False  # whether `vector_index` has been read
     copy_number: CopyNumber
+
+    @property
+    def vector_index(self) -> int:
+        self.knows_its_place = True
+        return self.place_in_vector
 
     @property
     def copy_index(self) -> int:

@@ -30,7 +30,7 @@ from tune_rl.envs.wrappers import is_stock, layers_of
 from tune_rl.errors import ConfigError, ConfigWarning
 
 _IN_USE: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by `id`
-_COPY_NUMBERS: dict[int, CopyNumber] = {}  # likewise
+_CONFIGS: dict[int, EnvConfig] = {}  # likewise
 _SPACES = ("action_space", "observation_space")
 _MEASURED_ENVS = 64  # enough to tell their memory from the process's noise
 
@@ -40,15 +40,15 @@ def make_envs(config: AlgorithmConfig, creator: EnvCreator, count: int, **place:
 
     `place` has attributes of `EnvConfig`. Seeds come from Python's global generator.
 
-    Evaluation gets one copy of a user's environment. That may take its cases in turn, and then
-    several copies would all replay the first ones.
+    Evaluation gets one copy of a user's environment, unless that asks which copy it is. It may
+    take its cases in turn, and then several copies would all replay the first ones.
     """
     settings, in_evaluation = config.env_config, bool(place.get("in_evaluation"))
     if in_evaluation:
         settings = merge(settings, config.evaluation_config.env_config)
 
     def place_of(index: int) -> dict[str, Any]:
-        return {"vector_index": index, "num_envs": count, "seed": random.getrandbits(30)} | place
+        return {"place_in_vector": index, "num_envs": count, "seed": random.getrandbits(30)} | place
 
     if config.env_processes is True:
         found = [{find_wrapper(name): given} for name, given in named_wrappers(config.wrappers)]
@@ -71,12 +71,16 @@ def make_envs(config: AlgorithmConfig, creator: EnvCreator, count: int, **place:
             envs.append(
                 _ready(creator, settings, config.wrappers, config.adapt_env, place_of(index))
             )
-            if isinstance(envs[-1], VectorEnv) or (in_evaluation and not is_stock(envs[-1])):
+            if isinstance(envs[-1], VectorEnv) or (in_evaluation and _may_repeat(envs[-1])):
                 break
     except BaseException:
         close_envs(envs)
         raise
     return envs
+
+
+def _may_repeat(env: Env) -> bool:
+    return not (is_stock(env) or _CONFIGS[id(_core(env))].knows_its_place)
 
 
 def _ready(
@@ -133,8 +137,8 @@ def make_env(
             "tune_rl.MultiAgentEnv or a PettingZoo environment."
         )
     _IN_USE[id(_core(made))] = _core(made)
-    _COPY_NUMBERS[id(_core(made))] = config.copy_number
-    weakref.finalize(_core(made), _COPY_NUMBERS.pop, id(_core(made)), None)
+    _CONFIGS[id(_core(made))] = config
+    weakref.finalize(_core(made), _CONFIGS.pop, id(_core(made)), None)
     return made
 
 
@@ -143,8 +147,8 @@ def close_envs(envs: Sequence[Env]) -> None:
         _IN_USE.pop(id(_core(env)), None)
         with calling_env():
             env.close()
-        if number := _COPY_NUMBERS.pop(id(_core(env)), None):
-            number.release()
+        if (config := _CONFIGS.pop(id(_core(env)), None)) is not None:
+            config.copy_number.release()
 
 
 def named_wrappers(wrappers: Sequence[Any]) -> list[tuple[Any, dict[str, Any]]]:

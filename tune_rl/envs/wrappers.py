@@ -1,7 +1,9 @@
 """What Gymnasium's wrappers say about the environment that they make up."""
 
+import pickle
 from typing import Any
 
+import cloudpickle
 import gymnasium as gym
 
 _STOCK = (
@@ -62,3 +64,12 @@ def clipped_space(env: Any) -> gym.Space[Any] | None:
             inner: gym.Space[Any] = space_of(layer.env)
             return inner
     return None
+
+
+def has_equal_parts(env: Any) -> bool:
+    """Whether it is a vector of single environments that are all built in the same way."""
+    try:
+        recipes = {cloudpickle.dumps(build) for build in getattr(layers_of(env)[-1], "env_fns", ())}
+    except (TypeError, pickle.PicklingError):
+        return False
+    return len(recipes) == 1

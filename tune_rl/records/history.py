@@ -217,8 +217,8 @@ class Sweep:
     looks: int = 0  # how often a recommendation has been tested against the default config
     # What checkpoints have earned on episodes of their own, by trial and time in training.
     policy_scores: dict[tuple[str, float], float] = field(default_factory=dict, repr=False)
-    policy_steps: int = 0  # that those episodes took
+    driver_steps: int = 0  # that those episodes took, and the test of `env_processes`
 
     @property
     def steps_spent(self) -> int:
-        return self.policy_steps + sum(trial.steps_spent for trial in self.trials.values())
+        return self.driver_steps + sum(trial.steps_spent for trial in self.trials.values())

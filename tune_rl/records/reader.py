@@ -123,6 +123,7 @@ class JournalReader:
         saved = read_saved(folder) if (folder / SWEEP_FILE).exists() else None
         if saved:
             self.sweep.constraints = [Constraint(**each) for each in saved["constraints"]]
+            self.sweep.driver_steps += saved["test_steps"]
         if version == 1:
             self._migrate = functools.partial(migrations.journal_event, sweep=saved)
 
@@ -157,7 +158,7 @@ class JournalReader:
                 sweep.is_judged, sweep.looks = True, max(sweep.looks, event["look"])
             case "policy_score":
                 sweep.policy_scores[event["trial"], event["time_total_s"]] = event["score"]
-                sweep.policy_steps += event["steps"]
+                sweep.driver_steps += event["steps"]
             case "end":
                 trial = sweep.trials[event["trial"]]
                 trial.status, trial.stop_reason = event["status"], event["reason"]

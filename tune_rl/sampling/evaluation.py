@@ -9,7 +9,7 @@ from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.making import close_envs, make_envs
 from tune_rl.envs.registry import EnvCreator
 from tune_rl.envs.watchdog import watchdog
-from tune_rl.envs.wrappers import ask_each, is_stock, time_limit
+from tune_rl.envs.wrappers import has_equal_parts, is_stock, time_limit
 from tune_rl.errors import EndlessEpisodeError
 from tune_rl.nn.compiled.random import Rng, new_rng
 from tune_rl.policies.policy import Acting, Policy
@@ -38,8 +38,7 @@ class Evaluator:
         with watchdog(config.worker_timeout_s), seeded_globals(new_rng(seed, 0, 1)):
             self._envs = make_envs(config, env_creator, count, **place)
             first, self._width = self._envs[0], len(self._envs)
-            is_of_copies = bool(ask_each(first, "spec"))  # of a single environment
-            if is_of_copies and not is_stock(first):  # which may take its cases in turn
+            if not is_stock(first) and has_equal_parts(first):  # which may take their cases in turn
                 close_envs(self._envs)
                 self._envs = make_envs(config, env_creator, 1, **place)
             elif isinstance(first, VectorEnv):

@@ -1,5 +1,7 @@
 """Finds out whether copies of an environment disturb each other in one process."""
 
+from typing import Any
+
 import numpy as np
 
 from tune_rl.envs.making import close_envs, make_envs
@@ -24,20 +26,22 @@ class IsolationTest:
             update={"batch_mode": "truncate_episodes", "callbacks": None, "info_keys": []}
         )
 
-    def needs_processes(self) -> bool:
+    def is_failed(self) -> bool:
+        """Whether the copies need processes of their own."""
         spec, config = self._spec, self._config
-        is_alone = config.num_workers and config.num_envs_per_worker == config.num_seeds == 1
-        if spec.is_stock or spec.is_vector or config.in_evaluation or is_alone:
+        if spec.is_stock or spec.is_vector:
             return False
         # The second copy is one that training will build as well.
-        place = {"vector_index": 1} if config.num_envs_per_worker > 1 else {"in_evaluation": True}
+        place = (
+            {"place_in_vector": 1} if config.num_envs_per_worker > 1 else {"in_evaluation": True}
+        )
         with seeded_globals(new_rng(0)):
             envs = make_envs(config, spec.env_creator, 1)
             try:
                 try:
                     envs += make_envs(config, spec.env_creator, 1, **place)
                 except ConfigError:  # as when a simulator allows one instance a process
-                    return True
+                    return self._builds_in_a_process(place)
                 policies: dict[str, Policy] = {
                     key: RandomPolicy(plan.observation_space, plan.action_space, config)
                     for key, plan in spec.policies.items()
@@ -49,6 +53,14 @@ class IsolationTest:
                 return self._is_disturbed()
             finally:
                 close_envs(envs)
+
+    def _builds_in_a_process(self, place: dict[str, Any]) -> bool:
+        apart = self._config.model_copy(update={"env_processes": True})
+        try:
+            close_envs(make_envs(apart, self._spec.env_creator, 1, **place))
+        except Exception:  # whoever builds it next will be told why
+            return False
+        return True
 
     def _is_disturbed(self) -> bool:
         try:

@@ -19,6 +19,7 @@ from tune_rl.schedules import schedule_value
 from tune_rl.search.adapters.trial_source import Start, TrialSource
 from tune_rl.search.strategy.auto import CHECK_SHARE, RACE_SHARE
 from tune_rl.sweep.file.imports import import_files
+from tune_rl.sweep.file.isolation import with_isolation_decided
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import Source, read_plan
 from tune_rl.sweep.file.settings import MAX_TRIALS
@@ -47,6 +48,7 @@ def run_sweep(
     started = time.monotonic()
     plan = read_plan(sweep, overrides)
     with SweepFolder.claim(out or default_folder(), plan) as folder:
+        folder.plan = with_isolation_decided(plan)
         trackers = callbacks_for(plan.settings.tracking, folder.path)
         for tracker in trackers:
             tracker.check()

@@ -99,11 +99,10 @@ class Trainer(TuneTrainable):
         find_env = registrations.fetch if self.under_tune else registrations.env_creator
         with watchdog(settings.worker_timeout_s, may_exit=self.under_tune):
             run_spec = RunSpec.of(settings, find_env(settings), self.policy_class)
-            isolation = IsolationTest(run_spec)
             if settings.env_processes == "auto":
-                decided = run_spec.config.updated({"env_processes": isolation.needs_processes()})
+                is_needed = _copies_meet(run_spec.config) and IsolationTest(run_spec).is_failed()
+                decided = run_spec.config.updated({"env_processes": is_needed})
                 run_spec = dataclasses.replace(run_spec, config=decided)
-        self._unreported_steps = isolation.steps_taken
         settings = self._settings = run_spec.config
         self.config = merge(restore_keys(config), settings.to_dict())
         if settings.num_shard_actors:
@@ -170,8 +169,6 @@ class Trainer(TuneTrainable):
             results = [run.train(self.iteration + 1) for run in self.runs]
 
         result = over_seeds(results)
-        result["env_steps_this_iter"] += self._unreported_steps
-        self._unreported_steps = 0
         scores = [each["score"] for each in results]
         if not math.isnan(result["score"]):
             steps = result["timesteps_total"] - steps_before
@@ -295,3 +292,9 @@ class Trainer(TuneTrainable):
         return act(obs, state, explore=explore, full_fetch=full_fetch, **mask)
 
     compute_action = compute_single_action
+
+
+def _copies_meet(config: AlgorithmConfig) -> bool:
+    """Whether any process will have two environments."""
+    is_alone = config.num_workers and config.num_envs_per_worker == config.num_seeds == 1
+    return not (is_alone or config.in_evaluation)

@@ -1,4 +1,6 @@
 import json
+import shutil
+import subprocess
 import sys
 
 import pytest
@@ -7,6 +9,7 @@ from ray import cloudpickle, tune
 from tests.sweep.small import small_sweep
 from tune_rl import ConfigError, ConfigWarning
 from tune_rl.cli import tables
+from tune_rl.envs.users_code import Portable
 from tune_rl.search import default_space
 from tune_rl.sweep import check_sweep
 from tune_rl.sweep.file.reading import read_plan
@@ -158,9 +161,11 @@ def test_a_package_beside_the_file_is_found_and_sent_to_workers(tmp_path, packag
     )
     (tmp_path / "sweep.json").write_text(json.dumps(APEX | settings))
     assert check_sweep(tmp_path / "sweep.json")["settings"]["imports"][0] == str(tmp_path / package)
-    sent = cloudpickle.dumps(sys.modules[f"{package}.tasks"].Task)
-    del sys.modules[package], sys.modules[f"{package}.tasks"]
-    assert cloudpickle.loads(sent).__name__ == "Task"
+    sent = cloudpickle.dumps(Portable(sys.modules[f"{package}.tasks"].Task))
+    shutil.rmtree(tmp_path / package)  # as on another node
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).__module__)"
+    printed = subprocess.check_output([sys.executable, "-c", code], input=sent)
+    assert printed.decode().strip() == f"{package}.tasks"
 
 
 def test_an_installed_package_is_imported_by_its_name():

@@ -43,6 +43,7 @@ def test_only_decimal_numbers_are_numbers(read):
         ("env_config: {1: a, 1.0: b}", "a.yaml", "env_config.1.0: duplicate key on line 1"),
         ("a: {<<: 5}", "a.yaml", "line 1 .* mapping"),
         ("a: !!str 5", "a.yaml", "tag .* is not allowed"),
+        ("a: !!float 3e-4", "a.yaml", "leave out !!float"),
         ("[1]: 5", "a.yaml", "a key must be a name"),
         ("a: 1\n---\nb: 2", "a.yaml", "line 2 .* single document"),
         ("a: \0", "a.yaml", "control character"),

@@ -138,11 +138,24 @@ def test_the_model_is_a_few_files_and_needs_only_them_and_its_requirements(synce
         for name in ALGORITHMS:
             config_class(name), policy_class(name)
         ours = [module for name, module in sys.modules.items() if name.startswith("tune_rl.")]
-        print(all("tune-rl-model-" in module.__file__ for module in ours))
+        print(all("/tune_rl/model-" in module.__file__ for module in ours))
     """
     command = [sys.executable, "-c", script, description.parent]
     done = subprocess.run(command, capture_output=True, text=True, cwd=synced, timeout=400)
     assert done.stdout == "True\n", done.stderr
+    again = subprocess.run(command, capture_output=True, text=True, cwd=synced, timeout=400)
+    assert (again.stdout, "compiling kernels" in again.stderr) == ("True\n", False)
+
+
+def test_databricks_gets_a_signature_and_needs_a_path_for_the_experiment(synced):
+    from tune_rl.tracking.mlflow.model import signature_for
+
+    signature = signature_for(synced / "saved")
+    assert (signature.inputs.inputs[0].shape, signature.outputs.inputs[0].shape) == ((-1, 4), (-1,))
+    assert signature.inputs.numpy_types() == [np.float32]
+    MLflowCallback("databricks", experiment_name="/Users/me/rl")
+    with pytest.raises(tune_rl.ConfigError, match="Databricks needs a path"):
+        MLflowCallback("databricks://profile")
 
 
 @pytest.mark.slow

@@ -124,3 +124,13 @@ def test_a_report_is_published(server, tmp_path):
     code = "import sys, tune_rl.tracking as t; print(t.wandb_report(sys.argv[1]).url)"
     assert "/reports/" in run_python(code, tmp_path)
     assert [report["projectName"] for report in server.reports] == ["tune-rl"]
+
+
+def test_a_run_that_was_deleted_is_sent_again_under_a_new_id(server, tmp_path):
+    send(write_trials(tmp_path, "a", "b"))
+    before = server.read_back()
+    server.delete(before["a"].id)
+    send(tmp_path)
+    runs = server.read_back()
+    assert_whole(runs, tmp_path)
+    assert (runs["a"].id != before["a"].id, runs["b"].id) == (True, before["b"].id)

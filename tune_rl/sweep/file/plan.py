@@ -43,6 +43,8 @@ from tune_rl.training.any_algorithm import trainable_for
 from tune_rl.training.function import function_trainable
 from tune_rl.workers.resources import Bundle
 
+_FACTS = ("has_former_defaults", "workdir", "code", "env_processes", "test_steps")
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -51,15 +53,15 @@ class Plan:
     has_former_defaults: bool = False  # since an earlier release began it
     workdir: str = ""  # where relative paths start: the folder in which the sweep was started
     code: dict[str, str] = field(default_factory=dict)  # the digests of the user's files
+    env_processes: bool | None = None  # what `auto` has come to, if the environment was tested
+    test_steps: int = 0  # that the test took
 
     def to_dict(self) -> dict[str, Any]:
         searches = {name: search.to_dict() for name, search in self.searches.items()}
         saved = {"settings": self.settings.to_dict(), "searches": searches}
         return saved | {
             "data": stored_for(saved),
-            "has_former_defaults": self.has_former_defaults,
-            "workdir": self.workdir,
-            "code": self.code,
+            **{name: getattr(self, name) for name in _FACTS},
             "constraints": [constraint._asdict() for constraint in self.constraints],
         }
 
@@ -71,9 +73,7 @@ class Plan:
             name: AlgorithmSearch.from_dict(name, settings.timesteps, search)
             for name, search in saved["searches"].items()
         }
-        return cls(
-            settings, searches, saved["has_former_defaults"], saved["workdir"], saved["code"]
-        )
+        return cls(settings, searches, **{name: saved[name] for name in _FACTS})
 
     def with_moved(self, new_places: Sequence[str | os.PathLike[str]]) -> Self:
         """With new places for some of its imports. If its folder is gone, this one takes over."""
@@ -147,6 +147,8 @@ class Plan:
             config["evaluation_schedule"] = [*earlier, [run.steps, spells[-1][1]]]
         if not settings.is_auto and run.stage != "search" and "num_seeds" in config:
             config["num_seeds"] = 1
+        if self.env_processes is not None:
+            config.setdefault("env_processes", self.env_processes)
         if len(self.searches) > 1:
             config["algorithm"] = run.candidate.algorithm
         return config
@@ -177,15 +179,15 @@ class Plan:
 
     @property
     def typical_config(self) -> dict[str, Any]:
-        return self.config_with(self._typical_values(self.settings.algorithms[0]))
+        return self.config_with(self.typical_values(self.settings.algorithms[0]))
 
-    def _typical_values(self, algorithm: str) -> dict[str, Any]:
+    def typical_values(self, algorithm: str) -> dict[str, Any]:
         """Under `auto`, the default config is among the trials."""
         return {} if self.settings.is_auto else typical_values(self.searches[algorithm].ranges)
 
     def kindest_config(self, algorithm: str) -> AlgorithmConfig:
         """A typical trial's, with the searched values least likely to waste it."""
-        ranges, values = self.searches[algorithm].ranges, self._typical_values(algorithm)
+        ranges, values = self.searches[algorithm].ranges, self.typical_values(algorithm)
         for key in {"learning_starts", "train_batch_size", "sgd_minibatch_size"} & set(ranges):
             values[key] = min(ranges[key].extremes)
         if "MeanStdFilter" in getattr(ranges.get("observation_filter"), "values", ()):
