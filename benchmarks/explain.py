@@ -17,12 +17,12 @@ from harness import HERE, go_offline, print_table
 from study import run_command, searched
 
 TASKS = {
-    "ppo-pendulum": {"algorithm": "ppo", "env": "Pendulum-v1", "timesteps": 60_000},
+    "ppo-pendulum": {"algorithm": "ppo", "env": "Pendulum-v1", "timesteps": 40_000},
     "dqn-mountaincar": {"algorithm": "dqn", "env": "MountainCar-v0", "timesteps": 40_000},
     "apex-corridor": {
         "algorithm": "apex",
         "env": "plants:Corridor",
-        "timesteps": 20_000,
+        "timesteps": 15_000,
         "config": {"env_config": {"discrete": True}},
     },
 }

@@ -46,8 +46,10 @@ def median_interval(scores: Sequence[float]) -> Interval | None:
 
 
 def mean_interval(values: Sequence[float]) -> Interval | None:
-    """Student's, for the mean of many episodes. Unlike the rest here, it is only nearly right
-    where they are far from normal. None for fewer than two."""
+    """Student's, for the mean of many episodes. None for fewer than two.
+
+    Unlike the rest here, it is only nearly right where they are far from normal.
+    """
     from scipy import special
 
     if len(values) < 2:

@@ -44,7 +44,7 @@ def read_configs(algorithm):
 
 
 def read_curves(algorithm):
-    """{(task, config number): its scores, NaN from where it diverged}"""
+    """The scores by (task, config number). They are NaN from where a run diverged."""
     path = CURVES / f"{algorithm}.csv"
     rows = csv.reader(path.read_text().splitlines()) if path.exists() else []
     return {(task, int(number)): list(map(float, scores)) for task, number, _, *scores in rows}

@@ -1,9 +1,12 @@
+from tune_rl.algorithms.lookup import config_class
 from tune_rl.config import ApexConfig, DQNConfig, PPOConfig, SACConfig
-from tune_rl.config.stretching import longest_schedule, stretched
+from tune_rl.config.dicts import flatten
+from tune_rl.config.stretching import ANNEALING_STEPS, SCHEDULES, longest_schedule, stretched
+from tune_rl.registry import ALGORITHMS
 
 
-def times(factor, config_class, config):
-    return stretched(config, config_class.parse(config), factor)
+def times(factor, kind, config):
+    return stretched(config, kind.parse(config), factor)
 
 
 def test_every_form_of_schedule_is_stretched_and_the_users_own_data_is_not():
@@ -42,3 +45,28 @@ def test_points_that_meet_in_a_shorter_run_stay_a_valid_schedule():
 def test_the_random_steps_stay_as_learning_starts_does():
     given = {"random_timesteps": 500, "learning_starts": 500}
     assert stretched(given, SACConfig.parse(given), 10).items() >= given.items()
+
+
+def test_a_key_of_the_users_own_config_class_stays_however_it_is_spelt():
+    class Own(PPOConfig):
+        pause_timesteps: int = 50
+        shift_schedule: tuple = ()
+
+    given = {"shift_schedule": ["night", "day"]}
+    assert times(10, Own, given) == given
+    assert times(10, Own, {"pause_timesteps": 7}) == {"pause_timesteps": 7}
+    assert longest_schedule(given) == 0
+
+
+def test_a_policy_s_own_schedule_is_stretched():
+    def with_steps(steps):
+        return {"multiagent": {"policies": {"a": {"config": {"lr_schedule": {"steps": steps}}}}}}
+
+    assert times(10, PPOConfig, with_steps(8)) == with_steps(80)
+    assert longest_schedule(with_steps(8)) == 8
+
+
+def test_no_built_in_schedule_is_forgotten():
+    keys = {key for name in ALGORITHMS for key in flatten(config_class(name).defaults())}
+    timed = {key for key in keys if key.endswith(("schedule", "_timesteps"))}
+    assert timed == {*SCHEDULES, *ANNEALING_STEPS, "random_timesteps"}

@@ -286,4 +286,5 @@ def test_the_policy_s_score_comes_from_episodes_of_its_own(searched):
     chosen_by = sweep.trials[advice["trial"]].last("score")
     assert advice["policy_score"] != chosen_by
     assert advice["policy_score"] == pytest.approx(chosen_by, rel=0.3)
-    assert sweep.policy_steps == STEPS / 10
+    probe_steps = json.loads((searched / "sweep.json").read_text())["test_steps"]
+    assert sweep.driver_steps == STEPS / 10 + probe_steps

@@ -18,7 +18,17 @@ if TYPE_CHECKING:
 
 
 def get_trainer(name: str) -> type["Trainer"]:
-    """The trainer class for a name such as `"PPO"`, `"apex"`, `"Ape-X"` or `"module:Class"`."""
+    """Finds a trainer class.
+
+    Args:
+        name: Such as `PPO`, `apex` or `Ape-X`; or `module:Class` for your own.
+
+    Returns:
+        The class.
+
+    Raises:
+        ConfigError: There is no such algorithm.
+    """
     return built_in(name, "trainer") or _users_trainer(name)
 
 

@@ -23,7 +23,19 @@ from tune_rl.records.values import values_under
 
 
 def plot_scores(sweep: SweepResults, metric: str | None = None, ax: Axes | None = None) -> Axes:
-    """`score`, or another metric, over steps. Pruned trials are faded; a band spans the seeds."""
+    """`score`, or another metric, over steps. Pruned trials are faded; a band spans the seeds.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        metric: What to show in place of `score`.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: The sweep holds nothing of this kind.
+    """
     trials = scored_trials(sweep)
     shown = metric or ("score" if "score" in trials[0].results[-1].metrics else sweep.metric)
     if not any(shown in trial.results[-1].metrics for trial in trials):
@@ -42,7 +54,18 @@ def plot_scores(sweep: SweepResults, metric: str | None = None, ax: Axes | None 
 
 
 def plot_success_rate(sweep: SweepResults, ax: Axes | None = None) -> Axes:
-    """The share of episodes whose `info` had `is_success`: in evaluation, or else in training."""
+    """The share of episodes whose `info` had `is_success`: in evaluation, or else in training.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: The sweep holds nothing of this kind.
+    """
     if not (key := sweep.success_key):
         raise NothingToPlot("No trial has reported a success rate.")
     ax = _plot_series(sweep, dict.fromkeys(scored_trials(sweep), key), "Success rate", key, ax)
@@ -51,7 +74,20 @@ def plot_success_rate(sweep: SweepResults, ax: Axes | None = None) -> Axes:
 
 
 def plot_diagnostic(sweep: SweepResults, name: str, ax: Axes | None = None) -> Axes:
-    """One of `learner_stats`, such as "entropy", over steps. Of several policies, the first's."""
+    """One of `learner_stats`, such as "entropy", over steps. Of several policies, the first's.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        name: The statistic, such as `kl` or `mean_q`.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: The sweep holds nothing of this kind.
+        ConfigError: No learner reports `name`.
+    """
     trials = scored_trials(sweep)
     keys = {t: found[0] for t in trials if (found := stat_keys(t.results[-1].metrics, name))}
     if not keys and name not in DIAGNOSTICS:
@@ -84,7 +120,18 @@ def _plot_series(
 
 
 def plot_learning_rates(sweep: SweepResults, ax: Axes | None = None) -> Axes:
-    """The rate that was applied at each result. Under PBT, along each trial's line of donors."""
+    """The rate that was applied at each result. Under PBT, along each trial's line of donors.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: The sweep holds nothing of this kind.
+    """
     trials = scored_trials(sweep)
     key = next((k for k in trials[0].results[-1].metrics if k.endswith("/cur_lr")), None)
     if key is None:

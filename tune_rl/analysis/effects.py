@@ -24,7 +24,18 @@ _ALTERNATIVES = (BLUE, drawing.ORANGE, GREEN, drawing.PURPLE, drawing.SKY, "blac
 
 
 def plot_effects(sweep: SweepResults, ax: Axes | None = None) -> Axes:
-    """What each change to the recommended config costs or gains, with its interval."""
+    """What each change to the recommended config costs or gains, with its interval.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: The sweep holds nothing of this kind.
+    """
     if not (found := sweep.record.explanation):
         raise NothingToPlot(
             f"The sweep has not been explained. Run: tune-rl explain {sweep.folder}"
@@ -58,6 +69,16 @@ def plot_peak_rates(sweep: SweepResults, ax: Axes | None = None) -> Axes:
     """Each finished run's last value against its peak rate.
 
     After `explain`, a line joins the configs that differ in that rate alone.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: The sweep holds nothing of this kind.
     """
     trials = [t for t in sweep.ranked if has_value(t, sweep.metric) and _peak(t)]
     if len({_peak(trial) for trial in trials}) < 2:
@@ -83,7 +104,18 @@ def plot_peak_rates(sweep: SweepResults, ax: Axes | None = None) -> Axes:
 
 
 def plot_schedules_tried(sweep: SweepResults, ax: Axes | None = None) -> Axes:
-    """Each config's schedule as a share of its peak. The recommended one is marked."""
+    """Each config's schedule as a share of its peak. The recommended one is marked.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: The sweep holds nothing of this kind.
+    """
     trials = _one_of_each(sweep, lambda trial: bool(_peak(trial)))
     if not any(trial.in_force().get("lr_schedule") for trial in trials) or sweep.record.mutates:
         raise NothingToPlot("No trial has a fixed learning-rate schedule.")
@@ -99,7 +131,18 @@ def plot_schedules_tried(sweep: SweepResults, ax: Axes | None = None) -> Axes:
 
 
 def plot_distributions_tried(sweep: SweepResults, ax: Axes | None = None) -> Axes:
-    """Each config's epsilons halfway through its run. The recommended one is marked."""
+    """Each config's epsilons halfway through its run. The recommended one is marked.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: The sweep holds nothing of this kind.
+    """
     trials = _one_of_each(sweep, lambda trial: any(_epsilons(trial)))
     if len({epsilon_label(trial.in_force()) for trial in trials}) < 2:
         raise NothingToPlot("No two trials differ in their epsilons.")

@@ -25,7 +25,18 @@ from tune_rl.records.values import EPSILONS, RETURNS, arms_in, values_under
 
 
 def plot_epsilons(sweep: SweepResults, ax: Axes | None = None) -> Axes:
-    """The bandit's arms, if the best trial that explored had one. Otherwise the fixed epsilons."""
+    """The bandit's arms, if the best trial that explored had one. Otherwise the fixed epsilons.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: The sweep holds nothing of this kind.
+    """
     best = _explorers(sweep)[0]
     return plot_arms(sweep, ax) if _has_bandit(best) else plot_fixed_epsilons(sweep, ax)
 
@@ -54,7 +65,18 @@ def plot_fixed_epsilons(sweep: SweepResults, ax: Axes | None = None) -> Axes:
 
 
 def plot_worker_returns(sweep: SweepResults, ax: Axes | None = None) -> Axes:
-    """What exploring costs: each worker's or arm's training return against its last epsilon."""
+    """What exploring costs: each worker's or arm's training return against its last epsilon.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: The sweep holds nothing of this kind.
+    """
     trials = _explorers(sweep)
     ax = axes(ax, "Return of each worker", "epsilon", "mean training return")
     for trial, style in by_score(sweep, trials, ax):
@@ -70,7 +92,18 @@ def plot_worker_returns(sweep: SweepResults, ax: Axes | None = None) -> Axes:
 
 
 def plot_arms(sweep: SweepResults, ax: Axes | None = None) -> Axes:
-    """How often the best adaptive trial drew each arm, over steps. Darker is a higher epsilon."""
+    """How often the best adaptive trial drew each arm, over steps. Darker is a higher epsilon.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: The sweep holds nothing of this kind.
+    """
     adaptive = list(filter(_has_bandit, _explorers(sweep)))
     if not adaptive:
         raise NothingToPlot("No trial has explored with AdaptiveEpsilonGreedy.")
@@ -95,10 +128,20 @@ def plot_arms(sweep: SweepResults, ax: Axes | None = None) -> Axes:
 
 
 def fixed_epsilons(arms: Sequence[Mapping[str, float]], num_envs: int) -> dict[str, Any]:
-    """An `exploration_config` that gives each arm its share of `num_envs` sampling environments.
+    """Turns what `AdaptiveEpsilonGreedy` has learned into a fixed distribution.
 
-    `arms` is a result's `info["exploration_arms"]`, or a sweep's `best_arms`. With continuous
-    actions it keeps the noise's sizes, since `noise_correlation` is one number for all.
+    With continuous actions it keeps only the sizes of the noise, since `noise_correlation` is one
+    number for all environments.
+
+    Args:
+        arms: A result's `info["exploration_arms"]`, or a sweep's `best_arms`.
+        num_envs: The sampling environments. Each arm gets its share of them.
+
+    Returns:
+        An `exploration_config`.
+
+    Raises:
+        ConfigError: There are no arms, or no environments.
     """
     if not arms:
         raise ConfigError("arms: there are none. Only AdaptiveEpsilonGreedy has them.")

@@ -25,7 +25,18 @@ _PHASE_NAMES = {"grad": "learn", "update": "send weights"}
 
 
 def plot_family_tree(sweep: SweepResults, ax: Axes | None = None) -> Axes:
-    """PBT's trials as lanes, with a link wherever one took over another's checkpoint."""
+    """PBT's trials as lanes, with a link wherever one took over another's checkpoint.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: The sweep holds nothing of this kind.
+    """
     trials = list(sweep.record.trials.values())
     if not any(trial.exploits for trial in trials):
         raise NothingToPlot("No trial has taken over another's checkpoint.")
@@ -52,7 +63,18 @@ def plot_family_tree(sweep: SweepResults, ax: Axes | None = None) -> Axes:
 
 
 def plot_confirmation(sweep: SweepResults, ax: Axes | None = None) -> Axes:
-    """Each confirmed config on unseen seeds: every run, their mean and the median's interval."""
+    """Each confirmed config on unseen seeds: every run, their mean and the median's interval.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: The sweep holds nothing of this kind.
+    """
     if not (found := sweep.confirmation):
         advice = f" Run: {sweep.confirm_command}" if sweep.confirm_command else ""
         raise NothingToPlot(f"The sweep has not been confirmed.{advice}")
@@ -72,7 +94,18 @@ def plot_confirmation(sweep: SweepResults, ax: Axes | None = None) -> Axes:
 
 
 def plot_time(sweep: SweepResults, ax: Axes | None = None) -> Axes:
-    """Where the best trials' time went. With workers, learning overlaps with the rest."""
+    """Where the best trials' time went. With workers, learning overlaps with the rest.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: The sweep holds nothing of this kind.
+    """
     trials = [t for t in sweep.ranked if not math.isnan(t.last("timers/sample_time_s"))]
     if not (trials := trials[:_TIMED_TRIALS]):
         raise NothingToPlot("No trial has reported its timers.")

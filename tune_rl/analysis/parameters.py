@@ -76,8 +76,10 @@ def _coordinates(sweep: SweepResults) -> dict[str, list[float]]:
 
 
 def importances(sweep: SweepResults) -> tuple[dict[str, float], bool]:
-    """Each key's share of what a random forest explains of the places, largest first; and whether
-    that forest predicts the places of configs that it has not seen better than chance."""
+    """Each key's share of what a random forest explains of the places, largest first.
+
+    Also whether that forest predicts the places of configs that it has not seen better than chance.
+    """
     columns, places = _coordinates(sweep), list(sweep.places.values())
     forest = RandomForestRegressor(64, max_depth=6, oob_score=True, random_state=0)
     forest.fit(np.transpose(list(columns.values())), places)
@@ -90,7 +92,18 @@ def importances(sweep: SweepResults) -> tuple[dict[str, float], bool]:
 
 
 def plot_importance(sweep: SweepResults, ax: Axes | None = None) -> Axes:
-    """How much of the ranking each searched key explains. Grey if that could be chance."""
+    """How much of the ranking each searched key explains. Grey if that could be chance.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: The sweep holds nothing of this kind.
+    """
     shares, trusted = importances(sweep)
     title = "Parameter importance" + ("" if trusted else BY_CHANCE)
     ax = axes(ax, title, "share of the explained variance in rank", "")
@@ -103,7 +116,18 @@ def plot_importance(sweep: SweepResults, ax: Axes | None = None) -> Axes:
 
 
 def plot_parameters(sweep: SweepResults, figure: Figure | None = None) -> list[Axes]:
-    """The metric's last value against each searched key, a panel for each."""
+    """The metric's last value against each searched key, a panel for each.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        figure: Where to draw. Default: a new one.
+
+    Returns:
+        The panels.
+
+    Raises:
+        ValueError: The sweep holds nothing of this kind.
+    """
     scored = [trial for trial in scored_trials(sweep) if trial.role.stage != "explain"]
     keys = _varied_keys(sweep, scored)
     rows, columns = math.ceil(len(keys) / _COLUMNS), min(len(keys), _COLUMNS)

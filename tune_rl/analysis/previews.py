@@ -24,7 +24,19 @@ class _Previewed(AlgorithmConfig):
 
 
 def preview_schedules(space: Mapping[str, Any], samples: int = 20, ax: Axes | None = None) -> Axes:
-    """Learning rates over steps, for one config or for samples of a space."""
+    """Draws the learning-rate schedules of a config or a space, before any run.
+
+    Args:
+        space: A config, or a space to sample.
+        samples: How many samples to draw.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ConfigError: `space` has no `lr_schedule`.
+    """
     if not space.get("lr_schedule"):
         raise ConfigError("lr_schedule: there is none to preview.")
     ax = axes(ax, "Learning-rate schedules", STEPS, "learning rate")
@@ -40,7 +52,17 @@ def preview_schedules(space: Mapping[str, Any], samples: int = 20, ax: Axes | No
 def preview_epsilons(
     space: Mapping[str, Any], num_envs: int = 8, samples: int = 20, ax: Axes | None = None
 ) -> Axes:
-    """Starting epsilons over `num_envs` environments; for the annealed kind, epsilon over steps."""
+    """Draws the epsilons of a config or a space, before any run.
+
+    Args:
+        space: A config, or a space to sample.
+        num_envs: The environments that a distribution is spread over.
+        samples: How many samples to draw.
+        ax: Where to draw. Default: a new figure.
+
+    Returns:
+        The axes. They show the starting epsilons, or an annealed epsilon over steps.
+    """
     configs = _samples(space, ("exploration_config",), samples, num_envs_per_worker=num_envs)
     sections = [config.exploration_config for config in configs]
     if all(section.type == "EpsilonGreedy" for section in sections):

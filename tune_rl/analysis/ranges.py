@@ -35,8 +35,11 @@ def edge_warnings(
     ranges: Mapping[str, Range],
     tried: Mapping[str, list[tuple[float, int]]],
 ) -> Iterator[str]:
-    """`tried` has each key's (value, place) pairs. A winner lies at some edge by luck alone more
-    often than not, so advice also needs a trend that stands out among all the keys."""
+    """`tried` has each key's (value, place) pairs.
+
+    A winner lies at some edge by luck alone more often than not, so advice also needs a trend that
+    stands out among all the keys.
+    """
     level = ALPHA / max(sum(map(bool, tried.values())), 1)
     for key, value in values.items():
         span = ranges[key]

@@ -65,7 +65,18 @@ pre { background: #f4f4f4; padding: 1em; overflow-x: auto }
 
 
 def write_report(sweep: SweepResults, path: str | os.PathLike[str] | None = None) -> Path:
-    """Writes the page, by default as report.html in the sweep's folder, and returns its path."""
+    """Writes a sweep's report as one HTML page.
+
+    Args:
+        sweep: What `load_sweep` returned.
+        path: Default: `report.html` in the sweep's folder.
+
+    Returns:
+        The page's path.
+
+    Raises:
+        ConfigError: The file cannot be written.
+    """
     target = Path(path).expanduser() if path else sweep.folder / "report.html"
     page = _HEAD + "\n".join(_body(sweep)) + "\n</html>\n"
     try:

@@ -41,9 +41,19 @@ _SHOWN_TRIALS = 10
 def load_sweep(
     folder: str | os.PathLike[str], metric: str | None = None, mode: str | None = None
 ) -> "SweepResults":
-    """The sweep of `tune-rl` or `tune.run` in `folder`, as it stands. Nothing is unpickled.
+    """Reads a finished or running sweep, without Ray and without unpickling.
 
-    `metric` and `mode` rank its trials; by default, as the sweep itself did.
+    Args:
+        folder: That of `tune-rl run` or `tune.run`. It may have been moved.
+        metric: What ranks the trials. Default: the sweep's own.
+        mode: `max` or `min`. Another metric needs it, unless it is a return, a success rate or the
+            time.
+
+    Returns:
+        A `SweepResults`.
+
+    Raises:
+        ConfigError: The folder holds no sweep, or its trials do not report `metric`.
     """
     path = Path(folder).expanduser().resolve()
     record = read_journal(path) if (path / JOURNAL_FILE).is_file() else read_tune_results(path)
@@ -63,7 +73,24 @@ def load_sweep(
 
 
 class SweepResults:
-    """What `load_sweep` returns."""
+    """What `load_sweep` returns. Jupyter shows it as a leaderboard.
+
+    Attributes:
+        trials: A DataFrame with a row for each trial, best first.
+        history: A DataFrame with a row for each result, under Tune's `a/b` keys. Steps that a
+            restart repeated appear once. `env_steps` counts the trial's own steps, which differ
+            from `timesteps_total` after a PBT exploit. `donor` marks an exploit.
+        best_trial: The winner's id. Where there is a recommendation, that is the winner.
+        best_config: Its config, ready for a trainer.
+        best_checkpoint: The path of its checkpoint.
+        best_arms: Its last `info.exploration_arms`.
+        recommendation: As in `summary.json`. None if there is none, or if `metric` or `mode`
+            differs from the sweep's.
+        effects: What `explain` has found, as a DataFrame.
+        explanation: The same in words.
+        warnings: The ranges to widen.
+        confirmation: The table of `confirm`, or None.
+    """
 
     def __init__(self, record: Sweep, recommendation: dict[str, Any] | None) -> None:
         self.record = record
@@ -200,6 +227,14 @@ class SweepResults:
         return arms_in(self._winner().results[-1].metrics)
 
     def best_policy(self, policy_id: str | None = None) -> Policy:
+        """Loads the winner's policy.
+
+        Args:
+            policy_id: Which of several policies.
+
+        Returns:
+            What `load_policy` gives for `best_checkpoint`.
+        """
         return load_policy(self.best_checkpoint, policy_id)
 
     @property
@@ -222,7 +257,12 @@ class SweepResults:
         return list(edge_warnings(values, self.ranges, tried))
 
     def to_csv(self, path: str | os.PathLike[str], history: bool = False) -> None:
-        """Writes `trials`, or `history`, such that a spreadsheet takes no text for a formula."""
+        """Writes a table. Text that a spreadsheet would take for a formula gets a leading `'`.
+
+        Args:
+            path: The file.
+            history: Whether to write `history` in place of `trials`.
+        """
         table = self.history if history else self.trials.reset_index()
         try:
             table.map(_as_text).rename(columns=_as_text).to_csv(path, index=False)

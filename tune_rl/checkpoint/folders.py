@@ -61,6 +61,17 @@ def opened(source: Any) -> Iterator[Path]:
 
 
 def read_manifest(source: Any) -> Manifest:
+    """Reads what a checkpoint says about itself.
+
+    Args:
+        source: A checkpoint, or a folder whose newest checkpoint is meant.
+
+    Returns:
+        The content of `manifest.json`.
+
+    Raises:
+        CheckpointError: The checkpoint is missing or damaged.
+    """
     with opened(source) as folder:
         return load_manifest(folder)
 
@@ -103,7 +114,18 @@ def check_intact(folder: Path) -> Manifest:
 
 
 def copy_checkpoint(source: Any, destination: str | os.PathLike[str]) -> Path:
-    """Copy a checkpoint without its replay. A checkpoint already at `destination` is replaced."""
+    """Copies a checkpoint without its replay.
+
+    Args:
+        source: A checkpoint, or a folder whose newest checkpoint is meant.
+        destination: A checkpoint that is already there is replaced.
+
+    Returns:
+        The copy's path.
+
+    Raises:
+        CheckpointError: The checkpoint is missing or damaged.
+    """
     destination = Path(destination).absolute()
     with opened(source) as folder, written_atomically(destination) as draft:
         write_without_replay(folder, draft)

@@ -59,10 +59,19 @@ def _name(cls: type) -> str:
 
 
 def load_policy(path: Any, policy_id: str | None = None, run: int = 0) -> Policy:
-    """The policy in a checkpoint, or in the newest of a folder of them, ready to act.
+    """Loads a policy without a trainer, and without Ray.
 
-    Its `compute_single_action(obs)` takes the raw environment's observation. Of several policies,
-    `policy_id` may be left out if only one was trained; `run` chooses among a trial's seeds.
+    Args:
+        path: A checkpoint, or a folder whose newest checkpoint is meant.
+        policy_id: Which of several policies. It may be left out if only one was trained.
+        run: Which of a trial's `num_seeds`.
+
+    Returns:
+        A `Policy` that takes the environment's raw observations.
+
+    Raises:
+        CheckpointError: The checkpoint is missing or damaged, or needs a class that is not
+            imported.
     """
     with opened(path) as folder:
         manifest = load_manifest(folder)

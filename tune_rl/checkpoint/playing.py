@@ -182,7 +182,21 @@ def render_episode(
     wrappers: Sequence[Any] | None = None,
     seed: int = 0,
 ) -> list[Any]:
-    """The RGB frames of one greedy episode: the first that `evaluate_checkpoint` plays."""
+    """Renders the first episode that `evaluate_checkpoint` plays.
+
+    Args:
+        path: A checkpoint, or a folder whose newest checkpoint is meant.
+        max_frames: Where to cut the episode.
+        env: Replaces the checkpoint's environment.
+        wrappers: Replace the checkpoint's wrappers.
+        seed: It fixes the episode.
+
+    Returns:
+        An RGB array for each step.
+
+    Raises:
+        ConfigError: The environment cannot be built, or does not render to RGB arrays.
+    """
     frames = []
 
     class Camera(EpisodeCallbacks):

@@ -19,8 +19,11 @@ COMMA_HINT = "Write numbers with a decimal point and no commas, like 0.001 or 10
 
 @dataclass(frozen=True)
 class Range:
-    """`values` is (low, high), or the options of a choice or grid. As in Tune, an integer range
-    leaves out `high`. One with a `step` holds only its multiples, and both ends are such."""
+    """`values` is (low, high), or the options of a choice or grid.
+
+    As in Tune, an integer range leaves out `high`. One with a `step` holds only its multiples, and
+    both ends are such.
+    """
 
     kind: str
     values: tuple[Any, ...]

@@ -5,53 +5,71 @@ from typing import Any
 
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.dicts import flatten, merge, nest
+from tune_rl.config.keys import canonical_key
 
-_USERS_OWN = ("env_config", "custom_model_config", "wrappers")
-_WARM_UP = "random_timesteps"  # which stays as it is, like learning_starts
+# Each is a list of `[step, value]`, or a dict with `steps`.
+SCHEDULES = (
+    "lr_schedule",
+    "entropy_coeff_schedule",
+    "clip_param_schedule",
+    "exploration_config.schedule",
+    "evaluation_schedule",
+    "config_schedule",
+)
+ANNEALING_STEPS = (
+    "exploration_config.epsilon_timesteps",
+    "prioritized_replay_beta_annealing_timesteps",
+)
+_LENGTHS = (*ANNEALING_STEPS, *(f"{schedule}.steps" for schedule in SCHEDULES))
 
 
 def stretched(given: Mapping[str, Any], parsed: AlgorithmConfig, factor: float) -> dict[str, Any]:
     """`given`, with every schedule `factor` times as long, those that are defaults too."""
-    idle = parsed.ineffective_keys()
+    if factor == 1:
+        return dict(given)
+    in_force, idle = flatten(parsed.to_dict()), parsed.ineffective_keys()
     defaults = {
-        key: value
-        for key, value in flatten(parsed.to_dict()).items()
-        if key.endswith("_timesteps") and key not in idle and not key.endswith(_WARM_UP)
-        if not (key.startswith("multiagent.") or _is_users_own(key))
+        key: in_force[key] for key in ANNEALING_STEPS if key in in_force and key not in idle
     }
-    config = merge(nest(defaults), given) if factor != 1 else given
-    return dict(_stretched(config, factor))
+    return _stretched(merge(nest(defaults), given), factor)
 
 
 def longest_schedule(config: Mapping[str, Any]) -> int:
     """In steps; 0 with no schedule."""
-    ends = [0]
-    for key, value in flatten(config).items():
-        if key.endswith("schedule.steps") and not _is_users_own(key):
-            ends.append(value)
-        elif key.endswith("schedule") and value and not _is_users_own(key):
-            ends.append(value[-1][0])
-    return max(ends)
+    return max(_ends(config), default=0)
 
 
-def _is_users_own(key: str) -> bool:
-    return any(part in _USERS_OWN for part in key.split("."))
-
-
-def _stretched(section: Mapping[str, Any], factor: float) -> Iterator[tuple[str, Any]]:
-    for key, value in section.items():
-        if key in _USERS_OWN or key.endswith(_WARM_UP):
-            pass
-        elif key.endswith(("_timesteps", "schedule.steps")) and value:
-            value = max(round(value * factor), 1)
-        elif key.endswith("schedule") and isinstance(value, list):
-            entries = {round(step * factor): entry for step, entry in value}  # two may now meet
-            value = [
-                [step, dict(_stretched(entry, factor)) if isinstance(entry, dict) else entry]
-                for step, entry in entries.items()
-            ]
+def _ends(section: Mapping[str, Any], prefix: str = "") -> Iterator[int]:
+    for name, value in section.items():
+        key = prefix + str(name)
+        if key in SCHEDULES and value:
+            yield value["steps"] if isinstance(value, Mapping) else value[-1][0]
         elif isinstance(value, Mapping):
-            value = dict(_stretched(value, factor))
-            if key.endswith("schedule") and "steps" in value:
-                value["steps"] = max(round(value["steps"] * factor), 1)
-        yield key, value
+            yield from _ends(value, _prefix_inside(key))
+
+
+def _stretched(section: Mapping[str, Any], factor: float, prefix: str = "") -> dict[str, Any]:
+    changed = dict(section)
+    for name, value in section.items():
+        key = canonical_key(prefix + str(name))
+        if key in _LENGTHS and value:
+            changed[name] = max(round(value * factor), 1)
+        elif key in SCHEDULES and isinstance(value, list):
+            changed[name] = _stretched_points(value, factor)
+        elif isinstance(value, Mapping):
+            changed[name] = _stretched(value, factor, _prefix_inside(key))
+    return changed
+
+
+def _stretched_points(points: list[Any], factor: float) -> list[list[Any]]:
+    by_step = {round(step * factor): value for step, value in points}  # two may now meet
+    return [
+        [step, _stretched(value, factor) if isinstance(value, Mapping) else value]
+        for step, value in by_step.items()
+    ]
+
+
+def _prefix_inside(key: str) -> str:
+    """A policy's overrides are a config of their own."""
+    is_overrides = key.startswith("multiagent.policies.") and key.endswith(".config")
+    return "" if is_overrides else f"{key}."

@@ -19,7 +19,15 @@ REGISTERED_ENVS: dict[str, EnvCreator] = {}
 
 
 def register_env(name: str, creator: EnvCreator) -> None:
-    """Let configs name `creator`, a class or function that takes `env_config`, as `name`."""
+    """Gives an environment a name that configs can use.
+
+    Args:
+        name: The name.
+        creator: A class or function that takes `env_config`.
+
+    Raises:
+        ConfigError: `creator` cannot be called.
+    """
     if not isinstance(name, str) or not callable(creator):
         raise ConfigError(
             f"register_env takes a name and a class or function, got {name!r} and {creator!r}."

@@ -26,10 +26,20 @@ _ACTING_METHODS = ("compute_actions", "compute_single_action", "initial_state")
 def export_policy(
     checkpoint: Any, out: str | os.PathLike[str], policy_id: str | None = None, run: int = 0
 ) -> Path:
-    """Write the greedy policy that `load_policy(checkpoint, policy_id, run)` gives as ONNX.
+    """Writes a greedy policy as one ONNX file.
 
-    The file maps `obs`, a batch of raw observations, to `action`, ready for the environment. A
-    Dict or Tuple has an input or output for each part, and an LSTM adds `state_in` and `state_out`.
+    Args:
+        checkpoint: A checkpoint, or a folder whose newest checkpoint is meant.
+        out: The file.
+        policy_id: As for `load_policy`.
+        run: As for `load_policy`.
+
+    Returns:
+        The file's path.
+
+    Raises:
+        CheckpointError: The checkpoint is missing or damaged.
+        StorageError: The file cannot be written.
     """
     policy = _exportable(load_policy(checkpoint, policy_id, run))
     acting = GreedyActing(policy).eval()

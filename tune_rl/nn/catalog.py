@@ -6,13 +6,20 @@ REGISTERED_MODELS: dict[str, type] = {}
 
 
 class ModelCatalog:
+    """Users' models, by name."""
+
     @staticmethod
     def register_custom_model(name: str, model_class: type) -> None:
-        """Let `model.custom_model` name a `torch.nn.Module` class.
+        """Gives a `torch.nn.Module` class a name that `model.custom_model` can use.
 
-        It is built as `model_class(observation_space, action_space, num_outputs,
-        **custom_model_config)` and maps a batch of observations to `[batch, num_outputs]`
-        features. The algorithm puts its own heads on top, so one model serves all of them.
+        Args:
+            name: The name.
+            model_class: It is built as `model_class(observation_space, action_space, num_outputs,
+                **custom_model_config)`. It maps a batch of observations to `[batch, num_outputs]`
+                features.
+
+        Raises:
+            ConfigError: `model_class` is not a class.
         """
         if not isinstance(name, str) or not isinstance(model_class, type):
             raise ConfigError(

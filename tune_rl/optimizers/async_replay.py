@@ -24,7 +24,10 @@ _MAX_BATCHES_A_TASK = 4
 
 
 class AsyncReplayOptimizer(SyncReplayOptimizer[AsyncReplayConfig]):
-    """With no workers it samples and learns in turn, as its base class does."""
+    """Learns from replay shards while workers fill them.
+
+    With no workers it samples and learns in turn, as its base class does.
+    """
 
     def __init__(self, workers: WorkerSet, config: AsyncReplayConfig, placement: Placement) -> None:
         super().__init__(workers, config, placement)

@@ -10,7 +10,10 @@ from tune_rl.workers.worker_set import WorkerSet
 
 
 class AsyncSamplesOptimizer(PolicyOptimizer[AsyncSamplesConfig]):
-    """A full queue holds the driver, and so the workers, which bounds how stale a batch can be."""
+    """Learns from each batch while workers sample the next.
+
+    A full queue holds the driver, and so the workers, which bounds how stale a batch can be.
+    """
 
     def __init__(
         self, workers: WorkerSet, config: AsyncSamplesConfig, placement: Placement

@@ -106,8 +106,9 @@ class PolicyOptimizer(Generic[Config]):
         self.workers.local.set_timestep(self.num_steps_sampled)
 
     def _sample_train_batch(self, depth: int | None = None) -> tuple[MultiBatch, int]:
-        """A full train batch and its steps: from workers in turn or, with that `depth` of tasks
-        in flight for each, from whichever finish first.
+        """A full train batch and its steps, from the workers in turn.
+
+        With a `depth` of tasks in flight for each, it comes from whichever finish first.
         """
         parts, first = [], self.num_steps_sampled
         goal = first + self.config.train_batch_size

@@ -31,6 +31,8 @@ class LocalReplay(ReplayShard):
 
 
 class SyncReplayOptimizer(PolicyOptimizer[Config]):
+    """Samples a fragment and learns from replay, in turn."""
+
     counters = (*PolicyOptimizer.counters, "num_target_updates", "last_target_update", "rows_owed")
 
     def __init__(self, workers: WorkerSet, config: Config, placement: Placement) -> None:

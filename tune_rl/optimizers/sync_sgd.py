@@ -13,7 +13,10 @@ from tune_rl.workers.worker_set import WorkerSet
 
 
 class SyncSGDOptimizer(PolicyOptimizer[SyncSGDConfig]):
-    """The epochs of permuted minibatches are the policy's, so that one kernel can run them all."""
+    """Samples a train batch and learns from it, in turn.
+
+    The epochs of permuted minibatches are the policy's, so that one kernel can run them all.
+    """
 
     def __init__(self, workers: WorkerSet, config: SyncSGDConfig, placement: Placement) -> None:
         super().__init__(workers, config, placement)

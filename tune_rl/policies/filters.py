@@ -90,6 +90,11 @@ class Filter:
     def set_moments(self, moments: Array) -> None:
         self.moments = merge_moments(np.array(moments), self.delta)
 
+    def replace_moments(self, moments: Array) -> None:
+        """As `set_moments`, and forgets what was seen since the last `take_delta`."""
+        self.take_delta()
+        self.set_moments(moments)
+
     def deviation(self) -> Array:
         return deviations(self.moments)
 

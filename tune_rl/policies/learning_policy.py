@@ -262,8 +262,7 @@ class LearningPolicy(Policy):
         if isinstance(weights, FilteredWeights):
             self.encoder.origin = weights.origin
             for name in self.filters.keys() & weights.moments.keys():
-                self.filters[name].take_delta()
-                self.filters[name].set_moments(weights.moments[name])
+                self.filters[name].replace_moments(weights.moments[name])
 
     def get_state(self) -> Weights:
         state = super().get_state()

@@ -25,7 +25,11 @@ class Acting(NamedTuple):
 
 
 class Policy:
-    """Maps observations to actions. A subclass that does not learn needs only `compute_actions`."""
+    """Maps observations to actions. A subclass that does not learn needs only `compute_actions`.
+
+    `get_weights()` and `set_weights(weights)` work on arrays by name. `get_exploration_state()`,
+    also spelt `get_exploration_info()`, gives what is applied now, such as `cur_epsilon`.
+    """
 
     kind: ClassVar[str | None] = None  # the algorithm whose policy this is, for checkpoints
     # The config keys that decide how the policy acts, which a checkpoint needs to rebuild it.
@@ -105,10 +109,21 @@ class Policy:
         full_fetch: bool = False,
         action_mask: Any = None,
     ) -> Any:
-        """The action for the raw environment's `obs`; with `state` or `full_fetch`, the tuple
-        `(action, state, info)`. An LSTM policy starts an episode from `initial_state()`.
+        """Chooses an action.
 
-        `action_mask` is for an environment that gives its mask apart from the observation.
+        Args:
+            obs: The environment's raw observation.
+            state: For an LSTM: `initial_state()` at an episode's start, and then the state that
+                each call returns.
+            explore: Whether to act as in training. Otherwise it is greedy.
+            full_fetch: Whether to return the state and more, for any policy.
+            action_mask: For an environment that gives its mask apart from the observation.
+
+        Returns:
+            The action. With `state` or `full_fetch`, `(action, state, info)`.
+
+        Raises:
+            ValueError: The policy has an LSTM, and `state` is missing.
         """
         as_tuple = full_fetch or state is not None
         if self.state_size and not as_tuple:
@@ -177,8 +192,7 @@ class Policy:
         self.set_weights(group_of(state, "weights"))
         self.set_shared(state)
         for name, each in self.filters.items():
-            each.take_delta()
-            each.set_moments(state[f"filters/{name}"])
+            each.replace_moments(state[f"filters/{name}"])
 
 
 def built_in_class(cls: type[Any]) -> type[Any]:

@@ -27,7 +27,12 @@ class Episode:
 
 
 class EpisodeCallbacks:
-    """Subclass this and name it as `callbacks` in the config. It runs where the episode does."""
+    """Subclass this and name it as `callbacks` in the config. It runs where the episode does.
+
+    `on_episode_start`, `on_episode_step` and `on_episode_end` get the keywords `episode` and `env`.
+    An episode has `length`, `total_reward`, `last_info_for(agent_id)`, and the dicts `user_data`
+    and `custom_metrics`.
+    """
 
     def on_episode_start(self, *, episode: Episode, env: Any, **kwargs: Any) -> None:
         pass

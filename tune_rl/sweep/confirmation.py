@@ -26,13 +26,24 @@ def confirm_sweep(
     address: str | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
-    """Trains the `top` configs and the default on new seeds, and updates the recommendation.
+    """Trains the best configs and the default on new seeds, and updates the recommendation.
 
-    So do the changes that `explain` has found better. Each gets `seeds` runs beyond those of the
-    search, so a second call trains only those that are missing.
+    Args:
+        folder: The sweep's.
+        top: How many configs. Changes that `explain` has found better take part too.
+        seeds: The total for each config, so a second call trains only the runs that are missing.
+        metric: What the table shows. The recommendation always goes by the sweep's own.
+        mode: Whether `max` or `min` is best for `metric`, where that is not plain.
+        imports: The new places of the sweep's Python files, if they have moved.
+        address: Of a Ray cluster to join.
+        progress: Whether to show the runs as they go.
 
-    Returns the `recommendation`, and the `configs` side by side: their last values of
-    `metric`, best first by `mode`. The recommendation always goes by the sweep's own metric.
+    Returns:
+        The `recommendation`, and the table as `configs`. Each of those has `id`, `score`,
+        `interval`, `confidence`, `seeds`, `values` and `errors`.
+
+    Raises:
+        ConfigError: No trial has finished, or the trials do not report `metric`.
     """
     if not MIN_SEEDS <= seeds <= MAX_SEEDS:
         raise ConfigError(f"seeds: must be from {MIN_SEEDS} to {MAX_SEEDS}, not {seeds}.")

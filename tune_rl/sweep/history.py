@@ -10,10 +10,17 @@ from tune_rl.records.summary import config_with_history
 
 
 def replay_config(folder: str | os.PathLike[str], trial_id: str | None = None) -> dict[str, Any]:
-    """The config that trains as a trial did: by default, the best one.
+    """The config that trains as a PBT trial did, through all its donors.
 
-    Under PBT it starts as the trial's first donor did, and has each later mutation along the line
-    of donors in its `config_schedule`.
+    Args:
+        folder: That of a sweep, or of a `tune.run` with a journal or tracker callback.
+        trial_id: Default: the best trial.
+
+    Returns:
+        The first donor's config, with every later mutation in its `config_schedule`.
+
+    Raises:
+        ConfigError: There is no such trial, or none has finished.
     """
     sweep = read_journal(folder)
     if trial_id is not None and trial_id not in sweep.trials:

@@ -28,13 +28,22 @@ _MOMENTS = (0, 0.05, 0.25, 0.5, 0.75, 1)
 
 
 def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
-    """Raises ConfigError if the sweep cannot run. Otherwise returns what it would do.
+    """Says what a sweep would do, without starting Ray.
 
-    The keys are `settings` (with defaults filled in), `total_trials` (with a budget, the limit),
-    `searched` (ranges in words, by algorithm), `bundles` (one trial's resources on this machine),
-    `rungs` (ASHA's), `steps`, and `trials`: the first few, each with its `values`, and its `lr`
-    and its lowest and highest `epsilon` at those steps. Under Optuna they are only examples.
-    A ConfigWarning says if the environment fails in its first steps, or would waste the sweep.
+    A `ConfigWarning` says if the environment fails in its first steps, or would waste the sweep.
+
+    Args:
+        sweep: A sweep file, or a dict with the same keys.
+        **overrides: They replace keys of the file.
+
+    Returns:
+        `settings` with the defaults filled in, `total_trials`, the `searched` ranges in words, one
+        trial's resources as `bundles`, and ASHA's `rungs`. `trials` has the first few trials, each
+        with its `values`, and its `lr` and `epsilon` at the `steps`. Under Optuna they are only
+        examples.
+
+    Raises:
+        ConfigError: The sweep cannot run as given.
     """
     plan = read_plan(sweep, overrides)
     settings, typical = plan.settings, plan.parse(plan.typical_config)

@@ -40,10 +40,22 @@ def run_sweep(
     progress: bool = True,
     **overrides: Any,
 ) -> dict[str, Any]:
-    """Runs a sweep file, or a dict with the same keys, and returns what summary.json holds.
+    """Runs a sweep, as `tune-rl run` does.
 
-    `out` defaults to a new folder under runs/. `address` joins a Ray cluster. Other keywords
-    replace keys of the file. Ctrl-C raises KeyboardInterrupt, and `resume_sweep` goes on.
+    Args:
+        sweep: A sweep file, or a dict with the same keys.
+        out: The sweep's folder. Default: a new one under `runs/`.
+        address: Of a Ray cluster to join.
+        progress: Whether to show the runs as they go.
+        **overrides: They replace keys of the file.
+
+    Returns:
+        What summary.json holds.
+
+    Raises:
+        ConfigError: The sweep cannot run as given, or `out` already holds one.
+        StorageError: A disk or a remote store failed.
+        KeyboardInterrupt: The sweep was stopped. `resume_sweep` goes on with it.
     """
     started = time.monotonic()
     plan = read_plan(sweep, overrides)
@@ -74,10 +86,23 @@ def resume_sweep(
     time_budget_s: float | None = None,
     imports: Sequence[Folder] = (),
 ) -> dict[str, Any]:
-    """Finishes what was stopped or killed in a sweep's folder, and returns its summary.
+    """Finishes what was stopped or killed in a sweep's folder, or searches further.
 
-    `budget` and `trials` are new totals, with which the search goes further. `time_budget_s`
-    replaces the sweep's. `imports` are the new places of its files, if they have moved.
+    Args:
+        folder: The sweep's.
+        address: Of a Ray cluster to join.
+        progress: Whether to show the runs as they go.
+        budget: A new total.
+        trials: A new total. Under `searcher: auto` it raises the budget by what the new configs, a
+            new race and a new check need.
+        time_budget_s: Replaces the sweep's.
+        imports: The new places of the sweep's Python files, if they have moved.
+
+    Returns:
+        What summary.json holds.
+
+    Raises:
+        ConfigError: The folder holds no sweep, or the sweep's Python files have changed.
     """
     started = time.monotonic()
     limits = {"budget": budget, "trials": trials, "time_budget_s": time_budget_s}
@@ -187,10 +212,24 @@ def extend_sweep(
     address: str | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
-    """Trains the `top` finished trials on to `timesteps` steps in all, and returns the summary.
+    """Trains the best configs' runs further, under their own ids, with no scheduler or early stop.
 
-    The default adds the sweep's `timesteps` to the furthest of them. Schedules hold their last
-    value; a ConfigWarning says so if that is a learning rate of zero.
+    Schedules keep their last value. A `ConfigWarning` says so if that is a learning rate of zero.
+
+    Args:
+        folder: The sweep's.
+        timesteps: The new total of each run. Default: the sweep's `timesteps` more.
+        top: How many configs.
+        imports: The new places of the sweep's Python files, if they have moved.
+        address: Of a Ray cluster to join.
+        progress: Whether to show the runs as they go.
+
+    Returns:
+        What summary.json holds.
+
+    Raises:
+        ConfigError: No trial has finished, the runs are already that long, or the algorithm is a
+            function.
     """
     with SweepFolder.open(folder, imports) as opened:
         settings = opened.settings

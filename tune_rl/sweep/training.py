@@ -46,10 +46,24 @@ def train_policy(
     address: str | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
-    """Trains a sweep's winner, or a config file, anew, and returns what summary.json holds.
+    """Trains a recommended config from the start, for any length.
 
-    Schedules are stretched to `timesteps`. The default `seed` is one that the source never used.
-    `out` becomes a folder like a sweep's, with best/, and `resume_sweep` goes on with it.
+    Args:
+        source: A sweep's folder, or a config file.
+        out: It becomes a sweep of one trial. Default: a new folder under `runs/`.
+        timesteps: The run's length, which schedules are stretched to. Default: the source's.
+        seed: Default: one that the source never used.
+        algorithm: For a source that does not say.
+        env: Replaces the source's environment.
+        imports: The new places of the sweep's Python files, if they have moved.
+        address: Of a Ray cluster to join.
+        progress: Whether to show the runs as they go.
+
+    Returns:
+        What summary.json holds.
+
+    Raises:
+        ConfigError: The source has no config to train, or names no algorithm.
     """
     path, place = Path(source).expanduser(), contextlib.ExitStack()
     sweep_folder = path.parent if path.name == BEST_CONFIG else path

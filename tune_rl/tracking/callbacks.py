@@ -118,9 +118,23 @@ class TrackerCallback(JournalCallback):
 class MLflowCallback(TrackerCallback):
     """Logs each trial as one MLflow run, under a parent run for the sweep.
 
-    With no `tracking_uri` it uses MLFLOW_TRACKING_URI, or else `mlflow.db` in the sweep's folder.
-    `checkpoints` says whose best and final checkpoints are uploaded: "all", "winner" or "none".
-    `timeout` is how many seconds one call may take before the tracker counts as hanging.
+    Args:
+        tracking_uri: The store or server. Default: `MLFLOW_TRACKING_URI`, or else `mlflow.db` in
+            the sweep's folder.
+        experiment_name: Default: `MLFLOW_EXPERIMENT_NAME`, or else the sweep's name. On Databricks,
+            give a path in the workspace.
+        artifact_location: For a new experiment. Default: `mlartifacts/` beside a SQLite store.
+        tags: For every run.
+        checkpoints: Whose best and final checkpoints are uploaded: `all`, `winner` or `none`.
+        gif: Whether to add a GIF of the best policy.
+        timeout: Seconds of silence after which the tracker counts as hanging. Default: 30 for a
+            server, 120 for SQLite. An upload gets ten times that, and a second more for each 10 kB.
+        folder: A local folder for the journal. Default: that of Tune's experiment.
+        metric: What ranks the trials. Default: Tune's, or else `score`.
+        mode: `max` or `min`. `tune.run` hides its own from callbacks.
+
+    Raises:
+        ConfigError: A setting is invalid.
     """
 
     def __init__(
@@ -152,8 +166,22 @@ class MLflowCallback(TrackerCallback):
 class WandbCallback(TrackerCallback):
     """Logs each trial as one W&B run, in a group with a summary run for the sweep.
 
-    With no API key, or with `offline`, the runs go to `wandb/` in the sweep's folder.
-    `checkpoints` and `timeout` are as for `MLflowCallback`.
+    Args:
+        project: Default: W&B's variable, or else `tune-rl`.
+        entity: Default: W&B's variable, or else your own.
+        group: Default: W&B's variable, or else the sweep's name.
+        tags: For every run.
+        offline: Whether to log into `wandb/` in the sweep's folder. With no API key it always does,
+            and never prompts.
+        checkpoints: Whose best and final checkpoints are uploaded: `all`, `winner` or `none`.
+        gif: Whether to add a GIF of the best policy.
+        timeout: As for `MLflowCallback`. Default: 60.
+        folder: A local folder for the journal. Default: that of Tune's experiment.
+        metric: What ranks the trials. Default: Tune's, or else `score`.
+        mode: `max` or `min`. `tune.run` hides its own from callbacks.
+
+    Raises:
+        ConfigError: A setting is invalid.
     """
 
     def __init__(

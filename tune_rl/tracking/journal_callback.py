@@ -18,15 +18,21 @@ from tune_rl.tracking.recording import Recording
 
 
 class JournalCallback(tune.Callback):
-    """Records what every trial does in `folder/journal.jsonl`.
+    """Records what every trial does in `journal.jsonl`.
 
-    `folder` and `name` default to those of Tune's experiment, and `metric` and `mode` to those
-    given to Tune, or else "score" and "max". `tune.run` hides its `mode` from callbacks, so a
-    ConfigError asks for it where it is in doubt. The tracker callbacks are journal callbacks
-    too. However many are in one run, they share these settings and one journal.
+    The tracker callbacks are journal callbacks too. All that are in one run share one journal, and
+    the arguments that any of them is given.
 
-    Trials that are cut off because the whole sweep stops, as on a time budget, count as finished,
-    since Tune will never run them again. With `resumable` they count as interrupted.
+    Args:
+        folder: A local folder for the journal. Default: that of Tune's experiment.
+        name: The sweep's. Default: that of Tune's experiment.
+        metric: What ranks the trials. Default: Tune's, or else `score`.
+        mode: `max` or `min`. `tune.run` hides its own from callbacks.
+        resumable: Whether trials that a time budget cuts off count as interrupted. Otherwise they
+            count as finished, since Tune will never run them again.
+
+    Raises:
+        ConfigError: `mode` is unknown, or `folder` is a URI.
     """
 
     def __init__(

@@ -15,8 +15,12 @@ _MAX_KEY_LENGTH = 250
 def flatten_result(result: Mapping[str, Any]) -> dict[str, float]:
     """A result's numbers, ready for `mlflow.log_metrics` or `wandb.log`.
 
-    Nested keys are joined with "/" and made legal. Left out are Tune's bookkeeping (`pid`,
-    `timestamp` and the like), the config, text, lists, and numbers that are not finite.
+    Args:
+        result: What `train()` returned.
+
+    Returns:
+        Its finite numbers, under legal keys joined with `/`. The config and Tune's bookkeeping,
+        such as `pid`, are left out.
     """
     return finite_numbers(scalars(result))
 

@@ -18,14 +18,21 @@ def sync(
     tracking: Mapping[str, Any] | None = None,
     storage: str | None = None,
 ) -> list[str]:
-    """Sends trackers whatever they lack of the sweep in `folder`, and says where to look.
+    """Sends trackers whatever they lack of a sweep, without duplicates.
 
-    `tracking` has the form of a sweep file's section, as in `{"wandb": {"project": "apex"}}`, and
-    adds to the settings that the sweep ran with. Left out, it means the trackers that the sweep
-    ran with, or MLflow if there were none. Raises TrackerError if a record is still not whole.
+    Args:
+        folder: That of a sweep that has stopped.
+        tracking: Adds to the sweep's settings, as in `{"wandb": {"project": "apex"}}`. Default: the
+            sweep's trackers, or MLflow if it had none.
+        storage: The URI of remote checkpoints, for a `tune.run` whose `storage_path` names an
+            endpoint. Default: the sweep file's.
 
-    Remote checkpoints come from the sweep file's `storage`. For the folder of a `tune.run` whose
-    `storage_path` names an endpoint, give that URI as `storage`.
+    Returns:
+        A line for each tracker, which says where to look.
+
+    Raises:
+        ConfigError: The sweep is still running.
+        TrackerError: A tracker's record is still not whole.
     """
     folder = Path(folder).expanduser().resolve()
     reader = JournalReader(folder, keep_metrics=False)

@@ -47,7 +47,25 @@ class SavedCheckpoint(str):
 
 
 class Trainer(TuneTrainable):
-    """An algorithm. A subclass names its config class, its policy and its optimizer."""
+    """An algorithm, as a `tune.Trainable`. `train()` runs one iteration and returns its result.
+
+    `stop()` ends its actors and threads. A subclass names its `config_class`, `policy_class` and
+    `optimizer_class`.
+
+    Args:
+        config: Nested or dotted keys of the config reference.
+        env: Replaces the config's `env`.
+        storage: For Tune alone.
+
+    Attributes:
+        workers: It has `local_worker()`, `remote_workers()`, `foreach_worker(fn)` and
+            `foreach_policy(fn)`. The last two list the local worker first.
+        optimizer: It has `stats()`, and `learn_on_batch(batch)` for a batch of your own. That
+            filters the observations, and with replay the rewards.
+
+    Raises:
+        ConfigError: The config or the environment cannot run as given.
+    """
 
     config_class: ClassVar[type[AlgorithmConfig]]
     policy_class: ClassVar[type[Policy]]
@@ -183,14 +201,25 @@ class Trainer(TuneTrainable):
         }
 
     def evaluate(self) -> dict[str, Any]:
-        """Run `evaluation_duration` fresh episodes now. Training is not affected."""
+        """Plays `evaluation_duration` fresh episodes, and changes nothing in training.
+
+        Returns:
+            Their metrics, which are also under the key `evaluation`.
+        """
         with self._working():
             config = self.optimizer.config
             result = over_seeds([evaluation_result(run.evaluate(), config) for run in self.runs])
         return {**result, "evaluation": result}
 
     def save(self, checkpoint_dir: str | os.PathLike[str] | None = None) -> Any:
-        """Add a numbered checkpoint under `checkpoint_dir`, and return its path."""
+        """Adds a numbered checkpoint to a folder.
+
+        Args:
+            checkpoint_dir: The folder. Default: `logdir`.
+
+        Returns:
+            The checkpoint's path.
+        """
         if self.under_tune and checkpoint_dir is None:
             return super().save()
         path = next_checkpoint_path(Path(checkpoint_dir or self.logdir).expanduser().absolute())
@@ -208,7 +237,14 @@ class Trainer(TuneTrainable):
         save_runs(Path(checkpoint_dir), self.runs, counters)
 
     def restore(self, checkpoint_path: Any) -> None:
-        """Bring back state, never hyperparameters, from a checkpoint or the newest in a folder."""
+        """Brings back state, never hyperparameters.
+
+        Args:
+            checkpoint_path: A checkpoint, or a folder whose newest checkpoint is meant.
+
+        Raises:
+            CheckpointError: It is missing, damaged, or made for another model.
+        """
         # Tune's own `restore` would unpickle a file of a certain name, if the folder had one.
         self.load_checkpoint(checkpoint_path)
 
@@ -266,12 +302,33 @@ class Trainer(TuneTrainable):
         return self._first_run().optimizer
 
     def get_policy(self, policy_id: str = DEFAULT_POLICY_ID) -> Policy:
+        """One of the policies that learn.
+
+        Args:
+            policy_id: That of a single agent is `DEFAULT_POLICY_ID`.
+
+        Returns:
+            The `Policy` itself, not a copy.
+        """
         return self.workers.local.get_policy(policy_id)
 
     def get_weights(self, policies: list[str] | None = None) -> dict[str, Weights]:
+        """The policies' weights. The filters' statistics travel with them.
+
+        Args:
+            policies: Their ids. Default: all.
+
+        Returns:
+            Arrays by policy id and name.
+        """
         return self.workers.local.get_weights(policies)
 
     def set_weights(self, weights: dict[str, Weights]) -> None:
+        """Replaces weights, on the workers too.
+
+        Args:
+            weights: What `get_weights` returned.
+        """
         self.workers.local.set_weights(weights)
         self.workers.sync_weights()
 
@@ -285,7 +342,19 @@ class Trainer(TuneTrainable):
         full_fetch: bool = False,
         action_mask: Any = None,
     ) -> Any:
-        """An action; with `state` or `full_fetch`, `(action, state, info)`."""
+        """As a policy's. It is also spelt `compute_action`.
+
+        Args:
+            obs: The environment's raw observation.
+            state: For an LSTM.
+            explore: Whether to act as in training.
+            policy_id: Which policy acts.
+            full_fetch: Whether to return the state and more, for any policy.
+            action_mask: For an environment that gives its mask apart from the observation.
+
+        Returns:
+            The action. With `state` or `full_fetch`, `(action, state, info)`.
+        """
         # A user's policy may override the method without `action_mask`.
         mask = {} if action_mask is None else {"action_mask": action_mask}
         act = self.get_policy(policy_id).compute_single_action

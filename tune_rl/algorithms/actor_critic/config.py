@@ -47,6 +47,8 @@ class ActorCriticConfig(AlgorithmConfig):
 
 
 class A2CConfig(ActorCriticConfig, SyncSGDConfig):
+    """The keys of A2C."""
+
     algorithm = "a2c"
     mutable_keys: ClassVar[Keys] = ("use_gae",)
     per_policy_keys: ClassVar[Keys] = mutable_keys
@@ -66,6 +68,8 @@ class A2CConfig(ActorCriticConfig, SyncSGDConfig):
 
 
 class PPOConfig(A2CConfig):
+    """The keys of PPO."""
+
     algorithm = "ppo"
     mutable_keys: ClassVar[Keys] = (
         *("sgd_minibatch_size", "num_sgd_iter", "shuffle_sequences", "kl_coeff", "kl_target"),
@@ -122,6 +126,8 @@ class PPOConfig(A2CConfig):
 
 
 class ImpalaConfig(ActorCriticConfig, AsyncSamplesConfig):
+    """The keys of IMPALA."""
+
     algorithm = "impala"
     mutable_keys: ClassVar[Keys] = ("vtrace_clip_rho_threshold", "vtrace_clip_pg_rho_threshold")
     per_policy_keys: ClassVar[Keys] = mutable_keys

@@ -173,6 +173,8 @@ class ActorCriticPolicy(LearningPolicy):
 
 
 class A2CPolicy(ActorCriticPolicy):
+    """A2C's actor and critic."""
+
     kind = "a2c"
     config: A2CConfig
 
@@ -186,6 +188,8 @@ class A2CPolicy(ActorCriticPolicy):
 
 
 class PPOPolicy(A2CPolicy):
+    """PPO's actor and critic."""
+
     kind = "ppo"
     stat_names = (*A2CPolicy.stat_names, "clip_fraction")
     config: PPOConfig
@@ -235,6 +239,8 @@ class PPOPolicy(A2CPolicy):
 
 
 class ImpalaPolicy(ActorCriticPolicy):
+    """IMPALA's actor and critic, which learn from V-trace targets."""
+
     kind = "impala"
     config: ImpalaConfig
 

@@ -59,6 +59,8 @@ class ContinuousConfig(NStepConfig):
 
 
 class SACConfig(ContinuousConfig):
+    """The keys of SAC."""
+
     algorithm = "sac"
     mutable_keys: ClassVar[Keys] = ("initial_alpha", "alpha_lr", "target_entropy")
     per_policy_keys: ClassVar[Keys] = mutable_keys
@@ -86,6 +88,8 @@ class SACConfig(ContinuousConfig):
 
 
 class TD3Config(ContinuousConfig):
+    """The keys of TD3."""
+
     algorithm = "td3"
     mutable_keys: ClassVar[Keys] = (
         *("exploration_config", "action_penalty"),
@@ -121,6 +125,8 @@ class TD3Config(ContinuousConfig):
 
 
 class ApexTD3Config(TD3Config, AsyncReplayConfig):
+    """The keys of Ape-X TD3."""
+
     algorithm = "apex_td3"
 
     num_workers: Count = 3

@@ -157,8 +157,10 @@ def td_targets(
 def critic_loss(
     critics: Mlp, heads: Integers, inputs: Floats, targets: Floats, weights: Floats
 ) -> tuple[Floats, float, float, float, float, float]:
-    """Sets the heads' deltas. Returns each row's absolute TD error and their mean, the loss, and
-    the mean, lowest and highest Q-value.
+    """Sets the heads' deltas.
+
+    Returns each row's absolute TD error and their mean, the loss, and the mean, lowest and highest
+    Q-value.
     """
     rows = len(inputs)
     check_lengths(rows, (len(targets), len(weights)))

@@ -176,6 +176,8 @@ class ContinuousPolicy(ReplayPolicy):
 
 
 class SACPolicy(ContinuousPolicy):
+    """SAC's actor, critics and temperature."""
+
     kind = "sac"
     stat_names = (*ContinuousPolicy.stat_names, "entropy")
     config: SACConfig
@@ -240,7 +242,7 @@ class SACPolicy(ContinuousPolicy):
 
 
 class TD3Policy(ContinuousPolicy, EpsilonPolicy):
-    """Its `epsilons` are the deviations of the noise on each environment's actions."""
+    """TD3's actor and critics. Its `epsilons` are the sizes of each environment's action noise."""
 
     kind = "td3"
     config: TD3Config

@@ -19,6 +19,8 @@ from tune_rl.policies.exploration import ExplorationConfig
 
 
 class DQNConfig(NStepConfig):
+    """The keys of DQN."""
+
     algorithm = "dqn"
     mutable_keys: ClassVar[Keys] = ("exploration_config", "double_q")
     per_policy_keys: ClassVar[Keys] = (
@@ -77,6 +79,8 @@ class DQNConfig(NStepConfig):
 
 
 class RainbowConfig(DQNConfig):
+    """The keys of Rainbow."""
+
     algorithm = "rainbow"
 
     adam_epsilon: Positive = 1.5e-4
@@ -90,6 +94,8 @@ class RainbowConfig(DQNConfig):
 
 
 class ApexConfig(DQNConfig, AsyncReplayConfig):
+    """The keys of Ape-X."""
+
     algorithm = "apex"
 
     num_workers: Count = 3

@@ -50,7 +50,7 @@ def epsilon_greedy(q_values: Floats, epsilons: Array, rng: Rng) -> Integers:
 
 @kernel
 def hold_length(longest: int, rng: Rng) -> int:
-    """n steps with a chance in proportion to 1 / n², and at most `longest`."""
+    """Draws n steps with a chance in proportion to 1 / n², and at most `longest`."""
     left, steps = uniform(rng) * math.pi**2 / 6 - 1, 1
     while left >= 0 and steps < longest:
         steps += 1

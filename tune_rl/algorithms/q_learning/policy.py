@@ -29,6 +29,8 @@ MOST_COMBINATIONS = 4096
 
 
 class QPolicy(EpsilonPolicy):
+    """The Q-network of DQN, Rainbow and Ape-X."""
+
     kind = "dqn"
     stat_names = ("total_loss", "mean_q", "min_q", "max_q", "mean_td_error", "grad_gnorm")
     architecture_keys = (

@@ -15,11 +15,22 @@ _NOTE = "asha_rungs"
 def asha(
     max_timesteps: int, *, grace_timesteps: int | None = None, reduction_factor: float = 3
 ) -> "Asha":
-    """A scheduler that prunes all but the best `1 / reduction_factor` of the trials at each rung.
+    """Asynchronous successive halving, by environment steps.
 
-    The first rung is at `grace_timesteps` (default: a fifth of `max_timesteps`), and each is
-    `reduction_factor` times the last. No trial is pruned before its own `learning_starts` and
-    learning-rate warm-up are both behind it, or while it has no score.
+    No trial is pruned within its own `learning_starts` plus its learning-rate warm-up. One with no
+    score yet is judged when it gets one. Trials are judged when they report, so keep
+    `timesteps_per_iteration` below the first rung.
+
+    Args:
+        max_timesteps: Where trials end.
+        grace_timesteps: The first rung. Default: a fifth of `max_timesteps`.
+        reduction_factor: Each rung is this many times the last. One in so many trials passes it.
+
+    Returns:
+        A scheduler for Tune.
+
+    Raises:
+        ConfigError: The rungs do not fit into `max_timesteps`.
     """
     last = positive_steps("max_timesteps", max_timesteps)
     first = None if grace_timesteps is None else positive_steps("grace_timesteps", grace_timesteps)

@@ -41,11 +41,22 @@ def auto_search(
     *,
     max_concurrent_trials: int | None = None,
 ) -> "AutoSearch":
-    """A `search_alg` that spends `budget` runs of `steps` steps, and then has a `recommendation`.
+    """The automatic search, for `tune.run` and `tune.Tuner`. It makes and stops the trials itself.
 
-    It makes and stops the trials itself. Tune's `config` gives what is fixed. If that holds ranges,
-    they are searched in place of the algorithm's own space. `max_concurrent_trials` is for
-    `tune.run`, which does not pass its own on; a Tuner's is honoured as it is.
+    Ranges in Tune's `config` are searched in place of the algorithm's own space.
+
+    Args:
+        algorithm: The name of the trainer that Tune is given.
+        steps: The environment steps of one run.
+        budget: All steps, evaluation included, in units of `steps`.
+        max_concurrent_trials: For `tune.run`, which does not pass its own on. A Tuner's applies as
+            it is.
+
+    Returns:
+        A `search_alg`. Once it has ended, its `recommendation` has the answer.
+
+    Raises:
+        ConfigError: The algorithm is unknown, or a number is below 1.
     """
     if not budget >= 1:
         raise ConfigError(f"budget: must be at least 1, not {budget}.")

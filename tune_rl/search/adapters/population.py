@@ -31,9 +31,20 @@ def pbt(
     resample_probability: float = 0.25,
     seed: int | None = None,
 ) -> "Pbt":
-    """A scheduler under which, every `interval` steps, the worst trials copy the best and mutate.
+    """Population-based training: the worst trials copy the best, and mutate within `space`.
 
-    Mutations stay inside `space`. A key of it that the trials' config lacks is sampled from it.
+    Args:
+        space: The keys to mutate. One that the config lacks is sampled at the start.
+        interval: Environment steps between a trial's checkpoints and comparisons.
+        quantile_fraction: The share of the population that counts as the worst, and as the best.
+        resample_probability: The chance that a key gets a new sample in place of a small step.
+        seed: Of the mutations.
+
+    Returns:
+        A scheduler for Tune.
+
+    Raises:
+        ConfigError: An argument or a range is invalid.
     """
     return Pbt(space, interval, quantile_fraction, resample_probability, seed)
 
@@ -45,9 +56,21 @@ def pb2(
     quantile_fraction: float = 0.25,
     seed: int | None = None,
 ) -> "Pb2":
-    """Like `pbt`, but a Gaussian-process bandit picks the new values, which suits few trials.
+    """As `pbt`, but Ray's Gaussian-process bandit picks the new values. It suits 4 to 8 trials.
 
     Only numeric ranges change. A choice is sampled at the start and then inherited from donors.
+
+    Args:
+        space: The keys to mutate. One that the config lacks is sampled at the start.
+        interval: Environment steps between a trial's checkpoints and comparisons.
+        quantile_fraction: The share of the population that counts as the worst, and as the best.
+        seed: Of the mutations.
+
+    Returns:
+        A scheduler for Tune.
+
+    Raises:
+        ConfigError: An argument or a range is invalid.
     """
     return Pb2(space, interval, quantile_fraction, 0.25, seed)
 

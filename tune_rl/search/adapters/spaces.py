@@ -43,10 +43,20 @@ def lr_schedule_space(
     warmup_fraction: Any = (0.0, 0.1),
     final_scale: Any = (0.01, 1.0),
 ) -> dict[str, Any]:
-    """A space of learning-rate schedules over `steps` environment steps.
+    """A space of learning-rate schedules: a warm-up to a peak, and then a decay.
 
-    The rate rises to `peak` (the config's `lr`) over the warm-up, then falls along `shape` to
-    `peak * final_scale`. Ranges of `peak` and `final_scale` are log-uniform.
+    Args:
+        steps: Where the decay ends.
+        peak: The config's `lr`, on a log scale.
+        shape: Of the decay. Default: all five.
+        warmup_fraction: The share of `steps` over which the rate rises.
+        final_scale: The last rate as a share of the peak, on a log scale.
+
+    Returns:
+        A space.
+
+    Raises:
+        ConfigError: An argument is not a valid range.
     """
     return _space(
         {
@@ -70,11 +80,24 @@ def epsilon_space(
     final_epsilon: Any = None,
     epsilon_timesteps: Any = None,
 ) -> dict[str, Any]:
-    """A space of epsilon distributions over the sampling environments, as in Ape-X.
+    """A space of Ape-X's epsilon distributions, or of DQN's annealed epsilon.
 
-    With `steps`, the whole distribution also shrinks linearly, to `decay` times its start.
-    With `annealed=True` it is DQN's single epsilon instead, which falls to `final_epsilon` over
-    `epsilon_timesteps`: by default 5% to 50% of `steps`.
+    Args:
+        steps: The length of a run.
+        annealed: Whether it is for DQN's one falling epsilon, with the last two arguments.
+        distribution: Default: `geometric`, `linear` and `constant`.
+        base: Default: 0.05 to 0.6.
+        alpha: Default: 1 to 8.
+        decay: Over `steps`, every epsilon shrinks linearly to this share of its start. Default:
+            0.05 to 1, on a log scale.
+        final_epsilon: Default: 0.01 to 0.1, on a log scale.
+        epsilon_timesteps: Default: 5% to 50% of `steps`, or else 2,000 to 50,000, on a log scale.
+
+    Returns:
+        A space.
+
+    Raises:
+        ConfigError: An argument is not a valid range.
     """
     if steps is not None:
         steps = positive_steps("steps", steps)
@@ -97,7 +120,21 @@ def noise_space(
     alpha: Any = None,
     decay: Any = None,
 ) -> dict[str, Any]:
-    """As `epsilon_space`, for Ape-X TD3, where an epsilon is the deviation of an actor's noise."""
+    """As `epsilon_space`, for Ape-X TD3, where an epsilon is the deviation of the action noise.
+
+    Args:
+        steps: The length of a run.
+        distribution: How the sizes are spread over the environments.
+        base: The largest size.
+        alpha: How steeply the sizes fall.
+        decay: The share of its start that each size shrinks to, over `steps`.
+
+    Returns:
+        A space.
+
+    Raises:
+        ConfigError: An argument is not a valid range.
+    """
     values = _noise_ranges(None if steps is None else positive_steps("steps", steps))
     arguments = {"distribution": distribution, "base": base, "alpha": alpha, "decay": decay}
     return _exploration_space(values, arguments, annealed=False)
@@ -142,11 +179,24 @@ def _exploration_space(
 
 
 def default_space(algorithm: str, steps: int | None = None, **ranges: Any) -> dict[str, Any]:
-    """The space that a sweep searches for `algorithm` if it is given none.
+    """The space that a sweep searches if it is given none.
 
-    With `steps`, it has schedules over that many steps, and sizes that are shares of them. Under
-    PBT, keys that cannot change mid-run are sampled at the start and then inherited from donors.
-    Keywords narrow, fix or add config keys: `gamma=0.99`, `**{"lr_schedule.shape": "cosine"}`.
+    It cannot see your environment. With discrete actions, give PPO, A2C and IMPALA
+    `noise_correlation=0, initial_std=1`, since those keys would have no effect. Under PBT and PB2,
+    a key that cannot change mid-run is sampled at the start and then inherited from donors.
+
+    Args:
+        algorithm: Its name.
+        steps: The length of a run. Without it, the space has no schedules, and no sizes that are
+            shares of a run.
+        **ranges: Config keys to narrow, fix or add. For an added key, a range between two integers
+            gives whole numbers.
+
+    Returns:
+        A space.
+
+    Raises:
+        ConfigError: An argument is not a valid range.
     """
     steps = None if steps is None else positive_steps("steps", steps)
     values: dict[str, Any]

@@ -20,13 +20,24 @@ def stop_when(
     seconds: float | None = None,
     iterations: int | None = None,
 ) -> "StopWhen":
-    """A value for Tune's `stop` that ends a trial as soon as one condition holds.
-
-    `timesteps`: it has taken that many steps. `score`: its score is at least that. `plateau`: its
-    score has not risen by more than `min_gain` for that many steps since learning began.
-    `seconds` and `iterations`: it has trained for that long.
+    """Ends a trial as soon as one condition holds.
 
     A trial that ends before `timesteps` gets the `score_auc` of keeping its last score until then.
+
+    Args:
+        timesteps: It has taken that many steps.
+        score: Its `score` is at least that.
+        plateau: Its `score` has not beaten its best for that many steps, counted from its first
+            update.
+        min_gain: By how much a score must beat the best, for `plateau`.
+        seconds: It has trained for that long.
+        iterations: It has reported that often.
+
+    Returns:
+        A value for Tune's `stop`.
+
+    Raises:
+        ConfigError: There is no condition.
     """
     if all(limit is None for limit in (timesteps, score, plateau, seconds, iterations)):
         raise ConfigError(

@@ -38,8 +38,10 @@ class Estimate(NamedTuple):
 
     @property
     def promise(self) -> float:
-        """How large it may well be, in deviations of one of its runs; or while those are unknown,
-        in the score's own units."""
+        """How large it may well be, in deviations of one of its runs.
+
+        While those are unknown, it is in the score's own units.
+        """
         if not self.error:
             return abs(self.change)
         return (abs(self.change) / self.error + 1) / math.sqrt(self.precision)

@@ -38,8 +38,11 @@ def ranked(
 
 
 def by_constraints(ledger: Ledger, order: Sequence[Candidate]) -> list[Candidate]:
-    """First those that keep the constraints on new seeds, then those that have kept them so far,
-    and then the rest, the nearest first. Otherwise the order stays."""
+    """Sorts by the constraints, and otherwise keeps the order.
+
+    First come those that keep them on new seeds, then those that have kept them so far, and then
+    the rest, the nearest first.
+    """
 
     def place(candidate: Candidate) -> tuple[float, bool]:
         judged = ledger.ended(candidate, *JUDGING)

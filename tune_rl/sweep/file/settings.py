@@ -291,8 +291,10 @@ def errors_in(path: Path | None) -> Iterator[None]:
 
 
 def _read_space(data: dict[str, Any]) -> None:
-    """Turns `space` into ranges by dotted key. Its fixed values go to `config`, and the grids
-    that `config` holds, as for `tune.run`, come to it."""
+    """Turns `space` into ranges by dotted key.
+
+    Its fixed values go to `config`. The grids that `config` holds, as for `tune.run`, come to it.
+    """
     for section in ("space", "config"):
         if not isinstance(data.get(section, {}), dict):
             raise ConfigError(f"{section}: must hold keys and values, not {data[section]!r}.")

@@ -87,8 +87,11 @@ def _read_yaml(content: bytes) -> Any:
 
 
 class _Loader(yaml.SafeLoader):
-    """Where SafeLoader would take the last of two equal keys, read `1e-4` as text and `010` as
-    eight, and expand aliases without limit."""
+    """Stricter than SafeLoader.
+
+    That would take the last of two equal keys, read `1e-4` as text and `010` as eight, and expand
+    aliases without limit.
+    """
 
     values = 0
 

@@ -24,10 +24,10 @@ def view_link(experiment: str, sweep: Sweep) -> str:
 
 
 def saved_views(sweep: Sweep, parent_run: str, series: list[str]) -> dict[str, str]:
-    """The experiment's tags for two views beside the curves that matter: of the trials, best
-    first, and of the configs that ran on several seeds, with those averaged.
+    """The experiment's tags for two views beside the curves that matter.
 
-    Their form is that of the pages' own "save view", which MLflow does not document.
+    One has the trials, best first. The other averages the configs that ran on several seeds. Their
+    form is that of the pages' own "save view", which MLflow does not document.
     """
     metric = legal_key(sweep.metric)
     epsilons = [key for key in series if key.startswith(EPSILONS)]

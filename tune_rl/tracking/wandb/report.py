@@ -46,10 +46,20 @@ def wandb_report(
     entity: str | None = None,
     publish: bool = True,
 ) -> Any:
-    """A `wandb_workspaces` Report on the sweep in `folder`; once published it has a `url`.
+    """Builds a W&B Report on a sweep. It needs the `reports` extra.
 
-    Publishing needs an API key, and first uploads whatever W&B lacks of a sweep that has stopped.
-    With `publish=False` nothing leaves the machine, and the report can be edited and then saved.
+    Args:
+        folder: The sweep's.
+        project: Default: the one that the sweep logged to.
+        entity: Default: the one that the sweep logged to.
+        publish: Whether to upload the report, and first whatever W&B lacks of a sweep that has
+            stopped. Otherwise nothing leaves the machine.
+
+    Returns:
+        A `wandb_workspaces` Report. Once published it has a `url`.
+
+    Raises:
+        ConfigError: Publishing was asked for without an API key.
     """
     try:
         wr = importlib.import_module("wandb_workspaces.reports.v2")

@@ -52,8 +52,10 @@ def can_go_online(verify: bool = False) -> bool:
 
 
 class WandbTracker:
-    """Online, a run that is opened again is resumed. Offline W&B cannot resume, so the run's
-    folder is written anew from the journal, and each trial always has exactly one.
+    """Keeps exactly one run for each trial.
+
+    Online, a run that is opened again is resumed. Offline W&B cannot resume, so the run's folder is
+    written anew from the journal.
     """
 
     def __init__(self, settings: WandbSettings, folder: Path, watch: Watch) -> None:
