@@ -27,6 +27,7 @@ TASKS = {
     },
 }
 SEARCH_BUDGET = 10
+SECOND_CALL = {"ppo-pendulum": "lr", "apex-corridor": "exploration_config"}  # its --keys
 NEW_SEEDS = range(7000, 7020)
 
 
@@ -57,17 +58,30 @@ def on_seeds(out: Path, trial, seeds) -> np.ndarray:
 
 def rows(task: str, out: Path):
     from tune_rl.records.reader import read_journal
-    from tune_rl.records.standings import by_config
 
     file = out / f"{task}.json"
     file.write_text(json.dumps(TASKS[task] | {"budget": SEARCH_BUDGET}))
     searched(folder := out / task, [file])
     if not read_journal(folder).explanation:
         run_command("explain", folder)
-    sweep = read_journal(folder)
-    runs = by_config(trial for trial in sweep.trials.values() if trial.role.stage == "explain")
-    found = sweep.explanation
-    for effect in filter(lambda effect: effect.is_clear, found.effects):
+    yield from clear_effects(task, out, read_journal(folder))
+    yield from branches(task, out, read_journal(folder))
+    if keys := SECOND_CALL.get(task):
+        run_command("explain", folder, "--keys", keys, "--budget", 48)
+        yield from clear_effects(f"{task}, --keys {keys}", out, read_journal(folder))
+
+
+def explaining_runs(sweep) -> dict:
+    from tune_rl.records.standings import by_config
+
+    return by_config(trial for trial in sweep.trials.values() if trial.role.stage == "explain")
+
+
+def clear_effects(task: str, out: Path, sweep):
+    found, runs = sweep.explanation, explaining_runs(sweep)
+    clear = [effect for effect in found.effects if effect.is_clear]
+    yield [task, "clear effects", f"{len(clear)} of {len(found.effects)}", ""]
+    for effect in clear:
         names = effect.config, found.config
         tried, kept = (on_seeds(out, runs[name][0], NEW_SEEDS)[:, 0] for name in names)
         said = f"{effect.change:.3g} ({effect.interval[0]:.3g} to {effect.interval[1]:.3g})"
@@ -78,14 +92,17 @@ def rows(task: str, out: Path):
             f"{with_error(tried - kept)}, new seeds",
         ]
 
+
+def branches(task: str, out: Path, sweep):
+    found, runs = sweep.explanation, explaining_runs(sweep)
     trunks, cost, whole_cost = set(), 0, 0
     for effect in found.effects:
-        branches = runs.get(effect.config, [])
-        if branches and branches[0].role.parent:
-            whole = on_seeds(out, branches[0], [trial.role.seed for trial in branches])
-            scores = np.array([trial.last("score") for trial in branches])
-            trunks |= {trial.role.parent.run_id for trial in branches}
-            cost += sum(trial.steps_spent for trial in branches)
+        own = runs.get(effect.config, [])
+        if own and own[0].role.parent:
+            whole = on_seeds(out, own[0], [trial.role.seed for trial in own])
+            scores = np.array([trial.last("score") for trial in own])
+            trunks |= {trial.role.parent.run_id for trial in own}
+            cost += sum(trial.steps_spent for trial in own)
             whole_cost += whole[:, 1].sum()
             again = f"{with_error(whole[:, 0])}, from step 0"
             yield [task, f"branch: {effect.label}", with_error(scores), again]

@@ -66,7 +66,8 @@ def sweep_file(saved: Data) -> Data:
     the test of whether its environments need processes.
     """
     untested = {"env_processes": None, "test_steps": 0}
-    saved = {"workdir": "", "code": {}, "constraints": [], **untested} | saved
+    unshared = {"timetable": None, "sharing_reason": ""}
+    saved = {"workdir": "", "code": {}, "constraints": [], **untested, **unshared} | saved
     if saved["format"] > 1:
         return saved
     settings = {"searcher": "random"} | saved["settings"]

@@ -84,6 +84,15 @@ class Sign(gymnasium.Env):
                 time.sleep(0.05)
 
 
+class Lever(Sign):
+    """With a continuous action, of which only the sign counts."""
+
+    action_space = gymnasium.spaces.Box(-1, 1, (1,))
+
+    def step(self, action):
+        return super().step(action[0] > 0)
+
+
 class Gathering(Sign):
     """It goes on only once four processes have got that far."""
 

@@ -85,6 +85,11 @@ def _sweep_options(command: Any) -> Any:
         _imports,
         click.option("--warm-start", metavar="DIR", help="Try an earlier sweep's best first."),
         _time_budget,
+        click.option(
+            "--share-replay/--no-share-replay",
+            default=None,
+            help="Let all configs learn from one replay. Default: where that pays.",
+        ),
         _budget,
         click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The sweep's seed."),
         click.option("--timesteps", type=_Count(), help="Environment steps for each trial."),

@@ -89,6 +89,7 @@ def preview(checked: Mapping[str, Any]) -> Lines:
         f"Resources: {cpus:.3g} CPU{f' and {gpus:g} GPU' if gpus else ''} a trial; "
         f"{at_once} at a time on this machine's {machine}"
     )
+    yield from checked["forecast"]["lines"]
     for key, value in sorted(settings.config.items()):
         yield f"Fixed: {key} = {value}"
     for algorithm, searched in checked["searched"].items():

@@ -58,19 +58,22 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
     def step(self, steps_wanted: int = 1) -> None:
         with self.timers["sample"]:
             samples = self.workers.sample_round(steps_wanted)
-        size = self.config.train_batch_size
         for rows, report in samples:
             self.replay.add(rows)
             self.replay.steps_stored += report.steps
             self._take_in(report)
-            self._earn_updates(report.steps)
-            while self.rows_owed >= size:
-                self.rows_owed -= size
-                with self.timers["replay"]:
-                    batches = self.replay.replay(size, self.beta)
-                if priorities := self._learn_replayed(batches):
-                    self.replay.update_priorities(priorities)
+            self._learn_from_replay(report.steps)
         self._publish()
+
+    def _learn_from_replay(self, new_steps: int) -> None:
+        self._earn_updates(new_steps)
+        size = self.config.train_batch_size
+        while self.rows_owed >= size:
+            self.rows_owed -= size
+            with self.timers["replay"]:
+                batches = self.replay.replay(size, self.beta)
+            if priorities := self._learn_replayed(batches):
+                self.replay.update_priorities(priorities)
 
     def _earn_updates(self, steps: int) -> None:
         """Steps sampled while replay fills earn nothing, so no burst of updates follows."""

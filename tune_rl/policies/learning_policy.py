@@ -68,7 +68,8 @@ class LearningPolicy(Policy):
         obstacle = next(filter(None, map(self._why_not_compiled, architectures.values())), None)
         if obstacle and config.backend == "compiled":
             raise ConfigError(f"backend: 'compiled' cannot run this, because {obstacle}.")
-        self.backend = "torch" if obstacle or config.backend == "torch" else "compiled"
+        self.why_torch = "backend is torch" if config.backend == "torch" else obstacle
+        self.backend = "torch" if self.why_torch else "compiled"
         self.networks = Networks(
             (name, self._build_network(architecture, self._seed + index))
             for index, (name, architecture) in enumerate(architectures.items())

@@ -86,6 +86,8 @@ class Explanation:
         sentences = list(self._findings())
         if self.left_out:
             sentences.append(f"The budget left out changes to {_listed(self.left_out)}.")
+        if not any(effect.is_clear for effect in self.effects):
+            sentences.append("For narrower bounds, name fewer --keys or raise the --budget.")
         if recommended != self.config:
             sentences.insert(0, f"These changes are to config {self.config}, the earlier pick.")
         elif self.better:

@@ -38,6 +38,7 @@ class Role:
     parent: Parent | None = None
     steps: int | None = None  # of the run. None stands for the sweep's.
     forks: Sequence[int] = ()  # the steps by which it saves a checkpoint for its branches
+    joined_at: int | None = None  # the step at which it joined a population, if it is a member
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:

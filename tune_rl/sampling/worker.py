@@ -116,10 +116,20 @@ class RolloutWorker:
         seconds = time.perf_counter() - started
         return batches, SampleReport(steps, env_steps, agent_steps, episodes, deltas, seconds)
 
-    def _postprocess(self, policy: LearningPolicy, sampled: Batch) -> Batch | None:
-        config = policy.config
+    def sample_raw(self, length: int) -> tuple[Batch, SampleReport]:
+        """One agent's rows, `length` from each environment, for other policies to learn from."""
+        started = time.perf_counter()
+        sampled, steps, _, episodes = self._collector.collect(length, self._rng)
+        self._clip_rewards(rows := sampled[DEFAULT_POLICY_ID], self.config)
+        return rows, SampleReport(steps, steps, steps, episodes, {}, time.perf_counter() - started)
+
+    def _clip_rewards(self, sampled: Batch, config: AlgorithmConfig) -> None:
         if self._is_atari if config.clip_rewards is None else config.clip_rewards:
             sampled["rewards"] = np.sign(sampled["rewards"])
+
+    def _postprocess(self, policy: LearningPolicy, sampled: Batch) -> Batch | None:
+        config = policy.config
+        self._clip_rewards(sampled, config)
         if policy.reward_filter:
             policy.reward_filter.observe_returns(sampled, config.gamma)
             if "rewards" not in policy.raw_columns:

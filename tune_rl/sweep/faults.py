@@ -55,7 +55,7 @@ class Faults(tune.Callback):
             message = f"{damage} Trial {trial.trial_id} goes on from {start}."
             warnings.warn(message, ConfigWarning, stacklevel=1)
             return True
-        if isinstance(cause := getattr(error, "cause", None), EndlessEpisodeError):
+        if isinstance(cause := getattr(error, "cause", None), EndlessEpisodeError | StorageError):
             self.error = self.error or cause
             return True
         if problem := _storage_problem(trial, error):

@@ -6,8 +6,6 @@ import traceback
 import warnings
 from typing import Any
 
-import psutil
-
 from tune_rl.algorithms.lookup import get_trainer
 from tune_rl.config.sections import EvaluationConfig
 from tune_rl.errors import ConfigError, ConfigWarning, DivergenceError, last_frame
@@ -18,7 +16,9 @@ from tune_rl.sampling.waste import waste_notes
 from tune_rl.schedules import schedule_value
 from tune_rl.search.strategy.runs import Run
 from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.file.probing import with_timing
 from tune_rl.sweep.file.reading import Source, read_plan
+from tune_rl.sweep.forecast import cores, forecast
 from tune_rl.workers.registrations import env_creator
 from tune_rl.workers.resources import resource_bundles
 
@@ -40,14 +40,14 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
         `settings` with the defaults filled in, `total_trials`, the `searched` ranges in words, one
         trial's resources as `bundles`, and ASHA's `rungs`. `trials` has the first few trials, each
         with its `values`, and its `lr` and `epsilon` at the `steps`. Under Optuna they are only
-        examples.
+        examples. `forecast` has the expected `seconds`, and the `lines` that `run` prints first.
 
     Raises:
         ConfigError: The sweep cannot run as given.
     """
-    plan = read_plan(sweep, overrides)
+    plan = with_timing(read_plan(sweep, overrides))
     settings, typical = plan.settings, plan.parse(plan.typical_config)
-    cpus = len(psutil.Process().cpu_affinity()) if psutil.LINUX else psutil.cpu_count()
+    cpus = cores()
     steps: list[int] = []
     if plan.is_function:  # whose environment and schedules are its own business
         bundles = plan.function_bundles()
@@ -61,6 +61,7 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
     return {
         "settings": redact(settings.to_dict()),
         "total_trials": settings.total_trials,
+        "forecast": forecast(plan)._asdict(),
         "cpus": cpus,
         "gpus": _count_gpus() if any("GPU" in bundle for bundle in bundles) else 0,
         "bundles": bundles,

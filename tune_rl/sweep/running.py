@@ -3,6 +3,7 @@
 import math
 import os
 import shlex
+import sys
 import time
 import warnings
 from collections.abc import Collection, Iterator, Sequence
@@ -19,11 +20,12 @@ from tune_rl.schedules import schedule_value
 from tune_rl.search.adapters.trial_source import Start, TrialSource
 from tune_rl.search.strategy.auto import CHECK_SHARE, RACE_SHARE
 from tune_rl.sweep.file.imports import import_files
-from tune_rl.sweep.file.isolation import with_isolation_decided
 from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.file.probing import with_isolation_decided, with_timing
 from tune_rl.sweep.file.reading import Source, read_plan
 from tune_rl.sweep.file.settings import MAX_TRIALS
 from tune_rl.sweep.folder import SweepFolder
+from tune_rl.sweep.forecast import forecast
 from tune_rl.sweep.resuming import has_ended, restart
 from tune_rl.sweep.searching import SweepSearch
 from tune_rl.sweep.session import Session, session
@@ -60,11 +62,13 @@ def run_sweep(
     started = time.monotonic()
     plan = read_plan(sweep, overrides)
     with SweepFolder.claim(out or default_folder(), plan) as folder:
-        folder.plan = with_isolation_decided(plan)
+        folder.plan = with_isolation_decided(with_timing(plan) if progress else plan)
         trackers = callbacks_for(plan.settings.tracking, folder.path)
         for tracker in trackers:
             tracker.check()
         folder.check_storage()
+        if progress:
+            print(*forecast(folder.plan).lines, sep="\n", file=sys.stderr)
         with session(folder, address, progress) as running:
             folder.save()  # only now, so that a cluster that will not do leaves the folder free
             with _outcome_on_interrupt(folder):
@@ -151,6 +155,11 @@ def run_request(folder: SweepFolder, address: str | None, progress: bool) -> Non
 
 def _with_limits(plan: Plan, changes: dict[str, Any], past: Sweep) -> Plan:
     settings = plan.settings
+    if plan.timetable and (key := next(iter(changes.keys() & {"budget", "trials"}), None)):
+        raise ConfigError(
+            f"{key}: a population's schedules span the budget that it began with. Start a new "
+            "sweep with this one as its --warm-start, or add seeds with `tune-rl confirm`."
+        )
     for key in ("budget", "trials"):
         if changes.get(key, math.inf) < (getattr(settings, key) or 0):
             raise ConfigError(f"{key}: is the new total, and it is {getattr(settings, key):g} now.")

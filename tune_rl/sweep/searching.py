@@ -3,6 +3,7 @@
 import math
 import shlex
 from collections.abc import Callable, Collection
+from contextlib import ExitStack
 from typing import Any
 
 from tune_rl.config.dicts import to_json
@@ -24,6 +25,7 @@ from tune_rl.search.space.questions import questions_about
 from tune_rl.search.strategy.auto import Auto
 from tune_rl.search.strategy.confirmation import confirmation_runs
 from tune_rl.search.strategy.explaining import Explainer
+from tune_rl.search.strategy.population import Population
 from tune_rl.search.strategy.ranking import by_constraints
 from tune_rl.search.strategy.recommendation import final_ranking, recommend
 from tune_rl.search.strategy.runs import Candidate, Run
@@ -39,6 +41,7 @@ from tune_rl.sweep.resuming import (
     start_again,
 )
 from tune_rl.sweep.session import Session
+from tune_rl.sweep.sharing import members_of
 
 _OVERHEAD_S = 15  # for the imports before, and afterwards for best/, the trackers and Ray
 
@@ -93,7 +96,8 @@ class SweepSearch:
         if not (questions.first or questions.further):
             raise ConfigError("The sweep has searched no key, so there is nothing to change.")
         run_cost = cost_under_auto(settings.timesteps)
-        if settings.is_auto or plan.is_function or has_own_evaluation(search.config):
+        runs_alike = settings.is_auto or plan.is_function or has_own_evaluation(search.config)
+        if runs_alike and first.joined_at is None:
             run_cost = first.own_cost
         budget = request["budget"] * settings.timesteps
         if (least := 2 * run_cost * len(ledger.tasks)) > budget:
@@ -130,24 +134,30 @@ class SweepSearch:
         population = plan.population() if self._is_searching else None
         if isinstance(population, Pb2):
             replay_gains(self._past, population)
-        return session.run(
-            self._source,
-            self._count(),
-            past=self._past,
-            stopper=self._with_short_runs(stopper),
-            scheduler=population or StrategyScheduler(self._source),
-            trackers=trackers,
-            deadline=self._deadline,
-            is_timed=self._is_searching,
-            conclude=self.conclude,
-        )
+        with ExitStack() as stack:
+            members = None
+            if self._is_searching and isinstance(self._strategy, Population):
+                members, seat_keeper = stack.enter_context(members_of(self._folder, self._strategy))
+                trackers = [seat_keeper, *trackers]
+            return session.run(
+                self._source,
+                self._count(),
+                past=self._past,
+                stopper=self._with_own_lengths(stopper),
+                scheduler=population or StrategyScheduler(self._source),
+                trackers=trackers,
+                deadline=self._deadline,
+                is_timed=self._is_searching,
+                conclude=self.conclude,
+                members=members,
+            )
 
-    def _with_short_runs(self, stopper: StopWhen) -> Callable[[str, dict[str, Any]], bool]:
-        live, full = self._ledger.live, self._folder.settings.timesteps  # Tune pickles a stopper
+    def _with_own_lengths(self, stopper: StopWhen) -> Callable[[str, dict[str, Any]], bool]:
+        live, usual = self._ledger.live, self._folder.settings.timesteps  # Tune pickles a stopper
 
         def stops(trial_id: str, result: dict[str, Any]) -> bool:
-            steps = live[trial_id].steps if trial_id in live else full
-            return (stop_when(timesteps=steps) if steps < full else stopper)(trial_id, result)
+            steps = live[trial_id].steps if trial_id in live else usual
+            return (stopper if steps == usual else stop_when(timesteps=steps))(trial_id, result)
 
         return stops
 
@@ -196,7 +206,7 @@ class SweepSearch:
 
     def _ranking(self, sweep: Sweep) -> list[Candidate]:
         """The search's own, which knows nothing of the runs on new seeds."""
-        if isinstance(self._strategy, Auto):
+        if isinstance(self._strategy, Auto | Population):
             return self._strategy.ranking()
         searched = [trial for trial in sweep.trials.values() if trial.role.stage == "search"]
         names = by_mean(searched, sweep.metric, sweep.mode, sweep.constraints)
@@ -224,6 +234,8 @@ class SweepSearch:
             return ["report", folder]
         if is_settled or not self._is_searching:
             return ["train", folder, "--timesteps", str(4 * settings.timesteps)]
+        if self._folder.plan.timetable and not self._source.timed_out:
+            return ["export", folder]
         if (found.confidence or 0) >= 0.95 or not settings.is_auto:
             return ["confirm", folder]
         spent = self._ledger.budget.spent / settings.timesteps

@@ -26,6 +26,7 @@ from tune_rl.search.adapters.trial_source import TrialSource
 from tune_rl.sweep.checkpoints import CheckpointKeeper
 from tune_rl.sweep.faults import Faults
 from tune_rl.sweep.file.code import with_users_code
+from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.folder import LOCK_FILE, TRIALS, SweepFolder
 from tune_rl.sweep.progress import Progress
 from tune_rl.sweep.signals import StopSignals
@@ -75,9 +76,11 @@ class Session:
         deadline: float = math.inf,
         is_timed: bool = True,
         conclude: Callable[[JournalWriter], None],
+        members: type | None = None,
     ) -> bool:
         """Returns False if the time budget, if it `is_timed`, ran out.
 
+        `members` is the Trainable of a population that shares a replay. All of them run at once.
         Ctrl-C raises KeyboardInterrupt.
         """
         if self.signals.received:
@@ -86,7 +89,11 @@ class Session:
         population = isinstance(scheduler, Pbt)
         source.max_concurrent = math.inf if population else settings.max_concurrent_trials
         source.may_grow = self.joined
-        source.cpu_share = _cpu_share(self.folder)
+        if not has_autoscaler():
+            source.cpu_share = _cpu_share(plan, settings.max_concurrent_trials)
+        if members and plan.timetable:  # no round could close while one of them waited for a core
+            source.max_concurrent = plan.timetable.members
+            source.cpu_share = _cpu_share(plan, plan.timetable.members) or 1.0
         seconds = settings.time_budget_s if is_timed else None
         if math.isfinite(deadline):
             seconds = max(deadline - time.monotonic(), 0.001)
@@ -119,7 +126,7 @@ class Session:
                 )
                 callbacks.append(stack.enter_context(progress))
             tune.run(
-                with_users_code(plan.trainable),
+                with_users_code(members or plan.trainable),
                 name=name,
                 storage_path=storage_path,
                 search_alg=source,
@@ -196,10 +203,9 @@ def session(folder: SweepFolder, address: str | None, progress: bool) -> Iterato
         raise cannot_write(error.filename or folder.storage[0], error) from error
 
 
-def _cpu_share(folder: SweepFolder) -> float:
-    """Of the cores that a trial asks for, so that `max_concurrent_trials` of them fit."""
-    plan, count = folder.plan, folder.settings.max_concurrent_trials
-    if not count or has_autoscaler():
+def _cpu_share(plan: Plan, count: int | None) -> float:
+    """Of the cores that a trial asks for, so that `count` of them fit."""
+    if not count:
         return 1.0
     typical = plan.typical_config
     bundles = plan.function_bundles() if plan.is_function else request_for(plan.parse(typical))

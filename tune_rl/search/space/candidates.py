@@ -45,6 +45,29 @@ def auto_strategy(
     return Auto(ledger, source, repeats, repeats, grace)
 
 
+def first_candidates(
+    searches: Sequence[AlgorithmSearch],
+    ledger: Ledger,
+    seed: int,
+    points: Sequence[Values],
+    count: int,
+) -> list[Candidate]:
+    """The default config, the points and the portfolios, with no regard to any result."""
+    default, given, drawn = _sources(searches, ledger, seed, points)
+    return list(filter(None, _at_most(count, itertools.chain([default], given, drawn))))
+
+
+def _sources(
+    searches: Sequence[AlgorithmSearch], ledger: Ledger, seed: int, points: Sequence[Values]
+) -> tuple[Candidate, list[Candidate], Iterator[Candidate]]:
+    """The default config, the points, and the algorithms' portfolios in turn."""
+    first = searches[0].algorithm
+    default = ledger.default(first)
+    given = [ledger.candidate(v.pop("algorithm", first), v) for v in map(dict, points)]
+    turns = itertools.zip_longest(*(_draws(search, ledger, seed) for search in searches))
+    return default, given, (candidate for turn in turns for candidate in turn if candidate)
+
+
 def _at_most(count: int | None, source: Iterator[Candidate | None]) -> Iterator[Candidate | None]:
     """Passes each candidate on once."""
     seen: set[str] = set()
@@ -65,11 +88,8 @@ def _in_order(
 
     Every decision waits for the runs before it, so a resumed search comes to the same ones.
     """
-    first, by_name = searches[0].algorithm, {search.algorithm: search for search in searches}
-    default = ledger.default(first)
-    given = [ledger.candidate(v.pop("algorithm", first), v) for v in map(dict, points)]
-    turns = itertools.zip_longest(*(_draws(search, ledger, seed) for search in searches))
-    drawn = (candidate for turn in turns for candidate in turn if candidate)
+    by_name = {search.algorithm: search for search in searches}
+    default, given, drawn = _sources(searches, ledger, seed, points)
     batch = [*given, *itertools.islice(drawn, len(searches)), default]
     room = _room(ledger)
     if room < MOVES_FROM or not any(search.moves for search in searches):

@@ -43,6 +43,7 @@ def fitted_search(
     moves = {}
     if space is None:
         on_task = merge(config, {"env_config": env_config or {}})
+        on_task = with_schedule_steps(on_task, {}, steps)[0]
         taken = [*flatten(config), *(unseen or _unsuited_keys(algorithm, on_task))]
         if "model.custom_model" in unseen:
             taken.append("model")

@@ -62,7 +62,11 @@ def recommend(
     has_scores = sum(all(run.has_score for run in runs) for runs in unbiased) >= 2
     if has_scores and (interval := stats.median_interval(found.scores)):
         found.interval, found.confidence = [interval.low, interval.high], interval.confidence
-    found.text = wording.explain(found, evidence, shown, of_default, sign)
+    if shipped.joined_at is not None and not judged:
+        found.verdict = "infeasible" if found.verdict == "infeasible" else "unconfirmed"
+        found.text = wording.best_member(found, ledger, shipped)
+    else:
+        found.text = wording.explain(found, evidence, shown, of_default, sign)
     return found
 
 

@@ -44,6 +44,7 @@ class Run:
     look: int = 0
     parent: Parent | None = None
     forks: Sequence[int] = ()
+    joined_at: int | None = None
 
     status: str = "running"  # then "finished", "pruned" or "failed"
     curve: list[Report] = field(default_factory=list)
@@ -56,14 +57,16 @@ class Run:
         origin = role.moved_from, role.move
         candidate = Candidate(role.config_name, role.algorithm, role.values, *origin)
         place = role.stage, role.seed, role.repeat, role.task, role.look, role.parent
-        return cls(run_id, candidate, role.steps or steps, *place, role.forks)
+        return cls(run_id, candidate, role.steps or steps, *place, role.forks, role.joined_at)
 
     @property
     def role(self) -> Role:
         name, algorithm, values, moved_from, move = self.candidate
         place = self.stage, self.seed, self.repeat, self.task, self.look
         origin = moved_from, move, self.parent
-        return Role(name, algorithm, values, *place, *origin, self.steps, self.forks)
+        return Role(
+            name, algorithm, values, *place, *origin, self.steps, self.forks, self.joined_at
+        )
 
     @property
     def score(self) -> float:

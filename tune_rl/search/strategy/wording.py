@@ -37,6 +37,17 @@ def explain(
     return " ".join(filter(None, sentences))
 
 
+def best_member(found: Recommendation, ledger: Ledger, run: Run) -> str:
+    opening = "Do not rely on" if found.verdict == "infeasible" else "Use"
+    sentences = [
+        f"{opening} the policy of {found.algorithm} with {_name(run.candidate)}, the best of "
+        f"{len(ledger.runs)} members that learned from one replay of {run.steps:,} steps.",
+        in_words(ledger.constraints, measures([[run]])),
+        "That says nothing sure about its config trained alone, which `tune-rl confirm` measures.",
+    ]
+    return " ".join(filter(None, sentences))
+
+
 def no_full_run(run: Run) -> str:
     return (
         f"The time allowed no full trial. The best bet is {run.candidate.algorithm} with "

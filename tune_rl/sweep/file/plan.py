@@ -19,6 +19,7 @@ from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.migrations import former_defaults
 from tune_rl.records.constraints import Constraint
 from tune_rl.records.roles import DEFAULT
+from tune_rl.sampling.timing import Timing
 from tune_rl.search.adapters.population import pb2, pbt
 from tune_rl.search.adapters.stopping import StopWhen, stop_when
 from tune_rl.search.space.algorithm_search import (
@@ -27,11 +28,13 @@ from tune_rl.search.space.algorithm_search import (
     as_auto_runs_it,
     cost_under_auto,
 )
-from tune_rl.search.space.candidates import auto_strategy
+from tune_rl.search.space.candidates import auto_strategy, first_candidates
 from tune_rl.search.space.checks import typical_values
+from tune_rl.search.space.members import as_a_member, in_one_env
 from tune_rl.search.strategy.base import Strategy
 from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.ledger import Ledger
+from tune_rl.search.strategy.population import MOST_CANDIDATES, Population, Timetable
 from tune_rl.search.strategy.pruner import Pruner
 from tune_rl.search.strategy.runs import Candidate, Run
 from tune_rl.search.strategy.samplers import OptunaSearch, RandomSearch
@@ -43,7 +46,7 @@ from tune_rl.training.any_algorithm import trainable_for
 from tune_rl.training.function import function_trainable
 from tune_rl.workers.resources import Bundle
 
-_FACTS = ("has_former_defaults", "workdir", "code", "env_processes", "test_steps")
+_FACTS = ("has_former_defaults", "workdir", "code", "env_processes", "test_steps", "sharing_reason")
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,10 @@ class Plan:
     workdir: str = ""  # where relative paths start: the folder in which the sweep was started
     code: dict[str, str] = field(default_factory=dict)  # the digests of the user's files
     env_processes: bool | None = None  # what `auto` has come to, if the environment was tested
-    test_steps: int = 0  # that the test took
+    test_steps: int = 0  # that the test and the timing took
+    timing: Timing | None = None  # of the environment. It is not saved.
+    timetable: Timetable | None = None  # of the population, if the search shares one replay
+    sharing_reason: str = ""  # why it does, or does not
 
     def to_dict(self) -> dict[str, Any]:
         searches = {name: search.to_dict() for name, search in self.searches.items()}
@@ -62,6 +68,7 @@ class Plan:
         return saved | {
             "data": stored_for(saved),
             **{name: getattr(self, name) for name in _FACTS},
+            "timetable": self.timetable and self.timetable._asdict(),
             "constraints": [constraint._asdict() for constraint in self.constraints],
         }
 
@@ -73,7 +80,9 @@ class Plan:
             name: AlgorithmSearch.from_dict(name, settings.timesteps, search)
             for name, search in saved["searches"].items()
         }
-        return cls(settings, searches, **{name: saved[name] for name in _FACTS})
+        timetable = saved["timetable"] and Timetable(**saved["timetable"])
+        facts = {name: saved[name] for name in _FACTS}
+        return cls(settings, searches, timetable=timetable, **facts)
 
     def with_moved(self, new_places: Sequence[str | os.PathLike[str]]) -> Self:
         """With new places for some of its imports. If its folder is gone, this one takes over."""
@@ -140,9 +149,12 @@ class Plan:
         config["seed"] = next((seed for seed in seeds if seed is not None), None)
         if self.is_function:
             return config | {"timesteps": run.steps}
-        if settings.is_auto or run.stage == "explain":
+        if run.joined_at is not None:
+            config = self._as_a_member(config, run)
+        elif settings.is_auto or run.stage == "explain":
             config = as_auto_runs_it(config, settings.timesteps)
-        if run.steps < settings.timesteps and (spells := config.get("evaluation_schedule")):
+        is_cut_short = run.steps < settings.timesteps and run.joined_at is None
+        if is_cut_short and (spells := config.get("evaluation_schedule")):
             earlier = [spell for spell in spells if spell[0] < run.steps]
             config["evaluation_schedule"] = [*earlier, [run.steps, spells[-1][1]]]
         if not settings.is_auto and run.stage != "search" and "num_seeds" in config:
@@ -152,6 +164,25 @@ class Plan:
         if len(self.searches) > 1:
             config["algorithm"] = run.candidate.algorithm
         return config
+
+    def _as_a_member(self, config: dict[str, Any], run: Run) -> dict[str, Any]:
+        assert self.timetable
+        assert run.joined_at is not None
+        parsed = config_class(run.candidate.algorithm).parse(config, warn=False)
+        if not self.members_keep_their_envs:
+            config = in_one_env(config, parsed)
+        return as_a_member(config, parsed, self.settings.timesteps, self.timetable, run.joined_at)
+
+    @property
+    def members_keep_their_envs(self) -> bool:
+        """They do if the user has set how many there are, or how they explore."""
+        own = {key.partition(".")[0] for key in (*self.settings.config, *self.settings.ranges)}
+        return bool(own & {"num_envs_per_worker", "exploration_config"})
+
+    def population_candidates(self, ledger: Ledger | None = None) -> list[Candidate]:
+        settings, searches = self.settings, list(self.searches.values())
+        ledger = ledger or self._ledger(math.inf)
+        return first_candidates(searches, ledger, settings.seed, settings.points, MOST_CANDIDATES)
 
     def as_begun(self, config: dict[str, Any], algorithm: str | None = None) -> dict[str, Any]:
         """With the defaults that the sweep began with, where today's are others."""
@@ -199,6 +230,8 @@ class Plan:
     def strategy(self, deadline: float = math.inf, already_started: int = 0) -> Strategy:
         settings, ledger = self.settings, self._ledger(deadline)
         searches = list(self.searches.values())
+        if self.timetable:
+            return Population(ledger, self.population_candidates(ledger), self.timetable)
         if settings.is_auto:
             points = settings.points[self.is_function :]  # a function's first is its default
             return auto_strategy(searches, ledger, settings.seed, points, settings.trials)

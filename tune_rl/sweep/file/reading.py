@@ -27,6 +27,7 @@ from tune_rl.sweep.file.planning import has_function, planned
 from tune_rl.sweep.file.points import check_points
 from tune_rl.sweep.file.rllib_format import from_experiment_file, is_experiment_file
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
+from tune_rl.sweep.file.sharing import with_sharing_decided
 from tune_rl.sweep.file.syntax import read_data
 from tune_rl.sweep.file.wandb_format import from_wandb_file, is_wandb_file
 from tune_rl.tracking.callbacks import callbacks_for
@@ -63,6 +64,8 @@ def plan_of(data: Any, overrides: Mapping[str, Any], base: Path) -> Plan:
         data = _with_overrides(data, to_json(pack(given), default=_as_in_a_file))
     settings = _with_paths(SweepSettings.parse(data), base, set(overrides))
     import_files(settings.imports)
+    if not has_function(settings):
+        settings = with_own_keys(_with_metric(settings))
     plan = planned(settings) if has_function(settings) else _trainers_plan(settings)
     plan.check_runnable()
     for check in (
@@ -74,6 +77,7 @@ def plan_of(data: Any, overrides: Mapping[str, Any], base: Path) -> Plan:
     ):
         check()
     callbacks_for(settings.tracking, Path())
+    plan = with_sharing_decided(plan, settings)
     settings = plan.settings
     sampled = len(settings.ranges) > len(settings.grid) or settings.scheduler.is_population
     if not (sampled or settings.is_auto) and settings.total_trials > settings.grid_size:
@@ -94,7 +98,7 @@ def _with_overrides(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str
 
 
 def _trainers_plan(settings: SweepSettings) -> Plan:
-    plan = planned(with_own_keys(_with_metric(settings)))
+    plan = planned(settings)
     for algorithm in plan.settings.algorithms:
         if reason := never_learns(plan.kindest_config(algorithm), settings.timesteps):
             if plan.settings.total_trials > 1:  # it would name a winner among untrained policies

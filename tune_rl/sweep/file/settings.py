@@ -112,6 +112,7 @@ class SweepSettings(Section):
     timesteps: Size = 100_000
     trials: Size | None = None
     budget: Annotated[Positive, Field(ge=1, le=MAX_TRIALS)] | None = None
+    share_replay: bool | Annotated[Literal["auto"], _Word] = "auto"
     seed: Count = 0
     metric: Annotated[str, _Text] = "score"
     mode: Annotated[Literal["max", "min"], _Word] = "max"

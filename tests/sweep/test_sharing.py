@@ -1,0 +1,229 @@
+"""Sweeps whose configs learn from one replay, and the forecast of a sweep's cost."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import ray
+
+from tests.sweep.small import counted_steps
+from tune_rl import ConfigError, load_policy, load_sweep, run_sweep
+from tune_rl.config import DQNConfig
+from tune_rl.nn.compiled.random import new_rng
+from tune_rl.optimizers.shared_replay import MemberReplay
+from tune_rl.records.reader import read_journal
+from tune_rl.replay.buffer import PrioritizedReplayBuffer
+from tune_rl.replay.shared import SharedRows
+from tune_rl.sweep import check_sweep, confirm_sweep, explain_sweep, resume_sweep
+from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.file.reading import read_plan
+from tune_rl.workers.shared_replay import running_rounds
+
+STEPS = 2000
+SLOW = {"env_config": {"wait_s": 0.002}}
+
+
+def sweep(config=None, **settings):
+    return {
+        "algorithm": "dqn",
+        "env": "tests.sweep.small:Sign",
+        "timesteps": STEPS,
+        "tracking": {"mlflow": False},
+        "config": {"model.fcnet_hiddens": [16], "training_intensity": 16, **(config or {})},
+        **settings,
+    }
+
+
+@pytest.mark.parametrize(
+    ("given", "budget", "reason"),
+    [
+        (sweep(budget=3), 3, "too small"),
+        (sweep(SLOW), 4, "slow"),
+        (sweep(share_replay=True), 4, "is true"),
+        (sweep(share_replay=True, budget=9), 9, "is true"),
+    ],
+)
+def test_it_shares_where_that_pays_and_the_plan_keeps_the_choice(given, budget, reason):
+    plan = Plan.from_dict(json.loads(json.dumps(read_plan(given, {}).to_dict())))
+    assert (plan.settings.share_replay, plan.settings.budget) == (True, budget)
+    assert reason in plan.sharing_reason
+    assert 0.7 * budget * STEPS < plan.timetable.steps < 0.82 * budget * STEPS
+
+
+@pytest.mark.parametrize(
+    ("given", "budget", "reason"),
+    [
+        (sweep(), 32, "fast"),
+        (sweep(SLOW, budget=12), 12, "you have set a budget"),
+        (sweep(SLOW, share_replay=False), 32, "is false"),
+    ],
+)
+def test_otherwise_the_runs_are_separate(given, budget, reason):
+    plan = read_plan(given, {})
+    assert (plan.timetable, plan.settings.share_replay) == (None, False)
+    assert plan.settings.budget == budget
+    assert reason in plan.sharing_reason
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        (sweep(algorithm=["dqn", "ppo"]), "ppo is not among"),
+        (sweep(searcher="random"), "searcher: auto"),
+        (sweep({"num_seeds": 2}), "one seed"),
+        (sweep({"evaluation_interval": 2}), "sets evaluation_interval itself"),
+        (sweep(space={"env_config.scale": {"choice": [1, 2]}}), "same task"),
+        (sweep({"horizon": 500}), "most of the budget"),
+        (sweep(max_concurrent_trials=1), "only one member"),
+    ],
+)
+def test_what_cannot_be_shared_is_refused_if_asked_for_and_else_not_chosen(given, cause):
+    with pytest.raises(ConfigError, match=f"share_replay: .*{cause}"):
+        read_plan(given, {"share_replay": True, "budget": 3})
+    assert read_plan(given, {"budget": 3}).timetable is None
+
+
+def test_with_a_slow_simulator_only_learners_that_can_share_take_part():
+    given = {"algorithm": "auto", "env": "tests.sweep.small:Sign", "config": SLOW}
+    assert read_plan(given, {}).settings.algorithms == ["dqn", "apex"]
+    assert "ppo" in read_plan(given, {"share_replay": False}).settings.algorithms
+
+
+def test_a_member_acts_in_one_environment_and_its_schedules_span_the_population():
+    given = sweep({"lr_schedule.shape": "linear"}, algorithm="apex", budget=3)
+    plan = read_plan(given, {})
+    run = plan.strategy().ask()
+    member, alone = plan.parse(plan.config(run)), plan.parse(plan.users_config(run))
+    assert (member.lr_schedule.steps, alone.lr_schedule.steps) == (plan.timetable.steps, STEPS)
+    assert (member.num_envs_per_worker, member.exploration_config.is_adaptive) == (1, True)
+    assert (alone.num_envs_per_worker, alone.exploration_config.is_adaptive) == (8, False)
+
+
+def test_check_says_what_a_search_will_cost_and_how_to_cut_it():
+    found = check_sweep(sweep(SLOW, budget=100, max_concurrent_trials=2))["forecast"]
+    assert found["seconds"] > 100 * STEPS * 0.002 / 2
+    back_end, sharing, cost, remedy = found["lines"]
+    assert back_end.startswith("Back end: compiled")
+    assert "separate" in sharing
+    assert "200,000 environment steps" in cost
+    assert "--share-replay --budget 4" in remedy
+    on_torch = check_sweep(sweep({"model.fcnet_activation": "elu"}, budget=3))["forecast"]["lines"]
+    assert on_torch[0].startswith("Back end: torch, because")
+    assert "elu" in on_torch[0]
+    assert "shared by 8 members" in on_torch[1]
+
+
+def numbered_rows(first, count):
+    obs = np.arange(first, first + count, dtype=np.float32)[:, None].repeat(4, 1)
+    flags = np.zeros(count, bool)
+    return {
+        "obs": obs,
+        "new_obs": obs,
+        "rewards": obs[:, 0].copy(),
+        "terminateds": flags,
+        "truncateds": flags,
+        "actions": np.zeros(count, np.int64),
+        "streams": np.zeros(count, np.int64),
+    }
+
+
+def test_a_member_draws_from_its_own_window_by_its_own_priorities(local_ray, tmp_path):
+    config = DQNConfig.parse(
+        {"env": "CartPole-v1", "buffer_size": 4, "learning_starts": 1, "n_step": 1}
+        | {"prioritized_replay_alpha": 0.5}
+    )
+    with running_rounds(tmp_path, capacity=8) as (_, actor):
+        ray.get(actor.set_seats.remote(1))
+        ray.get(actor.hand_in.remote(0, 0, numbered_rows(0, 10)))
+        member = MemberReplay(actor, config, 8, new_rng(0))
+        assert member.take_new_rows()["rewards"].tolist() == list(range(2, 10))
+        errors = np.array([81, 1, 1, 4, 16], np.float32)
+        member.update_priorities({"default_policy": (np.arange(5, 10), errors)})
+        batch = member.replay(4000, beta=1.0)["default_policy"]
+        assert batch["rewards"].tolist() == batch["ids"].tolist()
+        shares = np.bincount(batch["ids"]) / 4000
+        assert shares == pytest.approx([0] * 6 + [1 / 8, 1 / 8, 2 / 8, 4 / 8], abs=0.025)
+        assert set(batch["weights"][batch["ids"] == 9]) == {0.25}
+
+        ray.kill(actor, no_restart=False)
+        assert not ray.get(actor.is_open.remote(0))
+        assert ray.get(actor.since.remote(9))[0]["rewards"].tolist() == [9]
+
+
+def test_eight_members_hold_little_more_than_one_run():
+    config = DQNConfig.parse({"env": "CartPole-v1", "buffer_size": 1000})
+    shared, alone = SharedRows(1000), PrioritizedReplayBuffer(1000, 0.6)
+    shared.add(numbered_rows(0, 1000))
+    alone.add(shared.transitions(np.arange(1000), 3, 0.99))
+    one_run = alone.nbytes() + alone._tree.nbytes + alone._priorities.nbytes
+    member = MemberReplay(None, config, 1000, new_rng(0))
+    assert shared.nbytes() + 8 * member.nbytes() <= 1.5 * one_run
+
+
+def members(folder):
+    return [t for t in read_journal(folder).trials.values() if t.role.joined_at is not None]
+
+
+@pytest.mark.slow
+def test_a_population_from_its_search_to_claims_about_its_config(local_ray, tmp_path):
+    config = {"env_config": {"count_in": str(tmp_path)}}
+    given = sweep(config, algorithm=["dqn", "apex"], budget=3, max_concurrent_trials=4)
+    summary = run_sweep(given, out := tmp_path / "out", progress=False)
+    assert 2.7 * STEPS < summary["steps_spent"] == counted_steps(tmp_path) <= 3 * STEPS
+    assert sorted(t.status for t in members(out)) == ["finished"] * 2 + ["pruned"] * 4
+    for late in (t for t in members(out) if t.role.joined_at):
+        catching_up = [r for r in late.results if r.timesteps <= late.role.joined_at]
+        assert sum(r.value("env_steps_this_iter") for r in catching_up) == 0
+        assert catching_up[-1].value("info/num_steps_trained") > 0
+    advice = summary["recommendation"]
+    assert (advice["verdict"], advice["scores"]) == ("unconfirmed", [])
+    assert "nothing sure about its config trained alone" in advice["text"]
+    assert advice["policy_score"] > 7  # of 10
+    policy = load_policy(out / "best")
+    assert [policy.compute_single_action([x, 0, 0, 0]) for x in (-0.8, 0.8)] == [0, 1]
+    assert not (out / "shared_replay").exists()
+    assert len(load_sweep(out).trials) == 6
+
+    with pytest.raises(ConfigError, match="budget: a population's schedules"):
+        resume_sweep(out, budget=9, progress=False)
+    advice = confirm_sweep(out, top=1, seeds=3, progress=False)["recommendation"]
+    assert len(advice["scores"]) == 3
+    assert explain_sweep(out, budget=4, keys="lr", progress=False)["effects"]
+    alone = [t for t in read_journal(out).trials.values() if t.role.stage != "search"]
+    assert all(STEPS <= t.timesteps < 1.1 * STEPS <= t.steps_spent for t in alone)
+
+
+@pytest.mark.slow
+def test_a_member_that_dies_comes_back_and_continuous_learners_share_too(local_ray, tmp_path):
+    (flag := tmp_path / "flag").touch()
+    config = {"env_config": {"fault": "die once", "flag": str(flag)}, "training_intensity": 8}
+    given = sweep(config, algorithm=["sac", "td3", "apex_td3"], budget=3, max_concurrent_trials=3)
+    summary = run_sweep(
+        given | {"env": "tests.sweep.small:Lever"}, tmp_path / "out", progress=False
+    )
+    assert sum(t.retries for t in members(tmp_path / "out")) == 1
+    assert "failed" not in [trial["status"] for trial in summary["trials"]]
+    assert summary["recommendation"]["policy_score"] > 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["killed", "interrupted"])
+def test_a_population_goes_on_after_a_stop_without_playing_its_rounds_again(tmp_path, stop):
+    config = {"env_config": {"count_in": str(tmp_path), "wait_s": 0.002}}
+    (file := tmp_path / "sweep.json").write_text(json.dumps(sweep(config, max_concurrent_trials=3)))
+    command, out = Path(sys.executable).with_name("tune-rl"), tmp_path / "out"
+    with subprocess.Popen([command, "run", file, "--out", out]) as driver:
+        while not (out / "shared_replay" / "round_044.safetensors").exists():
+            assert driver.poll() is None
+            time.sleep(0.02)
+        driver.send_signal(stop)
+        assert driver.wait(60) in (-signal.SIGKILL, 130)
+    subprocess.run([command, "resume", out], check=True)
+    assert sorted(t.status for t in members(out)) == ["finished"] * 2 + ["pruned"] * 2
+    assert 3.5 * STEPS < counted_steps(tmp_path) < 4.05 * STEPS
+    assert load_sweep(out).recommendation["policy_score"] > 7

@@ -1,0 +1,86 @@
+"""Times a few steps of an environment, and keeps what a stand-in for it needs."""
+
+import itertools
+import time
+from statistics import median
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+from tune_rl.envs.making import close_envs, make_envs
+from tune_rl.envs.watchdog import watchdog
+from tune_rl.envs.wrappers import time_limit
+from tune_rl.nn.compiled.random import new_rng
+from tune_rl.policies.random import RandomPolicy
+from tune_rl.sampling.run_spec import RunSpec, collector_for
+from tune_rl.sampling.seeding import seeded_globals
+
+_STEPS, _STOCK_STEPS = 3, 50  # a user's simulator may take minutes for one
+_STAND_IN_EPISODE = 200
+
+
+class Timing(NamedTuple):
+    seconds: float  # of one step
+    cpu_seconds: float  # less than that in a simulator that waits
+    time_limit: int | None
+    stand_in: "StandIn"
+
+
+class StandIn(gym.Env[Any, Any]):
+    """Has an environment's spaces, shows a few of its observations in turn, and takes no time."""
+
+    def __init__(self, env: gym.Env[Any, Any], shown: list[Any]) -> None:
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self._shown = shown
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        self._steps = itertools.count(1)
+        return self._shown[0], {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        step = next(self._steps)
+        return self._shown[step % len(self._shown)], step % 3, False, step == _STAND_IN_EPISODE, {}
+
+
+class Stopwatch(gym.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        super().__init__(env)
+        self.times: list[tuple[float, float]] = []
+        self.shown: list[Any] = []
+
+    def step(self, action: Any) -> Any:
+        cpu_started, started = time.process_time(), time.perf_counter()
+        outcome = self.env.step(action)
+        self.times.append((time.perf_counter() - started, time.process_time() - cpu_started))
+        self.shown.append(outcome[0])
+        return outcome
+
+
+def timed(run_spec: RunSpec) -> tuple[Timing | None, int]:
+    """The timing, and the steps that it took. None unless it is one agent's, and can be stepped."""
+    config = run_spec.config.model_copy(
+        update={"batch_mode": "truncate_episodes", "callbacks": None, "info_keys": []}
+    )
+    if run_spec.is_vector or len(run_spec.agents) > 1 or config.multiagent.policies:
+        return None, 0
+    policies = {
+        key: RandomPolicy(plan.observation_space, plan.action_space, config)
+        for key, plan in run_spec.policies.items()
+    }
+    with watchdog(config.worker_timeout_s), seeded_globals(rng := new_rng(0)):
+        [env] = make_envs(config, run_spec.env_creator, 1)
+        try:
+            if not isinstance(env, gym.Env):
+                return None, 0
+            watch = Stopwatch(env)
+            collector = collector_for([watch], policies, config, config.horizon, 0, policies)
+            try:
+                collector.collect(_STOCK_STEPS if run_spec.is_stock else _STEPS, rng)
+            except Exception:  # training will meet the same fault, and say more about it
+                return None, len(watch.times)
+            seconds, cpu_seconds = map(median, zip(*watch.times, strict=True))
+            limit = config.evaluation_config.horizon or config.horizon or time_limit(env)
+            found = Timing(seconds, min(cpu_seconds, seconds), limit, StandIn(env, watch.shown))
+            return found, len(watch.times)
+        finally:
+            close_envs([env])

@@ -1,0 +1,118 @@
+"""Decides whether a sweep's configs learn from one replay, and lays out that population."""
+
+from dataclasses import replace
+
+from tune_rl.algorithms.lookup import config_class
+from tune_rl.config.dicts import covers, flatten
+from tune_rl.config.optimizers import NStepConfig
+from tune_rl.errors import ConfigError
+from tune_rl.registry import ALGORITHMS
+from tune_rl.search.strategy.population import MOST_MEMBERS, Timetable
+from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.file.planning import planned
+from tune_rl.sweep.file.probing import typical_spec, with_timing
+from tune_rl.sweep.file.settings import SweepSettings
+
+SHARED_BUDGET = 4
+SMALL_BUDGET = 5  # below it, separate runs are too few to check their pick
+SLOW_STEP_S = 0.001  # from here on, a step costs more than any built-in MLP's updates for it
+
+# A population sets these itself.
+_OWN_KEYS = (
+    *("timesteps_per_iteration", "min_iter_time_s", "config_schedule"),
+    *("evaluation_interval", "evaluation_duration", "evaluation_schedule"),
+    *("store_buffer_in_checkpoints", "compress_observations", "multiagent"),
+)
+# Members would fill the replay with rows of different tasks, if they differed in these.
+_TASK_KEYS = ("env_config", "wrappers", "horizon", "clip_rewards", "adapt_env")
+
+
+def can_share(algorithm: str) -> bool:
+    return algorithm in ALGORITHMS and issubclass(config_class(algorithm), NStepConfig)
+
+
+def with_sharing_decided(plan: Plan, given: SweepSettings) -> Plan:
+    """`given` are the settings before `plan` filled in the algorithms and the budget."""
+    if given.share_replay is False:
+        return _separate(plan, "share_replay is false")
+    if obstacle := obstacle_to_sharing(plan, given):
+        return _not_possible(plan, given, obstacle)
+    is_unlimited = not (given.budget or given.time_budget_s)
+    if given.share_replay is True:
+        reason = "share_replay is true"
+    elif given.budget and given.budget < SMALL_BUDGET:
+        reason = "the budget is too small for separate runs"
+    elif not is_unlimited:
+        return _separate(plan, "you have set a budget that allows them")
+    else:
+        plan = with_timing(plan)
+        if not (plan.timing and plan.timing.seconds >= SLOW_STEP_S):
+            return _separate(plan, "the simulator is fast")
+        reason = f"the simulator is slow, at {1000 * plan.timing.seconds:.3g} ms a step"
+
+    plan = with_timing(plan)
+    algorithms = list(filter(can_share, plan.settings.algorithms))
+    changes = {"algorithm": algorithms, "budget": given.budget or SHARED_BUDGET}
+    shared = planned(given.model_copy(update=changes | {"share_replay": True}))
+    shared = replace(plan, settings=shared.settings, searches=shared.searches)
+    timetable = _timetable(shared)
+    if timetable.members < 2:
+        return _not_possible(plan, given, "there is room or use for only one member")
+    if timetable.steps < given.timesteps / 2:
+        return _not_possible(plan, given, "evaluating the members would take most of the budget")
+    return replace(shared, timetable=timetable, sharing_reason=reason)
+
+
+def obstacle_to_sharing(plan: Plan, given: SweepSettings) -> str | None:
+    settings = plan.settings
+    if not settings.is_auto or settings.trials:
+        return "it needs `searcher: auto`, without `trials`"
+    unable = [name for name in settings.algorithms if not can_share(name)]
+    if unable and (given.algorithm != "auto" or unable == settings.algorithms):
+        return f"{unable[0]} is not among the built-in algorithms that learn from replay"
+    if len(plan.tasks) > 1:
+        return "there are several tasks"
+    searched = [*settings.ranges, *(key for point in settings.points for key in flatten(point))]
+    for key in (*flatten(settings.config), *searched):
+        if any(covers(own, key) for own in _OWN_KEYS):
+            return f"a population sets {key} itself"
+    for key in searched:
+        if any(covers(own, key) for own in _TASK_KEYS):
+            return f"{key} is searched, so members would not play the same task"
+    config = plan.parse(plan.typical_config)
+    if config.num_workers or config.num_gpus or config.num_seeds > 1 or "num_workers" in searched:
+        return "a member is one seed on one CPU, with no workers"
+    if config.batch_mode == "complete_episodes":
+        return "a round may end within an episode, which batch_mode forbids"
+    run_spec = typical_spec(plan)
+    if not run_spec or run_spec.is_vector or len(run_spec.agents) > 1:
+        return "it needs a single environment with one agent"
+    if any(policy.origin is not None for policy in run_spec.policies.values()):
+        return "the observations have a large offset, which each member would take off differently"
+    return None
+
+
+def _separate(plan: Plan, reason: str) -> Plan:
+    settings = plan.settings.model_copy(update={"share_replay": False})
+    return replace(plan, settings=settings, sharing_reason=reason)
+
+
+def _not_possible(plan: Plan, given: SweepSettings, obstacle: str) -> Plan:
+    if given.share_replay is True:
+        raise ConfigError(f"share_replay: is not possible here: {obstacle}.")
+    return _separate(plan, obstacle)
+
+
+def _timetable(plan: Plan) -> Timetable:
+    settings = plan.settings
+    assert settings.budget
+    candidates = plan.population_candidates()
+    members = min(MOST_MEMBERS, settings.max_concurrent_trials or MOST_MEMBERS, len(candidates))
+    configs = [plan.parse(plan.config_with(c.values, algorithm=c.algorithm)) for c in candidates]
+    return Timetable.of(
+        settings.budget * settings.timesteps - plan.test_steps,
+        members,
+        configs[0].num_envs_per_worker if plan.members_keep_their_envs else 1,
+        (plan.timing and plan.timing.time_limit) or 0,
+        max(config["buffer_size"] for config in configs),
+    )

@@ -1,0 +1,184 @@
+"""What a search will cost, in a few lines, before it starts."""
+
+import contextlib
+import copy
+import itertools
+import time
+import warnings
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import psutil
+
+from tune_rl.algorithms.lookup import get_trainer
+from tune_rl.config.base import AlgorithmConfig
+from tune_rl.config.optimizers import ReplayConfig, SyncSGDConfig
+from tune_rl.errors import ConfigError, DivergenceError
+from tune_rl.policies.learning_policy import LearningPolicy
+from tune_rl.registry import ALGORITHMS
+from tune_rl.sampling.run_spec import RunSpec
+from tune_rl.sampling.timing import StandIn, Timing
+from tune_rl.search.strategy.runs import Run
+from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.file.probing import typical_spec
+from tune_rl.sweep.file.sharing import SHARED_BUDGET, can_share, obstacle_to_sharing
+from tune_rl.training.machine import limited_threads
+from tune_rl.training.replica import Replica
+from tune_rl.workers.resources import Placement
+
+_TIMED_CONFIGS, _SECONDS_A_CONFIG = 6, 0.1
+_START_S, _PROCESS_START_S = 12, 4  # of Ray and the trackers; of each process that trains
+_TRAINING_SHARE = 0.85  # of a run's steps. The rest is evaluation.
+
+
+class Forecast(NamedTuple):
+    seconds: float | None  # None where the environment or the algorithm cannot be timed
+    lines: list[str]
+
+
+def cores() -> int:
+    return int(len(psutil.Process().cpu_affinity()) if psutil.LINUX else psutil.cpu_count())
+
+
+def forecast(plan: Plan) -> Forecast:
+    """`plan` has its `timing`. Takes no environment step."""
+    settings = plan.settings
+    lines = [*_back_end(plan)]
+    if plan.timetable:
+        lines.append(
+            f"Replay: shared by {plan.timetable.members} members for {plan.timetable.steps:,} "
+            f"steps, because {plan.sharing_reason}."
+        )
+    elif settings.is_auto and not plan.is_function:
+        lines.append(f"Replay: not shared. The runs are separate, because {plan.sharing_reason}.")
+    if settings.is_auto and not (settings.budget or settings.trials):
+        lines.append(f"Cost: as many steps as fit in {_duration(settings.time_budget_s or 0)}.")
+        return Forecast(settings.time_budget_s, lines)
+
+    steps = round((settings.budget or settings.total_trials) * settings.timesteps)
+    cost = f"Cost: {'' if settings.budget else 'up to '}{steps:,} environment steps"
+    if not (plan.timing and (learning := _learning_seconds(plan, plan.timing))):
+        return Forecast(None, [*lines, f"{cost}."])
+    in_simulator, in_learning = _seconds(plan, plan.timing, steps, fmean(learning.values()))
+    at_once = _at_once(plan)
+    seconds = _START_S + _PROCESS_START_S * at_once / cores() + in_simulator + in_learning
+    seconds = min(seconds, settings.time_budget_s or seconds)
+    share = in_simulator / (in_simulator + in_learning)
+    lines.append(
+        f"{cost}, about {_duration(seconds)} on this machine's {cores()} cores. The simulator "
+        f"takes {share:.0%} of that."
+    )
+    lines.append(f"To cut it: {_remedy(plan, plan.timing, learning, share)}")
+    return Forecast(seconds, lines)
+
+
+def _back_end(plan: Plan) -> list[str]:
+    run_spec = None if plan.is_function else typical_spec(plan)
+    if not run_spec:
+        return []
+    policies = run_spec.build_policies(seed=0).values()
+    policy = next((each for each in policies if isinstance(each, LearningPolicy)), None)
+    if not policy:
+        return []
+    if policy.backend == "compiled":
+        return ["Back end: compiled, because the model is a built-in one on a CPU."]
+    return [f"Back end: torch, because {policy.why_torch}."]
+
+
+def _at_once(plan: Plan) -> int:
+    if plan.timetable:
+        return plan.timetable.members
+    config = plan.parse(plan.typical_config)
+    return plan.settings.max_concurrent_trials or max(cores() // config.num_cpus_for_driver, 1)
+
+
+def _seconds(plan: Plan, timing: Timing, steps: int, learning: float) -> tuple[float, float]:
+    """The time in the simulator and in learning, with all cores at work."""
+    at_once, config = _at_once(plan), plan.parse(plan.typical_config)
+    stepping = at_once * max(config.num_workers, 1)
+    if config.env_processes is True:
+        stepping *= config.num_envs_per_worker
+    if not (plan.settings.budget or plan.settings.is_auto):
+        stepping = min(stepping, plan.settings.total_trials * max(config.num_workers, 1))
+    in_simulator = steps * max(timing.cpu_seconds / cores(), timing.seconds / stepping)
+    learned = steps * _TRAINING_SHARE
+    if plan.timetable:  # what dropped members save, new ones spend on catching up
+        learned = plan.timetable.steps * plan.timetable.members
+    return in_simulator, learned * learning / min(cores(), stepping)
+
+
+def _learning_seconds(plan: Plan, timing: Timing) -> dict[str, float]:
+    """By algorithm: all that a step costs but for the simulator, over the first few configs."""
+    if not set(plan.settings.algorithms) <= set(ALGORITHMS):
+        return {}
+    found: dict[str, list[float]] = {}
+    runs = itertools.islice(iter(plan.strategy().ask, None), _TIMED_CONFIGS)
+    for run in runs:
+        with contextlib.suppress(ConfigError, DivergenceError):  # its trial will say so
+            if not (config := _on_stand_in(plan, run)).num_gpus:
+                seconds = _time_training(config, timing.stand_in)
+                found.setdefault(run.candidate.algorithm, []).append(seconds)
+    return {algorithm: fmean(times) for algorithm, times in found.items()}
+
+
+def _on_stand_in(plan: Plan, run: Run) -> AlgorithmConfig:
+    """The run's config, with the same work for each step, but a short way to its first update."""
+    left_out = ("env_config", "wrappers", "callbacks", "info_keys", "evaluation_config")
+    given = {key: value for key, value in plan.config(run).items() if key not in left_out}
+    config = plan.parse(given | {"env_processes": False})
+    changes: dict[str, Any] = {"num_workers": 0, "batch_mode": "truncate_episodes"}
+    if isinstance(config, ReplayConfig):
+        changes |= {"learning_starts": 16, "buffer_size": 1000}
+    elif isinstance(config, SyncSGDConfig):
+        batch = min(config.train_batch_size, 4 * config.minibatch_size)
+        changes |= {"train_batch_size": batch, "num_learners": 1}
+    return config.updated(changes)
+
+
+def _time_training(config: AlgorithmConfig, stand_in: StandIn) -> float:
+    trainer = get_trainer(config.algorithm)
+    with warnings.catch_warnings(action="ignore"), limited_threads(1):
+        run_spec = RunSpec.of(config, lambda _: copy.copy(stand_in), trainer.policy_class)
+        run = Replica(run_spec, trainer.optimizer_class, 0, Placement(config))
+        try:
+            optimizer = run.optimizer
+            while optimizer.num_steps_trained < 2 * config.train_batch_size:  # kernels are loaded
+                optimizer.step()
+            steps, trained = optimizer.num_steps_sampled, optimizer.num_steps_trained
+            started = time.process_time()
+            while (
+                time.process_time() - started < _SECONDS_A_CONFIG
+                or optimizer.num_steps_trained == trained
+            ):
+                optimizer.step()
+            return (time.process_time() - started) / (optimizer.num_steps_sampled - steps)
+        finally:
+            run.stop()
+
+
+def _remedy(plan: Plan, timing: Timing, learning: dict[str, float], simulator_share: float) -> str:
+    settings = plan.settings
+    if plan.timetable:
+        return f"--timesteps {settings.timesteps // 2}, for half the steps."
+    if simulator_share > 0.5:
+        if not obstacle_to_sharing(plan, settings.model_copy(update={"algorithm": "auto"})):
+            flags = f"--share-replay --budget {SHARED_BUDGET}"
+            if (able := list(filter(can_share, settings.algorithms))) != settings.algorithms:
+                flags += f" --algorithm {','.join(able)}"
+            return f"{flags}, so that all configs learn from the same steps."
+        if timing.cpu_seconds < timing.seconds / 2 and not settings.max_concurrent_trials:
+            return "set max_concurrent_trials, since the simulator mostly waits."
+    elif len(learning) > 1:
+        fastest = min(learning, key=learning.__getitem__)
+        return f"--algorithm {fastest}, which takes the least time for each step."
+    if settings.budget and settings.budget >= 2:
+        return f"--budget {settings.budget // 2:g}, for half the steps."
+    return f"--timesteps {settings.timesteps // 2}, for half the steps."
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} seconds"
+    if seconds < 6000:
+        return f"{seconds / 60:.0f} minutes"
+    return f"{seconds / 3600:.1f} hours"
