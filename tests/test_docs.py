@@ -1,4 +1,5 @@
 import importlib
+import inspect
 import re
 import subprocess
 import sys
@@ -7,13 +8,13 @@ from pathlib import Path
 import pytest
 import yaml
 
-from docs import make_config_reference
+from docs import make_api_reference, make_config_reference
 from tune_rl import load_policy
 from tune_rl.sweep import check_sweep
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SHIPPING = ROOT / "docs" / "shipping.md"
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 PUBLIC = "analysis checkpoint config export optimizers policies search sweep tracking"
 SMALL_BUDGETS = {r"\b\d{2,3}_000\b": "6_000", r"\b(num_samples|trials|budget)=\d\d\b": r"\1=3"}
 
@@ -27,8 +28,21 @@ def pages_with(language, but=None):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-def test_the_config_reference_is_current():
-    assert make_config_reference.PAGE.read_text() == make_config_reference.render()
+@pytest.mark.parametrize("reference", [make_config_reference, make_api_reference])
+def test_the_generated_references_are_current(reference):
+    assert reference.PAGE.read_text() == reference.render()
+
+
+@pytest.mark.parametrize("package", ["tune_rl", *(f"tune_rl.{name}" for name in PUBLIC.split())])
+def test_every_public_function_describes_its_arguments_and_its_result(package):
+    for name, item in make_api_reference.public(package).items():
+        assert item.__doc__, name
+        methods = make_api_reference.METHODS.get(name, "").split()
+        for function in filter(inspect.isfunction, [item, *(getattr(item, m) for m in methods)]):
+            sections = make_api_reference.sections(function)[1]
+            described = [entry.split(":")[0].lstrip("*") for entry in sections.get("Args", ())]
+            assert described == [each.name for each in make_api_reference.parameters(function)]
+            assert ("Returns" in sections) == (function.__annotations__["return"] is not None), name
 
 
 def test_every_public_name_is_documented():
@@ -71,11 +85,13 @@ def run(command, folder):
 
 
 @pytest.mark.slow
-def test_four_commands_lead_from_an_environment_to_an_onnx_policy(tmp_path):
-    (environment, usage), (commands,) = samples(SHIPPING, "python"), samples(SHIPPING, "sh")
+def test_the_tutorial_leads_from_an_environment_to_an_onnx_policy(tmp_path):
+    environment, usage = samples(TUTORIAL, "python")
     (tmp_path / "tank.py").write_text(environment)
-    commands = commands.replace("--budget 16", "--budget 3").replace("0_000", "_000").splitlines()
-    assert len(commands) == 4
+    script = "".join(samples(TUTORIAL, "sh")[1:])  # after the installation
+    script = script.replace("--budget 16", "--budget 3").replace("--keys", "--budget 5 --keys")
+    commands = script.replace("0_000", "_000").splitlines()
+    assert len(commands) == 8
     for command in commands:
         run([sys.executable, "-m", "tune_rl.cli", *command.split()[1:]], tmp_path)
     policy = load_policy(tmp_path / "runs" / "final" / "best")
@@ -85,7 +101,7 @@ def test_four_commands_lead_from_an_environment_to_an_onnx_policy(tmp_path):
 
 
 @pytest.mark.slow
-@pages_with("python", but=SHIPPING)
+@pages_with("python", but=TUTORIAL)
 def test_a_page_s_code_runs_from_top_to_bottom(page, tmp_path):
     code = "\n".join(samples(page, "python"))
     for full, small in SMALL_BUDGETS.items():

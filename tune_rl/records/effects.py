@@ -21,7 +21,7 @@ _PUBLIC = ("key", "kept", "tried", "change", "interval", "seeds", "verdict")
 
 @dataclass
 class Effect:
-    """docs/explain.md describes the fields that summary.json has."""
+    """docs/schedules.md describes the fields that summary.json has."""
 
     key: str
     kept: Any

@@ -8,7 +8,7 @@ Verdict = Literal["better", "tied", "default", "unconfirmed", "infeasible"]
 
 @dataclass
 class Recommendation:
-    """docs/auto.md describes each field."""
+    """docs/search.md describes each field."""
 
     trial: str
     algorithm: str | None
