@@ -19,6 +19,12 @@ from study import run_command, searched
 TASKS = {
     "ppo-pendulum": {"algorithm": "ppo", "env": "Pendulum-v1", "timesteps": 40_000},
     "dqn-mountaincar": {"algorithm": "dqn", "env": "MountainCar-v0", "timesteps": 40_000},
+    "ppo-demo": {
+        "algorithm": "ppo",
+        "env": "MountainCarContinuous-v0",
+        "timesteps": 30_000,
+        "budget": 32,
+    },
     "apex-corridor": {
         "algorithm": "apex",
         "env": "plants:Corridor",
@@ -60,7 +66,7 @@ def rows(task: str, out: Path):
     from tune_rl.records.reader import read_journal
 
     file = out / f"{task}.json"
-    file.write_text(json.dumps(TASKS[task] | {"budget": SEARCH_BUDGET}))
+    file.write_text(json.dumps({"budget": SEARCH_BUDGET} | TASKS[task]))
     searched(folder := out / task, [file])
     if not read_journal(folder).explanation:
         run_command("explain", folder)

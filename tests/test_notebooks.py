@@ -28,7 +28,7 @@ BUDGETS = {
         "timesteps=30_000": "timesteps=3000, budget=12",
         "timesteps=8000, budget=24": "timesteps=1200, budget=12",
     },
-    "7_what_matters": {"timesteps=6000, budget=16": "timesteps=1200, budget=12", "=64": "=16"},
+    "7_what_matters": {"8000, trials=12": "2000, trials=3", "=48": "=8", "=80": "=8"},
 }
 
 

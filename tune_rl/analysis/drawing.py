@@ -81,7 +81,7 @@ def by_score(
 ) -> Iterator[tuple[Trial, dict[str, Any]]]:
     """Each trial with its line's style, the best last so that it lies on top. Adds the key."""
     values = [trial.last(sweep.metric) for trial in trials]
-    margin = 0.5 * (min(values) == max(values))
+    margin = 0.5 if min(values) == max(values) else 0
     colours = ScalarMappable(
         Normalize(min(values) - margin, max(values) + margin),
         _SCORES if sweep.mode == "max" else _SCORES.reversed(),

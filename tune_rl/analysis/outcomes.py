@@ -82,11 +82,12 @@ def plot_confirmation(sweep: SweepResults, ax: Axes | None = None) -> Axes:
     ax = axes(ax, "On unseen seeds", f"last {found['metric']}", "config")
     for row, entry in enumerate(entries):
         runs, level = entry["values"], percent(entry["confidence"])
-        ax.plot(runs, [row + 0.2] * len(runs), "|", color=GREY, label="_" * row + "a seed")
+        hidden = "_" if row else ""  # a label that starts so stays out of the legend
+        ax.plot(runs, [row + 0.2] * len(runs), "|", color=GREY, label=f"{hidden}a seed")
         if entry["interval"]:
-            label = "_" * row + f"median, at {level}"
+            label = f"{hidden}median, at {level}"
             ax.plot(entry["interval"], [row, row], color=BLUE, lw=3, label=label)
-        ax.plot(entry["score"], row, "o", color=VERMILION, ms=8, label="_" * row + "mean")
+        ax.plot(entry["score"], row, "o", color=VERMILION, ms=8, label=f"{hidden}mean")
     ax.set_yticks(range(len(entries)), [literal(entry["id"], 20) for entry in entries])
     ax.set_ylim(len(entries) - 0.4, -0.6)
     drawing.legend(ax)

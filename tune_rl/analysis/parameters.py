@@ -143,7 +143,7 @@ def plot_parameters(sweep: SweepResults, figure: Figure | None = None) -> list[A
             names = list(dict.fromkeys(map(number, [*span.values, *values])))
             values = [names.index(number(value)) for value in values]
             ax.set_xticks(range(len(names)), [literal(name, 16) for name in names])
-            ax.tick_params("x", labelrotation=30 * (sum(map(len, names)) > 30))
+            ax.tick_params("x", labelrotation=30 if sum(map(len, names)) > 30 else 0)
             ax.set_xlim(-0.5, len(names) - 0.5)
         scores = np.array([trial.last(sweep.metric) for trial in trials])
         kinds = np.array([t.status if t.status == "finished" else "stopped early" for t in trials])

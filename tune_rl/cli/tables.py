@@ -84,7 +84,9 @@ def preview(checked: Mapping[str, Any]) -> Lines:
     )
     wanted = settings.max_concurrent_trials or checked["cpus"] / cpus  # trials may share a core
     at_once = int(min(wanted, checked["gpus"] / gpus if gpus else math.inf) + 0.01)
-    machine = f"{checked['cpus']} cores" + f" and {checked['gpus']} GPUs" * bool(gpus)
+    machine = f"{checked['cpus']} cores"
+    if gpus:
+        machine += f" and {checked['gpus']} GPUs"
     yield (
         f"Resources: {cpus:.3g} CPU{f' and {gpus:g} GPU' if gpus else ''} a trial; "
         f"{at_once} at a time on this machine's {machine}"

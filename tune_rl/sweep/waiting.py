@@ -54,4 +54,4 @@ class Waiting(tune.Callback):
 
 def _amounts(names: dict[str, float], resources: dict[str, float]) -> str:
     amounts = {name: resources.get(name, 0) for name in sorted(names)}
-    return " and ".join(f"{n:g} {name}{'s' * (n != 1)}" for name, n in amounts.items())
+    return " and ".join(f"{n:g} {name}{'' if n == 1 else 's'}" for name, n in amounts.items())

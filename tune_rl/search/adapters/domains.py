@@ -82,5 +82,7 @@ def range_of(key: str, domain: Any) -> Range:
             "choice or grid_search here."
         )
     scale = "log" if isinstance(sampler, LogUniform) else ""
-    kind = "q" * len(steps) + scale + ("randint" if isinstance(domain, Integer) else "uniform")
+    kind = scale + ("randint" if isinstance(domain, Integer) else "uniform")
+    if steps:
+        kind = f"q{kind}"
     return Range.parse(key, kind, [domain.lower, domain.upper, *steps])

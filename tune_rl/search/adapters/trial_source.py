@@ -90,7 +90,8 @@ class _SourcedTrial(Trial):
         in_setup = isinstance(exc, RayActorError) and exc.actor_init_failed
         named = any(f"{error.__name__}: " in str(exc) for error in _FINAL_ERRORS)
         if self.excuse(self, exc):
-            self.max_failures += self.max_failures >= 0
+            if self.max_failures >= 0:  # or else it has no limit
+                self.max_failures += 1
         elif isinstance(exc, _FINAL_ERRORS) or (in_setup and named):
             self.max_failures = 0
         with contextlib.suppress(OSError):  # it writes the error to a disk that may be full

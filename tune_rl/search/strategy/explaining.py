@@ -255,8 +255,8 @@ class Explainer:
     def _effect(self, change: Change, found: dict[Change, Estimate]) -> Effect:
         name, estimate = self._tried[change].name, found[change]
         repeats, interval = self._repeats(name), estimate.interval(len(found))
-        has_enough = len(repeats) + (change in self._screened) >= FEWEST_SEEDS
-        if interval and not has_enough:  # so few seeds may all have collapsed by chance
+        needed = FEWEST_SEEDS - 1 if change in self._screened else FEWEST_SEEDS
+        if interval and len(repeats) < needed:  # so few seeds may all have collapsed by chance
             interval = [min(interval[0], 0.0), max(interval[1], 0.0)]
         seeds = [runs[0].seed for runs in repeats if runs[0].seed is not None]
         facts = change.key, change.kept, change.tried, estimate.change, interval, seeds

@@ -155,7 +155,7 @@ class Ledger:
         """
         begun = sorted(self.repeats(candidate, stage))
         yield from begun
-        first = FIRST_REPEAT[stage] + (candidate.name == DEFAULT)
+        first = FIRST_REPEAT[stage] + (1 if candidate.name == DEFAULT else 0)
         known = set(begun)
         yield from (number for number in itertools.count(first, 2) if number not in known)
 

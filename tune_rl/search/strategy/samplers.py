@@ -67,7 +67,8 @@ class RandomSearch(Strategy):
 
     def end(self, run: Run, status: str) -> None:
         super().end(run, status)
-        self._failed_at_once += status == "failed" and not run.cost
+        if status == "failed" and not run.cost:
+            self._failed_at_once += 1
 
     def _prunes(self, run: Run) -> bool:
         if not self._pruner or run.stage != "search":

@@ -233,7 +233,8 @@ class Plan:
         if self.timetable:
             return Population(ledger, self.population_candidates(ledger), self.timetable)
         if settings.is_auto:
-            points = settings.points[self.is_function :]  # a function's first is its default
+            # A function's first point is its default config.
+            points = settings.points[1:] if self.is_function else settings.points
             return auto_strategy(searches, ledger, settings.seed, points, settings.trials)
 
         def grace(candidate: Candidate) -> float:

@@ -129,7 +129,9 @@ def _for_function(settings: SweepSettings) -> SweepSettings:
     for key in {"algorithm", "num_seeds"} & {*settings.config, *settings.ranges}:
         raise ConfigError(f"{key}: the sweep uses this key itself. Rename the function's.")
     # The first point is the default config, which must not be an earlier sweep's winner.
-    points = list(map(flatten, settings.points)) or [{}] * bool(settings.warm_start)
+    points = list(map(flatten, settings.points))
+    if settings.warm_start and not points:
+        points = [{}]
     return settings.model_copy(update={"points": points})
 
 

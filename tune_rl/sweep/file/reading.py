@@ -135,7 +135,10 @@ def _with_paths(settings: SweepSettings, base: Path, overridden: set[str]) -> Sw
             imports.append(absolute(name))
             continue
         found = find_code(name, (base, Path()))
-        imports += [str(found)] * bool(found) + [name] * (not found or "." in name)
+        if found:
+            imports.append(str(found))
+        if not found or "." in name:  # an installed package, or a module inside the one found
+            imports.append(name)
     for module in _named_modules(settings):
         found = find_code(module, (base, Path()))
         listed = found and found.stem in [Path(path).stem for path in imports]

@@ -86,8 +86,9 @@ def _range(distribution: Any, spec: dict[str, Any]) -> dict[str, list[float]] | 
     whole = all(isinstance(end, int) for end in ends)
     distribution = str(distribution or ("int_uniform" if whole else "uniform"))
     kind = _KINDS.get(distribution, "")
-    steps = [spec.get("q", 1)] * kind.startswith("q")
-    if not kind or len(numbers) < 2 or set(spec) - {"min", "max", *["q"] * len(steps)}:
+    steps = [spec.get("q", 1)] if kind.startswith("q") else []
+    known_keys = {"min", "max", "q"} if steps else {"min", "max"}
+    if not kind or len(numbers) < 2 or set(spec) - known_keys:
         return None
     if distribution.endswith("log_uniform"):  # its ends are logarithms
         numbers = [math.exp(min(end, 700)) for end in numbers]

@@ -137,7 +137,7 @@ class _Page:
         trials = self._runs("Trials", f"Metric('JobType') == {TRIAL_JOB!r}")
         summary = self._runs("Summary", f"Metric('JobType') == {SUMMARY_JOB!r}")
         leaders = [run_id(sweep, trial.id) for trial in self._trials[:_LEADERS_SHOWN]]
-        tables = ["leaderboard", *[CONFIRMATION_TABLE] * bool(confirmation)]
+        tables = ["leaderboard", CONFIRMATION_TABLE] if confirmation else ["leaderboard"]
         scores = [self._metric, "score", "episode_reward_mean", *SUCCESS_RATES]
         sections = [
             ("What matters", summary, self._answer()),

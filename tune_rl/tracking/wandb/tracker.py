@@ -144,7 +144,7 @@ class WandbTracker:
         run = self._runs[trial.id]
         run.name = description.run_name(trial, is_best)
         others = [tag for tag in run.tags or () if tag not in (*_EXIT_CODE, "best")]
-        run.tags = [*others, trial.status, *["best"] * is_best]
+        run.tags = [*others, trial.status, "best"] if is_best else [*others, trial.status]
         summary = description.outcome(trial, is_best)
         if trial.results:
             summary[legal_key(self._sweep.metric)] = trial.last(self._sweep.metric)
