@@ -108,6 +108,7 @@ def test_an_entry_that_is_no_agents_is_left_out(build):
     assert result["episode_len_mean"] == 6
 
 
+@pytest.mark.slow
 def test_the_json_form_runs_in_a_sweep_and_goes_on_from_its_folder(local_ray, tmp_path):
     config = small("dqn", multiagent=AGAINST_RANDOM)
     del config["env"]

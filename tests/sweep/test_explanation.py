@@ -24,6 +24,7 @@ def rates(results):
     return [r.value("info/learner/default_policy/learner_stats/cur_lr") for r in results]
 
 
+@pytest.mark.slow
 def test_branches_have_whole_curves_and_cost_only_their_own_steps(local_ray, tmp_path):
     (counts := tmp_path / "counts").mkdir()
     config = {"env_config": {"count_in": str(counts)}, "timesteps_per_iteration": 40}

@@ -104,6 +104,7 @@ def test_a_member_acts_in_one_environment_and_its_schedules_span_the_population(
     assert (alone.num_envs_per_worker, alone.exploration_config.is_adaptive) == (8, False)
 
 
+@pytest.mark.slow
 def test_check_says_what_a_search_will_cost_and_how_to_cut_it():
     found = check_sweep(sweep(SLOW, budget=100, max_concurrent_trials=2))["forecast"]
     assert found["seconds"] > 100 * STEPS * 0.002 / 2

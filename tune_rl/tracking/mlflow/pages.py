@@ -13,6 +13,7 @@ from tune_rl.tracking import description
 from tune_rl.tracking.keys import legal_key
 
 NOTE_OPENING = "**tune-rl recommends**"
+_COLUMNS_SHOWN = 9
 _LEADERS_SHOWN = 5
 _MUTATIONS_SHOWN = 4
 
@@ -117,6 +118,8 @@ def note(
         images = (f"![{n}](get-artifact?path={n}.png&run_uuid={run_ids['']})" for n in pictures)
         lines += [f"**What matters:** {_escape(explanation)}", "", " ".join(images), ""]
     columns, rows = description.leaderboard(sweep)
+    # The words above do not wrap if the table is wider than the page. The artifact has it whole.
+    columns, rows = columns[:_COLUMNS_SHOWN], [row[:_COLUMNS_SHOWN] for row in rows]
     lines.append("\n".join(["|".join(map(_escape, columns)), "|".join("---" for _ in columns)]))
     for rank, trial_id, *rest in rows[:_LEADERS_SHOWN]:
         lines.append("|".join([str(rank), link(trial_id, trial_id), *map(cell, rest)]))
