@@ -45,4 +45,6 @@ def test_no_return_takes_in_a_row_that_has_overwritten_its_own(capacity):
         own = ([r for s, r in history[i:] if s == history[i][0]] for i in ids)
         expected = [sum(rewards[:4]) for rewards in own]
         assert shared.transitions(ids, 4, 1.0)["rewards"].tolist() == expected
-        assert shared.since(0)["rewards"].tolist() == [r for _, r in history[-capacity:]]
+        assert shared.since(0, ["rewards"])["rewards"].tolist() == [
+            r for _, r in history[-capacity:]
+        ]

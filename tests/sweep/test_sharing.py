@@ -12,7 +12,7 @@ import pytest
 import ray
 
 from tests.sweep.small import counted_steps
-from tune_rl import ConfigError, load_policy, load_sweep, run_sweep
+from tune_rl import ConfigError, StorageError, load_policy, load_sweep, run_sweep
 from tune_rl.config import DQNConfig
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.optimizers.shared_replay import MemberReplay
@@ -142,7 +142,7 @@ def test_a_member_draws_from_its_own_window_by_its_own_priorities(local_ray, tmp
         ray.get(actor.set_seats.remote(1))
         ray.get(actor.hand_in.remote(0, 0, numbered_rows(0, 10)))
         member = MemberReplay(actor, config, 8, new_rng(0))
-        assert member.take_new_rows()["rewards"].tolist() == list(range(2, 10))
+        assert member.take_new_rows(["rewards"])["rewards"].tolist() == list(range(2, 10))
         errors = np.array([81, 1, 1, 4, 16], np.float32)
         member.update_priorities({"default_policy": (np.arange(5, 10), errors)})
         batch = member.replay(4000, beta=1.0)["default_policy"]
@@ -151,9 +151,25 @@ def test_a_member_draws_from_its_own_window_by_its_own_priorities(local_ray, tmp
         assert shares == pytest.approx([0] * 6 + [1 / 8, 1 / 8, 2 / 8, 4 / 8], abs=0.025)
         assert set(batch["weights"][batch["ids"] == 9]) == {0.25}
 
+
+def test_the_rows_that_are_held_outlive_their_actor_and_a_failed_write_is_named(
+    local_ray, tmp_path
+):
+    with running_rounds(tmp_path, capacity=8) as (_, actor):
+        ray.get(actor.set_seats.remote(1))
+        for number in range(5):
+            ray.get(actor.hand_in.remote(number, 0, numbered_rows(4 * number, 4)))
+        assert len(list(tmp_path.iterdir())) == 2
         ray.kill(actor, no_restart=False)
-        assert not ray.get(actor.is_open.remote(0))
-        assert ray.get(actor.since.remote(9))[0]["rewards"].tolist() == [9]
+        assert ray.get([actor.is_open.remote(number) for number in (4, 5)]) == [False, True]
+        rows, _ = ray.get(actor.since.remote(0, ["rewards"]))
+        assert rows["rewards"].tolist() == list(range(12, 20))
+
+        (tmp_path / "round_005.safetensors").mkdir()
+        waiting = actor.hand_in.remote(5, 0, numbered_rows(20, 4))
+        actor.set_seats.remote(1)
+        with pytest.raises(StorageError, match="round_005"):
+            ray.get(waiting)
 
 
 def test_eight_members_hold_little_more_than_one_run():
@@ -219,7 +235,7 @@ def test_a_population_goes_on_after_a_stop_without_playing_its_rounds_again(tmp_
     (file := tmp_path / "sweep.json").write_text(json.dumps(sweep(config, max_concurrent_trials=3)))
     command, out = Path(sys.executable).with_name("tune-rl"), tmp_path / "out"
     with subprocess.Popen([command, "run", file, "--out", out]) as driver:
-        while not (out / "shared_replay" / "round_044.safetensors").exists():
+        while not list(out.glob("shared_replay/round_04[4-9].safetensors")):
             assert driver.poll() is None
             time.sleep(0.02)
         driver.send_signal(stop)

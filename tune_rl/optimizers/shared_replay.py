@@ -33,20 +33,18 @@ class MemberReplay(LocalReplay):
         self._actor, self._config = actor, config
         self._added = 0
         self._fetched: deque[Batch] = deque()
-        self._rows_a_call = _MOST_ROWS
+        self._rows_a_call = 1  # until their size is known
         # Priorities to the power of alpha. A sum tree would take five times the memory.
         self._chances = np.zeros(0 if alpha is None else self.capacity, np.float32)
         self._highest = 1.0
 
-    def take_new_rows(self) -> Batch:
+    def take_new_rows(self, columns: list[str]) -> Batch:
         """The rows that have come since the last call. They get the highest priority so far."""
         rows: Batch
-        rows, added = ray.get(self._actor.since.remote(self._added))
+        rows, added = ray.get(self._actor.since.remote(self._added, columns))
         if self.alpha is not None:
             self._chances[np.arange(self._added, added) % self.capacity] = self._highest
         self._added = added
-        if row_count(rows):
-            self._rows_a_call = min(_MOST_ROWS, _MOST_BYTES // (2 * rows["obs"][0].nbytes))
         return _writable(rows)
 
     def replay(self, count: int, beta: float) -> MultiBatch:
@@ -59,6 +57,7 @@ class MemberReplay(LocalReplay):
         ids = self._drawn_ids(batches * size)
         call = self._actor.transitions.remote(ids, self._config.n_step, self._config.gamma)
         rows = _writable(ray.get(call))
+        self._rows_a_call = min(_MOST_ROWS, _MOST_BYTES // (2 * rows["obs"][0].nbytes))
         if self.alpha is not None:
             chances = self._chances[ids % self.capacity].reshape(batches, size)
             weights = (chances / chances.min(1, keepdims=True)) ** np.float32(-beta)
@@ -129,7 +128,7 @@ class SharedReplayOptimizer(SyncReplayOptimizer[Any]):
                 rows = self._act()
             ray.get(self._actor.hand_in.remote(round_number, self._order, rows))
         with self.timers["replay"]:
-            self._update_filters(self.replay.take_new_rows())
+            self._take_new_rows()
         fragment = self.config.fragment_length * self.config.num_envs_per_worker
         for start in range(0, round_steps, fragment):
             steps = min(fragment, round_steps - start)
@@ -147,9 +146,14 @@ class SharedReplayOptimizer(SyncReplayOptimizer[Any]):
         self._take_in(report._replace(steps=0))
         return rows | {"streams": rows["streams"] + self._first_stream}
 
-    def _update_filters(self, rows: Batch) -> None:
+    def _take_new_rows(self) -> None:
+        """The filters see every member's rows, since replay will show them all."""
         policy = self.policies[DEFAULT_POLICY_ID]
-        if not row_count(rows):
+        columns = ["rewards", "terminateds", "truncateds", "streams"]
+        rows = self.replay.take_new_rows(
+            [*columns, "obs"] if policy.observation_filter else columns
+        )
+        if not len(rows["rewards"]):
             return
         if policy.observation_filter:
             policy.observation_filter.observe(rows["obs"].reshape(row_count(rows), -1))

@@ -50,10 +50,11 @@ class SharedRows(ReplayBuffer):
             if not ends[index]:
                 self._unfinished[streams[index]] = row_id
 
-    def since(self, row_id: int) -> Batch:
+    def since(self, row_id: int, columns: list[str]) -> Batch:
         """The rows from that id on, as far as they are still held."""
         first = max(row_id, self.added - len(self))
-        return self.rows(np.arange(first, self.added) % self.capacity)
+        places = np.arange(first, self.added) % self.capacity
+        return {name: self._columns[name].take(places, 0) for name in columns}
 
     def transitions(self, ids: Integers, n_step: int, gamma: float) -> Batch:
         """What `ReplayPolicy.postprocess` would have stored for those rows."""

@@ -234,8 +234,8 @@ class SweepSearch:
             return ["report", folder]
         if is_settled or not self._is_searching:
             return ["train", folder, "--timesteps", str(4 * settings.timesteps)]
-        if self._folder.plan.timetable and not self._source.timed_out:
-            return ["export", folder]
+        if self._folder.plan.timetable:
+            return ["resume" if self._source.timed_out else "export", folder]
         if (found.confidence or 0) >= 0.95 or not settings.is_auto:
             return ["confirm", folder]
         spent = self._ledger.budget.spent / settings.timesteps

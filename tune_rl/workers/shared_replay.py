@@ -1,12 +1,12 @@
 """The actor that holds a population's one replay, and keeps its members in step.
 
-In each round every member acts, hands in its rows, and waits for the others. Closed rounds are on
-disk. So a member that is new, or that restarts, goes through them without acting.
+In each round every member acts, hands in its rows, and waits for the others. The rows are on
+disk too. So a member that is new, or that restarts, goes through closed rounds without acting.
 """
 
 import asyncio
 import contextlib
-import itertools
+import math
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,8 +17,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from tune_rl.batch import Batch, concat
-from tune_rl.errors import cannot_write
+from tune_rl.batch import Batch, concat, row_count
+from tune_rl.errors import StorageError, cannot_write
 from tune_rl.nn.compiled.jit import Integers
 from tune_rl.replay.shared import SharedRows
 
@@ -30,14 +30,15 @@ class Rounds:
         self._handed_in: list[tuple[int, Batch]] = []
         self._waiting = 0
         self._round_closed = asyncio.Event()
-        for self._open_round in itertools.count():
-            try:
-                self._rows.add(load_file(self._path()))
-            except (FileNotFoundError, SafetensorError):  # a damaged round is played again
-                break
+        self._open_round = 0
+        self._failure: StorageError | None = None
+        for path in sorted(folder.glob("round_*.safetensors")):
+            with contextlib.suppress(SafetensorError):  # a torn last round is played again
+                self._rows.add(load_file(path))
+                self._open_round = int(path.stem.removeprefix("round_")) + 1
 
-    def _path(self) -> Path:
-        return self._folder / f"round_{self._open_round:03d}.safetensors"
+    def _path(self, round_number: int) -> Path:
+        return self._folder / f"round_{round_number:03d}.safetensors"
 
     async def set_seats(self, seats: int) -> None:
         self._seats = seats
@@ -55,6 +56,8 @@ class Rounds:
         closed = self._round_closed
         self._close_if_full()
         await closed.wait()
+        if self._failure:
+            raise self._failure
 
     def _close_if_full(self) -> None:
         if not 0 < self._seats <= self._waiting:
@@ -62,18 +65,20 @@ class Rounds:
         rows = concat([rows for _, rows in sorted(self._handed_in, key=lambda pair: pair[0])])
         try:
             self._folder.mkdir(exist_ok=True)
-            self._path().write_bytes(save(rows))
+            self._path(self._open_round).write_bytes(save(rows))
+            rounds_held = math.ceil(self._rows.capacity / row_count(rows))
+            self._path(self._open_round - rounds_held).unlink(missing_ok=True)
         except OSError as error:
-            raise cannot_write(self._path(), error) from None
+            self._failure = cannot_write(self._path(self._open_round), error)
         self._rows.add(rows)
         self._open_round += 1
         self._handed_in, self._waiting = [], 0
         self._round_closed.set()
         self._round_closed = asyncio.Event()
 
-    async def since(self, row_id: int) -> tuple[Batch, int]:
-        """The rows from that id on, and the next row's id."""
-        return self._rows.since(row_id), self._rows.added
+    async def since(self, row_id: int, columns: list[str]) -> tuple[Batch, int]:
+        """Those columns of the rows from that id on, and the next row's id."""
+        return self._rows.since(row_id, columns), self._rows.added
 
     async def transitions(self, ids: Integers, n_step: int, gamma: float) -> Batch:
         return self._rows.transitions(ids, n_step, gamma)

@@ -68,9 +68,10 @@ def test_a_refused_run_is_sent_again_and_holds_up_no_other(
     assert (later["exit"], len(later["history"])) == (0, 2)
 
     touched = set()
-    server.intercept = lambda operation, run: touched.add(run)
+    server.intercept = lambda operation, run: touched.add((operation, run))
     send(tmp_path)
-    assert later["displayName"] not in touched
+    # It is only looked up, to see whether it has been deleted.
+    assert {operation for operation, run in touched if run == later["displayName"]} == {"Run"}
     runs = server.read_back()
     assert_whole(runs, tmp_path)
     assert runs["a"].files["checkpoints/final/weights.txt"] == b"97"
