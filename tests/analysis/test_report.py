@@ -58,10 +58,10 @@ def in_chromium(report, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "rows", "images", "words"),
     [
-        ({"name": HOSTILE, "trials": 10}, 10, 7, HOSTILE),
+        ({"name": HOSTILE, "trials": 10}, 10, 8, HOSTILE),
         ({"trials": 1}, 1, 5, "t000 has score 30.0 over 1 run."),
         ({"failed": True}, 8, 0, "8 failed: ValueError: <b>broken</b>"),
-        ({"trials": 500}, 510, 7, "The best lr, 0.01, is at the upper edge"),
+        ({"trials": 500}, 510, 8, "The best lr, 0.01, is at the upper edge"),
     ],
 )
 def test_the_report_renders_with_no_request(tmp_path, settings, rows, images, words):

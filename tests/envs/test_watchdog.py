@@ -94,7 +94,9 @@ def test_a_sweep_goes_on_after_a_trial_that_hangs(local_ray, tmp_path):
     sweep = {"algorithm": "ppo", "env": Stuck, "timesteps": 64, "max_retries": 0}
     sweep["config"] = {"train_batch_size": 64, "worker_timeout_s": 3}
     sweep["space"] = {"env_config.hang": {"grid": ["step", "nowhere"]}}
-    summary = run_sweep(sweep, tmp_path, progress=False, tracking={"mlflow": False})
+    summary = run_sweep(
+        sweep, tmp_path, tracking={"mlflow": False}
+    )  # its forecast meets the hang too
     hung, sound = sorted(summary["trials"], key=lambda trial: trial["status"])
     assert (hung["status"], sound["status"], sound["score"]) == ("failed", "finished", 15)
     assert "time.sleep(60)" in hung["error"]

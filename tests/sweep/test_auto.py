@@ -264,7 +264,8 @@ def test_a_search_that_cannot_run_is_refused(settings, message):
 
 @pytest.mark.slow
 def test_an_environment_that_never_ends_keeps_to_the_budget(local_ray, tmp_path):
-    sweep = auto_sweep({"env_config": {"length": -1}}, budget=12)
+    config = {"env_config": {"length": -1}, "evaluation_config": {"horizon": 40}}
+    sweep = auto_sweep(config, budget=12)
     assert run_sweep(sweep, tmp_path, progress=False)["steps_spent"] < 1.15 * 12 * STEPS
 
 

@@ -168,7 +168,7 @@ def test_more_trials_than_cores_run_at_once(local_ray, tmp_path):
 @pytest.mark.slow
 def test_an_endless_episode_ends_the_sweep_instead_of_its_best_trials(local_ray, tmp_path):
     with pytest.raises(ConfigError, match="set horizon"):
-        run_sweep(small_sweep({"env_config": {"length": -1}}), tmp_path, progress=False)
+        run_sweep(small_sweep({"env_config": {"length": -1}}, trials=1), tmp_path, progress=False)
 
 
 def test_importing_needs_no_signal_that_windows_lacks():

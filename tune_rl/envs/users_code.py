@@ -28,6 +28,9 @@ class SourceFile(NamedTuple):
     content: bytes
 
 
+_LAST_READ: dict[str, SourceFile] = {}  # by path
+
+
 def note_folder(module: ModuleType) -> None:
     """Makes the module travel from now on, with its neighbours, unless it is installed."""
     file, name = vars(module).get("__file__"), module.__name__
@@ -35,6 +38,16 @@ def note_folder(module: ModuleType) -> None:
         folder = Path(file.removesuffix(_PACKAGE_FILE)).absolute().parents[name.count(".")]
         if not any(map(folder.is_relative_to, _INSTALLED)):
             USERS_FOLDERS.add(str(folder))
+            _sources_in(str(folder))
+
+
+def _sources_in(folder: str) -> dict[str, SourceFile]:
+    """By module name. Of a file that has been deleted since, the text that it last had."""
+    loaded = dict(loaded_from(folder))
+    for path in loaded.values():
+        with contextlib.suppress(OSError):
+            _LAST_READ[path] = SourceFile(path, Path(path).read_bytes())
+    return {name: _LAST_READ[path] for name, path in loaded.items() if path in _LAST_READ}
 
 
 def loaded_from(folder: str) -> Iterator[tuple[str, str]]:
@@ -59,9 +72,8 @@ class UsersCode:
     def here(cls) -> "UsersCode":
         files = {}
         for folder in USERS_FOLDERS:
-            for name, path in loaded_from(folder):
-                with contextlib.suppress(OSError):  # it has been deleted since
-                    files[name] = SourceFile(path, Path(path).read_bytes())
+            for name, source in _sources_in(folder).items():
+                files[name] = source
                 for package in _packages_over(name):  # which may have no __init__.py
                     stem = os.path.join(folder, *package.split("."))
                     files.setdefault(package, SourceFile(f"{stem}{_PACKAGE_FILE}", b""))

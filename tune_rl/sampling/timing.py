@@ -1,5 +1,6 @@
 """Times a few steps of an environment, and keeps what a stand-in for it needs."""
 
+import contextlib
 import itertools
 import time
 from statistics import median
@@ -55,6 +56,10 @@ class Stopwatch(gym.Wrapper[Any, Any, Any, Any]):
         self.shown.append(outcome[0])
         return outcome
 
+    def timing(self, limit: int | None) -> Timing:
+        seconds, cpu_seconds = map(median, zip(*self.times, strict=True))
+        return Timing(seconds, min(cpu_seconds, seconds), limit, StandIn(self.env, self.shown))
+
 
 def timed(run_spec: RunSpec) -> tuple[Timing | None, int]:
     """The timing, and the steps that it took. None unless it is one agent's, and can be stepped."""
@@ -67,20 +72,17 @@ def timed(run_spec: RunSpec) -> tuple[Timing | None, int]:
         key: RandomPolicy(plan.observation_space, plan.action_space, config)
         for key, plan in run_spec.policies.items()
     }
-    with watchdog(config.worker_timeout_s), seeded_globals(rng := new_rng(0)):
+    watch, timeout = None, config.worker_timeout_s
+    # Training will meet the same fault or hang, and say more about it.
+    with contextlib.suppress(Exception), watchdog(timeout), seeded_globals(rng := new_rng(0)):
         [env] = make_envs(config, run_spec.env_creator, 1)
         try:
-            if not isinstance(env, gym.Env):
-                return None, 0
-            watch = Stopwatch(env)
-            collector = collector_for([watch], policies, config, config.horizon, 0, policies)
-            try:
+            if isinstance(env, gym.Env):
+                watch = Stopwatch(env)
+                collector = collector_for([watch], policies, config, config.horizon, 0, policies)
                 collector.collect(_STOCK_STEPS if run_spec.is_stock else _STEPS, rng)
-            except Exception:  # training will meet the same fault, and say more about it
-                return None, len(watch.times)
-            seconds, cpu_seconds = map(median, zip(*watch.times, strict=True))
-            limit = config.evaluation_config.horizon or config.horizon or time_limit(env)
-            found = Timing(seconds, min(cpu_seconds, seconds), limit, StandIn(env, watch.shown))
-            return found, len(watch.times)
+                limit = config.evaluation_config.horizon or config.horizon
+                return watch.timing(limit or time_limit(env)), len(watch.times)
         finally:
             close_envs([env])
+    return None, len(watch.times) if watch else 0

@@ -1,9 +1,10 @@
 """The few steps that a sweep takes in its environment before any trial does. All are counted."""
 
+import contextlib
 from dataclasses import replace
 
 from tune_rl.algorithms.lookup import policy_class
-from tune_rl.envs.watchdog import watchdog
+from tune_rl.envs.watchdog import HangError, watchdog
 from tune_rl.errors import ConfigError
 from tune_rl.sampling.isolation import IsolationTest
 from tune_rl.sampling.run_spec import RunSpec
@@ -44,7 +45,9 @@ def with_isolation_decided(plan: Plan) -> Plan:
             tests.append(IsolationTest(run_spec))
     if not tests:
         return plan
-    with watchdog(plan.parse(plan.typical_config).worker_timeout_s):
+    is_needed = None
+    timeout = plan.parse(plan.typical_config).worker_timeout_s
+    with contextlib.suppress(HangError), watchdog(timeout):  # that fails only the trials that hang
         is_needed = any(test.is_failed() for test in tests)
     steps = sum(test.steps_taken for test in tests)
     return replace(plan, env_processes=is_needed, test_steps=plan.test_steps + steps)
