@@ -18,9 +18,10 @@ pytestmark = pytest.mark.slow
 
 CONFIG = {"env": "tests.sweep.small:Sign", "train_batch_size": 200, "sgd_minibatch_size": 50}
 SCRIPT = f"""
-import json, os, signal, sys
+import glob, json, os, signal, sys
 import ray
 from ray import tune
+from tests.tune_state import has_whole_state
 from tune_rl import PPOTrainer
 from tune_rl.search import auto_search
 from tune_rl.tracking import JournalCallback
@@ -35,11 +36,8 @@ class Log(tune.Callback):
             print(trial.trial_id, file=file)
 
     def on_step_end(self, iteration, trials, **info):
-        if trials and not os.path.exists(folder + "/saved.json"):
-            trials[0].storage.syncer.wait()  # a kill amid Tune's copy of its state would tear that
-        states = [name for name in os.listdir(folder + "/s") if name.startswith("experiment_state")]
-        if states and not os.path.exists(folder + "/saved.json"):
-            text = open(folder + "/s/" + max(states)).read()
+        if trials and not os.path.exists(folder + "/saved.json") and has_whole_state(trials[0]):
+            text = open(max(glob.glob(folder + "/s/experiment_state*"))).read()
             if text.count("TERMINATED") >= kill_after and "RUNNING" in text:
                 open(folder + "/saved.json", "w").write(text)
                 os.killpg(0, signal.SIGKILL)

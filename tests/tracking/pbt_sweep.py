@@ -11,6 +11,7 @@ from ray import tune
 from ray.tune.schedulers import PopulationBasedTraining
 
 from tests.tracking.toys import run
+from tests.tune_state import has_whole_state
 from tune_rl.records.reader import read_journal
 from tune_rl.tracking import MLflowCallback, WandbCallback
 
@@ -25,9 +26,9 @@ class Interrupt(tune.Callback):
         exploited = any(t.exploits for t in read_journal(self.folder).trials.values())
         if self.number and exploited and result["timesteps_total"] % 300 == 100:
             self.wait_for_mlflow(trial.trial_id, result["score"])
-            trial.storage.syncer.wait()  # a kill amid Tune's copy of its state would tear that
-            number, self.number = self.number, None
-            os.kill(os.getpid(), number)
+            if has_whole_state(trial):
+                number, self.number = self.number, None
+                os.kill(os.getpid(), number)
 
     def wait_for_mlflow(self, trial_id, score):
         """So that the tracker holds a result that the resume will go back on."""
