@@ -26,7 +26,8 @@ def outcome(algorithm: str, env: str, seed: int) -> str:
     score = trained_score(algorithm, {"env": env}, STEPS, seed)
     if not env.startswith("plant:"):
         return f"{score:,.0f}"
-    return f"{score / mean_return(env, seed, lambda plant, obs: plant.optimal_action()) - 1:.1%}"
+    optimum = mean_return(env, seed, lambda plant: lambda *_: plant.optimal_action())
+    return f"{score / optimum - 1:.1%}"
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ import os
 from pathlib import Path
 
 from harness import HERE, go_offline, print_table
-from study import mean_return, searched
+from study import Player, mean_return, searched
 
 TASKS = {  # algorithm, environment and steps
     "dqn-acrobot": ("dqn", "Acrobot-v1", 15_000),
@@ -34,9 +34,7 @@ def shipped(folder: Path, sweep: dict) -> float:
     file.write_text(json.dumps(sweep | {"tracking": {"mlflow": False}}))
     searched(folder, [file])
     policy = load_policy(folder / "best")
-    return mean_return(
-        sweep["env"], EPISODES_SEED, lambda _, obs: policy.compute_single_action(obs)
-    )
+    return mean_return(sweep["env"], EPISODES_SEED, lambda env: Player(policy))
 
 
 def row(task: str, seed: int, out: Path, full: bool) -> list[str]:

@@ -20,6 +20,7 @@ CONTESTANTS = {
     "tune_rl": (None, "ours.py"),
     "SB3": ("sb3", "baselines.py", "stable_baselines3"),
     "SBX": ("sb3", "baselines.py", "sbx"),
+    "Plain torch": (None, "torch_pqn.py"),
     "rltools": ("rltools", "rl_tools.py"),
     "rejax": ("rejax", "rejax_ppo.py"),
     "RLlib 2.7.2": ("rllib", "rllib_apex.py"),
@@ -36,7 +37,9 @@ RACES = {
     "apex": (2, {"RLlib 2.7.2": 20}),
     "sweep": (2, {"SB3": 6}),
     "ppo-custom": (1, {"SB3": 1.3}),
-    "dqn-minatar": (1, {"SB3": 1.3}),
+    "dqn-minatar": (1, {"SB3": 2.7}),
+    "ppo-minatar": (1, {"SB3": 3}),
+    "pqn-minatar": (1, {"Plain torch": 1.8}),
 }
 # Workloads that race another of ours: its name, what sets it apart, and the ratio to aim for.
 OWN_RACES = {

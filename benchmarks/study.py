@@ -42,18 +42,37 @@ EPISODES = 50
 ZOO_TIMES = 10
 
 
-def mean_return(env_name: str, seed: int, act) -> float:
-    """Over episodes whose starts follow from the seed alone."""
+def mean_return(env_name: str, seed: int, new_player) -> float:
+    """Over episodes whose starts follow from the seed alone.
+
+    `new_player(env)` gives one episode's function from an observation and its info to an action.
+    """
     from tune_rl.envs.making import make_env
     from tune_rl.envs.registry import find_creator
 
     env, total = make_env(find_creator(env_name), {}), 0.0
     for episode in range(EPISODES):
-        obs, over = env.reset(seed=seed * EPISODES + episode)[0], False
+        obs, info = env.reset(seed=seed * EPISODES + episode)
+        act, over = new_player(env), False
         while not over:
-            obs, reward, terminated, truncated, _ = env.step(act(env, obs))
+            obs, reward, terminated, truncated, info = env.step(act(obs, info))
             total, over = total + float(reward), terminated or truncated
     return total / EPISODES
+
+
+class Player:
+    """A policy in one episode."""
+
+    def __init__(self, policy) -> None:
+        self.policy, self.state = policy, policy.initial_state()
+
+    def __call__(self, obs, info):
+        if not self.state:  # which spares the work of `full_fetch`
+            return self.policy.compute_single_action(obs, action_mask=info.get("action_mask"))
+        action, self.state, _ = self.policy.compute_single_action(
+            obs, self.state, action_mask=info.get("action_mask")
+        )
+        return action
 
 
 def trained_score(algorithm: str, config: dict, steps: int, seed: int) -> float:
@@ -63,7 +82,7 @@ def trained_score(algorithm: str, config: dict, steps: int, seed: int) -> float:
     trainer = get_trainer(algorithm)(config=config | quiet)
     while trainer.train()["timesteps_total"] < steps:
         pass
-    return mean_return(config["env"], seed, lambda env, obs: trainer.compute_single_action(obs))
+    return mean_return(config["env"], seed, lambda env: Player(trainer.get_policy()))
 
 
 def on_unseen_seeds(out: Path, algorithm: str, config: dict, steps: int) -> list[float]:

@@ -8,10 +8,16 @@ import time
 import numpy as np
 import pytest
 
-Q_LEARNING = ("dqn", "rainbow", "apex")
-ACTOR_CRITIC = ("ppo", "a2c", "impala")
-ALGORITHMS = (*Q_LEARNING, *ACTOR_CRITIC)  # those that take Discrete actions
-CONTINUOUS = ("sac", "td3", "apex_td3")
+from tune_rl import registry
+
+
+def _family(name):
+    return tuple(key for key, algorithm in registry.ALGORITHMS.items() if algorithm.family == name)
+
+
+Q_LEARNING, ACTOR_CRITIC, CONTINUOUS = map(_family, ("q_learning", "actor_critic", "continuous"))
+# Those that take Discrete actions.
+ALGORITHMS = tuple(name for name in registry.ALGORITHMS if name not in CONTINUOUS)
 BACKENDS = [(algorithm, backend) for algorithm in ALGORITHMS for backend in ("compiled", "torch")]
 
 UNFILTERED = {"observation_filter": "NoFilter", "reward_filter": "NoFilter"}
@@ -37,7 +43,7 @@ def small(algorithm, /, **changes):
         config |= {"env": "Pendulum-v1", "horizon": 20}
     if algorithm in (*Q_LEARNING, *CONTINUOUS):
         config |= {"learning_starts": 16, "buffer_size": 1000, "training_intensity": 4}
-    if algorithm == "ppo":
+    if algorithm in ("ppo", "pqn"):
         config |= {"sgd_minibatch_size": 16, "num_sgd_iter": 2}
     return config | changes
 

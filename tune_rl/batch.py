@@ -8,7 +8,6 @@ policy's `postprocess` adds what its loss needs.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import lz4.block
 import numpy as np
 
 from tune_rl.config.sections import DEFAULT_POLICY_ID as DEFAULT_POLICY_ID
@@ -55,20 +54,3 @@ def by_policy(batch: Mapping[str, Any]) -> MultiBatch:
 def standardized(column: Array) -> Array:
     result: Array = (column - column.mean()) / max(float(column.std()), 1e-4)
     return result.astype(np.float32, copy=False)
-
-
-def compress(batch: Batch) -> Batch:
-    """`batch` with each observation as LZ4 bytes, so that single rows can be replayed."""
-    packed = dict(batch)
-    for name in batch.keys() & OBSERVATION_COLUMNS:
-        packed[name] = np.array([lz4.block.compress(row.tobytes()) for row in batch[name]], object)
-    return packed
-
-
-def decompress(batch: Batch, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Batch:
-    unpacked = dict(batch)
-    for name in batch.keys() & OBSERVATION_COLUMNS:
-        if batch[name].dtype == object:
-            raw = bytearray().join(map(lz4.block.decompress, batch[name]))
-            unpacked[name] = np.frombuffer(raw, dtype).reshape(-1, *shape)
-    return unpacked

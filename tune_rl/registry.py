@@ -24,6 +24,7 @@ ALGORITHMS = {
     "apex": Algorithm("q_learning", "ApexTrainer", "ApexConfig", "QPolicy", ("adqn", "apex_dqn")),
     "dqn": Algorithm("q_learning", "DQNTrainer", "DQNConfig", "QPolicy"),
     "rainbow": Algorithm("q_learning", "RainbowTrainer", "RainbowConfig", "QPolicy", ("rdqn",)),
+    "pqn": Algorithm("pqn", "PQNTrainer", "PQNConfig", "PQNPolicy"),
     "ppo": Algorithm("actor_critic", "PPOTrainer", "PPOConfig", "PPOPolicy"),
     "a2c": Algorithm("actor_critic", "A2CTrainer", "A2CConfig", "A2CPolicy"),
     "impala": Algorithm("actor_critic", "ImpalaTrainer", "ImpalaConfig", "ImpalaPolicy"),

@@ -21,9 +21,26 @@ class MinAtarFeatures(BaseFeaturesExtractor):
         return self.conv(images.permute(0, 3, 1, 2)).relu().flatten(1)
 
 
+class MinAtarEncoder(BaseFeaturesExtractor):
+    """With the dense layer too, which the policy and the value function then share."""
+
+    def __init__(self, space):
+        super().__init__(space, 128)
+        self.front, self.dense = MinAtarFeatures(space), torch.nn.Linear(16 * 8 * 8, 128)
+
+    def forward(self, images):
+        return self.dense(self.front(images)).relu()
+
+
 def build(library: str, workload: str, **options):
     torch.set_num_threads(1)
     algorithms = importlib.import_module(library)
+    if workload == "ppo-minatar":
+        from minatar.gym import BaseEnv
+
+        envs = make_vec_env(lambda: BaseEnv("breakout"), n_envs=8)
+        options["policy_kwargs"] = {"net_arch": [], "features_extractor_class": MinAtarEncoder}
+        return algorithms.PPO("MlpPolicy", envs, n_steps=256, batch_size=64, seed=0, **options)
     if workload.startswith("ppo"):
         envs = make_vec_env("CartPole-v1", n_envs=8)
         return algorithms.PPO("MlpPolicy", envs, n_steps=256, batch_size=64, seed=0, **options)

@@ -28,6 +28,7 @@ DQN = {
     "dueling": False,
     "n_step": 1,
 }
+BREAKOUT = {"env": "minatar.gym:BaseEnv", "env_config": {"game": "breakout"}}
 BATCHED = PPO | {"num_envs_per_worker": 256, "rollout_fragment_length": 32, "lr": 1e-3}
 BATCHED |= {"train_batch_size": 8192, "sgd_minibatch_size": 1024, "num_sgd_iter": 2}
 
@@ -62,9 +63,19 @@ WORKLOADS = {
     "dqn-minatar": (
         "dqn",
         DQN
-        | {"env": "minatar.gym:BaseEnv", "model": {"fcnet_hiddens": [128]}, "lr": 2.5e-4}
-        | {"env_config": {"game": "breakout"}, "rollout_fragment_length": 1}
+        | BREAKOUT
+        | {"model": {"fcnet_hiddens": [128]}, "lr": 2.5e-4, "rollout_fragment_length": 1}
         | {"train_batch_size": 32, "timesteps_per_iteration": 500},
+    ),
+    "ppo-minatar": (
+        "ppo",
+        PPO | BREAKOUT | {"model": {"fcnet_hiddens": [128], "fcnet_activation": "relu"}},
+    ),
+    "pqn-minatar": (
+        "pqn",
+        BREAKOUT
+        | {"model": {"fcnet_hiddens": [128]}, "lr": 5e-4, "num_envs_per_worker": 128}
+        | {"train_batch_size": 4096, "sgd_minibatch_size": 128, "num_sgd_iter": 2},
     ),
     "apex": (
         "apex",
@@ -84,7 +95,7 @@ WORKLOADS = {
 for name, (width, rows) in SAC_SIZES.items():
     sizes = {"model": {"fcnet_hiddens": [width, width]}, "train_batch_size": rows}
     WORKLOADS[name] = "sac", {"env": "Pendulum-v1", "timesteps_per_iteration": 200, **sizes}
-SLOW_TO_LEARN = ("sac-wide", "dqn-minatar")
+SLOW_TO_LEARN = ("sac-wide",)
 COMMON = {"seed": 0, "evaluation_interval": None}
 COMMON |= {"observation_filter": "NoFilter", "reward_filter": "NoFilter"}  # as the peers have it
 
@@ -101,7 +112,7 @@ def register(workload: str) -> None:
                 super().__init__(first, nn.Tanh(), nn.Linear(64, num_outputs), nn.Tanh())
 
         tune_rl.ModelCatalog.register_custom_model("mlp", Mlp)
-    if workload == "dqn-minatar":
+    if workload.endswith("minatar"):
         from minatar.gym import BaseEnv
 
         tune_rl.register_env("minatar.gym:BaseEnv", lambda config: BaseEnv(**config))

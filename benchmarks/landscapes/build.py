@@ -6,9 +6,7 @@ python benchmarks/landscapes/build.py
 import json
 
 import numpy as np
-from record import CURVES, merits, read_configs, table
-
-from tune_rl.search.space.experience import experience_of
+from record import CURVES, experience_named, merits, read_configs, table
 
 STEADINESS = 0.2
 KEPT_SHARE = 2 / 3  # the rest did so badly that a new sample is the better bet
@@ -31,7 +29,7 @@ def greedy_order(merit, steadiness=0.0):
 
 def portfolio(algorithm):
     configs, order = read_configs(algorithm), greedy_order(merits(table(algorithm)[1]), STEADINESS)
-    keys = experience_of(algorithm).ranges  # a config may have been recorded with more
+    keys = experience_named(algorithm).ranges  # a config may have been recorded with more
     kept = order[: round(KEPT_SHARE * len(order))]
     return [{key: configs[number][key] for key in keys} for number in kept]
 
@@ -39,5 +37,5 @@ def portfolio(algorithm):
 if __name__ == "__main__":
     for algorithm in sorted(path.stem for path in CURVES.glob("*.csv")):
         lines = ",\n".join(map(json.dumps, portfolio(algorithm)))
-        experience_of(algorithm).path.write_text(f"[\n{lines}\n]\n")
+        experience_named(algorithm).path.write_text(f"[\n{lines}\n]\n")
         print(algorithm, "{} tasks, {} configs".format(*table(algorithm)[1].shape))

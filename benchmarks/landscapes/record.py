@@ -4,6 +4,7 @@
 
 The first configs are drawn from the algorithm's wide space, the next may be borrowed from a
 related algorithm's portfolio, and the rest are bred from the best so far.
+With `pqn.grids`, it takes that algorithm's space for small images, and MinAtar's games.
 Config n trains with seed n, and all are evaluated on the same starts.
 """
 
@@ -20,7 +21,7 @@ import gymnasium as gym
 import numpy as np
 from filelock import FileLock
 from proposals import borrowed, bred, drawn
-from tasks import TASKS
+from tasks import GRID_TASKS, TASKS
 
 from tune_rl import DivergenceError, get_trainer
 from tune_rl.config.dicts import nest
@@ -38,6 +39,15 @@ DEAR = {"model.fcnet_hiddens": [256, 256], "num_envs_per_worker": 1, "training_i
 BROOD = 8  # configs that are bred before their results are taken into account
 
 
+def experience_named(name):
+    algorithm, _, grids = name.partition(".")
+    return experience_of(algorithm, on_grids=bool(grids))
+
+
+def tasks_of(name):
+    return GRID_TASKS if name.endswith(".grids") else TASKS
+
+
 def read_configs(algorithm):
     path = CURVES / f"{algorithm}.jsonl"
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
@@ -53,7 +63,7 @@ def read_curves(algorithm):
 def table(algorithm):
     """The tasks, and the last scores [task, config] of the configs that ran on all of them."""
     curves = read_curves(algorithm)
-    tasks = [task for task in TASKS if (task, 0) in curves]
+    tasks = [task for task in tasks_of(algorithm) if (task, 0) in curves]
     count = 0
     while all((task, count) in curves for task in tasks):
         count += 1
@@ -83,8 +93,8 @@ def takes_box(task):
 
 
 def train(algorithm, experience, values, task, seed):
-    continuous, replays = needs_box(experience), "buffer_size" in experience.ranges
-    discrete = not continuous and (replays or task.discrete)
+    learns_q_values = any(key.startswith("exploration_config.") for key in experience.ranges)
+    discrete = not needs_box(experience) and (learns_q_values or task.discrete)
     steps = task.steps // SHORTENED.get(algorithm, 1)
     values = experience.base | experience.for_steps(values, steps)
     for key in list(values):
@@ -101,7 +111,7 @@ def train(algorithm, experience, values, task, seed):
         "evaluation_interval": None,
         "timesteps_per_iteration": steps // 40,
     }
-    trainer = get_trainer(algorithm)(config=config)
+    trainer = get_trainer(algorithm.removesuffix(".grids"))(config=config)
     local = trainer.workers.local
     wide = local.config.updated({"num_envs_per_worker": 8})
     evaluator, scores, done = Evaluator(wide, config["env"], local.policies), [], 0
@@ -120,7 +130,9 @@ def train(algorithm, experience, values, task, seed):
 def csv_row(algorithm, task, number, values):
     warnings.simplefilter("ignore")
     started = time.process_time()
-    scores = train(algorithm, experience_of(algorithm), values, TASKS[task], number)
+    scores = train(
+        algorithm, experience_named(algorithm), values, tasks_of(algorithm)[task], number
+    )
     seconds = f"{time.process_time() - started:.2f}"
     return ",".join([task, str(number), seconds, *(f"{score:.4g}" for score in scores)])
 
@@ -151,7 +163,7 @@ def next_configs(algorithm, ranges, options):
     if not known:
         return drawn(ranges, options.drawn)
     if (left := options.drawn + options.borrowed - len(known)) > 0:
-        return borrowed(ranges, experience_of(options.lender).portfolio[:left])
+        return borrowed(ranges, experience_named(options.lender).portfolio[:left])
     count = min(max(left + options.bred, 0), BROOD)
     return list(bred(ranges, known, table(algorithm)[1], count))
 
@@ -163,10 +175,16 @@ def main():
     parser.add_argument("--borrowed", type=int, default=0)
     parser.add_argument("--lender", default="dqn", help="whose portfolio is borrowed from")
     parser.add_argument("--bred", type=int, default=24)
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, help="default: all that suit")
+    parser.add_argument(
+        "--tasks", nargs="+", choices=TASKS | GRID_TASKS, help="default: all that suit"
+    )
     options = parser.parse_args()
-    algorithm, experience = options.algorithm, experience_of(options.algorithm)
-    suited = [name for name, task in TASKS.items() if takes_box(task) or not needs_box(experience)]
+    algorithm, experience = options.algorithm, experience_named(options.algorithm)
+    suited = [
+        name
+        for name, task in tasks_of(algorithm).items()
+        if takes_box(task) or not needs_box(experience)
+    ]
     tasks = options.tasks or suited
     with FileLock(CURVES / f".{algorithm}.lock", timeout=0), ProcessPoolExecutor() as pool:
         record(algorithm, tasks, pool)

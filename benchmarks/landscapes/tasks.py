@@ -89,3 +89,16 @@ TASKS = {
     "cheetah": Task(functools.partial(registered, "HalfCheetah-v5"), 120_000),
     "walker": Task(functools.partial(registered, "Walker2d-v5"), 100_000),
 }
+
+
+def minatar(game, discrete):
+    from minatar.gym import BaseEnv
+
+    return gym.wrappers.TimeLimit(BaseEnv(game, use_minimal_action_set=True), 2500)
+
+
+# Freeway and Seaquest are left out, to measure the search on.
+GRID_TASKS = {
+    game: Task(functools.partial(minatar, game), 400_000, discrete=True)
+    for game in ("asterix", "breakout", "space_invaders")
+}

@@ -94,6 +94,17 @@ CASES = {
     "lstm": Case(
         "ppo", spaces.Tuple([BOX, BOX]), BOX, ["obs.0", "obs.1"], ["action"], {"model": LSTM}
     ),
+    "pqn": plain("pqn", PIXELS, DISCRETE["Discrete"], frame_stack=2),
+    "pqn_lstm": plain("pqn", BOX, DISCRETE["Discrete"], model=LSTM, frame_stack=2),
+    "stack": plain("sac", FAR, BOX, frame_stack=3, stack_actions=True, **FILTER),
+    "stack_of_parts": Case(
+        "ppo",
+        masked(spaces.Dict(a=BOX, b=PIXELS), 3),
+        MIXED["Dict"],
+        ["action_mask", "a", "b"],
+        ["action.throttle", "action.gear"],
+        {"frame_stack": 2, "stack_actions": True, **FILTER},
+    ),
     "shared_lstm": plain("impala", PIXELS, DISCRETE["Discrete"], model=LSTM),
     "custom": plain(
         "dqn",
@@ -151,7 +162,7 @@ def prepare(folder, name, saved, case, policy_id=None):
         played.append((actions, states))
     inputs = by_name(observations, case.observations, case.inputs)
     expected = by_name([actions for actions, _ in played], case.actions, case.outputs)
-    if policy.state_size:
+    if policy.full_state_size:
         expected["state_out"] = np.array([states for _, states in played])[:, :, 0]
         inputs["state_in"] = np.zeros_like(expected["state_out"])
     np.savez(folder / f"{name}.in.npz", **inputs)

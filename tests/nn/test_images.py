@@ -64,7 +64,7 @@ def test_pixels_are_scaled_as_alone_and_the_filter_takes_the_rest(build):
     policy = trainer.get_policy()
     alone.load_state_dict(policy.model.encoder.front.images[0].state_dict())
     filtered = policy.observation_filter(policy.encoder(VIEW)[None], update=False)
-    features = policy.model.encoder.front(torch.tensor(filtered))
+    features = policy.model.encoder.front(policy.model._scaled(torch.tensor(filtered)))
     torch.testing.assert_close(features[:, :-2], alone(torch.tensor(VIEW["camera"][None]) / 255))
     count, mean, squares = policy.observation_filter.moments[:, -2:]
     standardised = (VIEW["joints"] - mean) / np.sqrt(squares / count)
@@ -92,9 +92,12 @@ def test_the_image_and_the_rest_are_learned_from(build):
     assert reaches(build("dqn", env=Signal, **quick("dqn") | {"lr": 0.003}), 1, 10_000)
 
 
-def test_the_compiled_back_end_reads_images_as_numbers(build):
+def test_the_compiled_back_end_convolves_a_dicts_images(build):
     trainer = build("ppo", **noise(ROBOT, MOTOR), backend="compiled")
-    assert (trainer.train()["info"]["backend"], kernels_of(trainer)) == ("compiled", [])
+    assert (trainer.train()["info"]["backend"], kernels_of(trainer)) == (
+        "compiled",
+        [(16, 1, 3, 3)],
+    )
 
 
 def test_a_checkpoint_with_a_flattened_image_acts_as_it_did():

@@ -48,7 +48,7 @@ def test_outputs_and_gradients_equal_torch_s(seed, layer_norm):
 
     obs = compiled.prepare(rng.normal(size=(rows, inputs)))
     net, tensor = compiled.mlp, torch.tensor(obs, requires_grad=True)
-    mlp.forward(net.layers, net.params, net.outputs, obs)
+    mlp.forward(net.layers, net.convolutions, net.params, net.outputs, obs)
     outputs, values, _ = reference.model(tensor)
     for layer, output in [(compiled.head, outputs), (len(net.layers) - 1, values)]:
         if output is not None:
@@ -72,8 +72,8 @@ def test_layer_norm_standardises_hidden_layers_and_leaves_the_outputs():
         "encoder.dense.0.norm.bias",
     ]
     obs = network.prepare(np.array([[1.0, 2, 3], [500, 0, -70]]))
-    layers, params, _, _, outputs, _ = network.mlp
-    mlp.forward(layers, params, outputs, obs)
+    layers, convolutions, params, _, _, outputs, _ = network.mlp
+    mlp.forward(layers, convolutions, params, outputs, obs)
     hidden = mlp.layer_view(outputs, layers, network.head - 1, 2)
     assert [*hidden.mean(1), *hidden.std(1)] == pytest.approx([0, 0, 1, 1], abs=1e-4)
 

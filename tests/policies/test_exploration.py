@@ -11,10 +11,10 @@ from gymnasium import spaces
 from tests.toys import Identity, Pair
 from tests.trainers import Q_LEARNING, UNFILTERED
 from tune_rl import ConfigError
-from tune_rl.algorithms.q_learning.kernels import hold_length
 from tune_rl.analysis import fixed_epsilons
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.policies.bandit import WINDOW, Bandit, drawn_arm
+from tune_rl.policies.epsilon_greedy import hold_length
 from tune_rl.policies.exploration import ExplorationConfig
 
 ADAPTIVE = {"type": "AdaptiveEpsilonGreedy"}

@@ -19,6 +19,7 @@ PIXELS = {"spaces": (spaces.Box(0, 255, (10, 10, 3), np.uint8), spaces.Discrete(
 MODELS = {
     "gaussian": ("ppo", {"env": "Pendulum-v1"}),
     "ppo-lstm": ("ppo", {"model": {"use_lstm": True}}),
+    "pqn-lstm": ("pqn", {"model": {"use_lstm": True}}),
     "impala-lstm": ("impala", {"model": {"use_lstm": True}}),
     "ppo-pixels": ("ppo", {"env": Noise, "env_config": PIXELS}),
     "dqn-pixels": ("dqn", {"env": Noise, "env_config": PIXELS}),

@@ -40,7 +40,7 @@ class Compiled:
     def run(self, network, inputs):
         """The head's outputs, and the place for its deltas."""
         inputs, net = network.prepare(inputs), network.mlp
-        mlp.forward(net.layers, net.params, net.outputs, inputs)
+        mlp.forward(net.layers, net.convolutions, net.params, net.outputs, inputs)
         scratches = net.outputs, net.deltas
         return [mlp.layer_view(each, net.layers, network.head, len(inputs)) for each in scratches]
 

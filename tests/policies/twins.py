@@ -13,17 +13,35 @@ def pick(rng, *options):
     return options[rng.integers(len(options))]
 
 
-def twins(rng, kind, action_space, mask_size=0, **settings):
+def image_space(rng):
+    """One image of any layout, or several among other parts."""
+    shapes = (7, 8, 3), (2, 9, 7), (2, 8, 8, 3), (10, 10, 6)
+    image = spaces.Box(-9, 9, pick(rng, *shapes))
+    camera = spaces.Box(0, 255, (8, 9), np.uint8)
+    parts = {"a": spaces.Discrete(3), "b": image, "c": spaces.Box(-9, 9, (2,)), "d": camera}
+    return pick(rng, image, image, spaces.Dict(parts), spaces.Tuple([image, image]))
+
+
+def twins(rng, kind, action_space, mask_size=0, images=False, **settings):
     """The same random policy on each back end."""
     model = {
         "fcnet_hiddens": rng.integers(1, 80, rng.integers(0, 4)).tolist(),
         "fcnet_activation": pick(rng, "tanh", "relu", "linear"),
         "vf_share_layers": pick(rng, True, False),
+        "layer_norm": False,
     }
+    if images:
+        first = [int(rng.integers(4, 40)), pick(rng, 1, 3, (2, 3)), pick(rng, 1, 2)]
+        model["conv_filters"] = pick(rng, None, [first], [first, [5, 2, 1]])
+        model["layer_norm"] = pick(rng, True, False)
+        model["fcnet_hiddens"] = [width + 8 for width in model["fcnet_hiddens"][:1]]
+        settings["frame_stack"] = pick(rng, 1, 1, 2)
     # With a tiny epsilon, Adam turns rounding errors in gradients near 0 into whole steps.
     settings |= {"model": model, "lr": 3e-3, "adam_epsilon": 1e-3, "gamma": rng.uniform(0.5, 1)}
     settings["grad_clip"] = pick(rng, None, 0.1, 100)
     observation_space = spaces.Box(-9, 9, pick(rng, (1,), (4,), (17,), (2, 3)))
+    if images:
+        observation_space = image_space(rng)
     if mask_size:
         observation_space = with_mask(observation_space, mask_size, "obs")
     pair = [
@@ -46,7 +64,7 @@ def shake(rng, pair):
 
 
 def transitions(rng, policy, rows):
-    obs, new_obs = rng.normal(size=(2, rows, *policy.encoder.shape)).astype(np.float32)
+    obs, new_obs = rng.normal(size=(2, rows, *policy.row_layout.shape)).astype(np.float32)
     if size := policy.encoder.mask_size:  # some rows allow nothing
         obs[:, -size:], new_obs[:, -size:] = rng.random((2, rows, size)) < 0.6
     acting = Acting(explore=True, rng=np.array([rows], np.uint64))

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from ray import tune
 
 from tests.sweep.small import counted_steps
+from tests.trainers import ALGORITHMS
 from tune_rl import ConfigError, EpisodeCallbacks, PPOTrainer, get_trainer, load_policy, run_sweep
 from tune_rl.checkpoint import read_manifest
 from tune_rl.cli import main
@@ -190,7 +191,7 @@ def candidates(**settings):
     return configs
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "a2c", "impala", "dqn", "rainbow", "apex"])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.filterwarnings("error::tune_rl.ConfigWarning")
 def test_every_candidate_is_valid_and_honours_what_is_fixed(algorithm):
     fixed = {"gamma": 0.5, "lr_schedule": [[0, 0.1]], "train_batch_size": 64}

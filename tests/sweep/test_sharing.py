@@ -10,11 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import ray
+from gymnasium import spaces
 
 from tests.sweep.small import counted_steps
 from tune_rl import ConfigError, StorageError, load_policy, load_sweep, run_sweep
 from tune_rl.config import DQNConfig
 from tune_rl.nn.compiled.random import new_rng
+from tune_rl.nn.observations import ObservationEncoder
 from tune_rl.optimizers.shared_replay import MemberReplay
 from tune_rl.records.reader import read_journal
 from tune_rl.replay.buffer import PrioritizedReplayBuffer
@@ -23,6 +25,8 @@ from tune_rl.sweep import check_sweep, confirm_sweep, explain_sweep, resume_swee
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import read_plan
 from tune_rl.workers.shared_replay import running_rounds
+
+LAYOUT = ObservationEncoder(spaces.Box(-9, 9, (4,)))
 
 STEPS = 2000
 SLOW = {"env_config": {"wait_s": 0.002}}
@@ -141,7 +145,7 @@ def test_a_member_draws_from_its_own_window_by_its_own_priorities(local_ray, tmp
     with running_rounds(tmp_path, capacity=8) as (_, actor):
         ray.get(actor.set_seats.remote(1))
         ray.get(actor.hand_in.remote(0, 0, numbered_rows(0, 10)))
-        member = MemberReplay(actor, config, 8, new_rng(0))
+        member = MemberReplay(actor, config, LAYOUT, 8, new_rng(0))
         assert member.take_new_rows(["rewards"])["rewards"].tolist() == list(range(2, 10))
         errors = np.array([81, 1, 1, 4, 16], np.float32)
         member.update_priorities({"default_policy": (np.arange(5, 10), errors)})
@@ -178,7 +182,7 @@ def test_eight_members_hold_little_more_than_one_run():
     shared.add(numbered_rows(0, 1000))
     alone.add(shared.transitions(np.arange(1000), 3, 0.99))
     one_run = alone.nbytes() + alone._tree.nbytes + alone._priorities.nbytes
-    member = MemberReplay(None, config, 1000, new_rng(0))
+    member = MemberReplay(None, config, LAYOUT, 1000, new_rng(0))
     assert shared.nbytes() + 8 * member.nbytes() <= 1.5 * one_run
 
 

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
 from tune_rl import migrations
 from tune_rl.errors import CheckpointError, DamagedCheckpointError, UnreadableCheckpointError
+from tune_rl.packing import from_arrays, to_arrays
 
 FORMAT = "tune_rl.checkpoint"
 FORMAT_VERSION = 2
@@ -22,14 +22,13 @@ Manifest = dict[str, Any]
 Arrays = dict[str, NDArray[Any]]
 
 _FILE_NAME = re.compile(r"[\w-]+\.safetensors")
-_LENGTHS = ".lengths"  # beside a column of compressed observations, which is stored end to end
 
 
 def write_files(folder: Path, manifest: Manifest, files: Mapping[str, Arrays]) -> None:
     """The manifest comes last, so a folder that has one is whole."""
     hashes = {}
     for name, arrays in files.items():
-        data = safetensors.numpy.save(_packed(arrays))
+        data = safetensors.numpy.save(to_arrays(arrays))
         (folder / name).write_bytes(data)
         hashes[name] = hashlib.sha256(data).hexdigest()
     write_manifest(folder, {**manifest, "files": hashes})
@@ -91,26 +90,7 @@ def read_verified(folder: Path, manifest: Manifest, name: str) -> bytes:
 
 def read_arrays(folder: Path, manifest: Manifest, name: str) -> Arrays:
     try:
-        arrays = _unpacked(safetensors.numpy.load(read_verified(folder, manifest, name)))
+        arrays = from_arrays(safetensors.numpy.load(read_verified(folder, manifest, name)))
     except safetensors.SafetensorError as error:
         raise CheckpointError(f"{folder / name} is not a safetensors file: {error}.") from None
     return migrations.checkpoint_arrays(arrays, manifest["format_version"])
-
-
-def _packed(arrays: Arrays) -> Arrays:
-    packed = {}
-    for name, array in arrays.items():
-        if array.dtype == object:
-            packed[name] = np.frombuffer(b"".join(array), np.uint8)
-            packed[name + _LENGTHS] = np.array([len(row) for row in array], np.int64)
-        else:
-            packed[name] = np.require(array, requirements="C")
-    return packed
-
-
-def _unpacked(arrays: Arrays) -> Arrays:
-    for name in [name for name in arrays if name in (f"obs{_LENGTHS}", f"new_obs{_LENGTHS}")]:
-        column = name.removesuffix(_LENGTHS)
-        rows = np.split(arrays[column], np.cumsum(arrays.pop(name))[:-1])
-        arrays[column] = np.array([row.tobytes() for row in rows], object)
-    return arrays

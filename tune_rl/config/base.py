@@ -40,6 +40,7 @@ class AlgorithmConfig(Section):
     per_policy_keys: ClassVar[Keys] = (
         *_UPDATE_KEYS,
         *("model", "backend", "observation_filter", "reward_filter", "clip_rewards"),
+        *("frame_stack", "stack_actions"),
     )
 
     env: Any = None
@@ -75,7 +76,7 @@ class AlgorithmConfig(Section):
     train_batch_size: Size = 64
     """Rows in a replayed batch, or steps sampled for an on-policy update."""
     backend: Literal["auto", "compiled", "torch"] = "auto"
-    """`auto` compiles where it can; `info.backend` says which ran."""
+    """`auto` compiles where it can, except for large images; `info.backend` says which ran."""
     model: ModelConfig = ModelConfig.model_construct()
     multiagent: MultiAgentConfig = MultiAgentConfig.model_construct()
     in_evaluation: bool = False
@@ -91,6 +92,10 @@ class AlgorithmConfig(Section):
     """Whether a fragment may end in the middle of an episode."""
     horizon: Size | None = None
     """Truncate episodes after this many steps."""
+    frame_stack: Size = 1
+    """How many of an episode's latest observations the policy sees."""
+    stack_actions: bool = False
+    """It also sees the action that led to each of them."""
     observation_filter: FilterName = "auto"
     """Standardise observations. `auto`: unless they are images, discrete or a custom model's."""
     reward_filter: FilterName = "auto"
@@ -261,6 +266,7 @@ class AlgorithmConfig(Section):
             keys["model.custom_model_config"] = "there is no model.custom_model"
         if all(model.custom_model for model in models):
             keys["model.conv_filters"] = "model.custom_model replaces the convolutions"
+            keys["model.layer_norm"] = "model.custom_model replaces the hidden layers"
         return keys
 
     def warnings(self) -> list[str]:

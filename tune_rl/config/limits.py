@@ -22,6 +22,7 @@ LIMITS = {
     "train_batch_size": 10_000_000,
     "rollout_fragment_length": 10_000_000,
     "evaluation_duration": 1_000_000,
+    "frame_stack": 1000,
     "n_step": 1_000_000,
     "model.fcnet_hiddens": 65_536,
     "model.conv_filters": 65_536,

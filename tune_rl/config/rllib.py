@@ -145,7 +145,7 @@ _DIFFERENCES: list[tuple[str, tuple[Any, ...] | None, str]] = [
     (
         "model.lstm_use_prev_action model.lstm_use_prev_reward model.lstm_use_prev_action_reward",
         (False,),
-        "an LSTM sees only observations",
+        "stack_actions shows a policy its last action",
     ),
     ("model.custom_preprocessor", (None,), "wrappers can change observations"),
     ("model.custom_action_dist", (None,), "the action space decides the distribution"),

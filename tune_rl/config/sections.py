@@ -20,8 +20,10 @@ class ModelConfig(Section):
     """What follows each dense layer. `elu` and `swish` need the torch back end."""
     conv_filters: list[tuple[Size, Size | tuple[Size, Size], Size]] | None = None
     """`[channels, kernel, stride]` for each convolution. Default: chosen by the image's size."""
+    layer_norm: bool = False
+    """Normalise each hidden layer before its activation; a convolution, over its filters."""
     use_lstm: bool = False
-    """Put an LSTM after the dense layers (PPO, A2C, IMPALA)."""
+    """Put an LSTM after the dense layers (PPO, A2C, IMPALA, PQN)."""
     lstm_cell_size: Size = 64
     """The LSTM's width."""
     max_seq_len: Size = 20

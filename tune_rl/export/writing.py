@@ -78,8 +78,8 @@ def _traced(acting: GreedyActing) -> Any:
     policy = acting.policy
     # Two rows, since the exporter takes a batch of one as fixed.
     examples = [np.zeros((2, *leaf.shape), leaf.dtype) for _, leaf in acting.inputs]
-    if policy.state_size:
-        examples.append(np.zeros((2, policy.state_size), np.float32))
+    if policy.full_state_size:
+        examples.append(np.zeros((2, policy.full_state_size), np.float32))
     tensors = tuple(map(torch.from_numpy, examples))
     batch = torch.export.Dim("batch", max=2**31)  # with no bound, torch 2.6 cannot trace a slice
     shapes = (({0: batch},) * len(tensors),)
@@ -116,7 +116,7 @@ def _quietly() -> Iterator[None]:
 def _names(acting: GreedyActing) -> tuple[list[str], list[str]]:
     """Of inputs and outputs. A Dict's key names its input, unless that name is taken."""
     policy, paths = acting.policy, [path for path, _ in acting.inputs]
-    state_in, state_out = (["state_in"], ["state_out"]) if policy.state_size else ([], [])
+    state_in, state_out = (["state_in"], ["state_out"]) if policy.full_state_size else ([], [])
     outputs = [_joined("action", *part.path) for part in policy.actions.layout.parts] + state_out
     if policy.encoder.sole_key == "obs":  # the observation itself, with a mask put beside it
         paths = [path[1:] if path[0] == "obs" else path for path in paths]

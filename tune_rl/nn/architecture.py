@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tune_rl.config.sections import ModelConfig
-from tune_rl.nn.images import Convolution, Image, find_images
-from tune_rl.nn.observations import ObservationEncoder, Space
+from tune_rl.nn.images import Convolution, ConvolutionLayer, Image, find_images
+from tune_rl.nn.observations import RowLayout, Space
 
 
 class DenseLayer(NamedTuple):
@@ -50,7 +50,7 @@ class Architecture:
     """
 
     model: ModelConfig
-    observations: ObservationEncoder
+    observations: RowLayout
     action_space: Space
     outputs: int
     value_outputs: int  # 0 for no value head
@@ -63,8 +63,8 @@ class Architecture:
     former_images: bool = False  # see `Image`
     noise: float | None = None  # the starting scale of noise on the heads' weights
     has_target: bool = False
-    layer_norm: bool = False  # in every hidden dense layer (Ba et al. 2016, arXiv:1607.06450)
-    # A critic's heads read an action after the features. Compiled, the encoder must be empty.
+    layer_norm: bool = False  # in every hidden dense layer, even without `model.layer_norm`
+    # A critic's heads read an action after the features. Compiled, the encoder has no dense layer.
     action_inputs: int = 0
     # [actions, choices]: the entries of an action mask that must all allow each action.
     mask_entries: NDArray[np.int64] | None = None
@@ -76,6 +76,30 @@ class Architecture:
         if model.custom_model:
             return []
         return find_images(self.observations, model.conv_filters, self.former_images)
+
+    @property
+    def encoders(self) -> list[str]:
+        return ["encoder", "value_encoder"] if self.separate_value else ["encoder"]
+
+    def convolutions(self, encoder: str) -> list[list[ConvolutionLayer]]:
+        """For each image."""
+        front, normalized = f"{encoder}.front", self.model.layer_norm
+        if self.observations.is_box:
+            return [image.layers(front, normalized) for image in self.images]
+        return [
+            image.layers(f"{front}.images.{index}", normalized)
+            for index, image in enumerate(self.images)
+        ]
+
+    @property
+    def divisors(self) -> NDArray[np.float32] | None:
+        """For each of a row's columns, if any is a pixel that the network scales."""
+        observations = self.observations
+        parts = observations.boxes if observations.is_pixels else [i.part for i in self.images]
+        divisors = np.ones(observations.size, np.float32)
+        for part in parts:
+            divisors[part.columns] = 255 if part.is_pixels else 1
+        return divisors if (divisors != 1).any() else None
 
     @property
     def default_convolutions(self) -> list[Convolution]:
@@ -91,8 +115,7 @@ class Architecture:
     @property
     def state_size(self) -> int:
         """An LSTM's hidden and cell state, for each encoder."""
-        encoders = 2 if self.separate_value else 1
-        return 2 * encoders * self.model.lstm_cell_size if self.model.use_lstm else 0
+        return 2 * len(self.encoders) * self.model.lstm_cell_size if self.model.use_lstm else 0
 
     @property
     def encoder_widths(self) -> list[int]:
@@ -107,11 +130,12 @@ class Architecture:
     def layers(self) -> list[DenseLayer]:
         """The table of dense layers, in the order of evaluation."""
         table: list[DenseLayer] = []
+        has_norms = self.layer_norm or (self.model.layer_norm and not self.model.custom_model)
 
         def chain(block: str, source: int, widths: list[int], head_gain: float = 0) -> int:
             for index, sizes in enumerate(itertools.pairwise(widths)):
                 activation, gain = str(self.model.fcnet_activation), math.sqrt(2)
-                normalized = self.layer_norm
+                normalized = has_norms
                 if head_gain and index == len(widths) - 2:
                     activation, gain, normalized = "linear", head_gain, False
                 start = gain if self.orthogonal else None

@@ -35,11 +35,33 @@ def leaves(space: Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 class BoxPart(NamedTuple):
     columns: slice  # in the flattened observation
-    shape: tuple[int, ...]
+    shape: tuple[int, ...]  # of one frame
     is_pixels: bool
+    frames: int = 1
 
 
-class ObservationEncoder:
+class RowLayout:
+    """What a batch holds for each observation, and a network reads."""
+
+    size: int  # without the mask
+    mask_size: int
+    model_shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    boxes: list[BoxPart]
+    is_box: bool  # one Box, which keeps its shape
+    is_pixels: bool  # whether the environment's observation is one Box of pixels
+
+    @functools.cached_property
+    def shape(self) -> tuple[int, ...]:
+        return (self.size + self.mask_size,) if self.mask_size else self.model_shape
+
+    @property
+    def model_space(self) -> spaces.Box:
+        low, high = (0.0, 1.0) if self.is_pixels and self.is_box else (-np.inf, np.inf)
+        return spaces.Box(low, high, self.model_shape, np.float32)
+
+
+class ObservationEncoder(RowLayout):
     """Turns an observation into an array of `shape` and `dtype`.
 
     A Box keeps its shape, and stays uint8 if it is. Anything else is flattened to float32, with
@@ -66,11 +88,10 @@ class ObservationEncoder:
         self.boxes, self._leaves = list(_boxes(space)), list(leaves(space))
         model_shape = (space.shape or (1,)) if self.is_box else (spaces.flatdim(space),)
         is_bytes = self.is_box and space.dtype in (np.uint8, np.bool_)
-        self.dtype: np.dtype[Any] = np.dtype(np.uint8 if is_bytes else np.float32)
+        self.dtype = np.dtype(np.uint8 if is_bytes else np.float32)
         self.is_pixels = self.is_box and self.boxes[0].is_pixels
-        self.model_shape: tuple[int, ...] = model_shape
+        self.model_shape = model_shape
         self.size = math.prod(model_shape)
-        self.shape = (self.size + self.mask_size,) if self.mask_size else model_shape
         # What is taken off each flattened observation before it becomes float32. See `origin_of`.
         self.origin: NDArray[np.float64] | None = None
 
@@ -116,11 +137,6 @@ class ObservationEncoder:
             raise _misfit(self.space, np.array(value))
         row[place] = 1
         return row
-
-    @property
-    def model_space(self) -> spaces.Box:
-        low, high = (0.0, 1.0) if self.is_pixels else (-np.inf, np.inf)
-        return spaces.Box(low, high, self.model_shape, np.float32)
 
     def __call__(self, obs: Any) -> NDArray[Any]:
         """A new array, since environments may reuse theirs."""

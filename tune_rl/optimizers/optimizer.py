@@ -5,8 +5,9 @@ import time
 from collections.abc import Mapping
 from typing import Any, Generic, TypeVar
 
-from tune_rl.batch import MultiBatch, Stats, by_policy, concat_by_policy, decompress, row_count
+from tune_rl.batch import MultiBatch, Stats, by_policy, concat_by_policy, row_count
 from tune_rl.config.base import AlgorithmConfig
+from tune_rl.packing import unpacked
 from tune_rl.sampling.episodes import FinishedEpisode
 from tune_rl.sampling.worker import SampleReport
 from tune_rl.workers.actor_group import ready_among
@@ -124,13 +125,10 @@ class PolicyOptimizer(Generic[Config]):
                     parts.append(rows)
                     self._take_in(report)
         with self.timers["load"]:
-            return self._decompressed(concat_by_policy(parts)), self.num_steps_sampled - first
+            return self._unpacked(concat_by_policy(parts)), self.num_steps_sampled - first
 
-    def _decompressed(self, batches: MultiBatch) -> MultiBatch:
-        if not self.config.compress_observations:
-            return batches
-        encoders = {policy_id: self.policies[policy_id].encoder for policy_id in batches}
-        return {key: decompress(batches[key], e.shape, e.dtype) for key, e in encoders.items()}
+    def _unpacked(self, batches: MultiBatch) -> MultiBatch:
+        return {key: unpacked(rows, self.policies[key].row_layout) for key, rows in batches.items()}
 
     def _checked(self, batches: Mapping[str, Any]) -> MultiBatch:
         """Batches from user code."""

@@ -1,5 +1,6 @@
 """A member of a population: it acts for its share of each round, and learns from all of it."""
 
+import math
 import secrets
 import zlib
 from collections import deque
@@ -13,7 +14,9 @@ from tune_rl.batch import DEFAULT_POLICY_ID, Batch, MultiBatch, row_count, take
 from tune_rl.config.optimizers import NStepConfig
 from tune_rl.nn.compiled.jit import Array, Integers
 from tune_rl.nn.compiled.random import Rng, integers
+from tune_rl.nn.observations import RowLayout
 from tune_rl.optimizers.sync_replay import LocalReplay, SyncReplayOptimizer
+from tune_rl.packing import unpacked
 from tune_rl.replay.shard import Priorities
 from tune_rl.sampling.worker import SampleReport
 from tune_rl.workers.resources import Placement
@@ -27,13 +30,16 @@ _STREAM_BITS = 22
 class MemberReplay(LocalReplay):
     """A member's view of the shared rows: its own window, priorities and n-step returns."""
 
-    def __init__(self, actor: Any, config: NStepConfig, capacity: int, rng: Rng) -> None:
+    def __init__(
+        self, actor: Any, config: NStepConfig, layout: RowLayout, capacity: int, rng: Rng
+    ) -> None:
         alpha = config.prioritized_replay_alpha if config.prioritized_replay else None
         super().__init__(min(config.buffer_size, capacity), alpha, False, rng)
         self._actor, self._config = actor, config
         self._added = 0
         self._fetched: deque[Batch] = deque()
-        self._rows_a_call = 1  # until their size is known
+        obs_bytes = math.prod(layout.shape) * layout.dtype.itemsize
+        self._rows_a_call = min(_MOST_ROWS, _MOST_BYTES // (2 * obs_bytes))
         # Priorities to the power of alpha. A sum tree would take five times the memory.
         self._chances = np.zeros(0 if alpha is None else self.capacity, np.float32)
         self._highest = 1.0
@@ -57,7 +63,6 @@ class MemberReplay(LocalReplay):
         ids = self._drawn_ids(batches * size)
         call = self._actor.transitions.remote(ids, self._config.n_step, self._config.gamma)
         rows = _writable(ray.get(call))
-        self._rows_a_call = min(_MOST_ROWS, _MOST_BYTES // (2 * rows["obs"][0].nbytes))
         if self.alpha is not None:
             chances = self._chances[ids % self.capacity].reshape(batches, size)
             weights = (chances / chances.min(1, keepdims=True)) ** np.float32(-beta)
@@ -115,7 +120,8 @@ class SharedReplayOptimizer(SyncReplayOptimizer[Any]):
     def __init__(self, workers: WorkerSet, config: NStepConfig, placement: Placement) -> None:
         super().__init__(workers, config, placement)
         self._actor = ray.get_actor(self.actor_name)
-        self.store = self.replay = MemberReplay(self._actor, config, self.capacity, self.replay.rng)
+        layout, rng = self.policies[DEFAULT_POLICY_ID].row_layout, self.replay.rng
+        self.store = self.replay = MemberReplay(self._actor, config, layout, self.capacity, rng)
         self._order = zlib.crc32(repr(config.to_dict()).encode())
         self._first_stream = secrets.randbits(63 - _STREAM_BITS) << _STREAM_BITS
         self._has_acted = False
@@ -156,6 +162,7 @@ class SharedReplayOptimizer(SyncReplayOptimizer[Any]):
         if not len(rows["rewards"]):
             return
         if policy.observation_filter:
-            policy.observation_filter.observe(rows["obs"].reshape(row_count(rows), -1))
+            obs = unpacked(rows, policy.row_layout)["obs"]
+            policy.observation_filter.observe(obs.reshape(row_count(rows), -1))
         if policy.reward_filter:
             policy.reward_filter.observe_returns(rows, self.config.gamma)

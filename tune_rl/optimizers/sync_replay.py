@@ -3,10 +3,11 @@
 from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
-from tune_rl.batch import Batch, MultiBatch, Stats, compress, decompress
+from tune_rl.batch import Batch, MultiBatch, Stats, concat, row_count, take
 from tune_rl.config.optimizers import ReplayConfig
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.optimizers.optimizer import PolicyOptimizer
+from tune_rl.packing import shares_frames, unpacked
 from tune_rl.replay.shard import Priorities, ReplayShard
 from tune_rl.schedules import anneal
 from tune_rl.workers.resources import Placement
@@ -14,6 +15,7 @@ from tune_rl.workers.shard_set import ShardSet
 from tune_rl.workers.worker_set import WorkerSet
 
 Config = TypeVar("Config", bound=ReplayConfig)
+_ROWS_AT_ONCE = 4096
 
 
 class LocalReplay(ReplayShard):
@@ -44,6 +46,8 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
         self.num_target_updates = self.last_target_update = 0
         self.rows_owed = 0.0  # what `training_intensity` asks for and has not yet had
         self._raw_columns = {key: policy.raw_columns for key, policy in self.policies.items()}
+        has_frames = any(shares_frames(policy.row_layout) for policy in self.policies.values())
+        self._is_packed = config.compress_observations or has_frames
 
     @property
     def beta(self) -> float:
@@ -87,9 +91,9 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
 
     def _learn_replayed(self, batches: MultiBatch) -> Priorities:
         config = self.config
-        if config.compress_observations:
+        if self._is_packed:
             with self.timers["load"]:
-                batches = self._decompressed(batches)
+                batches = self._unpacked(batches)
         for key, columns in self._raw_columns.items():
             if columns and key in batches:
                 batches[key] = self.policies[key].filtered(batches[key], columns)
@@ -150,16 +154,15 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
         self.store.refill(replay, counters["steps_stored"] if replay else 0)
 
     def _as_configured(self, policy_id: str, rows: Batch, raw: Collection[str]) -> Batch:
-        """Saved rows, raw or filtered and compressed or not, as this trainer holds them."""
+        """Saved rows, raw or filtered and packed or not, as this trainer holds them."""
         policy = self.policies[policy_id]
-        encoder = policy.encoder
         saved, wanted = set(raw), set(policy.raw_columns)
-        if saved != wanted:
-            rows = decompress(rows, encoder.shape, encoder.dtype)
-            rows = policy.unfiltered(policy.filtered(rows, saved - wanted), wanted - saved)
-        if self.config.compress_observations:
-            return rows if rows["obs"].dtype == object else compress(rows)
-        return decompress(rows, encoder.shape, encoder.dtype)
+        parts = []
+        for start in range(0, row_count(rows), _ROWS_AT_ONCE):  # unpacked, all might not fit
+            part = unpacked(take(rows, slice(start, start + _ROWS_AT_ONCE)), policy.row_layout)
+            part = policy.unfiltered(policy.filtered(part, saved - wanted), wanted - saved)
+            parts.append(policy.packed(part))
+        return concat(parts) if parts else rows
 
     def stop(self) -> None:
         self.replay.clear()

@@ -7,6 +7,7 @@ __all__, __getattr__, __dir__ = lazy_exports(
     {
         "algorithms.actor_critic.policy": ["A2CPolicy", "ImpalaPolicy", "PPOPolicy"],
         "algorithms.continuous.policy": ["SACPolicy", "TD3Policy"],
+        "algorithms.pqn.policy": ["PQNPolicy"],
         "algorithms.q_learning.policy": ["QPolicy"],
         "policies.policy": ["Policy"],
         "policies.random": ["RandomPolicy"],

@@ -11,7 +11,7 @@ from tune_rl.nn.compiled.random import Rng
 from tune_rl.nn.network import Weights
 from tune_rl.policies.bandit import Bandit, drawn_arm
 from tune_rl.policies.exploration import EpsilonDistribution
-from tune_rl.policies.replay_policy import ReplayPolicy
+from tune_rl.policies.learning_policy import LearningPolicy
 
 ARM = -1  # the column of `Acting.noise` that holds each episode's arm
 
@@ -24,7 +24,7 @@ def draw_arms(memory: Array, shares: Array, rng: Rng) -> None:
             memory[row, ARM] = drawn_arm(shares, rng)
 
 
-class EpsilonPolicy(ReplayPolicy):
+class EpsilonPolicy(LearningPolicy):
     """An arm is one way to explore. Without a bandit, each sampling environment is one."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -45,6 +45,11 @@ class EpsilonPolicy(ReplayPolicy):
             if len(self._shares) != len(self.arm_epsilons):
                 self._shares = self.bandit.shares(len(self.arm_epsilons))
             self.epsilons = np.full(envs, self._shares @ self.arm_epsilons)
+
+    def get_exploration_state(self) -> dict[str, float]:
+        own = self.epsilons[self.sampled_envs]
+        epsilon = float(own.mean()) if len(own) else 0.0
+        return {**super().get_exploration_state(), "cur_epsilon": epsilon}
 
     def _choose_arms(self, memory: Array, envs: Any, rng: Rng) -> None:
         """Fills in `memory[:, ARM]`. `envs` are the rows' places among the sampling ones."""

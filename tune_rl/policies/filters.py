@@ -8,6 +8,7 @@ import numpy as np
 from tune_rl.batch import Batch
 from tune_rl.nn.compiled.checks import check_lengths, check_width
 from tune_rl.nn.compiled.jit import Array, Flags, Floats, kernel
+from tune_rl.nn.frame_stack import FrameStack
 
 OBSERVATION_LIMIT, REWARD_LIMIT = 10.0, 5.0  # deviations
 # Smaller differences are rounding errors: of a float32 value, or of float64 arithmetic near 1.
@@ -110,19 +111,64 @@ class ObservationFilter(Filter):
             raise ValueError(f"Observations have {rows.shape[1]} entries, too few for the filter.")
         if update:
             self.observe(rows)
-        result = standardize(rows, self.moments)
+        result = standardize(self._measured(rows), self.moments)
         for columns in self.pixels:
             result[:, columns] = rows[:, columns]
         return result.reshape(obs.shape)
+
+    def _measured(self, rows: Floats) -> Floats:
+        """What the moments are of."""
+        return rows
+
+    def _from_measured(self, rows: Floats) -> Floats:
+        return rows
 
     def undone(self, filtered: Floats) -> Floats:
         """Observations that the filter, as it now is, would turn into these."""
         rows = filtered.reshape(len(filtered), -1)
         result, size = rows.copy(), self.moments.shape[1]
         result[:, :size] = rows[:, :size] * self.deviation() + self.moments[1]
+        result = self._from_measured(result)
         for columns in self.pixels:
             result[:, columns] = rows[:, columns]
         return result.reshape(filtered.shape)
+
+
+class StackFilter(ObservationFilter):
+    """Each older frame of a Box first becomes its difference from the frame after it.
+
+    Frames differ little beside their spread. Differences, each scaled alone, are as easy to read
+    as the velocities that they stand for.
+    """
+
+    def __init__(self, stack: FrameStack) -> None:
+        super().__init__(stack.size)
+        is_box = np.zeros(stack.frame.size, bool)
+        for part in stack.frame.boxes:
+            is_box[part.columns] = True
+        self._frames = stack.frame_columns[:, is_box]
+        self.older, self.newer = self._frames[:-1].ravel(), self._frames[1:].ravel()
+
+    def observe(self, rows: Array) -> None:
+        super().observe(self._measured(rows))
+
+    def _measured(self, rows: Floats) -> Floats:
+        return differences(rows, self.older, self.newer)
+
+    def _from_measured(self, rows: Floats) -> Floats:
+        for older, newer in zip(self._frames[-2::-1], self._frames[::-1], strict=False):
+            rows[:, older] += rows[:, newer]
+        return rows
+
+
+@kernel
+def differences(rows: Floats, older: Array, newer: Array) -> Floats:
+    """A copy of `rows`, with the `newer` columns taken off the `older` ones."""
+    result = rows.copy()
+    for row in range(len(rows)):
+        for index in range(len(older)):
+            result[row, older[index]] -= rows[row, newer[index]]
+    return result
 
 
 @kernel

@@ -14,11 +14,13 @@ from tune_rl.config.base import AlgorithmConfig
 from tune_rl.errors import ConfigError, DivergenceError
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.jit import Floats
-from tune_rl.nn.compiled.network import CompiledNetwork, why_not_compiled
+from tune_rl.nn.compiled.network import CompiledNetwork, is_slower_compiled, why_not_compiled
 from tune_rl.nn.compiled.random import new_rng
+from tune_rl.nn.frame_stack import FrameStack
 from tune_rl.nn.network import GROUPS, Network, Networks, Weights
 from tune_rl.nn.observations import Space
-from tune_rl.policies.filters import FilteredWeights, ObservationFilter, RewardFilter
+from tune_rl.packing import compressed
+from tune_rl.policies.filters import FilteredWeights, ObservationFilter, RewardFilter, StackFilter
 from tune_rl.policies.policy import Policy, group_of
 from tune_rl.schedules import schedule_value
 
@@ -32,7 +34,10 @@ class LearningPolicy(Policy):
     """A family names its networks in `_architectures`, and runs them with its `_learner`."""
 
     stat_names: ClassVar[tuple[str, ...]]
-    architecture_keys: ClassVar[tuple[str, ...]] = ("model", "observation_filter", "reward_filter")
+    architecture_keys: ClassVar[tuple[str, ...]] = (
+        *("model", "observation_filter", "reward_filter"),
+        *("frame_stack", "stack_actions"),
+    )
 
     def __init__(
         self,
@@ -43,10 +48,15 @@ class LearningPolicy(Policy):
         device: str = "cpu",
     ) -> None:
         super().__init__(observation_space, action_space, config, seed, device)
+        if config.frame_stack > 1 or config.stack_actions:
+            actions = self.actions if config.stack_actions else None
+            self.stack = FrameStack(self.encoder, config.frame_stack, actions)
         if config.observation_filter == "MeanStdFilter":
             if self.encoder.dtype != np.float32:
                 raise ConfigError("observation_filter: uint8 observations need NoFilter.")
-            self.observation_filter = ObservationFilter(self.encoder.size)
+            self.observation_filter = (
+                StackFilter(self.stack) if self.stack else ObservationFilter(self.encoder.size)
+            )
         if config.reward_filter == "MeanStdFilter":
             self.reward_filter = RewardFilter()
         self.rng = new_rng(seed, 0)  # for learning
@@ -54,11 +64,10 @@ class LearningPolicy(Policy):
         # By the names that updates report together, since not every update reports them all.
         self._stat_counts: defaultdict[tuple[str, ...], int] = defaultdict(int)
         self._seed = seed
-        # The compiled back end has no convolutions, but can read a Dict's images as numbers.
-        self._build(flatten_images=config.backend == "compiled")
+        self._build()
 
-    def _build(self, flatten_images: bool, former_images: bool = False) -> None:
-        """Make new networks. `flatten_images` is for those inside a Dict or Tuple."""
+    def _build(self, flatten_images: bool = False, former_images: bool = False) -> None:
+        """Make new networks. The arguments are for weights that read images in another way."""
         config, architectures = self.config, self._architectures()
         self._built_with = flatten_images, former_images
         if former_images:
@@ -120,6 +129,8 @@ class LearningPolicy(Policy):
             return "it runs on one CPU learner"
         if self.config.profile_dir:
             return "profile_dir asks for a torch trace"
+        if self.config.backend == "auto" and is_slower_compiled(architecture):
+            return "torch is faster on images of this size"
         return why_not_compiled(architecture)
 
     def _build_network(self, architecture: Architecture, seed: int) -> Network:
@@ -156,6 +167,10 @@ class LearningPolicy(Policy):
     def postprocess(self, batch: Batch) -> Batch | None:
         """On the worker: freshly sampled rows, with what learning needs; or nothing yet."""
         return batch
+
+    def packed(self, rows: Batch) -> Batch:
+        """Postprocessed rows as they are sent and stored. See `packing`."""
+        return compressed(rows) if self.config.compress_observations else rows
 
     def filtered(self, rows: Batch, columns: Iterable[str]) -> Batch:
         """`rows`, with those columns scaled by the filters as they now are."""

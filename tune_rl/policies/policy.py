@@ -10,9 +10,12 @@ from tune_rl.nn.actions import Actions, actions_for
 from tune_rl.nn.compiled.acting import correlated_normals
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.random import Rng, new_rng
+from tune_rl.nn.frame_stack import FrameStack
 from tune_rl.nn.network import Weights as Weights
-from tune_rl.nn.observations import ObservationEncoder, Space
+from tune_rl.nn.observations import ObservationEncoder, RowLayout, Space
 from tune_rl.policies.filters import Filter, ObservationFilter, RewardFilter
+
+_NO_STATE = np.zeros((1, 0), np.float32)
 
 
 class Acting(NamedTuple):
@@ -34,7 +37,8 @@ class Policy:
     kind: ClassVar[str | None] = None  # the algorithm whose policy this is, for checkpoints
     # The config keys that decide how the policy acts, which a checkpoint needs to rebuild it.
     architecture_keys: ClassVar[tuple[str, ...]] = ()
-    state_size = 0
+    state_size = 0  # of an LSTM
+    stack: FrameStack | None = None
     epsilons: Array = np.zeros(0)  # of each sampling environment, if the policy explores by them
     is_adaptive = False  # whether a bandit chooses them
 
@@ -63,6 +67,16 @@ class Policy:
         self.observation_filter: ObservationFilter | None = None
         self.reward_filter: RewardFilter | None = None
         self._single_action_rng = new_rng(seed)
+
+    @property
+    def row_layout(self) -> RowLayout:
+        """Of the observations that `compute_actions` takes, and batches hold."""
+        return self.stack or self.encoder
+
+    @property
+    def full_state_size(self) -> int:
+        """What a caller carries from step to step: an LSTM's state, and then the stack's."""
+        return self.state_size + (self.stack.state_size if self.stack else 0)
 
     @property
     def raw_columns(self) -> tuple[str, ...]:
@@ -113,8 +127,8 @@ class Policy:
 
         Args:
             obs: The environment's raw observation.
-            state: For an LSTM: `initial_state()` at an episode's start, and then the state that
-                each call returns.
+            state: For an LSTM or stacked frames: `initial_state()` at an episode's start, and then
+                the state that each call returns.
             explore: Whether to act as in training. Otherwise it is greedy.
             full_fetch: Whether to return the state and more, for any policy.
             action_mask: For an environment that gives its mask apart from the observation.
@@ -123,35 +137,46 @@ class Policy:
             The action. With `state` or `full_fetch`, `(action, state, info)`.
 
         Raises:
-            ValueError: The policy has an LSTM, and `state` is missing.
+            ValueError: The policy has an LSTM or stacks frames, and `state` is missing.
         """
         as_tuple = full_fetch or state is not None
-        if self.state_size and not as_tuple:
+        if self.full_state_size and not as_tuple:
             raise ValueError(
-                "This policy has an LSTM. Pass state=policy.initial_state() at the start of an "
-                "episode, and then the state that each call returns."
+                f"This policy {'has an LSTM' if self.state_size else 'stacks frames'}. Pass "
+                "state=policy.initial_state() at the start of an episode, and then the state that "
+                "each call returns."
             )
-        encoded = self.encoder(self.encoder.with_mask(obs, action_mask))[None]
-        if self.observation_filter:
-            encoded = self.observation_filter(encoded, update=False)
-        state_in = None
-        if self.state_size:
-            given = self.initial_state() if state is None or not len(state) else state
-            state_in = np.array(given, np.float32).reshape(1, self.state_size)
+        row = self.encoder(self.encoder.with_mask(obs, action_mask))[None]
+        lstm_state, stack_state = self._split_state(state)
+        if self.stack:
+            row = self.stack.from_state(stack_state, row)
+        seen = self.observation_filter(row, update=False) if self.observation_filter else row
         acting = Acting(explore, self._single_action_rng)
-        actions, state_out = self.compute_actions(encoded, state_in, acting)
+        actions, next_lstm_state = self.compute_actions(seen, lstm_state, acting)
         action = self.actions.for_env(actions)[0]
         if not as_tuple:
             return action
-        next_state = [] if state_out is None else [state_out[0]]
-        return action, next_state, self.action_info(encoded, state_in, actions)
+        parts = [] if next_lstm_state is None else [next_lstm_state[0]]
+        if self.stack:
+            parts.append(self.stack.to_state(row, actions)[0])
+        next_state = [np.concatenate(parts)] if parts else []
+        return action, next_state, self.action_info(seen, lstm_state, actions)
+
+    def _split_state(self, state: Any) -> tuple[Floats | None, Floats]:
+        """A caller's state as the LSTM's and the stack's, each a batch of one."""
+        if not self.full_state_size:
+            return None, _NO_STATE
+        given = self.initial_state() if state is None or not len(state) else state
+        whole = np.array(given, np.float32).reshape(1, self.full_state_size)
+        lstm_state, stack_state = np.split(whole, [self.state_size], 1)
+        return lstm_state if self.state_size else None, stack_state
 
     def action_info(self, obs: Array, state: Floats | None, actions: Array) -> dict[str, Any]:
         """What `full_fetch` tells about a batch of one."""
         return {}
 
     def initial_state(self) -> list[Floats]:
-        return [np.zeros(self.state_size, np.float32)] if self.state_size else []
+        return [np.zeros(self.full_state_size, np.float32)] if self.full_state_size else []
 
     def set_timestep(self, timestep: int) -> None:
         """Bring everything that is scheduled, or read from `config`, to this step."""

@@ -9,6 +9,7 @@ from tune_rl.batch import OBSERVATION_COLUMNS, Batch, concat, row_count, take
 from tune_rl.config.optimizers import NStepConfig
 from tune_rl.nn.compiled.checks import check_lengths
 from tune_rl.nn.compiled.jit import Flags, Floats, Integers, kernel
+from tune_rl.packing import in_frames, shares_frames
 from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.policies.sequences import trajectory_ends
 
@@ -48,11 +49,6 @@ class ReplayPolicy(LearningPolicy):
         observations = OBSERVATION_COLUMNS if self.observation_filter else ()
         return (*observations, "rewards") if self.reward_filter else observations
 
-    def get_exploration_state(self) -> dict[str, float]:
-        own = self.epsilons[self.sampled_envs]
-        epsilon = float(own.mean()) if len(own) else 0.0
-        return {**super().get_exploration_state(), "cur_epsilon": epsilon}
-
     def postprocess(self, batch: Batch) -> Batch | None:
         """n-step rows. One that a fragment cuts short is held back until it can be finished."""
         n_step, gamma = self.config.n_step, self.config.gamma
@@ -82,6 +78,11 @@ class ReplayPolicy(LearningPolicy):
             "n_steps": counts[finished],
         }
 
+    def packed(self, rows: Batch) -> Batch:
+        if self.stack and shares_frames(self.stack) and not self.config.compress_observations:
+            return in_frames(rows, self.stack)
+        return super().packed(rows)
+
     def forget_unfinished_episodes(self) -> None:
         super().forget_unfinished_episodes()
         self._unfinished = None
@@ -97,7 +98,7 @@ class ReplayPolicy(LearningPolicy):
 
     def _column_types(self) -> dict[str, tuple[tuple[int, ...], Any]]:
         return {
-            **dict.fromkeys(("obs", "new_obs"), (self.encoder.shape, self.encoder.dtype)),
+            **dict.fromkeys(("obs", "new_obs"), (self.row_layout.shape, self.row_layout.dtype)),
             **dict.fromkeys(("rewards", "n_steps", "weights"), ((), np.float32)),
             "terminateds": ((), np.bool_),
         }

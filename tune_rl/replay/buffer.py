@@ -1,10 +1,13 @@
 """One policy's replay: a ring of rows, sampled uniformly or by priority."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from tune_rl.batch import Batch, row_count, take
+from tune_rl.batch import OBSERVATION_COLUMNS, Batch, row_count, take
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.random import Rng, integers
+from tune_rl.packing import frame_sharer
 from tune_rl.replay.sum_tree import sample_by_priority, set_priorities
 
 PRIORITIES = "priorities"
@@ -17,6 +20,7 @@ class ReplayBuffer:
         self.capacity = capacity
         self.added = 0  # also the next row's id; a row sits at its id modulo the capacity
         self._columns: Batch = {}
+        self._shared_frames: Callable[[Array], Array] | None = None
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
@@ -29,6 +33,10 @@ class ReplayBuffer:
                 for name, column in batch.items()
                 if name != PRIORITIES
             }
+            if batch["obs"].dtype == object and batch["obs"].ndim == 2:
+                self._shared_frames = frame_sharer(self.capacity)
+        if self._shared_frames:  # a fragment begins with frames that the one before it ended with
+            batch = batch | {name: self._shared_frames(batch[name]) for name in OBSERVATION_COLUMNS}
         count = row_count(batch)
         start = self.added % self.capacity
         if start + count <= self.capacity:
@@ -56,10 +64,9 @@ class ReplayBuffer:
     def nbytes(self) -> int:
         """Memory that the stored rows take."""
         held = take(self._columns, slice(len(self)))
-        return sum(
-            sum(map(len, column)) if column.dtype == object else column.nbytes
-            for column in held.values()
-        )
+        packed = (column for column in held.values() if column.dtype == object)
+        sizes = {id(piece): len(piece) for column in packed for piece in column.flat}
+        return sum(sizes.values()) + sum(column.nbytes for column in held.values())
 
 
 class PrioritizedReplayBuffer(ReplayBuffer):

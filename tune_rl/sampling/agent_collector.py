@@ -50,7 +50,8 @@ class _Agent:
     state: Floats  # empty without an LSTM
     state_in: Floats  # the state that chose `action`
     noise: Array
-    seen: Any = None  # its latest observation, filtered
+    raw: Any = None  # its latest observation, encoded and stacked
+    seen: Any = None  # the same, filtered
     obs: Any = None  # the same, as rows hold it
     action: Any = None  # set while the agent waits to see what comes of it
     reward: float = 0.0  # since that action
@@ -86,8 +87,8 @@ class AgentCollector(Collector):
         self._count_agent_steps = config.multiagent.count_steps_by == "agent_steps"
         self._horizon = horizon or math.inf
         self._mapping = PolicyMapping(config.multiagent)
-        encoders = [policy.encoder for policy in policies.values()]
-        row_bytes = max(math.prod(each.shape) * each.dtype.itemsize for each in encoders)
+        layouts = [policy.row_layout for policy in policies.values()]
+        row_bytes = max(math.prod(each.shape) * each.dtype.itemsize for each in layouts)
         self._longest_wait = horizon or min(_MAX_ROWS, _MAX_BYTES // row_bytes)
         self._callbacks = callbacks_class(config)()
         self._totals = InfoTotals(config.info_keys) if config.info_keys else None
@@ -180,7 +181,12 @@ class AgentCollector(Collector):
         encoded = policy.encoder(obs)
         if encoded.dtype == np.float32 and first_non_finite(encoded.ravel()) >= 0:
             raise self._error(game, agent_id, "observation", obs)
-        agent.seen = agent.obs = encoded
+        if policy.stack and agent.raw is None:
+            encoded = policy.stack.first(encoded[None])[0]
+        elif policy.stack:
+            action = None if agent.action is None else np.array([agent.action])
+            encoded = policy.stack.later(agent.raw[None], encoded[None], action)[0]
+        agent.raw = agent.seen = agent.obs = encoded
         if policy.observation_filter:
             agent.seen = policy.observation_filter(encoded[None], self._training and not final)[0]
             agent.obs = encoded if "obs" in policy.raw_columns else agent.seen

@@ -1,12 +1,14 @@
 """The fast way to step environments: one agent in each, in lockstep, into preallocated arrays."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tune_rl.batch import take
 from tune_rl.envs.batched import BatchedEnv, Ending
+from tune_rl.envs.stacked import StackedEnvs
 from tune_rl.errors import DivergenceError
 from tune_rl.nn.compiled.acting import first_non_finite
 from tune_rl.nn.compiled.jit import Array, Floats
@@ -21,6 +23,9 @@ class VectorCollector(Collector):
 
     def __init__(self, envs: BatchedEnv, policy_id: str, policy: Policy, first_env: int) -> None:
         self._envs = envs
+        self._for_env: Callable[[Array], Any] = policy.actions.for_env
+        if policy.stack:
+            self._envs, self._for_env = StackedEnvs(envs, policy.stack, self._for_env), np.asarray
         self._policy_id, self._policy = policy_id, policy
         self._places = slice(first_env, first_env + envs.num_envs)
         # The latest observations: as the policy sees them, and as rows hold them.
@@ -39,7 +44,7 @@ class VectorCollector(Collector):
 
     def collect(self, length: int, rng: Rng) -> Collected:
         policy, count = self._policy, self._envs.num_envs
-        encoder, scale = policy.encoder, policy.observation_filter
+        layout, scale = policy.row_layout, policy.observation_filter
         if self._obs is None:
             first = self._envs.reset([next_seed(rng) for _ in range(count)], autoreset=True)
             self._check(first, 0)
@@ -49,12 +54,12 @@ class VectorCollector(Collector):
             self._obs = seen, first if self._raw_rows else seen
 
         # Names are local because this loop runs for every step.
-        act, for_env, step_envs = policy.compute_actions, policy.actions.for_env, self._envs.step
+        act, for_env, step_envs = policy.compute_actions, self._for_env, self._envs.step
         acting, wanted = Acting(True, rng, self._places, self._noise), length * count
         # Steps that only reset are made up for. At worst every other step is one.
         skips, state = self._envs.resets_take_a_step, self._state
         rows = 2 * wanted if skips else wanted
-        frames = np.empty((count + rows, *encoder.shape), encoder.dtype)
+        frames = np.empty((count + rows, *layout.shape), layout.dtype)
         new_obs, rewards = frames[count:], np.empty(rows, np.float32)
         seen, frames[:count] = self._obs
         actions, endings, states, skipped = [], [], [], []
@@ -141,7 +146,7 @@ class VectorCollector(Collector):
                 raise non_finite("observation", frame[row], running[row], "in evaluation")
             inputs = scale(frame, update=False) if scale else frame
             chosen, state = policy.compute_actions(inputs, state, acting)
-            for ending in self._envs.step(policy.actions.for_env(chosen), frame, rewards):
+            for ending in self._envs.step(self._for_env(chosen), frame, rewards):
                 episodes.append(self._finished(_checked(ending)))
             if self._envs.running is not running:
                 goes_on, running = np.searchsorted(running, self._envs.running), self._envs.running

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from tune_rl.batch import DEFAULT_POLICY_ID, Batch, MultiBatch, compress
+from tune_rl.batch import DEFAULT_POLICY_ID, Batch, MultiBatch
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.optimizers import AsyncReplayConfig
 from tune_rl.envs.making import close_envs, make_envs
@@ -121,6 +121,7 @@ class RolloutWorker:
         started = time.perf_counter()
         sampled, steps, _, episodes = self._collector.collect(length, self._rng)
         self._clip_rewards(rows := sampled[DEFAULT_POLICY_ID], self.config)
+        rows = self.trained[DEFAULT_POLICY_ID].packed(rows)
         return rows, SampleReport(steps, steps, steps, episodes, {}, time.perf_counter() - started)
 
     def _clip_rewards(self, sampled: Batch, config: AlgorithmConfig) -> None:
@@ -140,7 +141,7 @@ class RolloutWorker:
         if self._gives_priorities:
             seen = policy.filtered(batch, policy.raw_columns)
             batch[PRIORITIES] = policy.priorities(policy.td_errors(seen))
-        return compress(batch) if config.compress_observations else batch
+        return policy.packed(batch)
 
     def configure(self, config: AlgorithmConfig, timestep: int) -> None:
         """Take on a config that differs from the present one only in mutable keys."""

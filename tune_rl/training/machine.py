@@ -33,7 +33,7 @@ def check_fits(run_spec: RunSpec) -> None:
             check_memory(key, f"{total:,} weights", total * _WEIGHT_BYTES)
         # A row's two observations are held twice while a batch is put together, and a layer's
         # outputs while its values are computed.
-        row_bytes = 4 * math.prod(encoder.shape) * encoder.dtype.itemsize + 32
+        row_bytes = 4 * own.frame_stack * math.prod(encoder.shape) * encoder.dtype.itemsize + 32
         sampled = config.fragment_length * config.num_envs_per_worker
         batch_bytes = 50 if config.compress_observations else row_bytes
         check_memory(
@@ -82,7 +82,10 @@ def _check_replay_fits(run_spec: RunSpec) -> None:
         encoder = ObservationEncoder(run_spec.policies[policy_id].observation_space)
         obs_bytes = math.prod(encoder.shape) * encoder.dtype.itemsize
         # How well observations compress is unknown, so only the smallest possible size counts.
-        row_bytes += 2 * (50 if config.compress_observations else obs_bytes)
+        if config.compress_observations:
+            row_bytes += 2 * 50
+        else:  # a stack's frames are stored once
+            row_bytes += obs_bytes * (2 if config.for_policy(policy_id).frame_stack == 1 else 1)
         row_bytes += 17 + 20 * config.prioritized_replay  # the other columns, and the sum tree
     check_memory(
         "buffer_size",

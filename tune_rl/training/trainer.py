@@ -346,7 +346,7 @@ class Trainer(TuneTrainable):
 
         Args:
             obs: The environment's raw observation.
-            state: For an LSTM.
+            state: For an LSTM or stacked frames.
             explore: Whether to act as in training.
             policy_id: Which policy acts.
             full_fetch: Whether to return the state and more, for any policy.

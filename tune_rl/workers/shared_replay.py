@@ -20,6 +20,7 @@ from safetensors.numpy import load_file, save
 from tune_rl.batch import Batch, concat, row_count
 from tune_rl.errors import StorageError, cannot_write
 from tune_rl.nn.compiled.jit import Integers
+from tune_rl.packing import from_arrays, to_arrays
 from tune_rl.replay.shared import SharedRows
 
 
@@ -34,7 +35,7 @@ class Rounds:
         self._failure: StorageError | None = None
         for path in sorted(folder.glob("round_*.safetensors")):
             with contextlib.suppress(SafetensorError):  # a torn last round is played again
-                self._rows.add(load_file(path))
+                self._rows.add(from_arrays(load_file(path)))
                 self._open_round = int(path.stem.removeprefix("round_")) + 1
 
     def _path(self, round_number: int) -> Path:
@@ -65,7 +66,7 @@ class Rounds:
         rows = concat([rows for _, rows in sorted(self._handed_in, key=lambda pair: pair[0])])
         try:
             self._folder.mkdir(exist_ok=True)
-            self._path(self._open_round).write_bytes(save(rows))
+            self._path(self._open_round).write_bytes(save(to_arrays(rows)))
             rounds_held = math.ceil(self._rows.capacity / row_count(rows))
             self._path(self._open_round - rounds_held).unlink(missing_ok=True)
         except OSError as error:

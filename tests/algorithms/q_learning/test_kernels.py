@@ -3,9 +3,9 @@ import pytest
 from gymnasium import spaces
 
 from tests.policies.twins import assert_close, assert_same_updates, pick, shake, transitions, twins
-from tune_rl.algorithms.q_learning.kernels import epsilon_greedy
 from tune_rl.nn.compiled.acting import ILLEGAL
 from tune_rl.nn.compiled.random import new_rng
+from tune_rl.policies.epsilon_greedy import epsilon_greedy
 from tune_rl.policies.replay_policy import n_step_returns
 
 

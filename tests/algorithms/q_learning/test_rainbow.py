@@ -36,7 +36,9 @@ def test_the_kernels_equal_torch(seed):
     options["noisy"], options["num_atoms"] = [(True, 1), (False, 11), (True, 51)][seed % 3]
     options |= {"hiddens": pick(rng, [], [5], [40, 7]), "v_min": -2, "v_max": 3}
     size = int(rng.integers(1, 6))
-    pair = twins(rng, "rainbow", spaces.Discrete(size), size * (seed % 5 == 0), **options)
+    pair = twins(
+        rng, "rainbow", spaces.Discrete(size), size * (seed % 5 == 0), seed > 23, **options
+    )
     shake(rng, pair)
     rows = pick(rng, 1, 5, 64)
     batch = transitions(rng, pair[0], rows) | {"n_steps": np.float32(rng.integers(1, 4, rows))}

@@ -1,6 +1,6 @@
 # What is searched. An option that is listed twice is drawn twice as often.
 ranges:
-  lr: {loguniform: [5.0e-4, 1.0e-2]}
+  lr: {loguniform: [3.0e-4, 1.0e-2]}
   lr_schedule.shape: {choice: [linear, cosine, exponential]}
   lr_schedule.final_scale: {loguniform: [0.01, 1.0]}
   gamma: {choice: [0.9, 0.95, 0.98, 0.99, 0.99, 0.995, 0.999, 0.9999]}
@@ -8,8 +8,11 @@ ranges:
   initial_std: {choice: [0.25, 0.5, 0.5, 1.0]}
   noise_correlation: {choice: [0.0, 0.0, 0.0, 0.5, 0.9]}
   model.fcnet_hiddens: {choice: [[64, 64], [64, 64], [64, 64], [64, 64], [64, 64], [128, 128], [256, 256]]}
-  lambda: {choice: [0.8, 0.9, 0.95, 1.0]}
-  train_batch_size: {choice: [32, 64, 128, 256]}
+  model.fcnet_activation: {choice: [tanh, relu]}
+  model.layer_norm: {choice: [false, true]}
+  lambda: {choice: [0.5, 0.8, 0.9, 0.95, 1.0]}
+  standardize_fields: {choice: [[], [advantages]]}
+  train_batch_size: {choice: [16, 32, 64, 128, 256]}
   num_envs_per_worker: {choice: [4, 8, 8]}
 moves: # in the order of trying. Each takes a config from its nearest rung to the next.
   longer horizon:
@@ -25,6 +28,8 @@ moves: # in the order of trying. Each takes a config from its nearest rung to th
     lr: [3.0e-4, 1.0e-3, 3.0e-3, 1.0e-2]
     lr_schedule.shape: [cosine, cosine, cosine, cosine]
     lr_schedule.final_scale: [0.05, 0.05, 0.05, 0.05]
+  smaller batches:
+    train_batch_size: [256, 64, 16]
   larger batches:
     train_batch_size: [64, 256, 1024]
   less noise:

@@ -27,7 +27,7 @@ class ActorCriticConfig(AlgorithmConfig):
     num_envs_per_worker: Size = 8
 
     lambda_: Fraction = Field(default=1.0, alias="lambda")
-    """The trace parameter of GAE or V-trace."""
+    """The trace parameter of GAE, V-trace or Q(λ)."""
     vf_loss_coeff: NonNegative = 0.5
     """The weight of the squared value error."""
     entropy_coeff: NonNegative = 0.0

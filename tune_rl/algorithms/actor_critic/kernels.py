@@ -13,6 +13,7 @@ import numpy as np
 
 from tune_rl.nn.compiled.acting import HALF_LOG_TWO_PI, ILLEGAL
 from tune_rl.nn.compiled.checks import check_actions, check_lengths, check_mask, check_width
+from tune_rl.nn.compiled.convolution import Convolutions
 from tune_rl.nn.compiled.jit import Array, Flags, Floats, Integers, kernel
 from tune_rl.nn.compiled.mlp import OUTPUTS, Mlp, adam_step, backward, forward, layer_view
 
@@ -43,10 +44,16 @@ class LossTerms(NamedTuple):
 
 @kernel
 def action_dist_inputs(
-    layers: Integers, params: Floats, outputs: Floats, head: int, log_std_start: int, obs: Floats
+    layers: Integers,
+    convolutions: Convolutions | None,
+    params: Floats,
+    outputs: Floats,
+    head: int,
+    log_std_start: int,
+    obs: Floats,
 ) -> Floats:
     """The logits [rows, actions], or the means and then the log deviations [rows, 2 * size]."""
-    forward(layers, params, outputs, obs)
+    forward(layers, convolutions, params, outputs, obs)
     result = layer_view(outputs, layers, head, len(obs))
     if log_std_start < 0:
         return result.copy()
@@ -235,7 +242,7 @@ def train_minibatches(
         for index in range(count):
             for column in range(obs.shape[1]):
                 obs[index, column] = batch.obs[rows[index], column]
-        forward(net.layers, net.params, net.outputs, obs)
+        forward(net.layers, net.convolutions, net.params, net.outputs, obs)
         if log_std_start < 0:
             categorical_deltas(outputs, deltas, batch, rows, terms, sums)
         else:

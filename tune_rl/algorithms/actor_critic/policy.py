@@ -25,8 +25,8 @@ from tune_rl.nn.actions import Actions, MixedActions, log_softmax
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.network import CompiledNetwork
-from tune_rl.nn.compiled.random import uniform
 from tune_rl.policies.learning_policy import LearningPolicy
+from tune_rl.policies.minibatches import epochs_of_minibatches
 from tune_rl.policies.policy import Acting, Weights
 from tune_rl.policies.sequences import to_sequences, trajectory_ends
 from tune_rl.schedules import schedule_value
@@ -55,7 +55,7 @@ class ActorCriticPolicy(LearningPolicy):
     def _architectures(self) -> dict[str, Architecture]:
         architecture = Architecture(
             self.config.model,
-            self.encoder,
+            self.row_layout,
             self.action_space,
             outputs=self.actions.outputs,
             value_outputs=1,
@@ -124,7 +124,7 @@ class ActorCriticPolicy(LearningPolicy):
         outputs, log_stds = self.actions.outputs, self.actions.log_stds
         example = self.actions.greedy(np.zeros((1, outputs + log_stds), np.float32))
         return {
-            "obs": (self.encoder.shape, self.encoder.dtype),
+            "obs": (self.row_layout.shape, self.row_layout.dtype),
             "actions": (example.shape[1:], example.dtype),
             "action_dist_inputs": ((outputs + log_stds,), np.float32),
             **dict.fromkeys(("action_logp", "vf_preds", *self._target_columns), ((), np.float32)),
@@ -144,12 +144,7 @@ class ActorCriticPolicy(LearningPolicy):
 
     def _minibatches(self, items: int, rows: int) -> Integers:
         """For each update, the numbers of its items: rows, or with an LSTM sequences."""
-        return np.arange(self._splittable(items))[None]
-
-    def _splittable(self, items: int) -> int:
-        """`items` rounded down to what the learners can share evenly."""
-        learners = self.config.num_learner_actors or 1
-        return items // learners * learners or items
+        return epochs_of_minibatches(items, items, 1, self.config.num_learner_actors, None)
 
     def loss_terms(self) -> LossTerms:
         config = self.config
@@ -199,11 +194,11 @@ class PPOPolicy(A2CPolicy):
 
     def _minibatches(self, items: int, rows: int) -> Integers:
         config = self.config
-        size = self._splittable(min(max(config.sgd_minibatch_size * items // rows, 1), items))
-        order = np.tile(np.arange(items), (config.num_sgd_iter, 1))
-        if config.shuffle_sequences:
-            order = np.random.default_rng(int(uniform(self.rng) * 2**53)).permuted(order, axis=1)
-        return np.ascontiguousarray(order[:, : items // size * size]).reshape(-1, size)
+        size = config.sgd_minibatch_size * items // rows
+        rng = self.rng if config.shuffle_sequences else None
+        return epochs_of_minibatches(
+            items, size, config.num_sgd_iter, config.num_learner_actors, rng
+        )
 
     def learn_on_batch(self, batch: Batch) -> Stats:
         stats = super().learn_on_batch(batch)
@@ -293,8 +288,10 @@ class CompiledActorCritic:
     def action_dist_inputs(self, obs: Array, state: Floats | None) -> tuple[Floats, None]:
         """Logits, or means and then log deviations; and the next state."""
         rows, head, log_std_start = self.network.prepare(obs), self._head, self._log_std_start
-        layers, (_, params, _, _, outputs, _) = self._policy_layers, self.network.mlp
-        inputs = kernels.action_dist_inputs(layers, params, outputs, head, log_std_start, rows)
+        layers, (_, convolutions, params, _, _, outputs, _) = self._policy_layers, self.network.mlp
+        inputs = kernels.action_dist_inputs(
+            layers, convolutions, params, outputs, head, log_std_start, rows
+        )
         return self.network.mask_illegal(inputs, obs), None
 
     def predict(self, obs: Array, state: Floats | None) -> tuple[Floats, Floats, None]:
@@ -306,7 +303,7 @@ class CompiledActorCritic:
             return inputs, values, None
         rows, mlp, head = self.network.prepare(obs), self.network.mlp, self._head
         inputs = kernels.action_dist_inputs(
-            mlp.layers, mlp.params, mlp.outputs, head, self._log_std_start, rows
+            mlp.layers, mlp.convolutions, mlp.params, mlp.outputs, head, self._log_std_start, rows
         )
         return self.network.mask_illegal(inputs, obs), mlp.outputs[-1, : len(obs)].copy(), None
 

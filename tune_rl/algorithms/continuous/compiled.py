@@ -22,8 +22,10 @@ class CompiledContinuous:
 
     def actor_outputs(self, obs: Array, target: bool = False) -> Floats:
         obs = self.actor.prepare(obs)
-        layers, params, _, _, outputs, _ = self.actor.mlp
-        return kernels.actor_outputs(layers, self.actor.target if target else params, outputs, obs)
+        layers, convolutions, params, _, _, outputs, _ = self.actor.mlp
+        return kernels.actor_outputs(
+            layers, convolutions, self.actor.target if target else params, outputs, obs
+        )
 
     def _next_actions(self, batch: Batch, online: bool) -> tuple[Floats, Floats]:
         """The actions that targets bootstrap from, and what is taken off their values."""

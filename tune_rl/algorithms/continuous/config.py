@@ -50,7 +50,7 @@ class ContinuousConfig(NStepConfig):
         super().check()
         if self.model.use_lstm:
             raise ConfigError(
-                f"model.use_lstm: {self.algorithm} has no LSTM; use PPO, A2C or IMPALA."
+                f"model.use_lstm: {self.algorithm} has no LSTM; use frame_stack, or PPO."
             )
 
     def ineffective_keys(self) -> dict[str, str]:

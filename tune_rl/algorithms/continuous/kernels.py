@@ -10,8 +10,11 @@ import numpy as np
 
 from tune_rl.nn.compiled.acting import HALF_LOG_TWO_PI, correlated_normals
 from tune_rl.nn.compiled.checks import check_lengths, check_width
+from tune_rl.nn.compiled.convolution import Convolutions
 from tune_rl.nn.compiled.jit import Array, Flags, Floats, Integers, kernel
 from tune_rl.nn.compiled.mlp import (
+    CONVOLUTION,
+    INPUTS,
     SOURCE,
     Mlp,
     adam_step,
@@ -57,9 +60,15 @@ def uniform_actions(noise: Array) -> Floats:
 
 
 @kernel
-def actor_outputs(layers: Integers, params: Floats, outputs: Floats, obs: Floats) -> Floats:
+def actor_outputs(
+    layers: Integers,
+    convolutions: Convolutions | None,
+    params: Floats,
+    outputs: Floats,
+    obs: Floats,
+) -> Floats:
     """A view of the scratch space, which the next pass overwrites."""
-    forward(layers, params, outputs, obs)
+    forward(layers, convolutions, params, outputs, obs)
     return layer_view(outputs, layers, len(layers) - 1, len(obs))
 
 
@@ -144,7 +153,13 @@ def td_targets(
     """Rewards, plus the lowest critic's discounted value less each row's penalty."""
     obs, _, rewards, new_obs, terminateds, n_steps = batch
     check_lengths(len(obs), (len(rewards), len(new_obs), len(terminateds), len(n_steps)))
-    forward(critics.layers, target_params, critics.outputs, side_by_side(new_obs, next_actions))
+    forward(
+        critics.layers,
+        critics.convolutions,
+        target_params,
+        critics.outputs,
+        side_by_side(new_obs, next_actions),
+    )
     targets = np.empty(len(obs), np.float32)
     for row in range(len(obs)):
         value = critics.outputs[lowest_head(critics.outputs, heads, row), row] - penalties[row]
@@ -164,7 +179,7 @@ def critic_loss(
     """
     rows = len(inputs)
     check_lengths(rows, (len(targets), len(weights)))
-    forward(critics.layers, critics.params, critics.outputs, inputs)
+    forward(critics.layers, critics.convolutions, critics.params, critics.outputs, inputs)
     errors = np.zeros(rows, np.float32)
     total_error = loss = total_q = 0.0
     min_q, max_q = np.inf, -np.inf
@@ -204,12 +219,13 @@ def critic_update(
 
 @kernel
 def one_critic(critics: Mlp, first: int, head: int) -> Mlp:
-    """The layers from `first` to `head`, as a network on the same arrays."""
-    layers, params, grads, moments, outputs, deltas = critics
+    """The dense layers from `first` to `head`, as a network on the same arrays."""
+    layers, _, params, grads, moments, outputs, deltas = critics
     own = layers[first : head + 1].copy()
+    own[0, SOURCE] = -1
     for layer in range(1, len(own)):
         own[layer, SOURCE] -= first
-    return Mlp(own, params, grads, moments, outputs[first:], deltas[first:])
+    return Mlp(own, None, params, grads, moments, outputs[first:], deltas[first:])
 
 
 @kernel
@@ -237,11 +253,16 @@ def action_gradients(
 
     Each row goes back through that critic alone, which halves the work.
     """
-    (rows, width), size = obs.shape, actions.shape[1]
+    rows, size = actions.shape
     layers = critics.layers[: heads[-1] + 1]
-    forward(layers, critics.params, critics.outputs, side_by_side(obs, actions))
+    forward(
+        layers, critics.convolutions, critics.params, critics.outputs, side_by_side(obs, actions)
+    )
     gradients, own = np.empty((rows, size), np.float32), np.empty(rows, np.int64)
     loss, first = 0.0, 0
+    while layers[first, CONVOLUTION] >= 0:  # which the critics share, and the action passes by
+        first += 1
+    width = layers[first, INPUTS] - size
     for head in heads:
         count = 0
         for row in range(rows):
@@ -271,7 +292,7 @@ def sac_actor_update(
     adam: Array,
 ) -> tuple[float, float, float]:
     """One update. Returns the loss, the gradient's norm and the entropy."""
-    outputs = actor_outputs(actor.layers, actor.params, actor.outputs, obs)
+    outputs = actor_outputs(actor.layers, actor.convolutions, actor.params, actor.outputs, obs)
     actions, log_probs = squashed_gaussian(outputs, noise)
     loss, gradients = action_gradients(critics, heads, obs, actions)
     rows, size = actions.shape
@@ -297,7 +318,7 @@ def td3_actor_update(
     actor: Mlp, critics: Mlp, heads: Integers, obs: Floats, penalty: float, step: int, adam: Array
 ) -> tuple[float, float]:
     """One update, against the first critic alone. Returns the loss and the gradient's norm."""
-    outputs = actor_outputs(actor.layers, actor.params, actor.outputs, obs)
+    outputs = actor_outputs(actor.layers, actor.convolutions, actor.params, actor.outputs, obs)
     rows, size = outputs.shape
     actions = noisy_actions(outputs, np.zeros((rows, size)), np.zeros(rows), 0.0)
     loss, gradients = action_gradients(critics, heads[:1], obs, actions)

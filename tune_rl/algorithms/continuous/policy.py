@@ -74,7 +74,7 @@ class ContinuousPolicy(ReplayPolicy):
         front = model if model.custom_model else model.model_copy(update={"fcnet_hiddens": []})
         critics = Architecture(
             front,
-            self.encoder,
+            self.row_layout,
             self.action_space,
             outputs=1,
             value_outputs=int(config.twin_q),
@@ -195,7 +195,7 @@ class SACPolicy(ContinuousPolicy):
 
     def _actor_architecture(self) -> Architecture:
         outputs = 2 * self.actions.outputs  # means, and log deviations
-        return Architecture(self.config.model, self.encoder, self.action_space, outputs, 0)
+        return Architecture(self.config.model, self.row_layout, self.action_space, outputs, 0)
 
     @property
     def alpha(self) -> float:
@@ -251,7 +251,7 @@ class TD3Policy(ContinuousPolicy, EpsilonPolicy):
 
     def _actor_architecture(self) -> Architecture:
         model, outputs = self.config.model, self.actions.outputs
-        return Architecture(model, self.encoder, self.action_space, outputs, 0, has_target=True)
+        return Architecture(model, self.row_layout, self.action_space, outputs, 0, has_target=True)
 
     def initial_noise(self, rows: int) -> Array:
         return np.full((rows, self.actions.log_stds + 1), np.nan)  # the last is for the arm

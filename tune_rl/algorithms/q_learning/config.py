@@ -61,7 +61,7 @@ class DQNConfig(NStepConfig):
     def check(self) -> None:
         super().check()
         if self.model.use_lstm:
-            raise ConfigError("model.use_lstm: Q-learning has no LSTM; use PPO, A2C or IMPALA.")
+            raise ConfigError("model.use_lstm: replay has no LSTM; use frame_stack, or PQN.")
         if self.v_min >= self.v_max:
             raise ConfigError(f"v_min: {self.v_min} is not below v_max, {self.v_max}.")
         self.exploration_config.check(self.num_sampling_envs)

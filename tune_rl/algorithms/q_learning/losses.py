@@ -5,13 +5,13 @@ from torch import Tensor
 from torch.nn.functional import huber_loss
 
 from tune_rl.algorithms.q_learning.config import DQNConfig
-from tune_rl.algorithms.q_learning.kernels import epsilon_greedy
 from tune_rl.batch import Batch
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.random import Rng
 from tune_rl.nn.seeding import seeded_torch
 from tune_rl.nn.torch.model import Model
 from tune_rl.nn.torch.network import Tensors
+from tune_rl.policies.epsilon_greedy import epsilon_greedy
 from tune_rl.policies.torch_learner import TorchLearner
 
 

@@ -1,6 +1,5 @@
 """The policy of DQN, Rainbow and Ape-X."""
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,15 +8,13 @@ from tune_rl.algorithms.q_learning import kernels
 from tune_rl.algorithms.q_learning.config import DQNConfig
 from tune_rl.algorithms.q_learning.rainbow import CompiledRainbow
 from tune_rl.batch import Batch, Stats
-from tune_rl.errors import ConfigError
-from tune_rl.nn.action_layout import ActionLayout
-from tune_rl.nn.actions import DiscreteActions
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.network import CompiledNetwork
 from tune_rl.nn.compiled.random import Rng
-from tune_rl.policies.epsilon_policy import EpsilonPolicy
+from tune_rl.policies.epsilon_greedy import EpsilonGreedyPolicy, epsilon_greedy
 from tune_rl.policies.policy import Acting
+from tune_rl.policies.replay_policy import ReplayPolicy
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -25,41 +22,24 @@ if TYPE_CHECKING:
     from tune_rl.algorithms.q_learning.losses import TorchQ
     from tune_rl.nn.torch.model import Model
 
-MOST_COMBINATIONS = 4096
 
-
-class QPolicy(EpsilonPolicy):
+class QPolicy(EpsilonGreedyPolicy, ReplayPolicy):
     """The Q-network of DQN, Rainbow and Ape-X."""
 
     kind = "dqn"
     stat_names = ("total_loss", "mean_q", "min_q", "max_q", "mean_td_error", "grad_gnorm")
     architecture_keys = (
-        *EpsilonPolicy.architecture_keys,
+        *ReplayPolicy.architecture_keys,
         *("dueling", "hiddens", "num_atoms", "v_min", "v_max", "noisy"),
     )
     config: DQNConfig
-    actions: DiscreteActions
     learner: "CompiledQ | CompiledRainbow | TorchQ"
-
-    def _actions(self) -> DiscreteActions:
-        layout = ActionLayout(self.action_space, most_choices=MOST_COMBINATIONS)
-        if len(layout.low):
-            raise ConfigError(
-                f"env: Q-learning needs Discrete actions, or a few of them together, got "
-                f"{self.action_space}. Use PPO, A2C or IMPALA, or for a bounded Box SAC or TD3."
-            )
-        if len(layout.sizes) > 1 and math.prod(layout.sizes) > MOST_COMBINATIONS:
-            raise ConfigError(
-                f"env: Q-learning values each combination of actions, and {self.action_space} has "
-                f"more than {MOST_COMBINATIONS:,}. Use PPO, A2C or IMPALA."
-            )
-        return DiscreteActions(layout)
 
     def _architectures(self) -> dict[str, Architecture]:
         config = self.config
         architecture = Architecture(
             config.model,
-            self.encoder,
+            self.row_layout,
             self.action_space,
             outputs=self.actions.outputs * config.num_atoms,
             value_outputs=config.num_atoms if config.dueling else 0,
@@ -87,35 +67,15 @@ class QPolicy(EpsilonPolicy):
 
         return q_values_from(outputs, values, self.config)[0]
 
-    _holds_of: Any = None  # the config section that `_holds` is from
-
-    def set_timestep(self, timestep: int) -> None:
-        super().set_timestep(timestep)
-        if (section := self.config.exploration_config) is not self._holds_of:
-            self._holds_of, self._holds = section, section.holds(len(self.arm_epsilons))
-            self._is_plain = not self.is_adaptive and self._holds.max() == 1
-
-    def initial_noise(self, rows: int) -> Array:
-        return np.full((rows, 3), np.nan)  # see `kernels.held_epsilon_greedy`
-
     def compute_actions(
         self, obs: Array, state: Floats | None, acting: Acting
     ) -> tuple[Array, None]:
-        explore, rng, envs, memory = acting
-        if not explore:
+        if not acting.explore:
             return self.learner.q_values(obs).argmax(1), None
-        if envs is None:
-            return self.learner.explore(obs, np.full(len(obs), self.epsilons.mean()), rng), None
-        if self._is_plain or memory is None:
-            return self.learner.explore(obs, self.epsilons[envs], rng), None
-        self._choose_arms(memory, envs, rng)
-        values = self.learner.q_values(obs, rng if self.config.noisy else None)
-        return kernels.held_epsilon_greedy(
-            values, memory, self.arm_epsilons, self._holds, rng
-        ), None
-
-    def _arm_traits(self, count: int) -> dict[str, list[float]]:
-        return {"hold": self._holds.tolist()}
+        if self.is_plain and acting.envs is not None:  # as below, in one call of a kernel
+            return self.learner.explore(obs, self.epsilons[acting.envs], acting.rng), None
+        values = self.learner.q_values(obs, acting.rng if self.config.noisy else None)
+        return self.explored(values, acting), None
 
     def action_info(self, obs: Array, state: Floats | None, actions: Array) -> dict[str, Any]:
         return {"q_values": self.learner.q_values(obs)[0]}
@@ -147,16 +107,18 @@ class CompiledQ:
     def q_values(self, obs: Array, noise: Rng | None = None) -> Floats:
         """`noise` is for the noisy heads that other learners have."""
         rows = self.network.prepare(obs)
-        layers, params, _, _, outputs, _ = self.network.mlp
-        values = kernels.q_values(layers, params, outputs, self._head, rows)
+        layers, convolutions, params, _, _, outputs, _ = self.network.mlp
+        values = kernels.q_values(layers, convolutions, params, outputs, self._head, rows)
         return self.network.mask_illegal(values, obs)
 
     def explore(self, obs: Array, epsilons: Array, rng: Rng) -> Integers:
         if self.policy.encoder.mask_size:
-            return kernels.epsilon_greedy(self.q_values(obs), epsilons, rng)
+            return epsilon_greedy(self.q_values(obs), epsilons, rng)
         obs = self.network.prepare(obs)
-        layers, params, _, _, outputs, _ = self.network.mlp
-        return kernels.explore(layers, params, outputs, self._head, obs, epsilons, rng)
+        layers, convolutions, params, _, _, outputs, _ = self.network.mlp
+        return kernels.explore(
+            layers, convolutions, params, outputs, self._head, obs, epsilons, rng
+        )
 
     def _transitions(self, batch: Batch) -> kernels.Transitions:
         return (

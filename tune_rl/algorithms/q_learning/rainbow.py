@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from tune_rl.algorithms.q_learning.kernels import epsilon_greedy
 from tune_rl.batch import Batch, Stats
 from tune_rl.nn.compiled.checks import check_actions, check_lengths
 from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
@@ -12,6 +11,7 @@ from tune_rl.nn.compiled.mlp import adam_step, backward, forward, layer_view
 from tune_rl.nn.compiled.network import CompiledNetwork
 from tune_rl.nn.compiled.noisy import draw_noise, noisy_backward, noisy_forward
 from tune_rl.nn.compiled.random import Rng
+from tune_rl.policies.epsilon_greedy import epsilon_greedy
 
 
 @kernel
@@ -84,13 +84,13 @@ class CompiledRainbow:
     def _pass(self, obs: Array, rng: Rng | None, target: bool = False) -> tuple[Floats, Floats]:
         """Q-values [rows, actions], and logits [rows, actions, atoms]. `rng` is for the noise."""
         network, rows = self.network, self.network.prepare(obs)
-        layers, params, _, _, outputs, _ = network.mlp
+        layers, convolutions, params, _, _, outputs, _ = network.mlp
         params, self._noise = network.target if target else params, None
         if rng is None or not self.policy.config.noisy:
-            forward(layers, params, outputs, rows)
+            forward(layers, convolutions, params, outputs, rows)
         else:
             self._noise = draw_noise(layers, len(rows), rng)
-            noisy_forward(layers, params, outputs, rows, self._noise)
+            noisy_forward(layers, convolutions, params, outputs, rows, self._noise)
         logits = atom_logits(layers, outputs, network.head, len(rows), len(self._atoms))
         if len(self._atoms) == 1:
             return logits[:, :, 0].copy(), logits

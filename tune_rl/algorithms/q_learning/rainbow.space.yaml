@@ -10,10 +10,13 @@ ranges:
   training_intensity: {choice: [8.0, 16.0]}
   target_network_update_freq: {choice: [100, 250, 500]}
   sigma0: {loguniform: [0.1, 0.7]}
+  exploration_config.type: {choice: [EpsilonGreedy, EpsilonGreedy, AdaptiveEpsilonGreedy]}
 shares: # of the steps of a run
   buffer_size: {loguniform: [0.15, 1.0]}
   learning_starts: {loguniform: [0.005, 0.05]}
 moves: # in the order of trying. Each takes a config from its nearest rung to the next.
+  adaptive exploration: # with held actions, beside the network's own noise
+    exploration_config.type: [EpsilonGreedy, AdaptiveEpsilonGreedy]
   longer horizon:
     gamma: [0.9, 0.95, 0.98, 0.99, 0.995, 0.999]
   shorter horizon:

@@ -1,4 +1,4 @@
-"""The forward and backward pass of a tree of dense layers, and Adam.
+"""The forward and backward pass of a tree of layers, and Adam.
 
 A network is a table with a row for each layer, in the order of evaluation. A layer reads the
 network's input or an earlier layer, so one table describes two separate networks as well as a
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tune_rl.nn.compiled.checks import check_width
+from tune_rl.nn.compiled.convolution import Convolutions, back_through_convolution, convolve
 from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
 from tune_rl.nn.compiled.norm import back_through_norm, gain_gradients, normalize
 from tune_rl.nn.compiled.products import product, product_of_columns, product_of_rows
@@ -19,6 +20,7 @@ from tune_rl.nn.compiled.products import product, product_of_columns, product_of
 # A row with IS_NORM is the layer norm of the row before it, and its weights are the gains.
 # The sigmas' offsets are -1 in a layer without noise. Only `noisy.py` reads them.
 SOURCE, INPUTS, OUTPUTS, WEIGHT, BIAS, ACTIVATION, IS_NORM, WEIGHT_SIGMA, BIAS_SIGMA = range(9)
+CONVOLUTION = 9  # the layer's row in the table of convolutions, which has its offsets; or -1
 LINEAR, RELU, TANH = range(3)
 ACTIVATIONS = {"linear": LINEAR, "relu": RELU, "tanh": TANH}
 
@@ -29,6 +31,7 @@ f32 = np.float32
 
 class Mlp(NamedTuple):
     layers: Integers
+    convolutions: Convolutions | None
     params: Floats
     grads: Floats
     moments: Floats  # [2, parameters]: Adam's means of the gradient and of its square
@@ -91,7 +94,13 @@ def layer_view(scratch: Floats, layers: Integers, layer: int, rows: int) -> Floa
 
 
 @kernel
-def forward(layers: Integers, params: Floats, outputs: Floats, obs: Floats) -> None:
+def forward(
+    layers: Integers,
+    convolutions: Convolutions | None,
+    params: Floats,
+    outputs: Floats,
+    obs: Floats,
+) -> None:
     """Run the layers on `obs` [rows, inputs]. `layer_view` of `outputs` then has the results."""
     check_width(obs, layers[0, INPUTS])
     rows = len(obs)
@@ -99,6 +108,9 @@ def forward(layers: Integers, params: Floats, outputs: Floats, obs: Floats) -> N
         source, width = layers[layer, SOURCE], layers[layer, OUTPUTS]
         inputs = obs if source < 0 else layer_view(outputs, layers, source, rows)
         result = layer_view(outputs, layers, layer, rows)
+        if layers[layer, CONVOLUTION] >= 0:
+            convolve(convolutions, layers[layer, CONVOLUTION], params, inputs, result)
+            continue
         if layers[layer, IS_NORM]:
             normalize(inputs, params[layers[layer, WEIGHT] :], result)
         else:
@@ -115,9 +127,12 @@ def backward(net: Mlp, obs: Floats) -> None:
     """Fill `net.grads`, after `forward` on `obs` and after the loss has set the heads' deltas."""
     layers, rows = net.layers, len(obs)
     backpropagate(net, rows)
-    for layer in range(len(layers)):
+    for layer in range(len(layers) - 1, -1, -1):
         source, delta = layers[layer, SOURCE], layer_view(net.deltas, layers, layer, rows)
         inputs = obs if source < 0 else layer_view(net.outputs, layers, source, rows)
+        if layers[layer, CONVOLUTION] >= 0:
+            convolution_gradients(net, net.convolutions, layer, inputs)
+            continue
         if layers[layer, IS_NORM]:
             gain_gradients(inputs, delta, net.grads[layers[layer, WEIGHT] :])
         else:
@@ -126,8 +141,28 @@ def backward(net: Mlp, obs: Floats) -> None:
 
 
 @kernel
+def convolution_gradients(
+    net: Mlp, convolutions: Convolutions | None, layer: int, inputs: Floats
+) -> None:
+    """From that layer's deltas, its part of `net.grads`, and the deltas of its source."""
+    if convolutions is None:
+        return
+    layers, rows, source = net.layers, len(inputs), net.layers[layer, SOURCE]
+    back_through_convolution(
+        convolutions,
+        layers[layer, CONVOLUTION],
+        net.params,
+        net.grads,
+        inputs,
+        layer_view(net.outputs, layers, layer, rows),
+        layer_view(net.deltas, layers, layer, rows),
+        layer_view(net.deltas, layers, max(source, 0), 0 if source < 0 else rows),
+    )
+
+
+@kernel
 def input_gradients(net: Mlp, rows: int) -> Floats:
-    """The loss's gradient for the input, [rows, inputs]. Call it in place of `backward`."""
+    """For the input of dense layers, as [rows, inputs]. Call it in place of `backward`."""
     layers = net.layers
     backpropagate(net, rows)
     total = np.zeros((rows, layers[0, INPUTS]), np.float32)
@@ -140,7 +175,7 @@ def input_gradients(net: Mlp, rows: int) -> Floats:
 
 @kernel
 def backpropagate(net: Mlp, rows: int) -> None:
-    """From the heads' deltas, set every layer's to the gradient before its activation."""
+    """From the heads' deltas, set each dense layer's to the gradient before its activation."""
     layers = net.layers
     has_delta = np.zeros(len(layers), np.bool_)
     for layer in range(len(layers) - 1, -1, -1):
@@ -148,7 +183,7 @@ def backpropagate(net: Mlp, rows: int) -> None:
         back_through_activation(
             net.deltas[layer, : rows * width], net.outputs[layer], layers[layer, ACTIVATION]
         )
-        if source < 0:
+        if source < 0 or layers[layer, CONVOLUTION] >= 0:
             continue
         delta = layer_view(net.deltas, layers, layer, rows)
         source_delta = layer_view(net.deltas, layers, source, rows)

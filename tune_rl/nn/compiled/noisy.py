@@ -7,23 +7,29 @@ import numpy as np
 from scipy.special import ndtri
 
 from tune_rl.nn.compiled.checks import check_width
+from tune_rl.nn.compiled.convolution import Convolutions, convolve
 from tune_rl.nn.compiled.jit import Floats, Integers, kernel
 from tune_rl.nn.compiled.mlp import (
     ACTIVATION,
     BIAS,
     BIAS_SIGMA,
+    CONVOLUTION,
     INPUTS,
+    IS_NORM,
     OUTPUTS,
     SOURCE,
+    WEIGHT,
     WEIGHT_SIGMA,
     Mlp,
     activate,
     add_product_of_rows,
     back_through_activation,
+    convolution_gradients,
     layer_view,
     sum_rows,
     weight_view,
 )
+from tune_rl.nn.compiled.norm import back_through_norm, gain_gradients, normalize
 from tune_rl.nn.compiled.products import product, product_of_columns, product_of_rows
 from tune_rl.nn.compiled.random import Rng, uniform
 
@@ -38,7 +44,8 @@ _ROOTS = (np.sign(_QUANTILES) * np.sqrt(np.abs(_QUANTILES))).astype(np.float32)
 def draw_noise(layers: Integers, rows: int, rng: Rng) -> Floats:
     widest = 0
     for layer in range(len(layers)):
-        widest = max(widest, layers[layer, INPUTS] + layers[layer, OUTPUTS])
+        if layers[layer, WEIGHT_SIGMA] >= 0:
+            widest = max(widest, layers[layer, INPUTS] + layers[layer, OUTPUTS])
     noise = np.empty((len(layers), rows * widest + 3), np.float32)
     for layer in range(len(layers)):
         if layers[layer, WEIGHT_SIGMA] >= 0:
@@ -89,14 +96,25 @@ def add_bias(totals: Floats, bias: Floats) -> None:
 
 @kernel
 def noisy_forward(
-    layers: Integers, params: Floats, outputs: Floats, obs: Floats, noise: Floats
+    layers: Integers,
+    convolutions: Convolutions | None,
+    params: Floats,
+    outputs: Floats,
+    obs: Floats,
+    noise: Floats,
 ) -> None:
     check_width(obs, layers[0, INPUTS])
     rows = len(obs)
     for layer in range(len(layers)):
         source, result = layers[layer, SOURCE], layer_view(outputs, layers, layer, rows)
         inputs = obs if source < 0 else layer_view(outputs, layers, source, rows)
-        product(inputs, weight_view(params, layers, layer), result)
+        if layers[layer, CONVOLUTION] >= 0:
+            convolve(convolutions, layers[layer, CONVOLUTION], params, inputs, result)
+            continue
+        if layers[layer, IS_NORM]:
+            normalize(inputs, params[layers[layer, WEIGHT] :], result)
+        else:
+            product(inputs, weight_view(params, layers, layer), result)
         add_bias(result, params[layers[layer, BIAS] :])
         if layers[layer, WEIGHT_SIGMA] >= 0:
             own, shift = noise_view(noise, layers, layer, rows), np.empty_like(result)
@@ -109,7 +127,7 @@ def noisy_forward(
 @kernel
 def noisy_backward(net: Mlp, obs: Floats, noise: Floats) -> None:
     """Fill `net.grads`, after `noisy_forward` and after the loss has set the heads' deltas."""
-    layers, params, grads, _, outputs, deltas = net
+    layers, convolutions, params, grads, _, outputs, deltas = net
     rows = len(obs)
     for layer in range(len(layers)):
         if layers[layer, SOURCE] >= 0:
@@ -117,10 +135,20 @@ def noisy_backward(net: Mlp, obs: Floats, noise: Floats) -> None:
     for layer in range(len(layers) - 1, -1, -1):
         source, delta = layers[layer, SOURCE], layer_view(deltas, layers, layer, rows)
         inputs = obs if source < 0 else layer_view(outputs, layers, source, rows)
+        if layers[layer, CONVOLUTION] >= 0:
+            convolution_gradients(net, convolutions, layer, inputs)
+            continue
         activation = layers[layer, ACTIVATION]
         back_through_activation(deltas[layer, : delta.size], outputs[layer], activation)
-        product_of_columns(inputs, delta, weight_view(grads, layers, layer))
         sum_rows(delta, grads[layers[layer, BIAS] :])
+        if layers[layer, IS_NORM]:
+            gains = layers[layer, WEIGHT]
+            gain_gradients(inputs, delta, grads[gains:])
+            back_through_norm(
+                inputs, params[gains:], delta, layer_view(deltas, layers, source, rows)
+            )
+            continue
+        product_of_columns(inputs, delta, weight_view(grads, layers, layer))
         if source >= 0:
             source_delta = layer_view(deltas, layers, source, rows)
             add_product_of_rows(delta, weight_view(params, layers, layer), source_delta)

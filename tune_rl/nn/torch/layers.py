@@ -7,7 +7,7 @@ from tune_rl.errors import ConfigError
 from tune_rl.nn.architecture import Architecture, DenseLayer
 from tune_rl.nn.catalog import find_model
 from tune_rl.nn.compiled.norm import NORM_EPSILON
-from tune_rl.nn.images import Image
+from tune_rl.nn.images import ConvolutionLayer, Image
 
 _ACTIVATIONS = {
     "linear": None,
@@ -60,48 +60,55 @@ class NoisyDense(Dense):
 
 
 class Convolutions(nn.Module):
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: Image, layers: list[ConvolutionLayer], seed: int) -> None:
         super().__init__()
-        channels = image.shape[0]
-        self.height_axis = image.height_axis + 1  # after the batch's
-        self.layers = nn.ModuleList()
-        for filters, kernel, stride in image.convolutions:
-            self.layers.append(nn.Conv2d(channels, filters, kernel, stride))
-            channels = filters
+        self.frames_shape = image.part.frames, *image.part.shape
+        self.height_axis = image.height_axis + 2  # after those of the batch and the frames
+        self.layers, self.norms = nn.ModuleList(), nn.ModuleList()
+        for layer in layers:
+            module = nn.Conv2d(layer.input_shape[0], layer.filters, layer.kernel, layer.stride)
+            weights = map(torch.from_numpy, layer.initial_weights(seed))
+            module.weight, module.bias = map(nn.Parameter, weights)
+            self.layers.append(module)
+            if layer.norm_name:
+                self.norms.append(nn.LayerNorm(layer.filters, NORM_EPSILON))
 
     def forward(self, images: Tensor) -> Tensor:
-        images = images.movedim((self.height_axis, self.height_axis + 1), (-2, -1))
-        images = images.unsqueeze(1) if images.dim() == 3 else images.flatten(1, -3)
-        for layer in self.layers:
-            images = torch.relu(layer(images))
+        images = images.reshape(-1, *self.frames_shape)
+        images = images.movedim((self.height_axis, self.height_axis + 1), (-2, -1)).flatten(1, -3)
+        for index, layer in enumerate(self.layers):
+            images = layer(images)
+            if self.norms:
+                images = self.norms[index](images.movedim(1, -1)).movedim(-1, 1)
+            images = torch.relu(images)
         return images.flatten(1)
 
 
 class ImagesAndRest(nn.Module):
     """A flattened Dict or Tuple, with each image replaced by what its convolutions put out."""
 
-    def __init__(self, images: list[Image]) -> None:
+    def __init__(self, images: list[Image], convolutions: list[Convolutions]) -> None:
         super().__init__()
-        self.parts = [image.part for image in images]
-        self.images = nn.ModuleList(Convolutions(image) for image in images)
+        self.columns = [image.part.columns for image in images]
+        self.images = nn.ModuleList(convolutions)
 
     def forward(self, obs: Tensor) -> Tensor:
         features, done = [], 0
-        for (columns, shape, is_pixels), convolutions in zip(self.parts, self.images, strict=True):
-            image = obs[:, columns].reshape(-1, *shape)
-            features.append(obs[:, done : columns.start])
-            features.append(convolutions(image / 255.0 if is_pixels else image))
+        for columns, convolutions in zip(self.columns, self.images, strict=True):
+            features += [obs[:, done : columns.start], convolutions(obs[:, columns])]
             done = columns.stop
         return torch.cat([*features, obs[:, done:]], 1)
 
 
-def build_front(architecture: Architecture) -> nn.Module:
+def build_front(architecture: Architecture, encoder: str, seed: int) -> nn.Module:
     if architecture.model.custom_model:
         return _build_custom_model(architecture)
     images = architecture.images
     if not images:
         return nn.Flatten()
-    return Convolutions(images[0]) if architecture.observations.is_box else ImagesAndRest(images)
+    chains = zip(images, architecture.convolutions(encoder), strict=True)
+    modules = [Convolutions(image, layers, seed) for image, layers in chains]
+    return modules[0] if architecture.observations.is_box else ImagesAndRest(images, modules)
 
 
 def _build_custom_model(architecture: Architecture) -> nn.Module:

@@ -17,7 +17,7 @@ class Encoder(nn.Module):
     def __init__(self, architecture: Architecture, name: str, seed: int) -> None:
         super().__init__()
         model = architecture.model
-        self.front = build_front(architecture)
+        self.front = build_front(architecture, name, seed)
         self.dense = nn.Sequential(*(Dense(layer, seed) for layer in architecture.block(name)))
         self.lstm = None
         if model.use_lstm:
@@ -42,10 +42,18 @@ class ModelOutput(NamedTuple):
 
 
 class Model(nn.Module):
+    _divisors: Tensor | None
+
     def __init__(self, architecture: Architecture, seed: int) -> None:
         super().__init__()
         self.observations = architecture.observations
         self._mask_entries = architecture.mask_entries
+        divisors = architecture.divisors
+        if divisors is None:
+            self._divisors = None
+        else:
+            shaped = torch.from_numpy(divisors).reshape(self.observations.model_shape)
+            self.register_buffer("_divisors", shaped, persistent=False)
         self.encoder = Encoder(architecture, "encoder", seed)
         self.head = self._head(architecture, "head", seed)
         self.value_encoder = self.value_head = self.log_std = None
@@ -72,7 +80,7 @@ class Model(nn.Module):
         encoding = self.observations
         if encoding.mask_size:
             obs = obs[:, : encoding.size].reshape(-1, *encoding.model_shape)
-        return obs / 255.0 if encoding.is_pixels else obs.float()
+        return obs.float() if self._divisors is None else obs.float() / self._divisors
 
     def features(self, obs: Tensor) -> Tensor:
         """What the heads read, before any `action_inputs`."""

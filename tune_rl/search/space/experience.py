@@ -53,11 +53,12 @@ class Experience:
         return ranges
 
 
-def experience_of(algorithm: str) -> Experience | None:
-    """That of the built-in algorithm which this one is, or derives from."""
-    if not (name := built_in_base(algorithm)):
+def experience_of(algorithm: str, on_grids: bool = False) -> Experience | None:
+    """That of the built-in algorithm which this one is, or derives from. Few have one for grids."""
+    if not (base := built_in_base(algorithm)):
         return None
-    path = family_folder(name) / f"{name}.space.yaml"
+    name = f"{base}.grids" if on_grids else base
+    path = family_folder(base) / f"{name}.space.yaml"
     if not path.exists():
         return None
     space = yaml.safe_load(path.read_bytes())

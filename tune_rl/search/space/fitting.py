@@ -10,7 +10,8 @@ from tune_rl.algorithms.lookup import config_class, policy_class
 from tune_rl.config.dicts import covers, flatten, merge, nest, with_values
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
-from tune_rl.nn.observations import leaves
+from tune_rl.nn.images import find_images
+from tune_rl.nn.observations import ObservationEncoder, leaves
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.search.space.algorithm_search import AlgorithmSearch
 from tune_rl.search.space.checks import ineffective_ranges, typical_values, with_schedule_steps
@@ -18,7 +19,7 @@ from tune_rl.search.space.experience import experience_of
 from tune_rl.search.strategy.moves import within
 from tune_rl.workers.registrations import env_creator
 
-# Portfolios come from vector observations, where these keys cost little time and memory.
+# For a portfolio from vector observations, where these keys cost little time and memory.
 _NOT_FOR_IMAGES = ("model", "buffer_size")
 
 
@@ -44,7 +45,12 @@ def fitted_search(
     if space is None:
         on_task = merge(config, {"env_config": env_config or {}})
         on_task = with_schedule_steps(on_task, {}, steps)[0]
-        taken = [*flatten(config), *(unseen or _unsuited_keys(algorithm, on_task))]
+        taken = [*flatten(config), *unseen]
+        if not unseen:
+            run_spec = run_spec_of(algorithm, on_task)
+            of_grids = experience_of(algorithm, on_grids=True) if has_grids(run_spec) else None
+            taken += _unsuited_keys(run_spec, knows_images=bool(of_grids))
+            experience = of_grids or experience
         if "model.custom_model" in unseen:
             taken.append("model")
         space = _effective(algorithm, config, _free(experience.ranges_for(steps), taken), steps)
@@ -73,15 +79,25 @@ def _free(values: Mapping[str, Any], taken: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def _unsuited_keys(algorithm: str, config: Mapping[str, Any]) -> list[str]:
-    """Those that the environment or the user's model leaves nothing to search in."""
+def run_spec_of(algorithm: str, config: Mapping[str, Any]) -> RunSpec:
     settings = config_class(algorithm).parse(config, warn=False)
-    run_spec = RunSpec.of(settings, env_creator(settings), policy_class(algorithm))
+    return RunSpec.of(settings, env_creator(settings), policy_class(algorithm))
+
+
+def has_grids(run_spec: RunSpec) -> bool:
+    """Whether every policy sees images, and only such as get one small convolution by default."""
+    encoders = (ObservationEncoder(each.observation_space) for each in run_spec.policies.values())
+    images = [find_images(encoder, None) for encoder in encoders]
+    return all(own and all(image.is_small for image in own) for own in images)
+
+
+def _unsuited_keys(run_spec: RunSpec, knows_images: bool) -> list[str]:
+    """Those that the environment or the user's model leaves nothing to search in."""
     policies = run_spec.policies.values()
     keys: list[str] = []
-    if any(len(each.observation_space.shape or ()) > 1 for each in policies):
+    if not knows_images and any(len(each.observation_space.shape or ()) > 1 for each in policies):
         keys += _NOT_FOR_IMAGES
-    if settings.model.custom_model:
+    if run_spec.config.model.custom_model:
         keys.append("model")
     actions = [leaf for each in policies for _, leaf in leaves(each.action_space)]
     if not any(isinstance(a, spaces.Box) and np.issubdtype(a.dtype, np.floating) for a in actions):

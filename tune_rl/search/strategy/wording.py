@@ -26,6 +26,7 @@ def explain(
     sentences = [
         f"{opening} {found.algorithm} with {_name(evidence.pick)}.",
         in_words(ledger.constraints, measures(evidence.repeats(evidence.pick) or own)),
+        _memory(found),
         _overturn(evidence),
         _forecast(found, evidence),
         _tasks(ledger, own, sign),
@@ -43,6 +44,7 @@ def best_member(found: Recommendation, ledger: Ledger, run: Run) -> str:
         f"{opening} the policy of {found.algorithm} with {_name(run.candidate)}, the best of "
         f"{len(ledger.runs)} members that learned from one replay of {run.steps:,} steps.",
         in_words(ledger.constraints, measures([[run]])),
+        _memory(found),
         "That says nothing sure about its config trained alone, which `tune-rl confirm` measures.",
     ]
     return " ".join(filter(None, sentences))
@@ -58,6 +60,16 @@ def no_full_run(run: Run) -> str:
 
 def _name(candidate: Candidate) -> str:
     return "the default config" if candidate.name == DEFAULT else f"config {candidate.name}"
+
+
+def _memory(found: Recommendation) -> str:
+    frames = found.config.get("frame_stack", 1)
+    if frames == 1:
+        return ""
+    return (
+        f"It needs memory: it acts on the last {frames} observations (frame_stack), so pass its "
+        "state on from step to step."
+    )
 
 
 def _overturn(evidence: Evidence) -> str:

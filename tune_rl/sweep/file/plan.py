@@ -57,7 +57,7 @@ class Plan:
     workdir: str = ""  # where relative paths start: the folder in which the sweep was started
     code: dict[str, str] = field(default_factory=dict)  # the digests of the user's files
     env_processes: bool | None = None  # what `auto` has come to, if the environment was tested
-    test_steps: int = 0  # that the test and the timing took
+    test_steps: int = 0  # that the tests and the timing took
     timing: Timing | None = None  # of the environment. It is not saved.
     timetable: Timetable | None = None  # of the population, if the search shares one replay
     sharing_reason: str = ""  # why it does, or does not

@@ -2,14 +2,18 @@
 
 import contextlib
 from dataclasses import replace
+from typing import Any
 
 from tune_rl.algorithms.lookup import policy_class
 from tune_rl.envs.watchdog import HangError, watchdog
 from tune_rl.errors import ConfigError
+from tune_rl.sampling.hidden_state import NOT_TESTED, MemoryTest, memory_test
 from tune_rl.sampling.isolation import IsolationTest
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.timing import timed
+from tune_rl.search.space.memory import leaves_memory_open, with_memory
 from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.workers.registrations import env_creator
 
 
@@ -28,6 +32,28 @@ def with_timing(plan: Plan) -> Plan:
         return plan
     timing, steps = timed(run_spec)
     return replace(plan, timing=timing, test_steps=plan.test_steps + steps)
+
+
+def memory_tested(plan: Plan, given: SweepSettings) -> MemoryTest:
+    """`given` are the settings before `plan` filled in the space. A user's own stays as it is."""
+    is_open = all(map(leaves_memory_open, plan.searches.values()))
+    if plan.is_function or not given.is_auto or given.space is not None or not is_open:
+        return NOT_TESTED
+    run_spec = typical_spec(plan)
+    return memory_test(run_spec, given.timesteps) if run_spec else NOT_TESTED
+
+
+def with_memory_given(plan: Plan, needed: dict[str, Any]) -> Plan:
+    """Members of a population read one another's rows, so they all stack frames alike."""
+    if not needed:
+        return plan
+    searches = {
+        name: replace(search, config=search.config | needed)
+        if plan.timetable
+        else with_memory(search, needed)
+        for name, search in plan.searches.items()
+    }
+    return replace(plan, searches=searches)
 
 
 def with_isolation_decided(plan: Plan) -> Plan:

@@ -25,7 +25,9 @@ from tune_rl.sweep.file.own_keys import with_own_keys
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.planning import has_function, planned
 from tune_rl.sweep.file.points import check_points
+from tune_rl.sweep.file.probing import memory_tested, with_memory_given, with_timing
 from tune_rl.sweep.file.rllib_format import from_experiment_file, is_experiment_file
+from tune_rl.sweep.file.run_length import fitted_to_time, leaves_length_to_time
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
 from tune_rl.sweep.file.sharing import with_sharing_decided
 from tune_rl.sweep.file.syntax import read_data
@@ -67,6 +69,10 @@ def plan_of(data: Any, overrides: Mapping[str, Any], base: Path) -> Plan:
     if not has_function(settings):
         settings = with_own_keys(_with_metric(settings))
     plan = planned(settings) if has_function(settings) else _trainers_plan(settings)
+    if leaves_length_to_time(plan, settings):
+        timed = with_timing(plan)
+        settings = fitted_to_time(timed, settings)
+        plan = replace(_trainers_plan(settings), timing=timed.timing, test_steps=timed.test_steps)
     plan.check_runnable()
     for check in (
         plan.pruner,
@@ -77,7 +83,9 @@ def plan_of(data: Any, overrides: Mapping[str, Any], base: Path) -> Plan:
     ):
         check()
     callbacks_for(settings.tracking, Path())
-    plan = with_sharing_decided(plan, settings)
+    memory = memory_tested(plan, settings)
+    plan = with_sharing_decided(replace(plan, test_steps=plan.test_steps + memory.steps), settings)
+    plan = with_memory_given(plan, memory.needed)
     settings = plan.settings
     sampled = len(settings.ranges) > len(settings.grid) or settings.scheduler.is_population
     if not (sampled or settings.is_auto) and settings.total_trials > settings.grid_size:

@@ -24,7 +24,15 @@ _OWN_KEYS = (
     *("store_buffer_in_checkpoints", "compress_observations", "multiagent"),
 )
 # Members would fill the replay with rows of different tasks, if they differed in these.
-_TASK_KEYS = ("env_config", "wrappers", "horizon", "clip_rewards", "adapt_env")
+_TASK_KEYS = (
+    "env_config",
+    "wrappers",
+    "horizon",
+    "clip_rewards",
+    "adapt_env",
+    "frame_stack",
+    "stack_actions",
+)
 
 
 def can_share(algorithm: str) -> bool:

@@ -25,7 +25,7 @@ class PolicyModel:
     def predict(self, model_input: Any, params: Any = None) -> Any:
         """Greedy actions for a batch of raw observations, or for a dict of them by policy id.
 
-        A recurrent policy takes the rows as one episode from its start.
+        A policy with an LSTM or stacked frames takes the rows as one episode from its start.
         """
         if isinstance(model_input, Mapping):
             return {name: self._act(name, rows).tolist() for name, rows in model_input.items()}

@@ -1,0 +1,67 @@
+"""A search notices a task whose observations hide part of its state."""
+
+import collections
+
+import gymnasium as gym
+import pytest
+
+from tune_rl import run_sweep
+from tune_rl.sampling.hidden_state import memory_test
+from tune_rl.search.space.fitting import run_spec_of
+from tune_rl.sweep.file.reading import read_plan
+
+CARTPOLE = "searches.hidden:cartpole"
+STACK = {"frame_stack": 4, "stack_actions": True}
+
+
+class Late(gym.Wrapper):
+    """A pendulum that acts on the torque of two steps ago."""
+
+    def __init__(self):
+        super().__init__(gym.make("Pendulum-v1", g=1.0))
+        self.waiting = collections.deque([[0.0]] * 2)
+
+    def step(self, action):
+        self.waiting.append(action)
+        return self.env.step(self.waiting.popleft())
+
+
+@pytest.mark.parametrize(
+    ("env", "needed"),
+    [
+        (CARTPOLE, STACK),
+        ("searches.hidden:pendulum", STACK),
+        (Late, STACK),
+        *((name, {}) for name in ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0")),
+        ("searches.plant:Winch", {}),
+    ],
+)
+def test_random_steps_tell_whether_the_state_is_whole(env, needed):
+    run_spec = run_spec_of("ppo", {"env": env, "env_processes": False})
+    assert memory_test(run_spec, 100_000) == (needed, 1000)
+
+
+def test_every_config_but_the_default_gets_the_stack():
+    plan = read_plan({"algorithm": "ppo", "env": CARTPOLE}, {})
+    runs = list(iter(plan.strategy().ask, None))
+    stacks = {run.candidate.name: plan.parse(plan.config(run)).frame_stack for run in runs}
+    assert stacks.pop("default") == 1
+    assert set(stacks.values()) == {4}
+    assert plan.test_steps == 1000
+
+
+def test_a_stack_that_the_user_has_fixed_is_not_tested():
+    plan = read_plan({"algorithm": "ppo", "env": CARTPOLE, "config": {"frame_stack": 1}}, {})
+    assert "frame_stack" not in plan.searches["ppo"].ranges
+    assert plan.test_steps == 0
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("local_ray")
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_the_recommendation_says_that_it_needs_memory(tmp_path, is_shared):
+    sweep = {"algorithm": "dqn" if is_shared else "ppo", "env": CARTPOLE, "timesteps": 8000}
+    sweep |= {"budget": 3 if is_shared else 6, "share_replay": is_shared}
+    results = run_sweep(sweep | {"tracking": {"mlflow": False}}, out=tmp_path / "sweep")
+    assert results.recommendation.config["frame_stack"] > 1
+    assert "It needs memory" in results.recommendation.text

@@ -1,0 +1,1 @@
+"""PQN: Q-learning from many environments, with no replay and no target network."""

@@ -1,0 +1,139 @@
+"""Finds out whether an observation hides part of the state, such as a velocity or a delayed action.
+
+It takes some random steps, and fits how each entry changes next. If the frames before predict
+that far better than the latest one alone does, then they hold something that it lacks.
+"""
+
+import contextlib
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tune_rl.batch import DEFAULT_POLICY_ID, Batch, concat, take
+from tune_rl.envs.making import close_envs, make_envs
+from tune_rl.envs.watchdog import watchdog
+from tune_rl.nn.compiled.jit import Array
+from tune_rl.nn.compiled.random import new_rng
+from tune_rl.nn.images import find_images
+from tune_rl.nn.observations import ObservationEncoder
+from tune_rl.policies.random import RandomPolicy
+from tune_rl.policies.sequences import trajectory_ends
+from tune_rl.sampling.run_spec import RunSpec, collector_for
+from tune_rl.sampling.seeding import seeded_globals
+
+FRAMES = 4
+_FEWEST_STEPS, _MOST_STEPS, _SHARE_OF_RUN, _SECONDS = 600, 1000, 0.1, 10.0
+_MOST_ENTRIES = 64  # with more, so few steps cannot fit them
+_UNEXPLAINED = 0.1  # of an entry's variance. Less than that may be the fit's own error.
+_LEFT_BY_HISTORY = 0.2  # of what was unexplained
+
+
+class MemoryTest(NamedTuple):
+    needed: dict[str, Any]  # config keys. None are, if the state looks whole or was not tested.
+    steps: int
+
+
+NOT_TESTED = MemoryTest({}, 0)
+
+
+def memory_test(run_spec: RunSpec, timesteps: int) -> MemoryTest:
+    """`timesteps` is a run's length, of which the test takes a small share."""
+    steps = min(round(_SHARE_OF_RUN * timesteps), _MOST_STEPS)
+    if steps < _FEWEST_STEPS or not _is_testable(run_spec):
+        return NOT_TESTED
+    fragments = _random_steps(run_spec, steps)
+    if len(fragments) < _FEWEST_STEPS:
+        return MemoryTest({}, len(fragments))
+    size = ObservationEncoder(run_spec.policies[DEFAULT_POLICY_ID].observation_space).size
+    return MemoryTest(needed_memory(concat(fragments), size), len(fragments))
+
+
+def _is_testable(run_spec: RunSpec) -> bool:
+    if run_spec.is_vector or len(run_spec.agents) > 1 or run_spec.config.multiagent.policies:
+        return False
+    encoder = ObservationEncoder(run_spec.policies[DEFAULT_POLICY_ID].observation_space)
+    return bool(encoder.boxes) and encoder.size <= _MOST_ENTRIES and not find_images(encoder, None)
+
+
+def _random_steps(run_spec: RunSpec, steps: int) -> list[Batch]:
+    """A batch for each. It stops early if the simulator is too slow to give enough in time."""
+    changes: dict[str, Any] = {
+        "batch_mode": "truncate_episodes",
+        "callbacks": None,
+        "info_keys": [],
+    }
+    if run_spec.config.env_processes == "auto":  # so that a user's simulator cannot crash this one
+        changes["env_processes"] = not run_spec.is_stock
+    config = run_spec.config.model_copy(update=changes)
+    _, observation_space, action_space, origin = run_spec.policies[DEFAULT_POLICY_ID]
+    policy = RandomPolicy(observation_space, action_space, config)
+    policy.encoder.origin = origin
+    policies, rng, fragments = {DEFAULT_POLICY_ID: policy}, new_rng(0), []
+    # Training will meet the same fault or hang, and say more about it.
+    with contextlib.suppress(Exception), watchdog(config.worker_timeout_s), seeded_globals(rng):
+        envs = make_envs(config, run_spec.env_creator, 1)
+        try:
+            collector = collector_for(envs, policies, config, config.horizon, 0, policies)
+            fragments.append(collector.collect(1, rng).batches[DEFAULT_POLICY_ID])
+            started = time.monotonic()  # after the first step, which may compile
+            while len(fragments) < steps:
+                fragments.append(collector.collect(1, rng).batches[DEFAULT_POLICY_ID])
+                allowed = _SECONDS * min(max(len(fragments) / _FEWEST_STEPS, 0.2), 1)
+                if time.monotonic() - started > allowed:
+                    break
+        finally:
+            close_envs(envs)
+    return fragments
+
+
+def needed_memory(batch: Batch, size: int) -> dict[str, Any]:
+    """From one environment's rows in order, whose observations have `size` entries."""
+    ends = trajectory_ends(batch["streams"], batch["terminateds"], batch["truncateds"])
+    episodes: Array = np.cumsum(ends) - ends
+    rows = np.arange(FRAMES - 1, len(ends))
+    rows = rows[(episodes[rows] == episodes[rows - (FRAMES - 1)]) & ~batch["terminateds"][rows]]
+    if len(rows) < _FEWEST_STEPS / 2:
+        return {}
+
+    def column(name: str, steps_before: int = 0) -> Array:
+        return take(batch, rows - steps_before)[name].reshape(len(rows), -1).astype(float)
+
+    def frame(steps_before: int) -> Array:
+        return column("obs", steps_before)[:, :size]
+
+    changes = _standardized(column("new_obs")[:, :size] - frame(0))
+    latest = _with_curves(_standardized(np.hstack([frame(0), column("actions")])))
+    frames = _standardized(np.hstack([frame(n - 1) - frame(n) for n in range(1, FRAMES)]))
+    actions = _standardized(np.hstack([column("actions", n) for n in range(1, FRAMES)]))
+    alone = _errors(latest, changes)
+    with_history = _errors(np.hstack([latest, frames, actions]), changes)
+    is_revealed = (alone > _UNEXPLAINED) & (with_history < _LEFT_BY_HISTORY * alone)
+    return {"frame_stack": FRAMES, "stack_actions": True} if is_revealed.any() else {}
+
+
+def _standardized(values: Array) -> Array:
+    deviations = values.std(0)
+    result: Array = (values - values.mean(0)) / np.where(deviations > 0, deviations, 1)
+    return result
+
+
+def _with_curves(values: Array) -> Array:
+    """With a constant, and random features through which a linear fit follows a curve."""
+    rng, count = np.random.default_rng(0), len(values) // 5
+    directions = rng.normal(size=(values.shape[1], count)) / np.sqrt(values.shape[1])
+    curves = np.maximum(values @ directions + rng.normal(size=count), 0)
+    return np.hstack([values, curves, np.ones((len(values), 1))])
+
+
+def _errors(features: Array, targets: Array) -> Array:
+    """Each target's mean squared error under ridge regression, with each row left out in turn."""
+    bases, sizes, _ = np.linalg.svd(features, full_matrices=False)
+    errors = []
+    for penalty in (1e-3, 1e-1, 10.0):
+        kept = sizes**2 / (sizes**2 + penalty)
+        residuals = targets - bases * kept @ (bases.T @ targets)
+        leverages = bases**2 @ kept
+        errors.append(np.mean((residuals / (1 - leverages)[:, None]) ** 2, axis=0))
+    best: Array = np.min(errors, axis=0)
+    return best
