@@ -31,6 +31,10 @@ TASKS = {  # algorithm, environment and steps
     "ppo-mountaincar": ("ppo", "MountainCar-v0", 60_000),
     "a2c-pendulum": ("a2c", "Pendulum-v1", 100_000),
     "a2c-lunarlander": ("a2c", "LunarLander-v3", 100_000),
+    "ppo-pendulum-short": ("ppo", "Pendulum-v1", 30_000),
+    "a2c-invertedpendulum": ("a2c", "InvertedPendulum-v5", 20_000),
+    "a2c-mountaincarcontinuous": ("a2c", "MountainCarContinuous-v0", 60_000),
+    "a2c-winch": ("a2c", "plant:Winch", 40_000),
     "ppo-pendulum": ("ppo", "Pendulum-v1", 100_000),
     "ppo-demo": ("ppo", "MountainCarContinuous-v0", 30_000),
     "dqn-mountaincar": ("dqn", "MountainCar-v0", 120_000),
@@ -206,6 +210,9 @@ def main() -> None:
         parser.error(f"there is no task {', '.join(unknown)}")
     go_offline()
     args.out.mkdir(parents=True, exist_ok=True)
+    own_tasks = [str(HERE), str(HERE.parent / "searches")]
+    sys.path += own_tasks
+    os.environ["PYTHONPATH"] = os.pathsep.join([*own_tasks, os.environ.get("PYTHONPATH", "")])
     print_table(
         ["Task", "Default", "auto", "Optuna with ASHA", "RL Zoo", "auto said", "Time"],
         (

@@ -18,7 +18,8 @@ INTRODUCTION = """\
 
 Generated from the config classes by `docs/make_config_reference.py`.
 
-A config is a dict, with nested or dotted keys. `APEX_DEFAULT_CONFIG`, `DQN_DEFAULT_CONFIG`, `PQN_DEFAULT_CONFIG`,
+A config is a dict, with nested or dotted keys. `APEX_DEFAULT_CONFIG`, `DQN_DEFAULT_CONFIG`,
+`PQN_DEFAULT_CONFIG`,
 `RAINBOW_DEFAULT_CONFIG`, `PPO_DEFAULT_CONFIG`, `A2C_DEFAULT_CONFIG`, `IMPALA_DEFAULT_CONFIG`,
 `SAC_DEFAULT_CONFIG`, `TD3_DEFAULT_CONFIG` and `APEX_TD3_DEFAULT_CONFIG` hold the defaults, and
 their `copy()` is deep. An unknown key or a bad value is a `ConfigError`. A key that is set but has
