@@ -19,7 +19,11 @@ from study import mean_return, trained_score
 
 sys.path.append(str(HERE.parent / "searches"))
 
-TASKS = {  # with their steps. The first four are sparse.
+TASKS = {  # with their steps. The first eight are sparse.
+    "quests:Canyon": 40_000,
+    "quests:Ferry": 40_000,
+    "quests:Mine": 40_000,
+    "quests:Balloon": 40_000,
     "quests:Desert": 40_000,
     "quests:Dive": 40_000,
     "quests:Flywheel": 40_000,

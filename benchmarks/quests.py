@@ -65,3 +65,60 @@ class Flywheel(Quest):
     def move(self, action, angle, spin):
         spin = 0.97 * spin + 0.1 * (action - 1)
         return (math.remainder(angle + 0.1 * spin, math.tau), spin), float(abs(spin) > 1.5)
+
+
+class Canyon(Quest):
+    """The way leads east along a wall, around its end, and back west to a point beyond the wall."""
+
+    horizon, choices = 250, 4
+
+    def start(self, uniform):
+        return uniform(0, 1), uniform(0, 1)
+
+    def move(self, action, x, y):
+        dx, dy = ((1, 0), (0, 1), (-1, 0), (0, -1))[action]
+        new_x, new_y = min(max(x + dx, 0), 24), min(max(y + dy, 0), 7.9)
+        is_blocked = (y < 4) != (new_y < 4) and x < 22
+        x, y = new_x, y if is_blocked else new_y
+        return (x, y), float(x < 3 and y > 4)
+
+
+class Ferry(Quest):
+    """A ferry takes on cargo at one far shore, and is paid at the other."""
+
+    horizon = 250
+
+    def start(self, uniform):
+        return uniform(-2, 2), 0.0
+
+    def move(self, action, place, cargo):
+        place = min(max(place + action - 1, -31), 31)
+        cargo = max(cargo, float(place > 30))
+        return (place, cargo), float(place < -30 and cargo)
+
+
+class Mine(Quest):
+    """Gravel pays a little, close to the entrance. Gold lies at the end of a long, bent gallery."""
+
+    choices = 4
+
+    def start(self, uniform):
+        return uniform(3, 4), 0.0
+
+    def move(self, action, along, depth):
+        dx, dy = ((1, 0), (0, 1), (-1, 0), (0, -1))[action]
+        along = min(along + dx * (depth == 0), 18)
+        depth = max(depth + dy * (along == 18), 0)
+        return (along, depth), 0.1 if along < 0 else float(depth > 12)
+
+
+class Balloon(Quest):
+    """A balloon sinks unless it burns. Only the wind high up carries it to its field."""
+
+    def start(self, uniform):
+        return uniform(0, 1), 0.0
+
+    def move(self, action, distance, height):
+        height = min(max(height + (action - 1) - 0.2, 0), 20)
+        distance = min(distance + (height > 15), 12)
+        return (distance, height), float(distance == 12 and height == 0)

@@ -35,11 +35,17 @@ TASKS = {  # algorithm, environment and steps
     "a2c-invertedpendulum": ("a2c", "InvertedPendulum-v5", 20_000),
     "a2c-mountaincarcontinuous": ("a2c", "MountainCarContinuous-v0", 60_000),
     "a2c-winch": ("a2c", "plant:Winch", 40_000),
+    "ppo-acrobot": ("ppo", "Acrobot-v1", 8_000),
+    "ppo-winch": ("ppo", "plant:Winch", 15_000),
     "ppo-pendulum": ("ppo", "Pendulum-v1", 100_000),
     "ppo-demo": ("ppo", "MountainCarContinuous-v0", 30_000),
     "dqn-mountaincar": ("dqn", "MountainCar-v0", 120_000),
     "apex-mountaincar": ("apex", "MountainCar-v0", 120_000),
     "apex-lunarlander": ("apex", "LunarLander-v3", 300_000),
+    "apex-canyon": ("apex", "quests:Canyon", 40_000),
+    "apex-ferry": ("apex", "quests:Ferry", 40_000),
+    "apex-mine": ("apex", "quests:Mine", 40_000),
+    "apex-balloon": ("apex", "quests:Balloon", 40_000),
 }
 UNSEEN_SEEDS = range(9000, 9010)
 EPISODES = 50
