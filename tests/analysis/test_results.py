@@ -65,6 +65,7 @@ def test_a_moved_sweep_opens_and_acts_without_ray_or_pickle(tmp_path):
     assert printed == "2 [] True False"
 
 
+@pytest.mark.slow
 def test_a_plain_tune_run_folder_opens_after_a_move(local_ray, tmp_path):
     analysis = tune.run(
         DQNTrainer,

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from ray import tune
 
-from tests.trainers import every_algorithm, same, weights_of
+from tests.trainers import same, weights_of
 from tune_rl import CheckpointError, get_trainer, load_policy
 from tune_rl.checkpoint import evaluate_checkpoint, read_manifest
 from tune_rl.checkpoint.format import write_manifest
@@ -159,7 +159,7 @@ def test_a_kill_during_a_save_leaves_the_previous_checkpoint(trainer, tmp_path):
     assert trainer.save(tmp_path).endswith("checkpoint_000001")
 
 
-@every_algorithm
+@pytest.mark.parametrize("algorithm", json.loads((FORMAT_1 / "expected.json").read_text()))
 def test_format_1_opens_acts_and_trains_on(algorithm):
     """These files stand for users' checkpoints. They are never written again."""
     expected = json.loads((FORMAT_1 / "expected.json").read_text())[algorithm]

@@ -166,6 +166,7 @@ def test_memory_levels_off_behind_a_slow_learner(build):
     assert late[1] - early[1] < 20
 
 
+@pytest.mark.slow
 def test_a_many_worker_checkpoint_acts_without_ray_and_resumes_with_fewer(build, tmp_path):
     many = build("apex", num_workers=2, optimizer={"num_replay_buffer_shards": 2})
     many.train()

@@ -171,6 +171,7 @@ def test_a_checkpoint_brings_the_bandit_back_also_under_mutated_epsilons(build, 
     assert arms[0]["epsilon"] == 0.9
 
 
+@pytest.mark.slow
 def test_workers_share_one_bandit_which_outlives_them(build):
     config = LEARNS_IDENTITY | UNFILTERED | {"rollout_fragment_length": 100, "num_workers": 2}
     trainer = build("apex", env=Identity, exploration_config=TWO_RUNGS, **config)

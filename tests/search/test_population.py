@@ -107,6 +107,7 @@ def test_an_own_key_is_mutated_and_the_loss_uses_it(local_ray, tmp_path):
     assert [r.value(applied) for r in results] == pytest.approx([r.config["pull"] for r in results])
 
 
+@pytest.mark.slow
 def test_frequent_exploits_finish_with_one_kept_checkpoint(local_ray, tmp_path):
     with pytest.warns(UserWarning, match="num_to_keep"):
         analysis = run_toy(

@@ -65,6 +65,7 @@ class Ladder(gymnasium.Env):
         return 0, float(self.pay), True, False, {}
 
 
+@pytest.mark.slow
 def test_score_auc_ranks_first_the_trial_that_solved_the_task_first(local_ray, tmp_path):
     config = small("ppo", evaluation_duration=1)
     summary = run_sweep(

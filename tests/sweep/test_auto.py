@@ -225,7 +225,7 @@ def test_auto_takes_the_algorithms_that_suit_the_spaces_and_keys():
             "algorithm"
         ]
 
-    assert chosen("CartPole-v1") == ["ppo", "dqn", "apex"]
+    assert chosen("CartPole-v1") == ["ppo", "dqn", "apex", "pqn"]
     assert chosen("Pendulum-v1") == ["ppo", "sac", "td3", "apex_td3"]
     assert chosen("Pendulum-v1", clip_param=0.1) == "ppo"
     assert chosen("CartPole-v1", n_step=2) == ["dqn", "apex"]

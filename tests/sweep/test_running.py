@@ -39,6 +39,7 @@ def test_a_sweep_leaves_a_summary_and_the_best_checkpoint(finished):
         assert (max(kept), kept[-1]) == (max(scores(finished)[trial.id]), trial.last("score"))
 
 
+@pytest.mark.slow
 def test_the_same_sweep_and_seed_give_the_same_scores(finished, tmp_path, capsys):
     handler, environment = signal.getsignal(signal.SIGINT), dict(os.environ)
     run_sweep(small_sweep(env=Sign, max_concurrent_trials=1), tmp_path / "again")

@@ -68,6 +68,7 @@ def test_checkpoints_come_from_tunes_filesystem_while_the_journal_stays_local(fo
     assert files["checkpoints/final/state.json"].read_text() == "[3.0, 300]"
 
 
+@pytest.mark.slow
 def test_a_tracker_that_hangs_is_killed_holds_up_nothing_and_sync_completes_it(folder):
     Driver(folder).close()  # so that this is a resume, which does not check the settings
     with socket.create_server(("127.0.0.1", 0)) as silent:
@@ -90,6 +91,7 @@ def closed_port():
         yield reserved.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_a_wrong_address_is_refused_before_any_trial_but_does_not_block_a_resume(
     tmp_path, closed_port
 ):

@@ -116,6 +116,7 @@ def test_a_scheduler_speaks_through_notes_and_any_callback_can_recommend(tmp_pat
     assert second.journal is None
 
 
+@pytest.mark.slow
 def test_an_unknown_mode_is_asked_for_and_failing_fast_finishes_nobody(tmp_path):
     config = {"lr": 1.0, "fail_at": tune.grid_search([None, 2000])}
     options = {"metric": "loss", "mode": "min", "resources_per_trial": {"cpu": 1}}
@@ -127,6 +128,7 @@ def test_an_unknown_mode_is_asked_for_and_failing_fast_finishes_nobody(tmp_path)
 
 
 @pytest.mark.parametrize("synch", [False, True])
+@pytest.mark.slow
 def test_follows_the_donors_of_rays_own_pbt(tmp_path, synch):
     scheduler = PopulationBasedTraining(
         "timesteps_total",

@@ -155,7 +155,7 @@ def test_steps_rate_and_epsilon_go_on_in_a_new_process(build, tmp_path, workers)
     configs = {}
     for algorithm in ALGORITHMS:
         settings = {"lr_schedule": [[0, 0.004], [256, 0]], "num_workers": workers}
-        if algorithm in Q_LEARNING:
+        if algorithm not in ACTOR_CRITIC:
             settings["exploration_config"] = decay | {"epsilon_timesteps": 256}
         # Only the asynchronous algorithms hold anything outside the local worker when they save.
         saving = {} if algorithm in ("apex", "impala") else {"num_workers": 0}
@@ -179,7 +179,7 @@ def test_steps_rate_and_epsilon_go_on_in_a_new_process(build, tmp_path, workers)
     """
     found = json.loads(run_python(code, tmp_path, json.dumps(configs)).splitlines()[-1])
     for algorithm in ALGORITHMS:
-        epsilons = [0.5, 0.25] if algorithm in Q_LEARNING else [0, 0]
+        epsilons = [0, 0] if algorithm in ACTOR_CRITIC else [0.5, 0.25]
         assert found[algorithm] == pytest.approx([192, 0.001, *epsilons]), algorithm
 
 

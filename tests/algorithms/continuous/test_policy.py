@@ -166,7 +166,7 @@ def test_the_actor_and_the_critics_have_their_own_rates(build, backend, lr, crit
 @pytest.mark.parametrize(
     ("observations", "model"),
     [
-        (spaces.Box(0, 255, (8, 8, 3), np.uint8), {}),
+        pytest.param(spaces.Box(0, 255, (8, 8, 3), np.uint8), {}, marks=pytest.mark.slow),
         (spaces.Box(0, 1, (4,)), {"custom_model": TinyModel}),
     ],
 )
@@ -175,7 +175,7 @@ def test_pixels_and_custom_models_train_and_load(build, tmp_path, algorithm, obs
     settings = {"env": Noise, "env_config": {"spaces": (observations, actions)}, "model": model}
     trainer = build(algorithm, critic_layer_norm=True, **settings)
     before = weights_of(trainer)
-    assert trainer.train()["info"]["backend"] == "torch"
+    assert trainer.train()["info"]["backend"] == ("torch" if model else "compiled")
     changed = [name for name, array in weights_of(trainer).items() if (array != before[name]).any()]
     assert {name.split("/")[0] for name in changed if "front" in name} == {"actor", "critics"}
     if model:

@@ -59,7 +59,7 @@ class NoisyDense(Dense):
         return torch.addcmul(outputs, perturbation, noise_out)
 
 
-class Convolutions(nn.Module):
+class ImageFront(nn.Module):
     def __init__(self, image: Image, layers: list[ConvolutionLayer], seed: int) -> None:
         super().__init__()
         self.frames_shape = image.part.frames, *image.part.shape
@@ -87,7 +87,7 @@ class Convolutions(nn.Module):
 class ImagesAndRest(nn.Module):
     """A flattened Dict or Tuple, with each image replaced by what its convolutions put out."""
 
-    def __init__(self, images: list[Image], convolutions: list[Convolutions]) -> None:
+    def __init__(self, images: list[Image], convolutions: list[ImageFront]) -> None:
         super().__init__()
         self.columns = [image.part.columns for image in images]
         self.images = nn.ModuleList(convolutions)
@@ -107,7 +107,7 @@ def build_front(architecture: Architecture, encoder: str, seed: int) -> nn.Modul
     if not images:
         return nn.Flatten()
     chains = zip(images, architecture.convolutions(encoder), strict=True)
-    modules = [Convolutions(image, layers, seed) for image, layers in chains]
+    modules = [ImageFront(image, layers, seed) for image, layers in chains]
     return modules[0] if architecture.observations.is_box else ImagesAndRest(images, modules)
 
 

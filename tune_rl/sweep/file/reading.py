@@ -65,11 +65,12 @@ def plan_of(data: Any, overrides: Mapping[str, Any], base: Path) -> Plan:
         given = restore_keys(dict(overrides))
         data = _with_overrides(data, to_json(pack(given), default=_as_in_a_file))
     settings = _with_paths(SweepSettings.parse(data), base, set(overrides))
+    has_timesteps = "timesteps" in settings.model_fields_set
     import_files(settings.imports)
     if not has_function(settings):
         settings = with_own_keys(_with_metric(settings))
     plan = planned(settings) if has_function(settings) else _trainers_plan(settings)
-    if leaves_length_to_time(plan, settings):
+    if not has_timesteps and leaves_length_to_time(plan, settings):
         timed = with_timing(plan)
         settings = fitted_to_time(timed, settings)
         plan = replace(_trainers_plan(settings), timing=timed.timing, test_steps=timed.test_steps)

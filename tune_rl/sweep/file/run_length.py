@@ -17,7 +17,7 @@ _LEARNING_S = 30e-6  # for a step, about, in the portfolios for grids
 def leaves_length_to_time(plan: Plan, given: SweepSettings) -> bool:
     """`given` are the settings before `plan` filled in the algorithms."""
     has_only_time = given.time_budget_s and not (given.budget or given.trials)
-    if not (given.is_auto and has_only_time) or "timesteps" in given.model_fields_set:
+    if not (given.is_auto and has_only_time):
         return False
     if plan.is_function or given.space is not None or not _for_grids(plan):
         return False
