@@ -20,8 +20,8 @@ from study import mean_return, trained_score
 sys.path.append(str(HERE.parent / "searches"))
 
 TASKS = {  # with their steps. The first eight are sparse.
-    "quests:Canyon": 40_000,
-    "quests:Ferry": 40_000,
+    "quests:Patrol": 40_000,
+    "quests:Kiln": 40_000,
     "quests:Mine": 40_000,
     "quests:Balloon": 40_000,
     "quests:Desert": 40_000,

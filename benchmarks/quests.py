@@ -67,36 +67,6 @@ class Flywheel(Quest):
         return (math.remainder(angle + 0.1 * spin, math.tau), spin), float(abs(spin) > 1.5)
 
 
-class Canyon(Quest):
-    """The way leads east along a wall, around its end, and back west to a point beyond the wall."""
-
-    horizon, choices = 250, 4
-
-    def start(self, uniform):
-        return uniform(0, 1), uniform(0, 1)
-
-    def move(self, action, x, y):
-        dx, dy = ((1, 0), (0, 1), (-1, 0), (0, -1))[action]
-        new_x, new_y = min(max(x + dx, 0), 24), min(max(y + dy, 0), 7.9)
-        is_blocked = (y < 4) != (new_y < 4) and x < 22
-        x, y = new_x, y if is_blocked else new_y
-        return (x, y), float(x < 3 and y > 4)
-
-
-class Ferry(Quest):
-    """A ferry takes on cargo at one far shore, and is paid at the other."""
-
-    horizon = 250
-
-    def start(self, uniform):
-        return uniform(-2, 2), 0.0
-
-    def move(self, action, place, cargo):
-        place = min(max(place + action - 1, -31), 31)
-        cargo = max(cargo, float(place > 30))
-        return (place, cargo), float(place < -30 and cargo)
-
-
 class Mine(Quest):
     """Gravel pays a little, close to the entrance. Gold lies at the end of a long, bent gallery."""
 
@@ -122,3 +92,30 @@ class Balloon(Quest):
         height = min(max(height + (action - 1) - 0.2, 0), 20)
         distance = min(distance + (height > 15), 12)
         return (distance, height), float(distance == 12 and height == 0)
+
+
+class Patrol(Quest):
+    """A guard must reach the east corner of a yard, and then the north one."""
+
+    horizon, choices = 250, 4
+
+    def start(self, uniform):
+        return uniform(0, 2), uniform(0, 2), 0.0
+
+    def move(self, action, x, y, has_been_east):
+        dx, dy = ((1, 0), (0, 1), (-1, 0), (0, -1))[action]
+        x, y = min(max(x + dx, 0), 16), min(max(y + dy, 0), 16)
+        has_been_east = max(has_been_east, float(x > 14 and y < 3))
+        return (x, y, has_been_east), float(has_been_east and x < 3 and y > 14)
+
+
+class Kiln(Quest):
+    """A pot must be fired hot, and then cooled. Taken out at once, it sells for a little."""
+
+    def start(self, uniform):
+        return uniform(5, 6), 0.0
+
+    def move(self, action, heat, is_fired):
+        heat = min(heat + (action - 1) - 0.1, 32)
+        is_fired = max(is_fired, float(heat > 30))
+        return (heat, is_fired), 0.0 if heat > 0 else 1.0 if is_fired else 0.1

@@ -42,8 +42,8 @@ TASKS = {  # algorithm, environment and steps
     "dqn-mountaincar": ("dqn", "MountainCar-v0", 120_000),
     "apex-mountaincar": ("apex", "MountainCar-v0", 120_000),
     "apex-lunarlander": ("apex", "LunarLander-v3", 300_000),
-    "apex-canyon": ("apex", "quests:Canyon", 40_000),
-    "apex-ferry": ("apex", "quests:Ferry", 40_000),
+    "apex-patrol": ("apex", "quests:Patrol", 40_000),
+    "apex-kiln": ("apex", "quests:Kiln", 40_000),
     "apex-mine": ("apex", "quests:Mine", 40_000),
     "apex-balloon": ("apex", "quests:Balloon", 40_000),
 }

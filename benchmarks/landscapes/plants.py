@@ -468,3 +468,35 @@ class Ledge(Plant):
         self.state = along + ahead, across + aside + self.random.gauss(0, 0.15)
         has_fallen = abs(self.state[1]) > 1.8
         return ahead - 30 * has_fallen, has_fallen
+
+
+class Canyon(Plant):
+    """The way leads east along a wall, around its end, and back west. Only its end pays."""
+
+    horizon, controls = 250, 2
+
+    def draw(self, uniform):
+        return uniform(0, 1), uniform(0, 1)
+
+    def move(self, dx, dy):
+        x, y = self.state
+        new_x, new_y = clip(x + dx, 0, 28), clip(y + dy, 0, 7.9)
+        is_blocked = (y < 4) != (new_y < 4) and x < 26
+        self.state = x, y = new_x, y if is_blocked else new_y
+        arrived = x < 3 and y > 4
+        return float(arrived), arrived
+
+
+class Ferry(Plant):
+    """A ferry takes on cargo at one far shore, and is paid at the other."""
+
+    horizon = 250
+
+    def draw(self, uniform):
+        return uniform(-2, 2), 0.0
+
+    def move(self, step):
+        place = clip(self.state[0] + step, -31, 31)
+        self.state = place, max(self.state[1], float(place > 30))
+        delivered = place < -30 and bool(self.state[1])
+        return float(delivered), delivered

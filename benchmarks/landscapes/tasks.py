@@ -82,6 +82,8 @@ TASKS = {
     "rooms": Task(plants.Rooms, 100_000, discrete=True),
     "vault": Task(plants.Vault, 80_000, discrete=True),
     "ramp": Task(plants.Ramp, 60_000, discrete=True),
+    "canyon": Task(plants.Canyon, 80_000, discrete=True),
+    "ferry": Task(plants.Ferry, 80_000, discrete=True),
     "ledge": Task(plants.Ledge, 40_000, discrete=True),
     "buggy": Task(Buggy, 80_000),
     "reacher": Task(functools.partial(registered, "Reacher-v5"), 60_000),

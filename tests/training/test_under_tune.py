@@ -57,7 +57,6 @@ def cases():
 
 
 @pytest.mark.parametrize(("algorithm", "workers", "run"), list(cases()))
-@pytest.mark.slow
 def test_a_sweep_applies_each_trial_s_values(tmp_path, algorithm, workers, run):
     config = small(algorithm, num_workers=workers, lr=tune.grid_search([0.001, 0.002]))
     outcome = run(get_trainer(algorithm), config | {"evaluation_interval": 2}, tmp_path)

@@ -25,6 +25,19 @@ shares: # of the steps of a run
   buffer_size: {loguniform: [0.15, 1.0]}
   learning_starts: {loguniform: [0.005, 0.05]}
 moves: # in the order of trying. Each takes a config from its nearest rung to the next.
+  far exploration: # for a sparse reward: reach it often, and carry its value back fast
+    exploration_config.type: [PerWorkerEpsilonGreedy, AdaptiveEpsilonGreedy]
+    exploration_config.distribution: [geometric, geometric]
+    exploration_config.hold: [null, 100]
+    exploration_config.base: [0.4, 0.6]
+    exploration_config.alpha: [7.0, 3.0]
+    exploration_config.schedule.final_scale: [1.0, 1.0]
+    gamma: [0.99, 0.98]
+    n_step: [3, 5]
+    target_network_update_freq: [8000, 2000]
+    prioritized_replay: [true, true]
+    reward_filter: [auto, auto]
+    lr: [1.0e-3, 2.0e-3]
   adaptive exploration:
     exploration_config.type: [PerWorkerEpsilonGreedy, AdaptiveEpsilonGreedy]
     exploration_config.distribution: [geometric, geometric]
