@@ -62,6 +62,6 @@ def test_a_stack_that_the_user_has_fixed_is_not_tested():
 def test_the_recommendation_says_that_it_needs_memory(tmp_path, is_shared):
     sweep = {"algorithm": "dqn" if is_shared else "ppo", "env": CARTPOLE, "timesteps": 8000}
     sweep |= {"budget": 3 if is_shared else 6, "share_replay": is_shared}
-    results = run_sweep(sweep | {"tracking": {"mlflow": False}}, out=tmp_path / "sweep")
-    assert results.recommendation.config["frame_stack"] > 1
-    assert "It needs memory" in results.recommendation.text
+    summary = run_sweep(sweep | {"tracking": {"mlflow": False}}, out=tmp_path / "sweep")
+    assert summary["recommendation"]["config"]["frame_stack"] > 1
+    assert "It needs memory" in summary["recommendation"]["text"]
