@@ -35,8 +35,6 @@ TASKS = {  # algorithm, environment and steps
     "a2c-invertedpendulum": ("a2c", "InvertedPendulum-v5", 20_000),
     "a2c-mountaincarcontinuous": ("a2c", "MountainCarContinuous-v0", 60_000),
     "a2c-winch": ("a2c", "plant:Winch", 40_000),
-    "ppo-acrobot": ("ppo", "Acrobot-v1", 8_000),
-    "ppo-winch": ("ppo", "plant:Winch", 15_000),
     "ppo-pendulum": ("ppo", "Pendulum-v1", 100_000),
     "ppo-demo": ("ppo", "MountainCarContinuous-v0", 30_000),
     "dqn-mountaincar": ("dqn", "MountainCar-v0", 120_000),

@@ -10,6 +10,7 @@ from record import CURVES, experience_named, merits, read_configs, table
 
 STEADINESS = 0.2
 KEPT_SHARE = 2 / 3  # the rest did so badly that a new sample is the better bet
+FEWEST_KEPT = 6  # to fill a default search's opening
 
 
 def greedy_order(merit, steadiness=0.0):
@@ -30,7 +31,7 @@ def greedy_order(merit, steadiness=0.0):
 def portfolio(algorithm):
     configs, order = read_configs(algorithm), greedy_order(merits(table(algorithm)[1]), STEADINESS)
     keys = experience_named(algorithm).ranges  # a config may have been recorded with more
-    kept = order[: round(KEPT_SHARE * len(order))]
+    kept = order[: max(round(KEPT_SHARE * len(order)), FEWEST_KEPT)]
     return [{key: configs[number][key] for key in keys} for number in kept]
 
 

@@ -31,7 +31,7 @@ def features(ranges, values):
             position = span.position(values[key])
         elif all(type(option) in (int, float) for option in span.values):
             options = sorted(set(span.values))
-            position = options.index(values[key]) / (len(options) - 1)
+            position = options.index(values[key]) / max(len(options) - 1, 1)
         else:
             yield from (0.5 * (values[key] == option) for option in span.values)
             continue
