@@ -80,6 +80,10 @@ class SyncSGDConfig(AlgorithmConfig):
             raise ConfigError(
                 f"num_learners: {self.num_learner_actors} learners cannot split {rows} rows."
             )
+        if rows > self.train_batch_size:
+            raise ConfigError(
+                f"sgd_minibatch_size: {rows} is above train_batch_size, {self.train_batch_size}."
+            )
 
     def ineffective_keys(self) -> dict[str, str]:
         keys = super().ineffective_keys()

@@ -9,7 +9,6 @@ from tune_rl.config.fields import Count, Fraction, NonNegative, Positive, Schedu
 from tune_rl.config.keys import Keys
 from tune_rl.config.optimizers import AsyncSamplesConfig, SyncSGDConfig
 from tune_rl.config.sections import Correlation
-from tune_rl.errors import ConfigError
 
 
 class ActorCriticConfig(AlgorithmConfig):
@@ -107,14 +106,6 @@ class PPOConfig(A2CConfig):
     @property
     def minibatch_size(self) -> int:
         return self.sgd_minibatch_size
-
-    def check(self) -> None:
-        super().check()
-        if self.sgd_minibatch_size > self.train_batch_size:
-            raise ConfigError(
-                f"sgd_minibatch_size: {self.sgd_minibatch_size} is above train_batch_size, "
-                f"{self.train_batch_size}."
-            )
 
     def ineffective_keys(self) -> dict[str, str]:
         keys = super().ineffective_keys()

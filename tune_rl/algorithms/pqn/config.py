@@ -8,7 +8,6 @@ from tune_rl.config.fields import Count, Fraction, NonNegative, Positive, Size
 from tune_rl.config.keys import Keys
 from tune_rl.config.optimizers import SyncSGDConfig
 from tune_rl.config.sections import ModelConfig
-from tune_rl.errors import ConfigError
 from tune_rl.policies.exploration import ExplorationConfig
 
 
@@ -45,11 +44,6 @@ class PQNConfig(SyncSGDConfig):
 
     def check(self) -> None:
         super().check()
-        if self.sgd_minibatch_size > self.train_batch_size:
-            raise ConfigError(
-                f"sgd_minibatch_size: {self.sgd_minibatch_size} is above train_batch_size, "
-                f"{self.train_batch_size}."
-            )
         self.exploration_config.check(self.num_sampling_envs)
 
     def ineffective_keys(self) -> dict[str, str]:
