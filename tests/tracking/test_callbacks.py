@@ -107,6 +107,22 @@ def test_a_wrong_address_is_refused_before_any_trial_but_does_not_block_a_resume
         assert run(tmp_path, {"lr": 1.0}, [callback], **SHORT).trials[0].status == "TERMINATED"
 
 
+def test_the_follower_that_has_tried_the_settings_is_the_one_that_follows(folder):
+    callback = MLflowCallback(f"sqlite:///{folder}/mlflow.db", folder=folder)
+    callback.check()
+    (first,) = followers()
+    seen = []
+
+    class Peek(tune.Callback):
+        def on_trial_result(self, **info):
+            seen.extend(follower.pid for follower in followers())
+
+    run(folder.parent, {"lr": 1.0}, [callback, Peek()], **SHORT)
+    assert set(seen) == {first.pid}
+    assert_whole(mlflow_runs(folder), folder)
+    assert not followers()
+
+
 def test_a_deleted_experiment_is_refused(folder):
     from mlflow import MlflowClient
 

@@ -10,17 +10,18 @@ from tests.tracking.toys import followers
 from tests.trainers import run_python
 from tune_rl.tracking import supervisor
 from tune_rl.tracking.settings import WandbSettings
-from tune_rl.tracking.supervisor import Job, Supervisor
+from tune_rl.tracking.supervisor import Supervisor
 
 DRIVER = """if True:
     import sys, time
     from tests.records.journals import Driver
     from tune_rl.tracking.settings import WandbSettings
-    from tune_rl.tracking.supervisor import Job, Supervisor
+    from tune_rl.tracking.supervisor import Supervisor
 
     driver = Driver(sys.argv[1])
     driver.start("a")
-    supervisor = Supervisor(Job(driver.folder, WandbSettings()))
+    supervisor = Supervisor(driver.folder, WandbSettings())
+    supervisor.follow()
     time.sleep(600)
 """
 
@@ -51,7 +52,8 @@ def test_a_follower_that_dies_is_reported_and_replaced(tmp_path, monkeypatch):
     monkeypatch.setattr(supervisor, "_RESTART_S", 0)
     driver = Driver(tmp_path)
     driver.run("a", 1, 2)
-    watching = Supervisor(Job(tmp_path, WandbSettings()))
+    watching = Supervisor(tmp_path, WandbSettings())
+    watching.follow()
     while not followers():
         time.sleep(0.1)
     followers()[0].kill()

@@ -7,7 +7,7 @@ import sys
 import time
 import warnings
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 from tune_rl.config.ranges import positive_steps
@@ -61,11 +61,11 @@ def run_sweep(
     """
     started = time.monotonic()
     plan = read_plan(sweep, overrides)
-    with SweepFolder.claim(out or default_folder(), plan) as folder:
+    with SweepFolder.claim(out or default_folder(), plan) as folder, ExitStack() as stack:
         folder.plan = with_isolation_decided(with_timing(plan) if progress else plan)
         trackers = callbacks_for(plan.settings.tracking, folder.path)
         for tracker in trackers:
-            tracker.check()
+            stack.enter_context(closing(tracker)).check()
         folder.check_storage()
         if progress:
             print(*forecast(folder.plan).lines, sep="\n", file=sys.stderr)

@@ -14,8 +14,8 @@ from ray.tune.experiment import Trial
 from tune_rl.errors import ConfigError
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.tracking.journal_callback import JournalCallback
+from tune_rl.tracking.journal_settings import JournalSettings
 from tune_rl.tracking.settings import (
-    SETTINGS_FILE,
     MLflowSettings,
     Settings,
     WandbSettings,
@@ -24,7 +24,7 @@ from tune_rl.tracking.settings import (
     remember,
     remembered,
 )
-from tune_rl.tracking.supervisor import Job, Supervisor
+from tune_rl.tracking.supervisor import Supervisor
 from tune_rl.tracking.tracker import TrackerWarning
 
 # A run that is left by KeyboardInterrupt, as in a notebook, never ends its callbacks. Its followers
@@ -33,77 +33,80 @@ _supervisors: dict[tuple[Path, str], Supervisor] = {}
 
 
 class TrackerCallback(JournalCallback):
-    """Has a process of its own feed one tracker from the run's journal."""
+    """Has a process of its own, the follower, feed one tracker from the run's journal."""
 
     def __init__(self, settings: Settings, **journal: Any) -> None:
         super().__init__(**journal)
         self.settings = settings.with_environment()
-        self._warned = self._checked = False
+        self._warned = False
         self._supervisor: Supervisor | None = None
 
     def check(self) -> None:
-        """Tries the settings now, rather than when Tune starts. Needs `folder` to be given."""
-        folder, name = self._given["folder"], self._given["name"] or ""
-        if self.settings.needs_check() and not (folder / JOURNAL_FILE).exists():
-            self._supervisor = Supervisor(Job(folder, self.settings, check=name))
-            try:
-                self._verify(wait=True)
-                self._checked = True
-            finally:
-                self._supervisor.stop()
-                self._supervisor = None
+        """Tries the settings now, rather than when Tune starts. Needs `folder` to be given.
+
+        The follower that has tried them then waits for the run, or for `close`.
+        """
+        self._check(self._given["folder"], self._given["name"] or "")
+
+    def close(self) -> None:
+        """Stops the follower, if the run has not."""
+        if self._supervisor:
+            self._supervisor.stop()
+        self._supervisor = None
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         super().on_step_end(iteration, trials, **info)
-        if supervisor := self._supervisor:
+        supervisor = self._supervisor
+        if supervisor and supervisor.is_following:
             supervisor.poll()
-            if supervisor.failure and not supervisor.refusal and not self._warned:
+            if supervisor.failure and not self._warned:
                 self._warn(supervisor, f"is failing ({supervisor.failure}). The sweep goes on")
 
     def on_experiment_end(self, trials: list[Trial], **info: Any) -> None:
         super().on_experiment_end(trials, **info)
-        supervisor, self._supervisor = self._supervisor, None
-        if supervisor:
+        supervisor = self._supervisor
+        if supervisor and supervisor.is_finishing:
             supervisor.await_finish()
             if supervisor.failure:
                 self._warn(supervisor, f"lacks part of this sweep ({supervisor.failure})")
             if supervisor.where:
                 print(supervisor.where)
+        self.close()
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_supervisor": None}
 
-    def _opened(self, folder: Path, name: str, filesystem: Any, is_new: bool) -> None:
-        remember(folder, self.settings)
-        if left_over := _supervisors.get((folder, self.settings.key)):
+    def _before_opening(self, settings: JournalSettings) -> None:
+        if self._supervisor and self._supervisor.is_following:  # a run that never ended
+            self.close()
+        if not self._supervisor:
+            self._check(settings.folder, settings.name)
+
+    def _after_opening(self, settings: JournalSettings) -> None:
+        remember(settings.folder, self.settings)
+        if left_over := _supervisors.get((settings.folder, self.settings.key)):
             left_over.stop()
+        supervisor = self._supervisor or Supervisor(settings.folder, self.settings)
+        supervisor.follow(settings.storage, cloudpickle.dumps)  # a user's own filesystem too
+        self._supervisor, self._warned = supervisor, False
+        _supervisors[settings.folder, self.settings.key] = supervisor
+
+    def _after_closing(self) -> None:
+        if self._supervisor:
+            self._supervisor.ask_to_finish()
+
+    def _check(self, folder: Path, sweep_name: str) -> None:
         # A sweep that is under way must be able to resume while its tracker is down.
-        check = name if is_new and not self._checked and self.settings.needs_check() else None
-        job = Job(folder, self.settings, filesystem, check)
-        self._supervisor, self._warned = Supervisor(job, cloudpickle.dumps), False
-        _supervisors[folder, self.settings.key] = self._supervisor
-
-    def _verify(self, wait: bool) -> None:
-        if supervisor := self._supervisor:
-            if wait:
-                supervisor.await_check()
-            if supervisor.refusal:
-                label = self.settings.label(supervisor.job.folder)
-                raise ConfigError(f"{label} cannot be used: {supervisor.refusal}.")
-
-    def _closed(self, discarded: bool) -> None:
-        supervisor = self._supervisor
-        if supervisor and (discarded or supervisor.checking):
-            supervisor.stop()
-            self._supervisor = None
-            if discarded:
-                (supervisor.job.folder / SETTINGS_FILE).unlink(missing_ok=True)
-        elif supervisor:
-            supervisor.ask_to_finish()
+        if not self.settings.needs_check() or (folder / JOURNAL_FILE).exists():
+            return
+        self._supervisor = Supervisor(folder, self.settings)
+        if refusal := self._supervisor.try_settings(sweep_name):
+            self.close()
+            raise ConfigError(f"{self.settings.label(folder)} cannot be used: {refusal}.")
 
     def _warn(self, supervisor: Supervisor, problem: str) -> None:
         """Warns once, and after that prints."""
-        folder = supervisor.job.folder
+        folder = supervisor.folder
         message = (
             f"{self.settings.label(folder)} {problem}. "
             f"To complete the record afterwards: tune-rl sync {shlex.quote(str(folder))}"

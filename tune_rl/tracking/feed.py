@@ -74,8 +74,6 @@ class Feed:
 
     def _send_waiting(self) -> None:
         sweep = self.sweep
-        if sweep.running and not sweep.trials:  # another tracker's settings may yet be refused
-            return
         self._settle(wait=False)
         if not self._connected:
             self._seals = self._call(self.tracker.connect, sweep)

@@ -1,7 +1,8 @@
 """The process that follows a journal and feeds one tracker. It alone imports that tracker.
 
-Its supervisor writes a pickled `Job` to its input, then JSON lines: "finish", and the outcome of
-each film. It answers in JSON lines, each a list of a message's name and its details.
+Its supervisor writes pickled tuples to its input: the folder and the settings, perhaps "check",
+then "follow", and at last "finish". "filmed" answers a request for a GIF. The follower answers in
+JSON lines, each a list of a message's name and its details.
 """
 
 import contextlib
@@ -16,7 +17,7 @@ from typing import Any
 
 from tune_rl.tracking.feed import Feed
 from tune_rl.tracking.settings import MLflowSettings, Settings, WandbSettings
-from tune_rl.tracking.supervisor import Job, kill_with_children
+from tune_rl.tracking.supervisor import kill_with_children
 from tune_rl.tracking.tracker import Tracker, TrackerError, Watch, explain
 
 _INTERVAL_S, _LONGEST_PAUSE_S = 2.0, 30.0
@@ -38,22 +39,30 @@ class Follower(Watch):
     def __init__(self) -> None:
         self._output = os.fdopen(os.dup(1), "w")
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # MLflow prints links, with any password
-        self._job: Job = pickle.load(sys.stdin.buffer)
+        self._folder, self._settings = pickle.load(sys.stdin.buffer)
         self._finishing = threading.Event()
-        self._films: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        self._messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
     def run(self) -> None:
-        job = self._job
-        tracker = open_tracker(job.settings, job.folder, self)
-        if job.check is not None:
-            self.expect(job.settings.patience)
-            try:
-                tracker.check(job.check)
-            except Exception as error:
-                return self._say("checked", explain(error))
-            self._say("checked", None)
-        feed = Feed(job.folder, tracker, job.settings, self, job.storage, self._film)
+        tracker = open_tracker(self._settings, self._folder, self)
+        while True:
+            match self._messages.get():
+                case "check", sweep_name:
+                    self._say("checked", self._refusal(tracker, sweep_name))
+                case "follow", storage:
+                    return self._follow(tracker, pickle.loads(storage))
+
+    def _refusal(self, tracker: Tracker, sweep_name: str) -> str | None:
+        self.expect(self._settings.patience)
+        try:
+            tracker.check(sweep_name)
+        except Exception as error:
+            return explain(error)
+        return None
+
+    def _follow(self, tracker: Tracker, storage: Any) -> None:
+        feed = Feed(self._folder, tracker, self._settings, self, storage, self._film)
         pause, is_last = 0.0, False
         while not is_last:
             is_last = self._finishing.wait(pause)
@@ -63,7 +72,7 @@ class Follower(Watch):
             except Exception as error:
                 failure, pause = explain(error), min(_INTERVAL_S + 2 * pause, _LONGEST_PAUSE_S)
             self._say("sent", failure or feed.gap())
-        return self._say("finished", failure or feed.gap(), None if failure else tracker.where())
+        self._say("finished", failure or feed.gap(), None if failure else tracker.where())
 
     def expect(self, seconds: float | None) -> None:
         self._say("expect", seconds)
@@ -74,7 +83,8 @@ class Follower(Watch):
     def _film(self, checkpoint: Path, gif: Path) -> None:
         """Only the driver knows the environments and models that its script has registered."""
         self._say("film", str(checkpoint), str(gif))
-        if failure := self._films.get():
+        _, failure = self._messages.get()
+        if failure:
             raise TrackerError(failure)
 
     def _say(self, *message: Any) -> None:
@@ -82,13 +92,15 @@ class Follower(Watch):
             print(json.dumps(message), file=self._output, flush=True)
 
     def _listen(self) -> None:
-        for line in sys.stdin.buffer:
-            name, *details = json.loads(line)
-            if name == "finish":
-                self._finishing.set()
-            else:
-                self._films.put(*details)
-        kill_with_children(os.getpid())  # the driver is gone, and its resume may send soon
+        try:
+            while True:
+                message = pickle.load(sys.stdin.buffer)
+                if message == ("finish",):
+                    self._finishing.set()
+                else:
+                    self._messages.put(message)
+        finally:  # at the end of the input, the driver is gone, and its resume may send soon
+            kill_with_children(os.getpid())
 
 
 if __name__ == "__main__":

@@ -1,6 +1,9 @@
 """The Tune callback that writes a sweep's journal."""
 
+import functools
+import json
 import os
+import re
 import weakref
 from collections.abc import Callable
 from pathlib import Path
@@ -10,11 +13,34 @@ import pyarrow.fs
 from ray import tune
 from ray.tune.experiment import Trial
 
-from tune_rl._ray.experiment import Experiment
+from tune_rl._ray.experiment import Experiment, error_text, restored_result
+from tune_rl._ray.trials import read_note
 from tune_rl.errors import ConfigError
-from tune_rl.records.journal import JOURNAL_FILE, JournalWriter
-from tune_rl.records.standings import RETURNS
-from tune_rl.tracking.recording import Recording
+from tune_rl.records.files import RECOMMENDATION_FILE
+from tune_rl.records.journal import JournalWriter
+from tune_rl.tracking.endings import Ending, Endings
+from tune_rl.tracking.journal_settings import JournalSettings, journal_settings
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+class _Run:
+    """The state of one run of Tune, which its journal callbacks share. The first of them writes."""
+
+    # Once the journal is open:
+    experiment: Experiment
+    endings: Endings
+
+    def __init__(self, trials: list[Trial]) -> None:
+        self.trials = trials
+        self.callbacks: list[JournalCallback] = []
+        self.journal: JournalWriter | None = None
+        self.postponed: list[Callable[[JournalWriter], None]] = []
+        self.trainers: dict[str, type] = {}  # whose defaults the journal has, by algorithm
+
+
+# Callbacks know their run only by its list of trials, so the key is that list's id.
+_runs: weakref.WeakValueDictionary[int, _Run] = weakref.WeakValueDictionary()
 
 
 class JournalCallback(tune.Callback):
@@ -55,140 +81,155 @@ class JournalCallback(tune.Callback):
             "mode": mode,
             "resumable": resumable or None,
         }
-        self._run: _Shared | None = None
+        self._run = _Run([])
 
     @property
     def journal(self) -> JournalWriter | None:
         """While it is open."""
-        recording = self._run.recording if self._run else None
-        return recording.journal if recording else None
+        return self._run.journal
 
     def on_step_begin(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        if self._run is None or self._run.trials is not trials:
-            self._run = _runs.setdefault(id(trials), _Shared(trials))
+        if self._run.trials is not trials:
+            self._run = _runs.setdefault(id(trials), _Run(trials))
             self._run.callbacks.append(self)
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        if self._run and trials:
-            self._run.open()
-            self._record(Recording.step)
+        if self._writes and trials:
+            journal = self.journal or self._open()
+            self._run.endings.note_step()
+            journal.check()  # from any other event, Tune would wrap the error or swallow it
 
     def on_trial_start(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
-        self._record(Recording.start, trial)
+        self._write_when_open(functools.partial(self._write_start, trial))
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Trial, result: dict[str, Any], **info: Any
     ) -> None:
-        self._record(Recording.result, trial, result)
+        if self._writes and self.journal:
+            self.journal.result(trial.trial_id, result)
+            self._run.endings.note_result(trial, result)
 
     def on_checkpoint(
         self, iteration: int, trials: Any, trial: Trial, checkpoint: tune.Checkpoint, **info: Any
     ) -> None:
-        self._record(Recording.checkpoint, trial, checkpoint)
+        if self._writes and self.journal:
+            self.journal.checkpoint(trial.trial_id, self._location(checkpoint))
 
     def on_trial_recover(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
-        self._record(Recording.fail, trial, True)
+        self._write_when_open(functools.partial(self._write_failure, trial, will_retry=True))
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
-        self._record(Recording.fail, trial, False)
+        self._write_when_open(functools.partial(self._write_failure, trial, will_retry=False))
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Trial, **info: Any) -> None:
-        self._record(Recording.complete, trial)
+        self._write_when_open(functools.partial(self._write_completion, trial))
 
     def on_experiment_end(self, trials: list[Trial], **info: Any) -> None:
-        if self._run:
-            self._run.close()
-        self._run = None
+        if self._writes and self.journal:
+            self._close(self.journal)
+        self._run = _Run([])
 
     def __getstate__(self) -> dict[str, Any]:
         # Tuner pickles its callbacks. An open file cannot travel.
         return self.__dict__ | {"_run": None}
 
-    def _record(self, event: Callable[..., None], *args: Any) -> None:
-        if self._run and self._run.callbacks[0] is self:
-            self._run.record(event, *args)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = state | {"_run": _Run([])}
 
-    def _opened(self, folder: Path, name: str, filesystem: Any, is_new: bool) -> None:
-        """For trackers: the journal is open."""
+    def _before_opening(self, settings: JournalSettings) -> None:
+        """For trackers. A ConfigError ends the run, and no journal is begun."""
 
-    def _verify(self, wait: bool) -> None:
-        """For trackers: raises ConfigError if the settings have proved wrong."""
+    def _after_opening(self, settings: JournalSettings) -> None:
+        """For trackers."""
 
-    def _closed(self, discarded: bool) -> None:
-        """For trackers: the journal is closed."""
+    def _after_closing(self) -> None:
+        """For trackers."""
 
+    @property
+    def _writes(self) -> bool:
+        return self._run.callbacks[:1] == [self]
 
-class _Shared:
-    """What the journal callbacks of one run share. They know it by its list of trials."""
-
-    def __init__(self, trials: list[Trial]) -> None:
-        self.trials = trials
-        self.callbacks: list[JournalCallback] = []
-        self.recording: Recording | None = None
-        self._events: list[tuple[Callable[..., None], tuple[Any, ...]]] = []
-
-    def open(self) -> None:
-        """Only after a step, when a trial and the saved state can tell about the run."""
-        if self.recording:
-            return
-        experiment = Experiment(self.trials[0])
-        is_local = isinstance(experiment.filesystem, pyarrow.fs.LocalFileSystem)
-        default = (
-            Path(experiment.path) if is_local else Path.home() / "ray_results" / experiment.name
+    def _open(self) -> JournalWriter:
+        """Only after Tune's first step, when a trial and the saved state can tell about the run."""
+        run = self._run
+        run.experiment = Experiment(run.trials[0])
+        given = [callback._given for callback in run.callbacks]
+        settings = journal_settings(given, run.experiment, run.trials[0].get_trainable_cls())
+        for callback in run.callbacks:
+            callback._before_opening(settings)
+        run.endings = Endings(run.experiment, settings.resumable)
+        run.journal = JournalWriter(
+            settings.folder, settings.name, settings.metric, settings.mode, run.experiment.mutates
         )
-        folder, name = self._agreed("folder") or default, self._agreed("name") or experiment.name
-        metric, mode = self._objective(experiment)
-        is_new = not (folder / JOURNAL_FILE).exists()
-        journal = JournalWriter(folder, name, metric, mode, experiment.mutates)
-        self.recording = Recording(experiment, journal, bool(self._agreed("resumable")))
-        for callback in self.callbacks:
-            callback._opened(folder, name, None if is_local else experiment.filesystem, is_new)
+        for write in run.postponed:
+            write(run.journal)
+        for callback in run.callbacks:
+            callback._after_opening(settings)
+        return run.journal
 
-    def record(self, event: Callable[..., None], *args: Any) -> None:
-        self._events.append((event, args))  # a trial may start within the first step
-        if not self.recording:
+    def _write_when_open(self, write: Callable[[JournalWriter], None]) -> None:
+        """A trial may start or end within Tune's first step. Its results come later."""
+        if self._writes and self.journal:
+            write(self.journal)
+        elif self._writes:
+            self._run.postponed.append(write)
+
+    def _write_start(self, trial: Trial, journal: JournalWriter) -> None:
+        self._run.endings.note_start(trial)
+        self._write_defaults(trial, journal)
+        journal.start(
+            trial.trial_id,
+            trial.config,
+            name=trial.custom_trial_name,
+            searched=[str(key).replace("/", ".") for key in trial.evaluated_params],
+            role=read_note(trial, "role"),
+            checkpoint=self._location(trial.checkpoint) if trial.checkpoint else None,
+            saved_at=restored_result(trial),
+        )
+
+    def _write_defaults(self, trial: Trial, journal: JournalWriter) -> None:
+        algorithm = str(trial.config.get("algorithm", ""))
+        trainable = trial.get_trainable_cls()
+        trainer = getattr(trainable, "trainers", {}).get(algorithm, trainable)
+        if hasattr(trainer, "config_class") and self._run.trainers.get(algorithm) is not trainer:
+            self._run.trainers[algorithm] = trainer
+            journal.defaults(algorithm, trainer.config_class.model_construct().to_dict())
+
+    def _write_failure(self, trial: Trial, journal: JournalWriter, will_retry: bool) -> None:
+        if read_note(trial, "replaced"):  # by another attempt, under the same id
             return
-        try:
-            for callback in self.callbacks:
-                callback._verify(wait=any(kind is not Recording.step for kind, _ in self._events))
-        except ConfigError:
-            self.close(discard=True)  # or the next attempt would count as a resume, unchecked
-            raise
-        while self._events:
-            event, args = self._events.pop(0)
-            event(self.recording, *args)
+        if not self._run.endings.is_under_way(trial):  # it failed in its constructor
+            self._write_start(trial, journal)
+        error = _COLOUR.sub("", error_text(trial))
+        if will_retry:
+            journal.retry(trial.trial_id, error)
+        else:
+            self._write_end(trial, journal, Ending("failed", "raised an error"), error)
 
-    def close(self, discard: bool = False) -> None:
-        recording, self.recording = self.recording, None
-        if recording:
-            recording.close(self.trials)
-            for callback in self.callbacks:
-                callback._closed(discard)
-            if discard:
-                (recording.journal.folder / JOURNAL_FILE).unlink()
+    def _write_completion(self, trial: Trial, journal: JournalWriter) -> None:
+        if not self._run.endings.is_under_way(trial):  # a scheduler dropped it while it waited
+            self._write_start(trial, journal)
+        self._write_end(trial, journal, self._run.endings.of_completed(trial))
 
-    def _objective(self, experiment: Experiment) -> tuple[str, str]:
-        known = experiment.objectives
-        metric = self._agreed("metric") or (known[0][0] if known else "score")
-        mode = self._agreed("mode") or next((m for key, m in known if key == metric and m), None)
-        is_trainer = hasattr(self.trials[0].get_trainable_cls(), "config_class")
-        is_chosen = bool(known or self._agreed("metric"))
-        if mode is None and is_chosen and not (is_trainer and metric in RETURNS):
-            raise ConfigError(
-                f"mode: tune.run does not tell callbacks whether a higher {metric} is better. Give "
-                "mode='max' or mode='min' to the tracking callback too."
-            )
-        return metric, mode or "max"
+    def _write_end(
+        self, trial: Trial, journal: JournalWriter, ending: Ending, error: str | None = None
+    ) -> None:
+        self._run.endings.note_end(trial)
+        journal.end(trial.trial_id, ending.status, ending.reason, error)
 
-    def _agreed(self, setting: str) -> Any:
-        """The one value that the callbacks give for a setting; None if none gives it."""
-        values = {callback._given[setting] for callback in self.callbacks} - {None}
-        if len(values) > 1:
-            shown = " and ".join(sorted(repr(str(value)) for value in values))
-            raise ConfigError(
-                f"{setting}: one run has one journal, but its callbacks give {shown}."
-            )
-        return values.pop() if values else None
+    def _close(self, journal: JournalWriter) -> None:
+        run = self._run
+        run.journal = None
+        for trial, ending in run.endings.known_only_at_the_end(run.trials):
+            self._write_end(trial, journal, ending)
+        if (path := run.experiment.staging / RECOMMENDATION_FILE).exists():
+            journal.recommend(**json.loads(path.read_bytes()))
+        journal.close()
+        for callback in run.callbacks:
+            callback._after_closing()
 
-
-_runs: weakref.WeakValueDictionary[int, _Shared] = weakref.WeakValueDictionary()
+    def _location(self, checkpoint: tune.Checkpoint) -> str:
+        """A path for a local checkpoint, a URI for any other."""
+        if isinstance(checkpoint.filesystem, pyarrow.fs.LocalFileSystem):
+            return str(checkpoint.path)
+        return f"{self._run.experiment.filesystem.type_name}://{checkpoint.path}"

@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import psutil
 
@@ -31,23 +31,32 @@ _DEFAULTS = {
 }
 
 
-class Job(NamedTuple):
-    folder: Path
-    settings: Settings
-    storage: Any = None  # Tune's filesystem or its URI, if it is not the local one
-    check: str | None = None  # the sweep's name, if the settings are to be tried first
-
-
 class Supervisor:
-    def __init__(self, job: Job, dumps: Callable[[Job], bytes] = pickle.dumps) -> None:
-        self.job = job
+    """Starts the follower at once."""
+
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        self.folder, self.settings = folder, settings
         self.failure: str | None = None  # what is wrong with the tracker right now
-        self.refusal: str | None = None  # why the settings cannot work
         self.where: str | None = None  # how to see the record, once all results are in it
-        self.checking = job.check is not None
-        self._dumps = dumps
-        self._finishing = self._alive = False
+        self.is_following = self.is_finishing = False
+        self._storage = b""
+        self._is_checking = self._alive = False
         self._start()
+
+    def try_settings(self, sweep_name: str) -> str | None:
+        """Waits for the follower to try them. Returns why they cannot work, if so."""
+        self._is_checking = True
+        self._tell("check", sweep_name)
+        while self._is_checking:
+            self.poll(0.1)
+        return self.failure
+
+    def follow(self, storage: Any = None, dumps: Callable[[Any], bytes] = pickle.dumps) -> None:
+        """The journal is there. `storage` is Tune's filesystem or its URI, if that is not local."""
+        # Unpickling it imports modules, which only the follower's main thread may do.
+        self.is_following, self._storage = True, dumps(storage)
+        self._heard = time.monotonic()
+        self._tell("follow", self._storage)
 
     def poll(self, wait: float = 0.0) -> None:
         """Takes in the follower's messages. One that died or hung is replaced after a while."""
@@ -59,18 +68,14 @@ class Supervisor:
             return
         if self._alive:
             self._hear("lost", f"no answer for {self._patience:g} s")
-        elif not self._finishing:
+        elif not self.is_finishing:
             self._start()
-
-    def await_check(self) -> None:
-        while self.checking:
-            self.poll(0.1)
 
     def ask_to_finish(self) -> None:
         """The journal is closed. The follower is to make one more attempt."""
         if not self._alive:
             self._start()
-        self._finishing = True
+        self.is_finishing = True
         self._tell("finish")
 
     def await_finish(self) -> None:
@@ -94,9 +99,9 @@ class Supervisor:
         own = {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._scratch.name}
         environment = _DEFAULTS | dict(os.environ) | own
         # An offline run's table stays with the sweep. W&B would leave it in the user's home.
-        environment.setdefault("WANDB_DATA_DIR", str(self.job.folder / "wandb"))
+        environment.setdefault("WANDB_DATA_DIR", str(self.folder / "wandb"))
         # It limits each wait on the socket, and so tells a stalled upload from a slow one.
-        silence = str(math.ceil(self.job.settings.patience))
+        silence = str(math.ceil(self.settings.patience))
         environment.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", silence)
         environment.pop("WANDB_SERVICE", None)  # which belongs to the user's own runs
         self._process = subprocess.Popen(
@@ -110,8 +115,9 @@ class Supervisor:
         self._reader = threading.Thread(target=self._read, args=[self._process.stdout], daemon=True)
         self._reader.start()
         self._alive, self._heard, self._patience = True, time.monotonic(), _SILENCE_S
-        self._write(self._dumps(self.job))  # not in arguments, since a URI may hold a password
-        self.job = self.job._replace(check=None)
+        self._tell(self.folder, self.settings)  # not in arguments, since a URI may hold a password
+        if self.is_following:
+            self._tell("follow", self._storage)
 
     def _read(self, output: IO[bytes]) -> None:
         with contextlib.suppress(ValueError):  # a line that a kill cut short
@@ -130,7 +136,7 @@ class Supervisor:
             case "film":
                 self._tell("filmed", _film(*details))
             case "checked":
-                self.checking, self.refusal = False, details[0]
+                self._is_checking, self.failure = False, details[0]
             case "sent":
                 self.failure = details[0]
             case "finished":
@@ -138,18 +144,14 @@ class Supervisor:
                 self.stop()
             case "lost":
                 self.failure, self._patience = details[0], _RESTART_S
-                if self.checking:
-                    self.checking, self.refusal = False, self.failure
+                self._is_checking = False
                 self.stop()
         self._heard = time.monotonic()
 
     def _tell(self, *message: Any) -> None:
-        self._write(json.dumps(message).encode() + b"\n")
-
-    def _write(self, data: bytes) -> None:
         assert self._process.stdin
         with contextlib.suppress(OSError):  # `_read` reports that it has ended
-            self._process.stdin.write(data)
+            self._process.stdin.write(pickle.dumps(message))
             self._process.stdin.flush()
 
 

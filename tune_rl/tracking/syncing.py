@@ -9,7 +9,7 @@ from tune_rl.errors import ConfigError
 from tune_rl.records.files import SWEEP_FILE, read_saved
 from tune_rl.records.reader import JournalReader
 from tune_rl.tracking.settings import Section, parse_section, read_section, remember, remembered
-from tune_rl.tracking.supervisor import Job, Supervisor
+from tune_rl.tracking.supervisor import Supervisor
 from tune_rl.tracking.tracker import TrackerError
 
 
@@ -50,7 +50,8 @@ def sync(
         storage = read_saved(folder)["settings"].get("storage")
     lines, failures = [], []
     for settings in [one.with_environment() for one in parse_section(section)]:
-        supervisor = Supervisor(Job(folder, settings, storage))
+        supervisor = Supervisor(folder, settings)
+        supervisor.follow(storage)
         supervisor.ask_to_finish()
         supervisor.await_finish()
         if supervisor.failure:

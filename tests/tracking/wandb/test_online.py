@@ -117,6 +117,7 @@ def test_a_wrong_entity_fails_at_the_start(server, tmp_path):
         WandbCallback(entity="nobody", folder=tmp_path).check()
     right = WandbCallback(entity=USER, folder=tmp_path)
     right.check()
+    right.close()
     assert server.runs == {}
 
 
