@@ -35,6 +35,8 @@ TASKS = {  # algorithm, environment and steps
     "a2c-invertedpendulum": ("a2c", "InvertedPendulum-v5", 20_000),
     "a2c-mountaincarcontinuous": ("a2c", "MountainCarContinuous-v0", 60_000),
     "a2c-winch": ("a2c", "plant:Winch", 40_000),
+    "ppo-acrobot": ("ppo", "Acrobot-v1", 8_000),
+    "impala-kettle": ("impala", "plant:Kettle", 40_000),
     "ppo-pendulum": ("ppo", "Pendulum-v1", 100_000),
     "ppo-demo": ("ppo", "MountainCarContinuous-v0", 30_000),
     "dqn-mountaincar": ("dqn", "MountainCar-v0", 120_000),

@@ -113,12 +113,13 @@ def _start(event: Data, sweep: Mapping[str, Any] | None) -> Data:
         numbers = {key: int(n) for key, n in re.findall(r"-(task|seed)(\d+)", event["trial"])}
         repeat = numbers.get("seed", 0)
         is_check = repeat >= _FIRST_CHECK_SEED
+        choosing_stage = "race" if repeat else "search"
         values = {key: look_up(config, key) for key in event["searched"]}
         run = {
             "config_name": event["trial"].partition("-")[0],
             "algorithm": algorithm,
             "values": {key: value for key, value in values.items() if value is not MISSING},
-            "stage": "check" if is_check else "race" if repeat else "search",
+            "stage": "check" if is_check else choosing_stage,
             "seed": config["seed"],
             "repeat": repeat,
             "task": numbers.get("task", 0),

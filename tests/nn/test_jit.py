@@ -1,3 +1,6 @@
+import numba
+
+import tune_rl.nn.compiled.jit  # noqa: F401  # which listens to all that numba compiles
 from tests.trainers import run_python
 
 KERNEL = "from tune_rl.nn.compiled.jit import kernel\n{}\n@kernel\ndef {}():\n    return {}\n"
@@ -22,3 +25,10 @@ def test_a_cached_kernel_follows_the_kernels_and_numbers_that_it_imports(tmp_pat
 
     changes = [(10, 1), (10, 1), (20, 1), (20, 2)]
     assert [total_and_cache_hits(*each) for each in changes] == ["11 0", "11 1", "21 0", "22 0"]
+
+
+def test_a_users_generated_function_still_compiles():
+    """A simulator may build its dynamics with `exec`, as sympy does. They then have no module."""
+    generated = {}
+    exec("def double(x): return 2 * x", generated)
+    assert numba.njit(generated["double"])(3) == 6

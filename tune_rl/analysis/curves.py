@@ -105,11 +105,11 @@ def _plot_series(
     sweep: SweepResults, keys: dict[Trial, str], title: str, label: str, ax: Axes | None
 ) -> Axes:
     """A line for each trial through the results in which its key has a value."""
-    lines = {
-        trial: points
-        for trial, key in keys.items()
-        if (points := [(r.env_steps, v) for r in trial.results if math.isfinite(v := r.value(key))])
-    }
+    lines = {}
+    for trial, key in keys.items():
+        points = [(result.env_steps, result.value(key)) for result in trial.results]
+        if finite := [point for point in points if math.isfinite(point[1])]:
+            lines[trial] = finite
     if not lines:
         raise NothingToPlot(f"No trial has reported {label}.")
     ax = axes(ax, title, STEPS, label)

@@ -51,10 +51,15 @@ def log_scale(ax: Axes, axis: str) -> None:
     ax.set(**{f"{axis}scale": "log"})
     low, high = getattr(ax, f"get_{axis}lim")()
     ticks = getattr(ax, f"{axis}axis")
-    subs = (1,) if high / low > 300 else (1, 3) if high / low > 10 else (1, 2, 3, 5)
-    ticks.set_major_locator(LogLocator(subs=subs))
+    ticks.set_major_locator(LogLocator(subs=_ticks_in_a_decade(high / low)))
     ticks.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     ticks.set_minor_formatter(NullFormatter())
+
+
+def _ticks_in_a_decade(ratio: float) -> tuple[int, ...]:
+    if ratio > 300:
+        return (1,)
+    return (1, 3) if ratio > 10 else (1, 2, 3, 5)
 
 
 def log_if_positive(ax: Axes, axis: str) -> None:

@@ -44,18 +44,17 @@ def plot_epsilons(sweep: SweepResults, ax: Axes | None = None) -> Axes:
 def plot_fixed_epsilons(sweep: SweepResults, ax: Axes | None = None) -> Axes:
     """Each trial's last epsilons over its workers; or over steps, where all workers share one."""
     trials = _with_fixed_epsilons(sweep)
-    spread = any(
-        len(set(values_under(trial.results[-1].metrics, EPSILONS))) > 1 for trial in trials
-    )
-    remote = f"{EPSILONS}worker_1" in trials[0].results[-1].metrics
-    x = STEPS if not spread else "worker" if remote else "environment"
-    ax = axes(ax, "Epsilon distributions" if spread else "Applied epsilon", x, "epsilon")
-    for trial, style in by_score(sweep, trials, ax):
-        if spread:
-            epsilons = values_under(trial.results[-1].metrics, EPSILONS)
-            ax.plot(np.arange(len(epsilons)) + remote, epsilons, marker="o", ms=4, **style)
-            ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-        else:
+    last = {trial: values_under(trial.results[-1].metrics, EPSILONS) for trial in trials}
+    if any(len(set(epsilons)) > 1 for epsilons in last.values()):
+        has_workers = f"{EPSILONS}worker_1" in trials[0].results[-1].metrics
+        unit, first = ("worker", 1) if has_workers else ("environment", 0)
+        ax = axes(ax, "Epsilon distributions", unit, "epsilon")
+        for trial, style in by_score(sweep, trials, ax):
+            ax.plot(first + np.arange(len(last[trial])), last[trial], marker="o", ms=4, **style)
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    else:
+        ax = axes(ax, "Applied epsilon", STEPS, "epsilon")
+        for trial, style in by_score(sweep, trials, ax):
             steps = [result.timesteps for result in trial.lineage()]
             epsilons = [values_under(result.metrics, EPSILONS)[0] for result in trial.lineage()]
             ax.plot(steps, epsilons, marker=marker_for(len(steps)), **style)

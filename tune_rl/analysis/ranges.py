@@ -25,9 +25,8 @@ def tried_range(values: list[Any]) -> Range:
         return Range("randint", (low, high + 1))
     # Evenly spread values near 0 have a large ratio too, but their median lies in the middle.
     skewed = sorted(distinct)[(len(distinct) - 1) // 2] < 0.4 * high
-    return Range(
-        "loguniform" if 0 < _LOG_RATIO * low <= high and skewed else "uniform", (low, high)
-    )
+    is_wide = low > 0 and high >= _LOG_RATIO * low
+    return Range("loguniform" if is_wide and skewed else "uniform", (low, high))
 
 
 def edge_warnings(
@@ -40,7 +39,8 @@ def edge_warnings(
     A winner lies at some edge by luck alone more often than not, so advice also needs a trend that
     stands out among all the keys.
     """
-    level = ALPHA / max(sum(map(bool, tried.values())), 1)
+    tested_keys = [key for key, pairs in tried.items() if pairs]
+    level = ALPHA / max(len(tested_keys), 1)
     for key, value in values.items():
         span = ranges[key]
         ordered = span.is_numeric or (len(span.values) > 2 and all(map(is_number, span.values)))

@@ -134,7 +134,8 @@ class SweepResults:
         ended = [t for t in self.ranked if t in counted and math.isfinite(t.last(self.metric))]
         ended.sort(key=lambda t: (t.status != "finished", -merit(t.last(self.metric), self.mode)))
         outcomes = [(trial.status, trial.last(self.metric)) for trial in ended]
-        return dict(zip(ended, map(outcomes.index, outcomes), strict=True))
+        shared_by_ties = [outcomes.index(outcome) for outcome in outcomes]
+        return dict(zip(ended, shared_by_ties, strict=True))
 
     @cached_property
     def success_key(self) -> str | None:
@@ -248,12 +249,10 @@ class SweepResults:
             values.pop("lr_schedule.final_scale", None)  # which it never used
         if value_of(self.best, "exploration_config.distribution") == "constant":
             values.pop("exploration_config.alpha", None)
-        tried = {
-            key: [
-                (v, place) for t, place in self.places.items() if is_number(v := value_of(t, key))
-            ]
-            for key in values
-        }
+        tried = {}
+        for key in values:
+            pairs = [(value_of(trial, key), place) for trial, place in self.places.items()]
+            tried[key] = [(value, place) for value, place in pairs if is_number(value)]
         return list(edge_warnings(values, self.ranges, tried))
 
     def to_csv(self, path: str | os.PathLike[str], history: bool = False) -> None:

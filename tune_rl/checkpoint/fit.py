@@ -78,7 +78,9 @@ def _settings(entry: Entry, policy: Policy) -> dict[str, Any]:
             registered = getattr(REGISTERED_MODELS.get(name), "__name__", None)
             model["custom_model"] = registered or name.strip("<>").rpartition(".")[2]
         settings |= {f"model.{key}": value for key, value in model.items()}
-    ignored = {*policy.config.ineffective_keys(), *["reward_filter"] * policy.config.in_evaluation}
+    ignored = set(policy.config.ineffective_keys())
+    if policy.config.in_evaluation:
+        ignored.add("reward_filter")
     return {key: value for key, value in settings.items() if key not in ignored}
 
 

@@ -18,7 +18,7 @@ from tune_rl.checkpoint.folders import opened
 from tune_rl.checkpoint.format import load_manifest
 from tune_rl.checkpoint.loading import build_policy
 from tune_rl.config.base import AlgorithmConfig
-from tune_rl.config.data import STORED
+from tune_rl.config.data import STORED, parts_of
 from tune_rl.config.dicts import merge
 from tune_rl.envs.making import close_envs, make_envs, named_wrappers
 from tune_rl.envs.multi_agent import Env
@@ -75,7 +75,7 @@ def _refuse_names_only(key: str, value: Any, objects: list[str], advice: str) ->
             f"{key}: the checkpoint has only the name of {value}. {advice}, or restore the "
             "checkpoint with a trainer."
         )
-    for item in value.values() if type(value) is dict else value if type(value) is list else ():
+    for item in parts_of(value):
         _refuse_names_only(key, item, objects, advice)
 
 

@@ -71,8 +71,14 @@ def unpack(value: Any, key: str) -> Any:
 def references_in(packed: Any) -> list[str]:
     if isinstance(packed, str):
         return [packed] if _REFERENCE.fullmatch(packed) else []
-    parts = packed.values() if type(packed) is dict else packed if type(packed) is list else ()
-    return [name for part in parts for name in references_in(part)]
+    return [name for part in parts_of(packed) for name in references_in(part)]
+
+
+def parts_of(packed: Any) -> list[Any]:
+    """The values of a plain dict or list. Anything else has none."""
+    if type(packed) is dict:
+        return list(packed.values())
+    return packed if type(packed) is list else []
 
 
 def stored_for(packed: Any, stored: Mapping[str, str] = STORED) -> dict[str, str]:

@@ -67,7 +67,7 @@ def make_atari(env_id: str, **kwargs: Any) -> gym.Env[Any, Any]:
     env = gym.make(env_id, disable_env_checker=True, **{"frameskip": 1, **kwargs})
     has_no_op = env.get_wrapper_attr("get_action_meanings")()[0] == "NOOP"
     try:
-        env = gym.wrappers.AtariPreprocessing(env, noop_max=30 * has_no_op, frame_skip=4)
+        env = gym.wrappers.AtariPreprocessing(env, noop_max=30 if has_no_op else 0, frame_skip=4)
     except gym.error.DependencyNotInstalled:
         raise missing_extra("Atari", "atari") from None
     env = gym.wrappers.FrameStackObservation(env, 4)

@@ -95,7 +95,7 @@ class _Watcher(threading.Thread):
             token = CALL.token
             waited = waited + tick if token is seen and token is not None else 0.0
             seen = token
-            patience = max(self._timeout, _BUILDING_S * CALL.is_building)
+            patience = max(self._timeout, _BUILDING_S) if CALL.is_building else self._timeout
             if waited < patience:
                 self._exit_after(patience + _GRACE_S)  # C code may never let this thread run again
                 continue

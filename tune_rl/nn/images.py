@@ -95,7 +95,9 @@ class Image(NamedTuple):
     @property
     def default_convolutions(self) -> list[Convolution]:
         side = min(self.shape[1:])
-        return _LARGE_IMAGE if side >= 36 else _SMALL_IMAGE if side >= 6 else []
+        if side >= 36:
+            return _LARGE_IMAGE
+        return _SMALL_IMAGE if side >= 6 else []
 
     @property
     def is_small(self) -> bool:

@@ -8,6 +8,7 @@ from tune_rl.config.optimizers import ReplayConfig
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.optimizers.optimizer import PolicyOptimizer
 from tune_rl.packing import shares_frames, unpacked
+from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.replay.shard import Priorities, ReplayShard
 from tune_rl.schedules import anneal
 from tune_rl.workers.resources import Placement
@@ -157,12 +158,20 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
         """Saved rows, raw or filtered and packed or not, as this trainer holds them."""
         policy = self.policies[policy_id]
         saved, wanted = set(raw), set(policy.raw_columns)
+        if not row_count(rows) or (saved == wanted and _is_packed_for(policy, rows)):
+            return rows
         parts = []
         for start in range(0, row_count(rows), _ROWS_AT_ONCE):  # unpacked, all might not fit
             part = unpacked(take(rows, slice(start, start + _ROWS_AT_ONCE)), policy.row_layout)
             part = policy.unfiltered(policy.filtered(part, saved - wanted), wanted - saved)
             parts.append(policy.packed(part))
-        return concat(parts) if parts else rows
+        return concat(parts)
 
     def stop(self) -> None:
         self.replay.clear()
+
+
+def _is_packed_for(policy: LearningPolicy, rows: Batch) -> bool:
+    """Whether the rows' observations already have the form in which that policy stores them."""
+    own = policy.packed(unpacked(take(rows, slice(0, 1)), policy.row_layout))["obs"]
+    return (own.dtype, own.ndim) == (rows["obs"].dtype, rows["obs"].ndim)

@@ -65,8 +65,8 @@ class Grouping:
         if len(own) == len(values):
             return Role(trial_id, algorithm, values)
         name = self._names.setdefault(repr(sorted(own.items())), trial_id)
-        task = (
-            self._tasks.setdefault(repr(values["env"]), len(self._tasks)) if "env" in values else 0
-        )
+        task = 0
+        if "env" in values:
+            task = self._tasks.setdefault(repr(values["env"]), len(self._tasks))
         self._runs[name, task] += 1
         return Role(name, algorithm, values, repeat=self._runs[name, task] - 1, task=task)

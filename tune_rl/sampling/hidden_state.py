@@ -11,16 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tune_rl.batch import DEFAULT_POLICY_ID, Batch, concat, take
-from tune_rl.envs.making import close_envs, make_envs
-from tune_rl.envs.watchdog import watchdog
 from tune_rl.nn.compiled.jit import Array
-from tune_rl.nn.compiled.random import new_rng
 from tune_rl.nn.images import find_images
 from tune_rl.nn.observations import ObservationEncoder
-from tune_rl.policies.random import RandomPolicy
 from tune_rl.policies.sequences import trajectory_ends
-from tune_rl.sampling.run_spec import RunSpec, collector_for
-from tune_rl.sampling.seeding import seeded_globals
+from tune_rl.sampling.random_play import has_one_agent, random_play
+from tune_rl.sampling.run_spec import RunSpec
 
 FRAMES = 4
 _FEWEST_STEPS, _MOST_STEPS, _SHARE_OF_RUN, _SECONDS = 600, 1000, 0.1, 10.0
@@ -50,7 +46,7 @@ def memory_test(run_spec: RunSpec, timesteps: int) -> MemoryTest:
 
 
 def _is_testable(run_spec: RunSpec) -> bool:
-    if run_spec.is_vector or len(run_spec.agents) > 1 or run_spec.config.multiagent.policies:
+    if not has_one_agent(run_spec):
         return False
     encoder = ObservationEncoder(run_spec.policies[DEFAULT_POLICY_ID].observation_space)
     return bool(encoder.boxes) and encoder.size <= _MOST_ENTRIES and not find_images(encoder, None)
@@ -58,32 +54,22 @@ def _is_testable(run_spec: RunSpec) -> bool:
 
 def _random_steps(run_spec: RunSpec, steps: int) -> list[Batch]:
     """A batch for each. It stops early if the simulator is too slow to give enough in time."""
-    changes: dict[str, Any] = {
-        "batch_mode": "truncate_episodes",
-        "callbacks": None,
-        "info_keys": [],
-    }
-    if run_spec.config.env_processes == "auto":  # so that a user's simulator cannot crash this one
-        changes["env_processes"] = not run_spec.is_stock
-    config = run_spec.config.model_copy(update=changes)
-    _, observation_space, action_space, origin = run_spec.policies[DEFAULT_POLICY_ID]
-    policy = RandomPolicy(observation_space, action_space, config)
-    policy.encoder.origin = origin
-    policies, rng, fragments = {DEFAULT_POLICY_ID: policy}, new_rng(0), []
+    in_own_process = run_spec.config.env_processes
+    if in_own_process == "auto":  # so that a user's simulator cannot crash this process
+        in_own_process = not run_spec.is_stock
+    fragments = []
     # Training will meet the same fault or hang, and say more about it.
-    with contextlib.suppress(Exception), watchdog(config.worker_timeout_s), seeded_globals(rng):
-        envs = make_envs(config, run_spec.env_creator, 1)
-        try:
-            collector = collector_for(envs, policies, config, config.horizon, 0, policies)
-            fragments.append(collector.collect(1, rng).batches[DEFAULT_POLICY_ID])
-            started = time.monotonic()  # after the first step, which may compile
-            while len(fragments) < steps:
-                fragments.append(collector.collect(1, rng).batches[DEFAULT_POLICY_ID])
-                allowed = _SECONDS * min(max(len(fragments) / _FEWEST_STEPS, 0.2), 1)
-                if time.monotonic() - started > allowed:
-                    break
-        finally:
-            close_envs(envs)
+    with (
+        contextlib.suppress(Exception),
+        random_play(run_spec, env_processes=in_own_process) as step,
+    ):
+        fragments.append(step(1))
+        started = time.monotonic()  # after the first step, which may compile
+        while len(fragments) < steps:
+            fragments.append(step(1))
+            allowed = _SECONDS * min(max(len(fragments) / _FEWEST_STEPS, 0.2), 1)
+            if time.monotonic() - started > allowed:
+                break
     return fragments
 
 

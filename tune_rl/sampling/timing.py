@@ -8,13 +8,9 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from tune_rl.envs.making import close_envs, make_envs
-from tune_rl.envs.watchdog import watchdog
 from tune_rl.envs.wrappers import time_limit
-from tune_rl.nn.compiled.random import new_rng
-from tune_rl.policies.random import RandomPolicy
-from tune_rl.sampling.run_spec import RunSpec, collector_for
-from tune_rl.sampling.seeding import seeded_globals
+from tune_rl.sampling.random_play import has_one_agent, random_play
+from tune_rl.sampling.run_spec import RunSpec
 
 _STEPS, _STOCK_STEPS = 3, 50  # a user's simulator may take minutes for one
 _STAND_IN_EPISODE = 200
@@ -63,26 +59,19 @@ class Stopwatch(gym.Wrapper[Any, Any, Any, Any]):
 
 def timed(run_spec: RunSpec) -> tuple[Timing | None, int]:
     """The timing, and the steps that it took. None unless it is one agent's, and can be stepped."""
-    config = run_spec.config.model_copy(
-        update={"batch_mode": "truncate_episodes", "callbacks": None, "info_keys": []}
-    )
-    if run_spec.is_vector or len(run_spec.agents) > 1 or config.multiagent.policies:
+    if not has_one_agent(run_spec):
         return None, 0
-    policies = {
-        key: RandomPolicy(plan.observation_space, plan.action_space, config)
-        for key, plan in run_spec.policies.items()
-    }
-    watch, timeout = None, config.worker_timeout_s
+    watches: list[Stopwatch] = []  # stays empty for an environment that is not Gymnasium's
+
+    def watched(env: gym.Env[Any, Any]) -> Stopwatch:
+        watches.append(Stopwatch(env))
+        return watches[0]
+
+    timing, config = None, run_spec.config
     # Training will meet the same fault or hang, and say more about it.
-    with contextlib.suppress(Exception), watchdog(timeout), seeded_globals(rng := new_rng(0)):
-        [env] = make_envs(config, run_spec.env_creator, 1)
-        try:
-            if isinstance(env, gym.Env):
-                watch = Stopwatch(env)
-                collector = collector_for([watch], policies, config, config.horizon, 0, policies)
-                collector.collect(_STOCK_STEPS if run_spec.is_stock else _STEPS, rng)
-                limit = config.evaluation_config.horizon or config.horizon
-                return watch.timing(limit or time_limit(env)), len(watch.times)
-        finally:
-            close_envs([env])
-    return None, len(watch.times) if watch else 0
+    with contextlib.suppress(Exception), random_play(run_spec, watched) as step:
+        for watch in watches:
+            step(_STOCK_STEPS if run_spec.is_stock else _STEPS)
+            limit = config.evaluation_config.horizon or config.horizon
+            timing = watch.timing(limit or time_limit(watch.env))
+    return timing, sum(len(watch.times) for watch in watches)

@@ -75,17 +75,21 @@ class CheckpointKeeper(tune.Callback):
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Trial, result: dict[str, Any], **info: Any
     ) -> None:
-        steps, then = self._last_save[trial.trial_id]
-        due = self._is_timed and not steps  # so that there is a policy whenever the time runs out
-        if self._interval:
-            due |= result["timesteps_total"] // self._interval > steps // self._interval
-            due |= time.monotonic() - then > self._seconds
-        if (role := read_note(trial, "role")) and role["stage"] == "explain":
-            now = result["timesteps_total"]
-            iteration_steps = now / result["training_iteration"]
-            due = any(now <= fork < now + iteration_steps for fork in role["forks"])
-        if due:
+        if self._is_due(trial, result):
             result["should_checkpoint"] = True
+
+    def _is_due(self, trial: Trial, result: dict[str, Any]) -> bool:
+        steps = result["timesteps_total"]
+        if (role := read_note(trial, "role")) and role["stage"] == "explain":
+            iteration_steps = steps / result["training_iteration"]
+            return any(steps <= fork < steps + iteration_steps for fork in role["forks"])
+        saved_steps, saved_at = self._last_save[trial.trial_id]
+        if self._is_timed and not saved_steps:  # so that there is a policy whenever time runs out
+            return True
+        if not self._interval:
+            return False
+        is_new_interval: bool = steps // self._interval > saved_steps // self._interval
+        return is_new_interval or time.monotonic() - saved_at > self._seconds
 
     def on_checkpoint(
         self, iteration: int, trials: Any, trial: Trial, checkpoint: tune.Checkpoint, **info: Any

@@ -133,9 +133,12 @@ class SweepFolder:
         lost = not sweep.id and (self.path / SUMMARY_FILE).exists()
         for checkpoint in (self.path / TRIALS).glob("*/checkpoint_*"):
             trial = sweep.trials.get(checkpoint.parent.name)
-            known = max(map(checkpoint_number, trial.saved), default=-1) if trial else -2
+            if not trial:
+                lost |= checkpoint_number(checkpoint.name) >= 0
+                continue
             # A kill can come between a trial's save and the line that records it.
-            lost |= checkpoint_number(checkpoint.name) > known + 1
+            recorded = max(map(checkpoint_number, trial.saved), default=-1)
+            lost |= checkpoint_number(checkpoint.name) > recorded + 1
         if lost:
             raise ConfigError(
                 f"{journal} is missing or cut short: the folder holds work that it does not "

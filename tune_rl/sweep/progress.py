@@ -144,10 +144,8 @@ class Progress(tune.Callback):
     def _done(self) -> str:
         if self._count:
             return f"{self._ended.total()}/{self._count}"
-        spent, budget = (
-            self._reader.sweep.steps_spent / self._settings.timesteps,
-            self._settings.budget,
-        )
+        spent = self._reader.sweep.steps_spent / self._settings.timesteps
+        budget = self._settings.budget
         if not budget or spent > 1.1 * budget:  # as after the search
             return f"{spent:.1f} runs spent"
         return f"{spent:.1f} of {budget:g} runs spent"
@@ -159,10 +157,12 @@ class Progress(tune.Callback):
     def _headline(self) -> str:
         elapsed = datetime.timedelta(seconds=round(time.monotonic() - self._started))
         ended = ", ".join(f"{count} {status}" for status, count in sorted(self._ended.items()))
-        counts = (
-            f"{self._ended.total()} of {self._count} trials done" if self._count else self._done()
-        )
-        return f"{self._settings.name}: {counts}{f' ({ended})' if ended else ''}, {elapsed}"
+        counts = self._done()
+        if self._count:
+            counts = f"{self._ended.total()} of {self._count} trials done"
+        if ended:
+            counts += f" ({ended})"
+        return f"{self._settings.name}: {counts}, {elapsed}"
 
     def _shown_running(self) -> list[Trial]:
         return sorted(list(self._running.values())[-_ROWS:], key=lambda trial: trial.number)

@@ -77,7 +77,7 @@ def replay_search(past: Sweep, strategy: Strategy, plan: Plan, extended: Collect
 
 def replay_stopper(past: Sweep, stopper: StopWhen) -> None:
     for trial in past.trials.values():
-        if checkpoint := None if has_ended(trial) else trial.restart_point()[0]:
+        if not has_ended(trial) and (checkpoint := trial.restart_point()[0]):
             for result in trial.results:
                 if result.offset <= checkpoint.result.offset:
                     stopper.reason(trial.id, result.metrics | {"timesteps_total": result.timesteps})

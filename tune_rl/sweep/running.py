@@ -155,13 +155,14 @@ def run_request(folder: SweepFolder, address: str | None, progress: bool) -> Non
 
 def _with_limits(plan: Plan, changes: dict[str, Any], past: Sweep) -> Plan:
     settings = plan.settings
-    if plan.timetable and (key := next(iter(changes.keys() & {"budget", "trials"}), None)):
+    new_totals = [key for key in ("budget", "trials") if key in changes]
+    if plan.timetable and new_totals:
         raise ConfigError(
-            f"{key}: a population's schedules span the budget that it began with. Start a new "
-            "sweep with this one as its --warm-start, or add seeds with `tune-rl confirm`."
+            f"{new_totals[0]}: a population's schedules span the budget that it began with. Start "
+            "a new sweep with this one as its --warm-start, or add seeds with `tune-rl confirm`."
         )
-    for key in ("budget", "trials"):
-        if changes.get(key, math.inf) < (getattr(settings, key) or 0):
+    for key in new_totals:
+        if changes[key] < (getattr(settings, key) or 0):
             raise ConfigError(f"{key}: is the new total, and it is {getattr(settings, key):g} now.")
     spent = _steps_spent(past, BUDGETED) / settings.timesteps
     if changes.get("budget", math.inf) < spent:
@@ -175,8 +176,7 @@ def _with_limits(plan: Plan, changes: dict[str, Any], past: Sweep) -> Plan:
     if "trials" in changes and settings.scheduler.is_population:
         raise ConfigError(f"trials: {settings.scheduler.type}'s population cannot grow.")
     # The limit that is given replaces the other, which would stop the search where it is.
-    limits = ("budget", "trials")
-    dropped: dict[str, Any] = dict.fromkeys(limits) if set(limits) & set(changes) else {}
+    dropped: dict[str, Any] = {"budget": None, "trials": None} if new_totals else {}
     races = settings.is_auto and (settings.budget or not settings.trials)
     if races and "trials" in changes:  # with no budget, it would lose its race and its check
         dropped["budget"] = _budget_for(changes["trials"] - tried, plan, past)

@@ -242,9 +242,5 @@ class SweepSearch:
         steps_are_left = spent + 2 < settings.budget if settings.budget else not settings.trials
         if settings.time_budget_s and steps_are_left:
             return ["resume", folder, "--time-budget-s", str(math.ceil(2 * settings.time_budget_s))]
-        return [
-            "resume",
-            folder,
-            "--budget",
-            str(max(math.ceil(2 * (settings.budget or spent)), 16)),
-        ]
+        doubled = math.ceil(2 * (settings.budget or spent))
+        return ["resume", folder, "--budget", str(max(doubled, 16))]

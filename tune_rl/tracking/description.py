@@ -153,8 +153,9 @@ def leaderboard(sweep: Sweep) -> tuple[list[str], list[list[Any]]]:
 def headline(sweep: Sweep) -> dict[str, float]:
     """The numbers of the sweep's recommendation, and those of each config under `confirm`."""
     numbers: dict[str, Any] = {}
-    for entry in (found := comparison(sweep) or {}).get("configs", []):
-        numbers |= _with_interval(f"confirm/{entry['id']}/{found['metric']}", entry)
+    if found := comparison(sweep):
+        for entry in found["configs"]:
+            numbers |= _with_interval(f"confirm/{entry['id']}/{found['metric']}", entry)
     if advice := advice_of(sweep):
         numbers |= _with_interval(f"best_{sweep.metric}", advice)
         numbers[f"default_{sweep.metric}"] = advice["default_score"]

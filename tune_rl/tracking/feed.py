@@ -68,7 +68,8 @@ class Feed:
         """Why the record is not whole, though `send` did not raise."""
         kinds = {"files are missing": self._gaps, "the upload failed": self._unconfirmed}
         for kind, causes in kinds.items():
-            for trial, cause in causes.items():
+            if causes:
+                trial, cause = next(iter(causes.items()))
                 return f"{kind} for {len(causes)} trial(s); for {trial or 'the summary'}: {cause}"
         return None
 

@@ -182,10 +182,13 @@ def read_section(section: Mapping[str, Any]) -> dict[str, dict[str, Any] | None]
             raise ConfigError(f"tracking.{key}: unknown tracker.{hint}")
         if not isinstance(given, Mapping | bool | None):
             raise ConfigError(f"tracking.{key}: must be true, false or a mapping of settings.")
-    return {
-        key: dict(given) if isinstance(given, Mapping) else None if given is False else {}
-        for key, given in section.items()
-    }
+    return {key: _as_settings(given) for key, given in section.items()}
+
+
+def _as_settings(given: Mapping[str, Any] | bool | None) -> dict[str, Any] | None:
+    if isinstance(given, Mapping):
+        return dict(given)
+    return None if given is False else {}
 
 
 def parse_section(section: Section) -> list[Settings]:

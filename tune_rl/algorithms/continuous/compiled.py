@@ -7,6 +7,7 @@ import numpy as np
 from tune_rl.algorithms.continuous import kernels
 from tune_rl.batch import Batch, Stats
 from tune_rl.nn.compiled.jit import Array, Floats
+from tune_rl.nn.compiled.mlp import last_outputs
 from tune_rl.nn.compiled.network import CompiledNetwork
 
 CRITIC_STATS = ("mean_td_error", "total_loss", "mean_q", "min_q", "max_q")
@@ -23,7 +24,7 @@ class CompiledContinuous:
     def actor_outputs(self, obs: Array, target: bool = False) -> Floats:
         obs = self.actor.prepare(obs)
         layers, convolutions, params, _, _, outputs, _ = self.actor.mlp
-        return kernels.actor_outputs(
+        return last_outputs(
             layers, convolutions, self.actor.target if target else params, outputs, obs
         )
 

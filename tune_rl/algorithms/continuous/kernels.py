@@ -10,7 +10,6 @@ import numpy as np
 
 from tune_rl.nn.compiled.acting import HALF_LOG_TWO_PI, correlated_normals
 from tune_rl.nn.compiled.checks import check_lengths, check_width
-from tune_rl.nn.compiled.convolution import Convolutions
 from tune_rl.nn.compiled.jit import Array, Flags, Floats, Integers, kernel
 from tune_rl.nn.compiled.mlp import (
     CONVOLUTION,
@@ -22,6 +21,7 @@ from tune_rl.nn.compiled.mlp import (
     f32,
     forward,
     input_gradients,
+    last_outputs,
     layer_view,
     tanh,
 )
@@ -57,19 +57,6 @@ def uniform_actions(noise: Array) -> Floats:
         for index in range(noise.shape[1]):
             actions[row, index] = math.erf(noise[row, index] / math.sqrt(2))
     return actions
-
-
-@kernel
-def actor_outputs(
-    layers: Integers,
-    convolutions: Convolutions | None,
-    params: Floats,
-    outputs: Floats,
-    obs: Floats,
-) -> Floats:
-    """A view of the scratch space, which the next pass overwrites."""
-    forward(layers, convolutions, params, outputs, obs)
-    return layer_view(outputs, layers, len(layers) - 1, len(obs))
 
 
 @kernel
@@ -292,7 +279,7 @@ def sac_actor_update(
     adam: Array,
 ) -> tuple[float, float, float]:
     """One update. Returns the loss, the gradient's norm and the entropy."""
-    outputs = actor_outputs(actor.layers, actor.convolutions, actor.params, actor.outputs, obs)
+    outputs = last_outputs(actor.layers, actor.convolutions, actor.params, actor.outputs, obs)
     actions, log_probs = squashed_gaussian(outputs, noise)
     loss, gradients = action_gradients(critics, heads, obs, actions)
     rows, size = actions.shape
@@ -318,7 +305,7 @@ def td3_actor_update(
     actor: Mlp, critics: Mlp, heads: Integers, obs: Floats, penalty: float, step: int, adam: Array
 ) -> tuple[float, float]:
     """One update, against the first critic alone. Returns the loss and the gradient's norm."""
-    outputs = actor_outputs(actor.layers, actor.convolutions, actor.params, actor.outputs, obs)
+    outputs = last_outputs(actor.layers, actor.convolutions, actor.params, actor.outputs, obs)
     rows, size = outputs.shape
     actions = noisy_actions(outputs, np.zeros((rows, size)), np.zeros(rows), 0.0)
     loss, gradients = action_gradients(critics, heads[:1], obs, actions)

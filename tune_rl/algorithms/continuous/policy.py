@@ -60,10 +60,12 @@ class ContinuousPolicy(ReplayPolicy):
     def _actions(self) -> BoxActions:
         actions = actions_for(self.action_space, most_choices=0)
         if not (isinstance(actions, BoxActions) and actions.bounded):
-            discrete = isinstance(actions, DiscreteActions)
+            others = "PPO, A2C or IMPALA"
+            if isinstance(actions, DiscreteActions):
+                others = f"DQN, Rainbow, Ape-X, {others}"
             raise ConfigError(
                 f"env: {self.config.algorithm} needs continuous actions with finite bounds, got "
-                f"{self.action_space}. Use {'DQN, Rainbow, Ape-X, ' * discrete}PPO, A2C or IMPALA."
+                f"{self.action_space}. Use {others}."
             )
         return actions
 

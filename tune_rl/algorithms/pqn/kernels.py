@@ -3,7 +3,6 @@
 import numpy as np
 
 from tune_rl.nn.compiled.checks import check_actions, check_lengths
-from tune_rl.nn.compiled.convolution import Convolutions
 from tune_rl.nn.compiled.jit import Array, Flags, Floats, Integers, kernel
 from tune_rl.nn.compiled.mlp import OUTPUTS, Mlp, adam_step, backward, forward, layer_view
 
@@ -30,19 +29,6 @@ def lambda_returns(
         later = rewards[row] + gamma * following
         returns[row] = later
     return returns
-
-
-@kernel
-def q_values(
-    layers: Integers,
-    convolutions: Convolutions | None,
-    params: Floats,
-    outputs: Floats,
-    obs: Floats,
-) -> Floats:
-    """From `obs` [rows, inputs], Q-values [rows, actions]."""
-    forward(layers, convolutions, params, outputs, obs)
-    return layer_view(outputs, layers, len(layers) - 1, len(obs)).copy()
 
 
 @kernel
@@ -74,11 +60,8 @@ def train_minibatches(
         for index in range(count):
             action = actions[rows[index]]
             taken = values[index, action]
-            error, lowest, highest = (
-                taken - targets[rows[index]],
-                min(lowest, taken),
-                max(highest, taken),
-            )
+            error = taken - targets[rows[index]]
+            lowest, highest = min(lowest, taken), max(highest, taken)
             deltas[index, action] = error / count
             sums[TOTAL_LOSS] += error * error / (2 * count)
             sums[MEAN_Q] += taken / count

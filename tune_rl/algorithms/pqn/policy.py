@@ -10,6 +10,7 @@ from tune_rl.batch import Batch, Stats, row_count
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.acting import ILLEGAL
 from tune_rl.nn.compiled.jit import Array, Floats, Integers
+from tune_rl.nn.compiled.mlp import last_outputs
 from tune_rl.nn.compiled.network import CompiledNetwork
 from tune_rl.policies.epsilon_greedy import EpsilonGreedyPolicy
 from tune_rl.policies.minibatches import epochs_of_minibatches
@@ -115,7 +116,7 @@ class CompiledPQN:
             return np.concatenate(blocks), None
         rows = self.network.prepare(obs)
         layers, convolutions, params, _, _, outputs, _ = self.network.mlp
-        values = kernels.q_values(layers, convolutions, params, outputs, rows)
+        values = last_outputs(layers, convolutions, params, outputs, rows).copy()
         return self.network.mask_illegal(values, obs), None
 
     def update(self, batch: Batch, minibatches: Integers) -> Stats:

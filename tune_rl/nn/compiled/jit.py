@@ -57,7 +57,8 @@ class _FirstCompileNotice(event.Listener):
     """Explains the wait, once for each cache, whichever process gets there first."""
 
     def on_start(self, started: Any) -> None:
-        if not started.data["dispatcher"].py_func.__module__.startswith("tune_rl."):
+        module = started.data["dispatcher"].py_func.__module__  # None, if `exec` defined it
+        if not (module and module.startswith("tune_rl.")):
             return
         try:
             (CACHE_FOLDER / "announced").touch(exist_ok=False)

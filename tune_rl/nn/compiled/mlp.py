@@ -123,6 +123,19 @@ def forward(
 
 
 @kernel
+def last_outputs(
+    layers: Integers,
+    convolutions: Convolutions | None,
+    params: Floats,
+    outputs: Floats,
+    obs: Floats,
+) -> Floats:
+    """`forward`, and then a view of the last layer's outputs, which the next pass overwrites."""
+    forward(layers, convolutions, params, outputs, obs)
+    return layer_view(outputs, layers, len(layers) - 1, len(obs))
+
+
+@kernel
 def backward(net: Mlp, obs: Floats) -> None:
     """Fill `net.grads`, after `forward` on `obs` and after the loss has set the heads' deltas."""
     layers, rows = net.layers, len(obs)

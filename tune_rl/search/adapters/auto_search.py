@@ -19,7 +19,7 @@ from tune_rl.errors import ConfigError
 from tune_rl.records.files import RECOMMENDATION_FILE, write_json
 from tune_rl.records.roles import Role
 from tune_rl.registry import algorithm_name
-from tune_rl.sampling.hidden_state import memory_test
+from tune_rl.sampling.hidden_state import NOT_TESTED, memory_test
 from tune_rl.search.adapters.domains import split_space
 from tune_rl.search.adapters.strategy_source import StrategySource, report_of
 from tune_rl.search.adapters.trial_source import TrialSource
@@ -99,9 +99,11 @@ class AutoSearch(StrategySource):
         # Classes and functions reach the trials, but the search is not shown them.
         hidden = {key: given.pop(key) for key in list(given) if holds_placeholder(given[key])}
         search = fitted_search(name, given, ranges or None, steps, unseen=list(flatten(hidden)))
+        memory = NOT_TESTED
         if not (ranges or hidden) and leaves_memory_open(search):
-            needed = memory_test(run_spec_of(name, search.config_for({})), steps).needed
-            search = with_memory(search, needed) if needed else search
+            memory = memory_test(run_spec_of(name, search.config_for({})), steps)
+        if memory.needed:
+            search = with_memory(search, memory.needed)
         self._begin(search, hidden, metric or "score", mode or "max")
         return True
 

@@ -191,7 +191,8 @@ class Pbt(PopulationBasedTraining):
     def _choose_donor(self, trial: Trial, own: float) -> Trial | None:
         """One of the best trials, if `trial` is among the worst."""
         scores = {other: self._standing(other)[1] for other in self._live_but(trial)}
-        ranked = sorted(filter(lambda t: math.isfinite(scores[t]), scores), key=scores.__getitem__)
+        scored = [other for other, score in scores.items() if math.isfinite(score)]
+        ranked = sorted(scored, key=scores.__getitem__)  # the best last
         # The first few to report say little about the population.
         if not math.isfinite(own) or len(ranked) < max(1, len(scores) / 2):
             return None

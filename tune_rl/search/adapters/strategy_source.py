@@ -26,14 +26,13 @@ def report_of(
     def value(key: str) -> float:
         return math.nan if result.get(key) is None else float(result[key])
 
+    is_a_return = metric in RETURNS and mode == "max"
     return Report(
         steps=result["timesteps_total"],
         score=value(metric) if mode == "max" else -value(metric),
         cost=result.get("env_steps_this_iter", 0),
         seconds=result.get("time_this_iter_s", 0.0),
-        training_return=value("episode_reward_mean")
-        if metric in RETURNS and mode == "max"
-        else math.nan,
+        training_return=value("episode_reward_mean") if is_a_return else math.nan,
         episode_length=value("episode_len_mean"),
         limited={constraint.key: value(constraint.key) for constraint in constraints},
     )
@@ -77,10 +76,8 @@ class StrategySource(TrialSource):
         if self._judged.get(run_id) != mark:
             self._judged[run_id] = mark
             ledger = self.strategy.ledger
-            run, report = (
-                ledger.runs[run_id],
-                report_of(result, *self.objective, ledger.constraints),
-            )
+            run = ledger.runs[run_id]
+            report = report_of(result, *self.objective, ledger.constraints)
             if not self.strategy.tell(run, report) and (trial := self.live.get(run_id)):
                 self._pruned.add(run_id)
                 reason = "behind other trials" if run.stage == "search" else "out of budget"
@@ -93,10 +90,11 @@ class StrategySource(TrialSource):
     def _ended(self, trial_id: str, result: Any, error: bool) -> None:
         if not (run := self.strategy.ledger.live.get(trial_id)):
             return
-        status = "failed" if error else "pruned" if trial_id in self._pruned else "finished"
+        # Before its last result is told, which comes too late to prune it.
+        status = "pruned" if trial_id in self._pruned else "finished"
         if result:
             self.goes_on(trial_id, flatten_dict(result))
-        self.strategy.end(run, status)
+        self.strategy.end(run, "failed" if error else status)
 
 
 class StrategyScheduler(FIFOScheduler):

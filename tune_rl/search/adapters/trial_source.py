@@ -54,9 +54,12 @@ def tune_result(checkpoint: history.Checkpoint) -> dict[str, Any]:
 
 def _with_share(bundle: dict[str, float], share: float) -> dict[str, float]:
     """Ray takes fractions of a core only below one, and only to four places."""
-    if not (cpus := bundle.get("CPU", 0) * share):
+    cpus = bundle.get("CPU", 0) * share
+    if not cpus:
         return bundle
-    return bundle | {"CPU": math.floor(cpus) or max(math.floor(cpus * 1e4), 1) / 1e4}
+    if cpus >= 1:
+        return bundle | {"CPU": math.floor(cpus)}
+    return bundle | {"CPU": max(math.floor(cpus * 1e4), 1) / 1e4}
 
 
 class _SourcedTrial(Trial):
@@ -197,6 +200,7 @@ class TrialSource(SearchAlgorithm):
         for trial in self.live.values():
             request: Any = trial.placement_group_factory
             reserved.update(request.required_resources)
+        # The next trial is taken to need as much as the average one.
         another = 0 if self.may_grow else 1 / max(len(self.live), 1)
         return all(
             amount * (1 + another) <= self._cluster.get(name, 0) + 0.01

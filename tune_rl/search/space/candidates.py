@@ -63,7 +63,10 @@ def _sources(
     """The default config, the points, and the algorithms' portfolios in turn."""
     first = searches[0].algorithm
     default = ledger.default(first)
-    given = [ledger.candidate(v.pop("algorithm", first), v) for v in map(dict, points)]
+    given = []
+    for point in points:
+        values = {key: value for key, value in point.items() if key != "algorithm"}
+        given.append(ledger.candidate(point.get("algorithm", first), values))
     turns = itertools.zip_longest(*(_draws(search, ledger, seed) for search in searches))
     return default, given, (candidate for turn in turns for candidate in turn if candidate)
 

@@ -45,7 +45,8 @@ def ineffective_ranges(
 def refuse_ineffective(
     config_class: Any, base: Mapping[str, Any], ranges: Mapping[str, Range]
 ) -> None:
-    for key, reason in ineffective_ranges(config_class, base, ranges).items():
+    if reasons := ineffective_ranges(config_class, base, ranges):
+        key, reason = next(iter(reasons.items()))
         raise ConfigError(f"{key}: is searched, but would have no effect: {reason.rstrip('.')}.")
 
 

@@ -52,7 +52,9 @@ class Diagnosis:
         order = ranked(ledger, [base, *(probes[move] for move in by_name.values())])
         by_axis: dict[str, str] = {}
         for probe in order[: order.index(base)]:
-            by_axis.setdefault(next(iter(moves[by_name[probe.name]])), by_name[probe.name])
+            move = by_name[probe.name]
+            axis = next(iter(moves[move]))  # its ladder's first key
+            by_axis.setdefault(axis, move)
         return list(by_axis.values())
 
     def _candidate(self, base: Candidate, moves: list[str]) -> Candidate | None:

@@ -45,7 +45,7 @@ def _distributions(section: Section, envs: int) -> Iterator[tuple[str, Section]]
     fixed = {"type": _FIXED, "schedule": None, **no_hold}
     if envs > 1:
         yield "the ladder", fixed | ladder
-    if is_discrete and (section["hold"] or (_HOLD if is_adaptive else 1)) != 1:
+    if is_discrete and _holds_actions(section):
         yield "no held actions", {"hold": 1, "held_share": 1.0}
     elif is_discrete:
         yield "held actions", {"hold": _HOLD, "held_share": 0.5 if envs > 1 else 1.0}
@@ -61,6 +61,12 @@ def _distributions(section: Section, envs: int) -> Iterator[tuple[str, Section]]
             yield label, {"epsilons": [epsilon**power for epsilon in section["epsilons"]]}
         else:
             yield label, {"base": section["base"] ** power}
+
+
+def _holds_actions(section: Section) -> bool:
+    if section["hold"] is None:  # then only the bandit's arms do
+        return bool(section["type"] == ADAPTIVE)
+    return bool(section["hold"] != 1)
 
 
 def _change(

@@ -126,6 +126,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _all_at_once(kept: Kept, changes: list[Change]) -> Change:
-    now, tried = ({c.key: getattr(c, side) for c in changes} for side in ("kept", "tried"))
+    now = {change.key: change.kept for change in changes}
+    tried = {change.key: change.tried for change in changes}
     label = f"resetting all {len(changes)}"
     return Change(OTHER_KEYS, label, now, tried, kept.with_values(tried))

@@ -25,6 +25,7 @@ FEWEST_RIVALS = 2
 MOST_IN_VAIN = 8  # runs that fail, or candidates that are passed over, in a row
 CHECK_SHARE = 0.25
 MOST_CHECKS = 20
+_FEWEST_CHECKS = ((18, 5), (24, 8), (math.inf, 10))  # below so many repeats, so many for the check
 TRIAL_CHECKS = 3  # seeds on which a pick must keep the constraints, before it gets the rest
 COST_MARGIN = 0.03  # for the pick's runs, whose evaluation may take longer than any before
 RACE_SHARE = 0.35  # of the repeats that the check leaves
@@ -42,10 +43,12 @@ CHECK_TURNS = "pdpdpppp" + "dp" * 10
 
 def check_sizes(total: float) -> tuple[int, int]:
     """The pick's and the default's repeats in the check, in a search of `total` repeats."""
+    if total < 4:
+        return 0, 0
     if total < 8:
-        return (2 if total >= 4 else 0), 0
-    least = 5 if total < 18 else 8 if total < 24 else 10
-    size = max(round(min(CHECK_SHARE * total, MOST_CHECKS)), least)
+        return 2, 0
+    fewest = next(runs for below, runs in _FEWEST_CHECKS if total < below)
+    size = max(round(min(CHECK_SHARE * total, MOST_CHECKS)), fewest)
     return CHECK_TURNS[:size].count("p"), CHECK_TURNS[:size].count("d")
 
 
@@ -82,9 +85,12 @@ class Auto(Strategy):
     def _plan(self) -> Iterator[Run | None]:
         yield from self._search()
         yield from self._race()
-        if self._checks and (order := self.ranking()):
-            pick = (yield from self._first_to_keep(order)) if self.ledger.constraints else order[0]
-            yield from self._check(pick)
+        if not (self._checks and (order := self.ranking())):
+            return
+        pick = order[0]
+        if self.ledger.constraints:
+            pick = yield from self._first_to_keep(order)
+        yield from self._check(pick)
 
     def _search(self) -> Iterator[Run | None]:
         ledger, passed_over = self.ledger, 0
@@ -192,11 +198,13 @@ class Auto(Strategy):
         begun = [n for n, each in enumerate(field, 1) if number in ledger.repeats(each, "race")]
         reserve = self._check_reserve(field[0])
         left = ledger.repeats_left(field[0], reserve) + len(begun)
-        size = 0 if left < 2 else int(min(max(left / 2, 2), len(field)))
-        if ledger.budget.is_timed:  # and some of the field may be far slower than its leader
-            while (
-                size and ledger.repeats_left(None, [*reserve, *((c, 1) for c in field[:size])]) < 0
-            ):
+        size = int(min(max(left / 2, 2), len(field))) if left >= 2 else 0
+
+        def fits(runners: list[Candidate]) -> bool:
+            return ledger.repeats_left(None, [*reserve, *((each, 1) for each in runners)]) >= 0
+
+        if ledger.budget.is_timed:  # some of the field may be far slower than its leader
+            while size and not fits(field[:size]):
                 size -= 1
         return max([size, *begun])
 
@@ -215,7 +223,7 @@ class Auto(Strategy):
         super().adopt(run)
         candidate = run.candidate
         if candidate.name not in self._places:
-            base = self._places.get(candidate.moved_from or "")
+            base = self._places.get(candidate.moved_from or "")  # a move comes right after its base
             self._places[candidate.name] = next(self._unmoved) if base is None else base + 1
 
     def end(self, run: Run, status: str) -> None:

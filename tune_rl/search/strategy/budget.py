@@ -11,6 +11,10 @@ from tune_rl.search.strategy.runs import Candidate, Run
 # So many runs of a candidate; with None, of a typical one.
 Reserve = Sequence[tuple[Candidate | None, float]]
 
+_ANY_RUN = "any run"
+# Setting up a run, and saving it, take time that no result reports.
+_UNREPORTED_SHARE, _UNREPORTED_S = 0.1, 0.3
+
 
 @dataclass
 class Budget:
@@ -27,7 +31,7 @@ class Budget:
         self._slots = 1  # the most runs that have gone on at once
         self._dearest = 0  # finished run
         self._has_seen_full_run = False
-        # Seconds, and the shares of a run that they paid for: by candidate, algorithm and "".
+        # Seconds, and the shares of a run that they paid for: by `_timing_keys`.
         self._timings: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
 
     @property
@@ -61,14 +65,14 @@ class Budget:
         by_steps = (self.steps - promised) / cost - sum(count for _, count in reserve)
         if not self.is_timed:
             return by_steps
-        if "" not in self._timings:
+        if not self._timings:
             return by_steps if self.clock() < self.deadline else min(by_steps, 0.0)
         reserved_seconds = sum(count * self._seconds(each) for each, count in reserve)
         by_time = self._runs_in_time(live, like) - reserved_seconds / self._seconds(like)
         return min(by_steps, by_time)
 
     def slower(self, one: Candidate, other: Candidate | None) -> Candidate | None:
-        return max(one, other, key=self._seconds) if "" in self._timings else one
+        return max(one, other, key=self._seconds) if self._timings else one
 
     def _runs_in_time(self, live: Collection[Run], like: Candidate | None) -> float:
         each, left = self._seconds(like), self.deadline - self.clock()
@@ -83,12 +87,12 @@ class Budget:
         """For a full run: at its own speed if that is known, or else at that of its kin."""
         key = next(key for key in _timing_keys(candidate) if key in self._timings)
         seconds, progress = self._timings[key]
-        # Setting up a run, and saving it, take time that no result reports.
-        return 1.1 * seconds / progress + 0.3
+        return (1 + _UNREPORTED_SHARE) * seconds / progress + _UNREPORTED_S
 
 
 def _timing_keys(candidate: Candidate | None) -> list[str]:
+    """From the closest kin of that candidate to the most distant."""
     if candidate is None:
-        return [""]
+        return [_ANY_RUN]
     names = filter(None, [candidate.name, candidate.moved_from])
-    return [*(f"config {name}" for name in names), f"algorithm {candidate.algorithm}", ""]
+    return [*(f"config {name}" for name in names), f"algorithm {candidate.algorithm}", _ANY_RUN]

@@ -116,9 +116,11 @@ def paired_estimate(kept: Scores, tried: Scores, noise: Noise) -> Estimate:
 def screen_size(changes: int, most: float) -> int | None:
     """The runs of the largest screen of so many changes that takes at most `most`, if any does."""
     sizes = range(math.floor(most), changes + _SPARE_ROWS - 1, -1)
-    return next(
-        (n for n in sizes if n % 4 == 0 and all((n - 1) % k for k in range(2, n - 1))), None
-    )
+    return next((size for size in sizes if size % 4 == 0 and _is_prime(size - 1)), None)
+
+
+def _is_prime(number: int) -> bool:
+    return all(number % divisor for divisor in range(2, number))
 
 
 def screen_design(changes: int, size: int) -> np.ndarray:

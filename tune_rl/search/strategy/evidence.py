@@ -49,30 +49,35 @@ def weigh_evidence(ledger: Ledger, leader: Candidate) -> Evidence:
 
 
 def _overtaker(so_far: Evidence) -> Candidate | None:
-    """After `confirm`, a rival takes over by a lead in the mean, in which a collapse counts.
-
-    The check has no runs left to measure another pick, so there the default needs proof. No
-    config takes over that breaks a constraint.
-    """
-    ledger, look = so_far.ledger, so_far.chosen_at[0]
-    own = so_far.merits(so_far.choosing(so_far.pick))
+    """The config that replaces the pick at this look. None does that breaks a constraint."""
     confirmed = [
         candidate
-        for candidate in ledger.candidates.values()
+        for candidate in so_far.ledger.candidates.values()
         if any(runs[0].stage == "confirm" for runs in so_far.choosing(candidate))
     ]
     if so_far.pick in confirmed:
-        confirmed = [each for each in confirmed if not ledger.excess(so_far.repeats(each))]
-        merits = {each.name: so_far.merits(so_far.choosing(each)) for each in confirmed}
-        ahead = [name for name in merits if stats.leads(merits[name], own)]
-        best = max(ahead, key=lambda name: sum(merits[name]) / len(merits[name]), default=None)
-        return ledger.candidates[best] if best else None
+        return _leading_rival(so_far, confirmed)
+    return _proven_default(so_far)
+
+
+def _leading_rival(so_far: Evidence, confirmed: list[Candidate]) -> Candidate | None:
+    """After `confirm`, a rival takes over by a lead in the mean, in which a collapse counts."""
+    ledger, own = so_far.ledger, so_far.merits(so_far.choosing(so_far.pick))
+    feasible = [each for each in confirmed if not ledger.excess(so_far.repeats(each))]
+    merits = {each.name: so_far.merits(so_far.choosing(each)) for each in feasible}
+    ahead = [name for name in merits if stats.leads(merits[name], own)]
+    best = max(ahead, key=lambda name: sum(merits[name]) / len(merits[name]), default=None)
+    return ledger.candidates[best] if best else None
+
+
+def _proven_default(so_far: Evidence) -> Candidate | None:
+    """The check has no runs left to measure another pick, so there the default needs proof."""
+    ledger, look = so_far.ledger, so_far.chosen_at[0]
     default = ledger.candidates.get(DEFAULT)
-    if default and default is not so_far.pick and not ledger.excess(so_far.repeats(default)):
-        theirs = so_far.merits(so_far.choosing(default))
-        if stats.is_better(theirs, own, stats.level_of_look(look)):
-            return default
-    return None
+    if not default or default is so_far.pick or ledger.excess(so_far.repeats(default)):
+        return None
+    theirs, own = (so_far.merits(so_far.choosing(each)) for each in (default, so_far.pick))
+    return default if stats.is_better(theirs, own, stats.level_of_look(look)) else None
 
 
 def _moment(runs: Repeat) -> Moment:

@@ -24,6 +24,7 @@ FEWEST_SEEDS = 3  # for a verdict. A screen counts as one.
 OPENING_SHARE = 0.62  # of the budget, for seeds that go to every change alike
 ROUND_SHARE = 0.25  # of what is left
 SMALLEST_ROUND = 3  # runs
+AHEAD_OF_GROUP = 6  # changes that come before the one which stands for all further keys
 SCREEN_SEEDS = 4
 AFTER_SCREEN = 5  # runs that must be left beside the pick's, to try its suspects alone
 # An alternative's seeds against the pick. If it wins, five against five can show it `better`.
@@ -57,7 +58,7 @@ class Explainer:
         yield from self._opening(alone)
         if screened:
             yield from self._screen(screened)
-        refines = False
+        refines = False  # whether budget is set aside to try a better change against the pick
         while True:
             if not refines and self.found().better and self._left() >= self._refining_cost():
                 refines = True
@@ -81,8 +82,10 @@ class Explainer:
                 return [*questions.first, *further], []
         if one_each and estimates.screen_size(len(one_each), room - AFTER_SCREEN):
             return questions.first, one_each
-        if questions.group:  # it comes early, since it stands for many keys
-            return [*questions.first[:6], questions.group, *questions.first[6:]], []
+        if questions.group:
+            alone = list(questions.first)
+            alone.insert(AHEAD_OF_GROUP, questions.group)
+            return alone, []
         return [*questions.first, *one_each], []
 
     def _room(self) -> float:
@@ -209,14 +212,19 @@ class Explainer:
         expected = self._repeat_cost
         if name in self._branches:
             expected = self._expected_cost(self._branches[name])
-        return [
+        costs = [
             sum(run.own_cost for run in runs) if all(run.has_score for run in runs) else expected
             for runs in self._repeats(name)
-        ] or [expected]
+        ]
+        return costs or [expected]
+
+    def _trained(self) -> list[str]:
+        """The configs that have had a seed."""
+        return [name for name, seeds in self._seeds.items() if seeds]
 
     def _cost(self, wanted: Wanted) -> float:
         """Evaluation takes longer on some seeds, so this goes by the dearest run so far."""
-        costs = (cost for name in +self._seeds for cost in self._costs(name))
+        costs = (cost for name in self._trained() for cost in self._costs(name))
         dearest = max(costs, default=self._repeat_cost)
         return sum(
             more * (max(self._costs(name)) if name in self._branches else dearest)
@@ -224,7 +232,7 @@ class Explainer:
         )
 
     def _spent(self) -> float:
-        return self._screen_cost + sum(sum(self._costs(name)) for name in +self._seeds)
+        return self._screen_cost + sum(sum(self._costs(name)) for name in self._trained())
 
     def _left(self) -> float:
         return self._budget - self._spent()
@@ -238,7 +246,7 @@ class Explainer:
         return fmean(map(self._ledger.value, runs))
 
     def _estimates(self) -> dict[Change, Estimate]:
-        scores = {name: list(map(self._score, self._repeats(name))) for name in +self._seeds}
+        scores = {name: list(map(self._score, self._repeats(name))) for name in self._trained()}
         kept = scores.pop(self._pick.name, [])
         # A branch shares most of its noise with its trunk, and would count that again.
         noise = estimates.run_noise(kept, [scores[n] for n in scores if n not in self._branches])
@@ -259,8 +267,17 @@ class Explainer:
         if interval and len(repeats) < needed:  # so few seeds may all have collapsed by chance
             interval = [min(interval[0], 0.0), max(interval[1], 0.0)]
         seeds = [runs[0].seed for runs in repeats if runs[0].seed is not None]
-        facts = change.key, change.kept, change.tried, estimate.change, interval, seeds
-        effect = Effect(*facts, "unclear", change.label, name if repeats else None)
+        effect = Effect(
+            key=change.key,
+            kept=change.kept,
+            tried=change.tried,
+            change=estimate.change,
+            interval=interval,
+            seeds=seeds,
+            verdict="unclear",
+            label=change.label,
+            config=name if repeats else None,
+        )
         if interval and not interval[0] <= 0 <= interval[1]:
             effect.verdict = "better" if estimate.change > 0 else "worse"
         if repeats and self._ledger.excess(repeats):

@@ -73,11 +73,13 @@ def _with_ties_broken(order: list[Candidate], runs: Mapping[str, list[Run]]) -> 
         returns = [run.curve[-1].training_return for run in runs[candidate.name] if run.curve]
         return -math.inf if math.isnan(sum(returns)) else sum(returns)
 
+    def evaluations(run: Run) -> tuple[object, ...]:
+        """The different scores that it had, and its last unless it failed."""
+        return tuple(dict.fromkeys(_scores(run))), run.score if run.has_score else None
+
     ties: defaultdict[tuple[object, ...], list[int]] = defaultdict(list)
     for place, candidate in enumerate(order):
-        seen = (tuple(dict.fromkeys(_scores(run))) for run in runs[candidate.name])
-        outcomes = (run.has_score and run.score for run in runs[candidate.name])
-        ties[*seen, *outcomes].append(place)
+        ties[tuple(map(evaluations, runs[candidate.name]))].append(place)
     result = list(order)
     for tied in ties.values():
         by_return = sorted((order[place] for place in tied), key=training_return, reverse=True)

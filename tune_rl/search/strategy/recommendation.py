@@ -37,7 +37,9 @@ def recommend(
     unbiased = evidence.unbiased(pick)
     judged = unbiased or evidence.repeats(pick)
     shown = judged or ledger.ended(pick, *CHOOSING)
-    of_default = shown if pick is default else evidence.unbiased(default) if default else []
+    of_default = evidence.unbiased(default) if default else []
+    if pick is default:
+        of_default = shown
     shipped = _run_to_ship(ledger, pick, extended)
 
     def scores(repeats: list[Repeat]) -> list[float]:
@@ -63,7 +65,8 @@ def recommend(
     if has_scores and (interval := stats.median_interval(found.scores)):
         found.interval, found.confidence = [interval.low, interval.high], interval.confidence
     if shipped.joined_at is not None and not judged:
-        found.verdict = "infeasible" if found.verdict == "infeasible" else "unconfirmed"
+        if found.verdict != "infeasible":
+            found.verdict = "unconfirmed"
         found.text = wording.best_member(found, ledger, shipped)
     else:
         found.text = wording.explain(found, evidence, shown, of_default, sign)
@@ -100,13 +103,12 @@ def _run_to_ship(ledger: Ledger, pick: Candidate, extended: Collection[str]) -> 
         for repeat in ledger.repeats(pick, stage).values()
         for run in repeat
     ]
-    return max(
-        runs,
-        key=lambda run: (
-            *(run.has_score, not run.task, -ledger.excess([[run]])),
-            *(run.id in extended, ledger.value(run)),
-        ),
-    )
+
+    def preference(run: Run) -> tuple[float, ...]:
+        on_first_task, is_extended = run.task == 0, run.id in extended
+        return run.has_score, on_first_task, -ledger.excess([[run]]), is_extended, ledger.value(run)
+
+    return max(runs, key=preference)
 
 
 def _best_bet(ledger: Ledger, config_of: ConfigOf, sign: int) -> Recommendation | None:

@@ -9,6 +9,8 @@ from tune_rl.records.roles import Parent, Role, Stage
 
 Values = dict[str, Any]  # by dotted config key
 
+_SHARED_WITH_ROLE = ("stage", "seed", "repeat", "task", "look", "parent", "forks", "joined_at")
+
 
 class Candidate(NamedTuple):
     name: str
@@ -54,18 +56,18 @@ class Run:
     @classmethod
     def from_role(cls, run_id: str, role: Role, steps: int) -> Self:
         assert role.algorithm
-        origin = role.moved_from, role.move
-        candidate = Candidate(role.config_name, role.algorithm, role.values, *origin)
-        place = role.stage, role.seed, role.repeat, role.task, role.look, role.parent
-        return cls(run_id, candidate, role.steps or steps, *place, role.forks, role.joined_at)
+        candidate = Candidate(
+            role.config_name, role.algorithm, role.values, role.moved_from, role.move
+        )
+        shared = {key: getattr(role, key) for key in _SHARED_WITH_ROLE}
+        return cls(run_id, candidate, role.steps or steps, **shared)
 
     @property
     def role(self) -> Role:
         name, algorithm, values, moved_from, move = self.candidate
-        place = self.stage, self.seed, self.repeat, self.task, self.look
-        origin = moved_from, move, self.parent
+        shared = {key: getattr(self, key) for key in _SHARED_WITH_ROLE}
         return Role(
-            name, algorithm, values, *place, *origin, self.steps, self.forks, self.joined_at
+            name, algorithm, values, moved_from=moved_from, move=move, steps=self.steps, **shared
         )
 
     @property

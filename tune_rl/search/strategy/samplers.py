@@ -117,17 +117,9 @@ class OptunaSearch(RandomSearch):
         super().end(run, status)
         if run.stage != "search":
             return
-        asked = self._asked.pop(run.id, None)
-        if asked is None:  # a point, or it started before a resume
-            found = [
-                (k, span, run.candidate.values.get(k, MISSING)) for k, span in self.ranges.items()
-            ]
-            if not all(span.holds(value) for _, span, value in found):
-                return
-            self._study.enqueue_trial(
-                {k: v if s.is_numeric else s.values.index(v) for k, s, v in found}
-            )
-            asked = self._study.ask(self._distributions)
+        asked = self._asked.pop(run.id, None) or self._asked_afterwards(run.candidate.values)
+        if not asked:
+            return
         is_usable = math.isfinite(run.score) and not self.ledger.excess([[run]])
         if status == "finished" and is_usable:
             self._study.tell(asked, run.score)
@@ -137,6 +129,17 @@ class OptunaSearch(RandomSearch):
         if status == "pruned" and is_usable:
             asked.report(run.score, run.steps_done)
         self._study.tell(asked, state=self._optuna.trial.TrialState.PRUNED)
+
+    def _asked_afterwards(self, values: Values) -> Any:
+        """Optuna's trial for a point, or for a run from before a resume. None outside the space."""
+        params = {}
+        for key, span in self.ranges.items():
+            value = values.get(key, MISSING)
+            if not span.holds(value):
+                return None
+            params[key] = value if span.is_numeric else span.values.index(value)
+        self._study.enqueue_trial(params)
+        return self._study.ask(self._distributions)
 
     def _distribution(self, span: Range) -> Any:
         kinds = self._optuna.distributions

@@ -126,8 +126,9 @@ def _for_function(settings: SweepSettings) -> SweepSettings:
         raise ConfigError("checkpoint_interval: a function reports its checkpoints itself.")
     if "timesteps" in (*settings.config, *settings.ranges):
         raise ConfigError("timesteps: belongs at the top of the file only.")
-    for key in {"algorithm", "num_seeds"} & {*settings.config, *settings.ranges}:
-        raise ConfigError(f"{key}: the sweep uses this key itself. Rename the function's.")
+    for key in ("algorithm", "num_seeds"):
+        if key in settings.config or key in settings.ranges:
+            raise ConfigError(f"{key}: the sweep uses this key itself. Rename the function's.")
     # The first point is the default config, which must not be an earlier sweep's winner.
     points = list(map(flatten, settings.points))
     if settings.warm_start and not points:

@@ -1,11 +1,11 @@
 """The configs that a sweep tries first: its `points`, and the best of a `warm_start`."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from tune_rl.config.dicts import MISSING, covers, flatten, look_up
 from tune_rl.errors import ConfigError
 from tune_rl.records.files import read_saved
+from tune_rl.records.history import Trial
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.standings import best_configs
 from tune_rl.registry import algorithm_name
@@ -56,24 +56,32 @@ def _best_of(folder: str, settings: SweepSettings) -> list[dict[str, Any]]:
     earlier = Plan.from_dict(read_saved(folder)).settings
     journal = JournalReader(folder, keep_metrics=False)
     journal.refresh()
-
-    def points() -> Iterator[dict[str, Any]]:
-        for trial in best_configs(journal.sweep):
-            name = trial.config.get("algorithm", earlier.algorithms[0])
-            if name in settings.algorithms:
-                known = experience_of(name)
-                found = {key: look_up(trial.config, key) for key in trial.searched}
-                point = {key: value for key, value in found.items() if value is not MISSING}
-                for key in known.shares & set(point) if known else ():
-                    point[key] = max(round(point[key] * settings.timesteps / earlier.timesteps), 1)
-                free = [key for key in point if key not in _OF_THE_SWEEP]
-                free = [key for key in free if not _is_fixed(settings, key)]
-                kept = [key for key in free if settings.space is None or key in settings.ranges]
-                if kept:
-                    yield {"algorithm": name} | {key: point[key] for key in kept}
-
-    if not (found := list(points())[:_FROM_WARM_START]):
+    stretch = settings.timesteps / earlier.timesteps
+    points = []
+    for trial in best_configs(journal.sweep):
+        name = trial.config.get("algorithm", earlier.algorithms[0])
+        if name in settings.algorithms and (values := _carried_over(trial, settings)):
+            points.append({"algorithm": name} | _stretched(values, name, stretch))
+    if not points:
         raise ConfigError(
             f"{folder} has no finished trial with an algorithm and keys of this sweep."
         )
-    return found
+    return points[:_FROM_WARM_START]
+
+
+def _carried_over(trial: Trial, settings: SweepSettings) -> dict[str, Any]:
+    """Its searched values, for the keys that this sweep leaves open."""
+    values = {}
+    for key in trial.searched:
+        is_free = key not in _OF_THE_SWEEP and not _is_fixed(settings, key)
+        is_searched = settings.space is None or key in settings.ranges
+        if is_free and is_searched and (value := look_up(trial.config, key)) is not MISSING:
+            values[key] = value
+    return values
+
+
+def _stretched(values: dict[str, Any], algorithm: str, stretch: float) -> dict[str, Any]:
+    """The values that are shares of a run keep their share."""
+    experience = experience_of(algorithm)
+    shares = experience.shares if experience else ()
+    return {k: max(round(v * stretch), 1) if k in shares else v for k, v in values.items()}

@@ -74,16 +74,7 @@ def plan_of(data: Any, overrides: Mapping[str, Any], base: Path) -> Plan:
         timed = with_timing(plan)
         settings = fitted_to_time(timed, settings)
         plan = replace(_trainers_plan(settings), timing=timed.timing, test_steps=timed.test_steps)
-    plan.check_runnable()
-    for check in (
-        plan.pruner,
-        plan.population,
-        plan.stopper,
-        lambda: check_points(plan),
-        plan.to_dict,
-    ):
-        check()
-    callbacks_for(settings.tracking, Path())
+    _check_parts(plan)
     memory = memory_tested(plan, settings)
     plan = with_sharing_decided(replace(plan, test_steps=plan.test_steps + memory.steps), settings)
     plan = with_memory_given(plan, memory.needed)
@@ -93,6 +84,17 @@ def plan_of(data: Any, overrides: Mapping[str, Any], base: Path) -> Plan:
         message = "trials: the space has no random range, and trials share a seed, so they repeat."
         warnings.warn(message, ConfigWarning, stacklevel=4)
     return replace(plan, workdir=os.getcwd(), code=digests(settings.imports))
+
+
+def _check_parts(plan: Plan) -> None:
+    """Builds once all that the sweep will build, so that bad input fails before Ray starts."""
+    plan.check_runnable()
+    plan.pruner()
+    plan.population()
+    plan.stopper()
+    check_points(plan)
+    plan.to_dict()
+    callbacks_for(plan.settings.tracking, Path())
 
 
 def _with_overrides(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
@@ -133,15 +135,31 @@ def _as_in_a_file(key: str, value: Any) -> Any:
 
 
 def _with_paths(settings: SweepSettings, base: Path, overridden: set[str]) -> SweepSettings:
-    def absolute(path: str, start: Path = base) -> str:
-        return path if "://" in path else str((start / Path(path).expanduser()).resolve())
-
     if redact(settings.storage) != settings.storage:
         raise ConfigError("storage: would be saved with its secret. Use environment variables.")
+    # A path in an option starts in the working folder, and one in the file beside the file.
+    warm_start_base = Path() if "warm_start" in overridden else base
+    name = re.sub(r"[^\w.+-]+", "-", f"{'+'.join(settings.algorithms)}-{settings.env}")
+    return settings.model_copy(
+        update={
+            "name": settings.name or name,
+            "imports": _all_imports(settings, base),
+            "storage": settings.storage and _absolute(settings.storage, base),
+            "warm_start": settings.warm_start and _absolute(settings.warm_start, warm_start_base),
+        }
+    )
+
+
+def _absolute(path: str, base: Path) -> str:
+    return path if "://" in path else str((base / Path(path).expanduser()).resolve())
+
+
+def _all_imports(settings: SweepSettings, base: Path) -> list[str]:
+    """Those that are listed, and the user's files that a `module:name` refers to."""
     imports = []
     for name in settings.imports:
         if not is_module_name(name):
-            imports.append(absolute(name))
+            imports.append(_absolute(name, base))
             continue
         found = find_code(name, (base, Path()))
         if found:
@@ -153,17 +171,7 @@ def _with_paths(settings: SweepSettings, base: Path, overridden: set[str]) -> Sw
         listed = found and found.stem in [Path(path).stem for path in imports]
         if found and not listed and not _is_shadowed(found):
             imports.append(str(found))
-    earlier = settings.warm_start
-    name = re.sub(r"[^\w.+-]+", "-", f"{'+'.join(settings.algorithms)}-{settings.env}")
-    return settings.model_copy(
-        update={
-            "name": settings.name or name,
-            "imports": imports,
-            "storage": settings.storage and absolute(settings.storage),
-            "warm_start": earlier
-            and absolute(earlier, Path() if "warm_start" in overridden else base),
-        }
-    )
+    return imports
 
 
 def _named_modules(settings: SweepSettings) -> list[str]:

@@ -219,8 +219,9 @@ class SweepSettings(Section):
         elif name := _for_auto_only(dict(self)):
             raise ConfigError(f"{name}: as given, it needs `searcher: auto`.")
         for task in self.tasks:
-            for key in set(flatten({"env_config": task.env_config})) & set(self.ranges):
-                raise ConfigError(f"space.{key}: is also set by a task. Keep one of the two.")
+            for key in flatten({"env_config": task.env_config}):
+                if key in self.ranges:
+                    raise ConfigError(f"space.{key}: is also set by a task. Keep one of the two.")
         if self.grid and (self.points or self.warm_start):
             raise ConfigError("points: a grid has its own points. Add these to it instead.")
         if self.scheduler.is_population:

@@ -27,12 +27,10 @@ def checked_space(
         return _respelt(value, look_up(parser.parse(probe, warn=False).to_dict(), key))
 
     typical = parser.parse(with_values(config, typical_values(ranges)), warn=False).to_dict()
-    space = {
-        key: span
-        if span.is_numeric
-        else Range(span.kind, tuple(as_parsed(key, v) for v in span.values))
-        for key, span in sorted(ranges.items())
-    }
+    space = dict(sorted(ranges.items()))
+    for key, span in space.items():
+        if not span.is_numeric:
+            space[key] = Range(span.kind, tuple(as_parsed(key, value) for value in span.values))
     return _respelt(given, typical), space
 
 
