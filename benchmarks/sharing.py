@@ -1,55 +1,103 @@
 """What a shared replay ships at a budget of 3, beside other ways to spend those steps.
 
-    python benchmarks/sharing.py [--searches 5] [--full] [--out runs/sharing] [TASK ...]
+    python benchmarks/sharing.py [--searches 5] [--full] [--agilerl] [--out runs/sharing] [TASK ...]
 
-Each policy plays the same 50 new episodes. With --full, a search at budget 32 stands beside them.
+Each policy plays the same 50 new episodes, and a cell has the mean over the searches. With --full,
+a search at budget 32 stands beside them. With --agilerl, so does AgileRL on Gymnasium's tasks.
 A second call with the same folder goes on where the first stopped.
 """
 
 import argparse
 import json
 import os
+import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
+from statistics import fmean
 
-from harness import HERE, go_offline, print_table
-from study import Player, mean_return, searched
+from harness import HERE, go_offline, measure, print_table, python_of
+from study import EPISODES, Player, mean_return
 
 TASKS = {  # algorithm, environment and steps
-    "dqn-acrobot": ("dqn", "Acrobot-v1", 15_000),
-    "dqn-drill": ("dqn", "plant:Drill", 8_000),
-    "dqn-mountaincar": ("dqn", "MountainCar-v0", 20_000),
-    "apex-lunarlander": ("apex", "LunarLander-v3", 30_000),
-    "sac-pendulum": ("sac", "Pendulum-v1", 4_000),
-    "sac-kettle": ("sac", "plant:Kettle", 3_000),
-    "td3-winch": ("td3", "plant:Winch", 3_000),
+    "dqn-acrobot": ("dqn", "Acrobot-v1", 6_000),
+    "dqn-cartpole": ("dqn", "CartPole-v1", 5_000),
+    "apex-lunarlander": ("apex", "LunarLander-v3", 15_000),
+    "sac-pendulum": ("sac", "Pendulum-v1", 2_500),
+    "dqn-drill": ("dqn", "plant:Drill", 4_000),
+    "sac-kettle": ("sac", "plant:Kettle", 2_500),
+    "td3-winch": ("td3", "plant:Winch", 2_500),
+    "apex-mountaincar": ("apex", "MountainCar-v0", 12_000),
 }
+RACED = ("dqn-acrobot", "dqn-cartpole", "apex-lunarlander", "sac-pendulum")  # against AgileRL
 BUDGET = 3
 EPISODES_SEED = 9000
+Outcome = dict[str, float]  # the shipped policy's `score`, and the `seconds` that making it took
 
 
-def shipped(folder: Path, sweep: dict) -> float:
-    from tune_rl import load_policy
-
-    file = folder.with_suffix(".json")
-    file.write_text(json.dumps(sweep | {"tracking": {"mlflow": False}}))
-    searched(folder, [file])
-    policy = load_policy(folder / "best")
-    return mean_return(sweep["env"], EPISODES_SEED, lambda env: Player(policy))
+def played(policy, env: str, started: float) -> Outcome:
+    seconds = time.monotonic() - started
+    return {"score": mean_return(env, EPISODES_SEED, lambda _: Player(policy)), "seconds": seconds}
 
 
-def row(task: str, seed: int, out: Path, full: bool) -> list[str]:
+def searched(task: str, seed: int, folder: Path, **keys) -> Outcome:
+    from tune_rl import load_policy, resume_sweep, run_sweep
+
     algorithm, env, steps = TASKS[task]
     sweep = {"algorithm": algorithm, "env": env, "timesteps": steps, "seed": seed}
-    ways = {
-        "shared": {"budget": BUDGET, "share_replay": True},
-        "separate": {"budget": BUDGET, "share_replay": False},
-        "longer": {"timesteps": BUDGET * steps, "space": {}, "config": {"num_workers": 0}},
-    }
-    ways["longer"]["config"] |= {"evaluation_schedule": [[BUDGET * steps, 1]]}
-    if full:
-        ways["full"] = {"budget": 32}
-    scores = [shipped(out / f"{task}-{seed}-{name}", sweep | way) for name, way in ways.items()]
-    return [f"{task}, seed {seed}", *(f"{score:,.1f}" for score in scores)]
+    started = time.monotonic()
+    if (folder / "sweep.json").exists():
+        resume_sweep(folder, progress=False)
+    else:
+        run_sweep(sweep | keys | {"tracking": {"mlflow": False}}, folder, progress=False)
+    return played(load_policy(folder / "best"), env, started)
+
+
+def untuned(task: str, seed: int, times: int) -> Outcome:
+    """The default config as the search has it, for so many times the task's steps."""
+    from tune_rl import get_trainer
+    from tune_rl.search.space.fitting import on_one_core
+
+    algorithm, env, steps = TASKS[task]
+    config = {"env": env, "seed": seed, "evaluation_interval": None, "timesteps_per_iteration": 100}
+    started = time.monotonic()
+    trainer = get_trainer(algorithm)(config=on_one_core(algorithm, config, []))
+    while trainer.train()["timesteps_total"] < times * steps:
+        pass
+    return played(trainer.get_policy(), env, started)
+
+
+def agilerl(task: str, seed: int) -> Outcome:
+    _, env, steps = TASKS[task]
+    command = [python_of("agilerl"), HERE / "contestants" / "agile.py", env, BUDGET * steps, seed]
+    return measure([*command, EPISODES, EPISODES_SEED], os.cpu_count())
+
+
+WAYS: dict[str, Callable[[str, int, Path], Outcome]] = {
+    "default": lambda task, seed, _: untuned(task, seed, 1),
+    "longer": lambda task, seed, _: untuned(task, seed, BUDGET),
+    "separate": lambda *run: searched(*run, budget=BUDGET, share_replay=False),
+    "shared": lambda *run: searched(*run, budget=BUDGET, share_replay=True),
+    "full": lambda *run: searched(*run, budget=32),
+    "agilerl": lambda task, seed, _: agilerl(task, seed),
+}
+
+
+def outcome(out: Path, task: str, seed: int, way: str) -> Outcome:
+    saved = out / f"{task}-{seed}-{way}.json"
+    if not saved.exists():
+        saved.write_text(json.dumps(WAYS[way](task, seed, saved.with_suffix(""))))
+    return json.loads(saved.read_text())
+
+
+def cell(out: Path, task: str, searches: int, way: str) -> str:
+    if way == "agilerl" and task not in RACED:
+        return ""
+    outcomes = [outcome(out, task, seed, way) for seed in range(searches)]
+    scores, seconds = ([each[key] for each in outcomes] for key in ("score", "seconds"))
+    return (
+        f"{fmean(scores):,.0f} ({min(scores):,.0f} to {max(scores):,.0f}), {fmean(seconds):.0f} s"
+    )
 
 
 def main() -> None:
@@ -57,15 +105,25 @@ def main() -> None:
     parser.add_argument("tasks", nargs="*", help=f"of {', '.join(TASKS)}; default: all")
     parser.add_argument("--searches", type=int, default=5, help="search seeds for each task")
     parser.add_argument("--full", action="store_true", help="also search at a budget of 32")
+    parser.add_argument("--agilerl", action="store_true", help="also run AgileRL")
     parser.add_argument("--out", type=Path, default=Path("runs/sharing"))
     args = parser.parse_args()
+    if args.agilerl:
+        python_of("agilerl")  # while pip still has the user's own settings
     go_offline()
     (out := args.out.resolve()).mkdir(parents=True, exist_ok=True)
     os.chdir(HERE.parent / "searches")  # for its plants
-    columns = ["Task", "Shared", "Separate", "The default, three times as long"]
-    tasks, seeds = args.tasks or TASKS, range(args.searches)
-    rows = (row(task, seed, out, args.full) for seed in seeds for task in tasks)
-    print_table(columns + ["Budget 32"] * args.full, rows)
+    sys.path.append(os.getcwd())
+    left_out = {"full": not args.full, "agilerl": not args.agilerl}
+    ways = [way for way in WAYS if not left_out.get(way)]
+    rows = (
+        [task, *(cell(out, task, args.searches, way) for way in ways)]
+        for task in args.tasks or TASKS
+    )
+    import ray
+
+    with ray.init(address="local", include_dashboard=False, log_to_driver=False):
+        print_table(["Task", *ways], rows)
 
 
 if __name__ == "__main__":
