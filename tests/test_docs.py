@@ -1,15 +1,18 @@
 import importlib
 import inspect
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
 from docs import make_api_reference, make_config_reference
 from tune_rl import load_policy
+from tune_rl.cli import main
 from tune_rl.sweep import check_sweep
 
 ROOT = Path(__file__).parent.parent
@@ -98,6 +101,27 @@ def test_the_tutorial_leads_from_an_environment_to_an_onnx_policy(tmp_path):
     expected = [policy.compute_single_action([litres])[0] for litres in (300, 700)]
     printed = run_python(usage, tmp_path).stdout
     assert list(map(float, printed.split())) == pytest.approx(expected, abs=1e-3)
+
+
+# What a command spends here. A later flag replaces an earlier one.
+SMALL_FLAGS = {"run": ["--timesteps", "2048", "--trials", "2"], "explain": ["--budget", "4"]}
+IN_READING_ORDER = ["sweeps", "schedules", "results", "policies", "environments", "clusters"]
+
+
+@pytest.mark.slow
+def test_the_commands_of_the_other_pages_run_in_turn(local_ray, tmp_path, monkeypatch):
+    pages = [ROOT / "README.md", *(ROOT / "docs" / f"{name}.md" for name in IN_READING_ORDER)]
+    assert {page for page in PAGES if samples(page, "sh")} == {*pages, TUTORIAL}
+    lines = [line for page in pages for line in "".join(samples(page, "sh")).splitlines()]
+    shutil.copytree(ROOT / "searches", tmp_path / "searches")
+    monkeypatch.chdir(tmp_path)
+    for line in lines:
+        program, verb, *words = line.split()
+        if program == "tune-rl":
+            done = CliRunner().invoke(main, [verb, *words, *SMALL_FLAGS.get(verb, [])])
+            assert done.exit_code == 0, (line, done.output)
+    assert (tmp_path / "runs" / "apex" / "report.html").exists()
+    assert (tmp_path / "policy.onnx").exists()
 
 
 @pytest.mark.slow

@@ -16,20 +16,31 @@ Data = dict[str, Any]
 CONFIRM_FILE = "confirm.json"
 
 _UNFILTERED = {"observation_filter": "NoFilter", "reward_filter": "NoFilter"}
-_FORMER_DEFAULTS: dict[str, Data] = {
+# The defaults have revisions of their own. Format 1 has the first, and format 2 either of the rest.
+DEFAULTS_REVISION = 3
+_IN_REVISION_1: dict[str, Data] = {
     "ppo": {"lr": 3e-4, "train_batch_size": 2048},
     "rainbow": {"v_min": -100.0, "v_max": 100.0},
     "sac": {"buffer_size": 200_000},
     "td3": {"buffer_size": 200_000, "action_penalty": 0.0},
     "apex_td3": {"buffer_size": 200_000, "action_penalty": 0.0},
 }
+_UP_TO_REVISION_2: dict[str, Data] = {
+    "a2c": {"lr": 1e-3, "train_batch_size": 128, "standardize_fields": []},
+    "impala": {"lr": 1e-3, "train_batch_size": 256, "rollout_fragment_length": 32},
+}
 _FORMER_VARIANCE_FLOOR = 1e-8
 _FIRST_CHECK_SEED = 500
 
 
-def former_defaults(algorithm: str | None) -> Data:
-    """The keys whose defaults were others in format 1, with those."""
-    return _UNFILTERED | _FORMER_DEFAULTS.get(algorithm or "", {})
+def former_defaults(algorithm: str | None, revision: int = 1) -> Data:
+    """The keys whose defaults were others in that revision, with those."""
+    former: Data = {}
+    if revision == 1:
+        former |= _UNFILTERED | _IN_REVISION_1.get(algorithm or "", {})
+    if revision <= 2:
+        former |= _UP_TO_REVISION_2.get(algorithm or "", {})
+    return former
 
 
 def checkpoint_manifest(manifest: Data) -> Data:
@@ -62,12 +73,14 @@ def checkpoint_arrays(arrays: Data, version: int) -> Data:
 def sweep_file(saved: Data) -> Data:
     """Format 1 has `searches` only under `auto`, and its trials go on with the former defaults.
 
-    Either format may lack the sweep's working folder, its files' digests, its constraints, and
-    the test of whether its environments need processes.
+    Either format may lack the sweep's working folder, its files' digests, its constraints, the
+    revision of its defaults, and the test of whether its environments need processes.
     """
     untested = {"env_processes": None, "test_steps": 0}
     unshared = {"timetable": None, "sharing_reason": ""}
     saved = {"workdir": "", "code": {}, "constraints": [], **untested, **unshared} | saved
+    is_first_revision = saved.pop("has_former_defaults", saved["format"] == 1)
+    saved.setdefault("defaults_revision", 1 if is_first_revision else 2)
     if saved["format"] > 1:
         return saved
     settings = {"searcher": "random"} | saved["settings"]
@@ -88,7 +101,6 @@ def sweep_file(saved: Data) -> Data:
         | {
             "settings": settings,
             "searches": {name: {"moves": {}} | search for name, search in searches.items()},
-            "has_former_defaults": True,
             "request": None,
         }
     )
@@ -100,6 +112,18 @@ def journal_event(event: Data, sweep: Mapping[str, Any] | None) -> Data:
         return _start(event, sweep)
     if event["event"] == "recommendation" and "look" not in event:
         return _recommendation(event, sweep)
+    return event
+
+
+def with_former_defaults(event: Data, sweep: Mapping[str, Any]) -> Data:
+    """A line in format 2, of a sweep that began with other defaults. Its configs now name those."""
+    if event["event"] == "start":
+        algorithm = event["config"].get("algorithm", next(iter(sweep["searches"])))
+        return event | {"config": _as_trained(event["config"], algorithm, sweep)}
+    if event["event"] == "recommendation":
+        found = event["recommendation"]
+        config = _as_trained(found["config"], found["algorithm"], sweep)
+        return event | {"recommendation": found | {"config": config}}
     return event
 
 
@@ -142,7 +166,7 @@ def _as_trained(config: Data, algorithm: str, sweep: Mapping[str, Any]) -> Data:
         return config
     saved = sweep["searches"][algorithm]["config"]
     kept = {key: saved[key] for key in ("adapt_env",) if key in saved}
-    return former_defaults(algorithm) | kept | config
+    return former_defaults(algorithm, sweep["defaults_revision"]) | kept | config
 
 
 def confirmation_file(saved: Data) -> tuple[str, str, dict[str, dict[int, list[float]]]]:

@@ -6,6 +6,7 @@ config:
   observation_filter: NoFilter
   reward_filter: NoFilter
   train_batch_size: 40
+  standardize_fields: []
   lr: 7e-4
   lr_schedule: {shape: linear}
   timesteps_per_iteration: 100_000

@@ -7,7 +7,10 @@ config:
   observation_filter: NoFilter
   reward_filter: NoFilter
   num_workers: 2
+  rollout_fragment_length: 32
+  train_batch_size: 256
   grad_clip: 40
+  lr: 1e-3
   lr_schedule: {shape: linear}
   timesteps_per_iteration: 200_000
   evaluation_duration: 20

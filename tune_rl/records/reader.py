@@ -126,6 +126,8 @@ class JournalReader:
             self.sweep.driver_steps += saved["test_steps"]
         if version == 1:
             self._migrate = functools.partial(migrations.journal_event, sweep=saved)
+        elif saved and saved["defaults_revision"] < migrations.DEFAULTS_REVISION:
+            self._migrate = functools.partial(migrations.with_former_defaults, sweep=saved)
 
     def _apply(self, event: Event) -> set[str]:
         sweep, changed = self.sweep, set[str]()

@@ -13,13 +13,13 @@ from tune_rl._ray.trials import read_note
 _CLOCKS = ("training_iteration", "timesteps_total", "time_total_s")
 
 
-class Ending(NamedTuple):
+class TrialEnd(NamedTuple):
     status: str
     reason: str
 
 
-_PRUNED = Ending("pruned", "stopped early by the scheduler")
-_AT_LIMIT = Ending("finished", "reached the scheduler's limit")
+_PRUNED = TrialEnd("pruned", "stopped early by the scheduler")
+_AT_LIMIT = TrialEnd("finished", "reached the scheduler's limit")
 
 
 class Endings:
@@ -29,7 +29,7 @@ class Endings:
         self._experiment = experiment
         self._cut_off_status = "interrupted" if resumable else "finished"
         self._under_way: dict[str, Trial] = {}
-        self._announced: dict[str, Ending] = {}  # by a result that was marked done
+        self._announced: dict[str, TrialEnd] = {}  # by a result that was marked done
         self._went_on: dict[str, dict[str, Any]] = {}  # each trial's last result before its end
         self._all_stopped = False
 
@@ -54,19 +54,19 @@ class Endings:
         statuses = {trial.status for trial in self._under_way.values()}
         self._all_stopped = statuses == {Trial.TERMINATED}
 
-    def of_completed(self, trial: Trial) -> Ending:
+    def of_completed(self, trial: Trial) -> TrialEnd:
         if trial.trial_id in self._announced:
             return self._announced[trial.trial_id]
         if trial.status == Trial.RUNNING and trial.last_result.get("done"):
-            return Ending("finished", "completed")  # a function that returned
-        return Ending("pruned", read_note(trial, "pruned_because") or _PRUNED.reason)
+            return TrialEnd("finished", "completed")  # a function that returned
+        return TrialEnd("pruned", read_note(trial, "pruned_because") or _PRUNED.reason)
 
-    def known_only_at_the_end(self, trials: list[Trial]) -> Iterator[tuple[Trial, Ending]]:
+    def known_only_at_the_end(self, trials: list[Trial]) -> Iterator[tuple[Trial, TrialEnd]]:
         """Trials that stopped with the whole run, and those that others have since outrun."""
         if self._all_stopped and not self._experiment.failed_fast():
             timed_out = self._experiment.timed_out()
             reason = "time budget spent" if timed_out else "sweep's stop condition"
-            cut_off = Ending(self._cut_off_status, reason)
+            cut_off = TrialEnd(self._cut_off_status, reason)
             for trial in list(self._under_way.values()):
                 if trial.has_reported_at_least_once:
                     yield trial, self._announced.get(trial.trial_id, cut_off)
@@ -74,20 +74,20 @@ class Endings:
             if self._announced.get(trial.trial_id) == _AT_LIMIT and self._outrun(trial.last_result):
                 yield trial, _PRUNED
 
-    def _why_done(self, trial: Trial, result: dict[str, Any]) -> Ending:
+    def _why_done(self, trial: Trial, result: dict[str, Any]) -> TrialEnd:
         """Tune marks a result done in one way, whether the trial, a stopper or a scheduler asks."""
         if reason := read_note(trial, "pruned_because"):
-            return Ending("pruned", reason)
+            return TrialEnd("pruned", reason)
         flat = flatten_dict(result)
         for key, limit in trial.stopping_criterion.items():
             if key in flat and flat[key] >= limit:
-                return Ending("finished", f"reached {key} {limit}")
+                return TrialEnd("finished", f"reached {key} {limit}")
         if reason := result.get("stop_reason") or read_note(trial, "finished_because"):
-            return Ending("finished", str(reason))
+            return TrialEnd("finished", str(reason))
         if _ends_only_when_told(trial) and self._stoppers_give_reasons:
             return _PRUNED if self._outrun(result) else _AT_LIMIT
         # It may have solved its task, so it must not rank below those that ran to the end.
-        return Ending("finished", "stopped by itself, a stopper or the scheduler")
+        return TrialEnd("finished", "stopped by itself, a stopper or the scheduler")
 
     @functools.cached_property
     def _stoppers_give_reasons(self) -> bool:

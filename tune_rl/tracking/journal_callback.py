@@ -18,13 +18,13 @@ from tune_rl._ray.trials import read_note
 from tune_rl.errors import ConfigError
 from tune_rl.records.files import RECOMMENDATION_FILE
 from tune_rl.records.journal import JournalWriter
-from tune_rl.tracking.endings import Ending, Endings
+from tune_rl.tracking.endings import Endings, TrialEnd
 from tune_rl.tracking.journal_settings import JournalSettings, journal_settings
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
-class _Run:
+class _TuneRun:
     """The state of one run of Tune, which its journal callbacks share. The first of them writes."""
 
     # Once the journal is open:
@@ -40,7 +40,7 @@ class _Run:
 
 
 # Callbacks know their run only by its list of trials, so the key is that list's id.
-_runs: weakref.WeakValueDictionary[int, _Run] = weakref.WeakValueDictionary()
+_runs: weakref.WeakValueDictionary[int, _TuneRun] = weakref.WeakValueDictionary()
 
 
 class JournalCallback(tune.Callback):
@@ -81,7 +81,7 @@ class JournalCallback(tune.Callback):
             "mode": mode,
             "resumable": resumable or None,
         }
-        self._run = _Run([])
+        self._run = _TuneRun([])
 
     @property
     def journal(self) -> JournalWriter | None:
@@ -90,7 +90,7 @@ class JournalCallback(tune.Callback):
 
     def on_step_begin(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         if self._run.trials is not trials:
-            self._run = _runs.setdefault(id(trials), _Run(trials))
+            self._run = _runs.setdefault(id(trials), _TuneRun(trials))
             self._run.callbacks.append(self)
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
@@ -127,14 +127,14 @@ class JournalCallback(tune.Callback):
     def on_experiment_end(self, trials: list[Trial], **info: Any) -> None:
         if self._writes and self.journal:
             self._close(self.journal)
-        self._run = _Run([])
+        self._run = _TuneRun([])
 
     def __getstate__(self) -> dict[str, Any]:
         # Tuner pickles its callbacks. An open file cannot travel.
         return self.__dict__ | {"_run": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__ = state | {"_run": _Run([])}
+        self.__dict__ = state | {"_run": _TuneRun([])}
 
     def _before_opening(self, settings: JournalSettings) -> None:
         """For trackers. A ConfigError ends the run, and no journal is begun."""
@@ -204,7 +204,7 @@ class JournalCallback(tune.Callback):
         if will_retry:
             journal.retry(trial.trial_id, error)
         else:
-            self._write_end(trial, journal, Ending("failed", "raised an error"), error)
+            self._write_end(trial, journal, TrialEnd("failed", "raised an error"), error)
 
     def _write_completion(self, trial: Trial, journal: JournalWriter) -> None:
         if not self._run.endings.is_under_way(trial):  # a scheduler dropped it while it waited
@@ -212,7 +212,7 @@ class JournalCallback(tune.Callback):
         self._write_end(trial, journal, self._run.endings.of_completed(trial))
 
     def _write_end(
-        self, trial: Trial, journal: JournalWriter, ending: Ending, error: str | None = None
+        self, trial: Trial, journal: JournalWriter, ending: TrialEnd, error: str | None = None
     ) -> None:
         self._run.endings.note_end(trial)
         journal.end(trial.trial_id, ending.status, ending.reason, error)

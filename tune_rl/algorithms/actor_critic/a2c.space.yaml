@@ -12,7 +12,7 @@ ranges:
   model.layer_norm: {choice: [false, true]}
   lambda: {choice: [0.5, 0.8, 0.9, 0.95, 1.0]}
   standardize_fields: {choice: [[], [advantages]]}
-  train_batch_size: {choice: [16, 32, 64, 128, 256]}
+  train_batch_size: {choice: [16, 32, 64, 128, 256, 512]}
   num_envs_per_worker: {choice: [4, 8, 8]}
 moves: # in the order of trying. Each takes a config from its nearest rung to the next.
   longer horizon:
@@ -29,9 +29,9 @@ moves: # in the order of trying. Each takes a config from its nearest rung to th
     lr_schedule.shape: [cosine, cosine, cosine, cosine]
     lr_schedule.final_scale: [0.05, 0.05, 0.05, 0.05]
   smaller batches:
-    train_batch_size: [256, 64, 16]
+    train_batch_size: [512, 128, 32]
   larger batches:
-    train_batch_size: [64, 256, 1024]
+    train_batch_size: [32, 128, 512, 2048]
   less noise:
     initial_std: [1.0, 0.5, 0.25]
     entropy_coeff: [1.0e-2, 1.0e-3, 1.0e-4]

@@ -52,8 +52,10 @@ class A2CConfig(ActorCriticConfig, SyncSGDConfig):
     mutable_keys: ClassVar[Keys] = ("use_gae",)
     per_policy_keys: ClassVar[Keys] = mutable_keys
 
-    lr: NonNegative = 1e-3
-    train_batch_size: Size = 128
+    # In short fragments, an untrained critic outweighs the rewards, and leads the actor astray.
+    lr: NonNegative = 3e-3
+    train_batch_size: Size = 512
+    standardize_fields: list[str] = Field(default=["advantages"])
     timesteps_per_iteration: Count = 5120
 
     use_gae: bool = True
@@ -80,7 +82,6 @@ class PPOConfig(A2CConfig):
     train_batch_size: Size = 1024
     timesteps_per_iteration: Count = 0
     lambda_: Fraction = Field(default=0.95, alias="lambda")
-    standardize_fields: list[str] = Field(default=["advantages"])
 
     sgd_minibatch_size: Size = 64
     """Rows in one update. Rows left over at the end of an epoch sit that epoch out."""
@@ -123,10 +124,10 @@ class ImpalaConfig(ActorCriticConfig, AsyncSamplesConfig):
     mutable_keys: ClassVar[Keys] = ("vtrace_clip_rho_threshold", "vtrace_clip_pg_rho_threshold")
     per_policy_keys: ClassVar[Keys] = mutable_keys
 
-    lr: NonNegative = 1e-3
+    lr: NonNegative = 3e-3
     num_workers: Count = 2
-    rollout_fragment_length: Size | None = 32
-    train_batch_size: Size = 256
+    rollout_fragment_length: Size | None = 64
+    train_batch_size: Size = 512
     timesteps_per_iteration: Count = 10_240
     entropy_coeff: NonNegative = 0.01
 

@@ -9,8 +9,8 @@ ranges:
   noise_correlation: {choice: [0.0, 0.0, 0.0, 0.5, 0.9]}
   model.fcnet_hiddens: {choice: [[64, 64], [64, 64], [64, 64], [64, 64], [64, 64], [128, 128], [256, 256]]}
   lambda: {choice: [0.8, 0.9, 0.95, 1.0]}
-  train_batch_size: {choice: [64, 128, 256]}
-  rollout_fragment_length: {choice: [8, 16]}
+  train_batch_size: {choice: [64, 128, 256, 512]}
+  rollout_fragment_length: {choice: [8, 16, 64]}
   grad_clip: {choice: [0.5, 40.0]}
 moves: # in the order of trying. Each takes a config from its nearest rung to the next.
   longer horizon:
@@ -27,7 +27,7 @@ moves: # in the order of trying. Each takes a config from its nearest rung to th
     lr_schedule.shape: [cosine, cosine, cosine, cosine]
     lr_schedule.final_scale: [0.05, 0.05, 0.05, 0.05]
   larger batches:
-    train_batch_size: [64, 256, 1024]
+    train_batch_size: [128, 512, 2048]
   less noise:
     initial_std: [1.0, 0.5, 0.25]
     entropy_coeff: [1.0e-2, 1.0e-3, 1.0e-4]

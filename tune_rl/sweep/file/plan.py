@@ -16,7 +16,7 @@ from tune_rl.algorithms.lookup import built_in_base, config_class, get_trainer, 
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.data import STORED, stored_for
 from tune_rl.errors import ConfigError, ConfigWarning
-from tune_rl.migrations import former_defaults
+from tune_rl.migrations import DEFAULTS_REVISION, former_defaults
 from tune_rl.records.constraints import Constraint
 from tune_rl.records.roles import DEFAULT
 from tune_rl.sampling.timing import Timing
@@ -46,14 +46,14 @@ from tune_rl.training.any_algorithm import trainable_for
 from tune_rl.training.function import function_trainable
 from tune_rl.workers.resources import Bundle
 
-_FACTS = ("has_former_defaults", "workdir", "code", "env_processes", "test_steps", "sharing_reason")
+_FACTS = ("defaults_revision", "workdir", "code", "env_processes", "test_steps", "sharing_reason")
 
 
 @dataclass(frozen=True)
 class Plan:
     settings: SweepSettings
     searches: dict[str, AlgorithmSearch]  # by algorithm
-    has_former_defaults: bool = False  # since an earlier release began it
+    defaults_revision: int = DEFAULTS_REVISION  # of the release that began it
     workdir: str = ""  # where relative paths start: the folder in which the sweep was started
     code: dict[str, str] = field(default_factory=dict)  # the digests of the user's files
     env_processes: bool | None = None  # what `auto` has come to, if the environment was tested
@@ -184,6 +184,10 @@ class Plan:
         ledger = ledger or self._ledger(math.inf)
         return first_candidates(searches, ledger, settings.seed, settings.points, MOST_CANDIDATES)
 
+    @property
+    def has_former_defaults(self) -> bool:
+        return self.defaults_revision < DEFAULTS_REVISION
+
     def as_begun(self, config: dict[str, Any], algorithm: str | None = None) -> dict[str, Any]:
         """With the defaults that the sweep began with, where today's are others."""
         algorithm = algorithm or config.get("algorithm", self.settings.algorithms[0])
@@ -191,7 +195,8 @@ class Plan:
             return config
         base = built_in_base(algorithm)
         own, inherited = config_class(algorithm).defaults(), config_class(base or "ppo").defaults()
-        former = {k: v for k, v in former_defaults(base).items() if own[k] == inherited[k]}
+        changed = former_defaults(base, self.defaults_revision)
+        former = {key: value for key, value in changed.items() if own[key] == inherited[key]}
         saved = self.searches[algorithm].config
         return former | {key: saved[key] for key in ("adapt_env",) if key in saved} | config
 
