@@ -21,7 +21,7 @@ PEERS = {
     ],
     "rltools": [["rltools==2.2.1", "mkl", "mkl-include", "gymnasium==1.4.0", "setuptools"]],
     "rejax": [["rejax==0.1.3", "gymnax==0.0.9", "jax==0.10.2"]],
-    "agilerl": [[TORCH, "agilerl==2.58.0", "box2d"]],
+    "agilerl": [[TORCH, "agilerl==2.58.0", "peft", "box2d"]],  # it imports peft unasked
     "zoo": [[TORCH, "rl-zoo3==2.9.2", "optuna==5.1.0", "gymnasium==1.4.0", "box2d", "pandas"]],
     "rllib": [
         [TORCH],

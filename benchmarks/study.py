@@ -33,7 +33,6 @@ TASKS = {  # algorithm, environment and steps
     "a2c-lunarlander": ("a2c", "LunarLander-v3", 100_000),
     "ppo-pendulum-short": ("ppo", "Pendulum-v1", 30_000),
     "a2c-invertedpendulum": ("a2c", "InvertedPendulum-v5", 20_000),
-    "a2c-mountaincarcontinuous": ("a2c", "MountainCarContinuous-v0", 60_000),
     "a2c-winch": ("a2c", "plant:Winch", 40_000),
     "ppo-acrobot": ("ppo", "Acrobot-v1", 8_000),
     "impala-kettle": ("impala", "plant:Kettle", 40_000),

@@ -1,5 +1,6 @@
 """Tiny environments whose right answers are known."""
 
+import copy
 import time
 
 import gymnasium as gym
@@ -100,7 +101,8 @@ class Noise(gym.Env):
     """Random observations from any space. It checks that actions lie in theirs."""
 
     def __init__(self, config):
-        self.observation_space, self.action_space = config["spaces"]
+        # Copies that drew from one space's generator would disturb each other.
+        self.observation_space, self.action_space = copy.deepcopy(config["spaces"])
 
     def reset(self, *, seed=None, options=None):
         self.steps = 0

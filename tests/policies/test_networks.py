@@ -121,6 +121,7 @@ class TwoNetworksTrainer(Trainer):
 def build(request):
     def built(backend, **changes):
         settings = {"env": Mirror, "lr": 0.01, "adam_epsilon": 1e-3, "evaluation_duration": 20}
+        settings["standardize_fields"] = []  # its batches have no advantages
         trainer = TwoNetworksTrainer(config=small("a2c", backend=backend, **settings, **changes))
         request.addfinalizer(trainer.stop)
         return trainer

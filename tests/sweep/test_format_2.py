@@ -21,6 +21,6 @@ def test_a_sweep_opens_and_goes_on_with_the_defaults_that_it_began_with(local_ra
     for trial in read_journal(folder).trials.values():
         trained = read_manifest(trial.checkpoints[-1].location)["config"]
         assert FORMER.items() <= trained.items()
-        assert trained["reward_filter"] == "auto"
+        assert trained["reward_filter"] == "MeanStdFilter"  # not the first revision's
     assert list(read_journal(folder).trials) == ["t000", "t001"]
     assert FORMER.items() <= load_sweep(folder).best_config.items()

@@ -1,3 +1,5 @@
+import os
+
 """Sweeps whose configs learn from one replay, and the forecast of a sweep's cost."""
 
 import json
@@ -156,6 +158,10 @@ def test_a_member_draws_from_its_own_window_by_its_own_priorities(local_ray, tmp
         assert set(batch["weights"][batch["ids"] == 9]) == {0.25}
 
 
+def process_of(actor):
+    return ray.get(actor.__ray_call__.remote(lambda _: os.getpid()))
+
+
 def test_the_rows_that_are_held_outlive_their_actor_and_a_failed_write_is_named(
     local_ray, tmp_path
 ):
@@ -164,7 +170,10 @@ def test_the_rows_that_are_held_outlive_their_actor_and_a_failed_write_is_named(
         for number in range(5):
             ray.get(actor.hand_in.remote(number, 0, numbered_rows(4 * number, 4)))
         assert len(list(tmp_path.iterdir())) == 2
+        killed = process_of(actor)
         ray.kill(actor, no_restart=False)
+        while process_of(actor) == killed:  # the kill takes a moment
+            pass
         assert ray.get([actor.is_open.remote(number) for number in (4, 5)]) == [False, True]
         rows, _ = ray.get(actor.since.remote(0, ["rewards"]))
         assert rows["rewards"].tolist() == list(range(12, 20))

@@ -25,7 +25,6 @@ FEWEST_RIVALS = 2
 MOST_IN_VAIN = 8  # runs that fail, or candidates that are passed over, in a row
 CHECK_SHARE = 0.25
 MOST_CHECKS = 20
-_FEWEST_CHECKS = ((18, 5), (24, 8), (math.inf, 10))  # below so many repeats, so many for the check
 TRIAL_CHECKS = 3  # seeds on which a pick must keep the constraints, before it gets the rest
 COST_MARGIN = 0.03  # for the pick's runs, whose evaluation may take longer than any before
 RACE_SHARE = 0.35  # of the repeats that the check leaves
@@ -47,7 +46,12 @@ def check_sizes(total: float) -> tuple[int, int]:
         return 0, 0
     if total < 8:
         return 2, 0
-    fewest = next(runs for below, runs in _FEWEST_CHECKS if total < below)
+    if total < 18:
+        fewest = 5
+    elif total < 24:
+        fewest = 8
+    else:
+        fewest = 10
     size = max(round(min(CHECK_SHARE * total, MOST_CHECKS)), fewest)
     return CHECK_TURNS[:size].count("p"), CHECK_TURNS[:size].count("d")
 
