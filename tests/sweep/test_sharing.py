@@ -1,8 +1,7 @@
-import os
-
 """Sweeps whose configs learn from one replay, and the forecast of a sweep's cost."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
