@@ -1,4 +1,4 @@
-"""Trains each sweep of searches/published on its seeds, and compares the score with its mark.
+"""Trains each sweep of searches/published on its seeds, and fails if a score is too low.
 
 pip install ".[benchmarks]"
 python benchmarks/scores.py [--keep FOLDER] [--jobs N] [NAME ...]
@@ -12,7 +12,7 @@ from pathlib import Path
 from harness import HERE, go_offline, print_table
 
 FOLDER = HERE.parent / "searches" / "published"
-MARKS = {
+LOWEST = {
     "ppo_cartpole": 490,
     "ppo_acrobot": -90,
     "ppo_pendulum": -220,
@@ -58,28 +58,28 @@ def last_scores(name: str, keep: Path | None, jobs: int | None) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("names", nargs="*", help=f"of {', '.join(MARKS)}; default: all")
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(LOWEST)}; default: all")
     parser.add_argument("--keep", type=Path, help="save the sweeps here, and resume any found here")
     parser.add_argument("--jobs", type=int, help="seeds to train at once; default: as many as fit")
     args = parser.parse_args()
-    names = args.names or list(MARKS)
-    if unknown := set(names) - set(MARKS):
+    names = args.names or list(LOWEST)
+    if unknown := set(names) - set(LOWEST):
         parser.error(f"there is no sweep {', '.join(unknown)}")
     go_offline()
     from tune_rl.stats import interquartile_mean
     from tune_rl.workers.cluster import ensure_ray
 
     ensure_ray()
-    missed = []
+    too_low = []
 
     def row(name: str) -> list[object]:
         score = interquartile_mean(scores := last_scores(name, args.keep, args.jobs))
-        if not score >= MARKS[name]:
-            missed.append(name)
-        return [name, MARKS[name], f"{score:.1f}", ", ".join(f"{each:.0f}" for each in scores)]
+        if not score >= LOWEST[name]:
+            too_low.append(name)
+        return [name, LOWEST[name], f"{score:.1f}", ", ".join(f"{each:.0f}" for each in scores)]
 
-    print_table(["Sweep", "Mark", "Interquartile mean", "Seeds"], map(row, names))
-    sys.exit(f"Missed: {', '.join(missed)}" if missed else None)
+    print_table(["Sweep", "Lowest allowed", "Interquartile mean", "Seeds"], map(row, names))
+    sys.exit(f"Too low: {', '.join(too_low)}" if too_low else None)
 
 
 if __name__ == "__main__":

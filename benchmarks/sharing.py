@@ -27,12 +27,16 @@ TASKS = {  # algorithm, environment and steps
     "dqn-drill": ("dqn", "plant:Drill", 4_000),
     "sac-kettle": ("sac", "plant:Kettle", 2_500),
     "td3-winch": ("td3", "plant:Winch", 2_500),
-    "apex-mountaincar": ("apex", "MountainCar-v0", 12_000),
+    "rainbow-battery": ("rainbow", "battery:Battery", 3_000),
 }
 RACED = ("dqn-acrobot", "dqn-cartpole", "apex-lunarlander", "sac-pendulum")  # against AgileRL
 BUDGET = 3
 EPISODES_SEED = 9000
 Outcome = dict[str, float]  # the shipped policy's `score`, and the `seconds` that making it took
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
 
 
 def played(policy, env: str, started: float) -> Outcome:
@@ -41,7 +45,8 @@ def played(policy, env: str, started: float) -> Outcome:
 
 
 def searched(task: str, seed: int, folder: Path, **keys) -> Outcome:
-    from tune_rl import load_policy, resume_sweep, run_sweep
+    from tune_rl import load_policy, run_sweep
+    from tune_rl.sweep import resume_sweep
 
     algorithm, env, steps = TASKS[task]
     sweep = {"algorithm": algorithm, "env": env, "timesteps": steps, "seed": seed}
@@ -70,7 +75,7 @@ def untuned(task: str, seed: int, times: int) -> Outcome:
 def agilerl(task: str, seed: int) -> Outcome:
     _, env, steps = TASKS[task]
     command = [python_of("agilerl"), HERE / "contestants" / "agile.py", env, BUDGET * steps, seed]
-    return measure([*command, EPISODES, EPISODES_SEED], os.cpu_count())
+    return measure([*command, EPISODES, EPISODES_SEED], cores())
 
 
 WAYS: dict[str, Callable[[str, int, Path], Outcome]] = {
@@ -112,8 +117,9 @@ def main() -> None:
         python_of("agilerl")  # while pip still has the user's own settings
     go_offline()
     (out := args.out.resolve()).mkdir(parents=True, exist_ok=True)
-    os.chdir(HERE.parent / "searches")  # for its plants
-    sys.path.append(os.getcwd())
+    own_tasks = [str(HERE), str(HERE.parent / "searches")]
+    sys.path += own_tasks
+    os.environ["PYTHONPATH"] = os.pathsep.join([*own_tasks, os.environ.get("PYTHONPATH", "")])
     left_out = {"full": not args.full, "agilerl": not args.agilerl}
     ways = [way for way in WAYS if not left_out.get(way)]
     rows = (
@@ -122,7 +128,7 @@ def main() -> None:
     )
     import ray
 
-    with ray.init(address="local", include_dashboard=False, log_to_driver=False):
+    with ray.init(address="local", num_cpus=cores(), include_dashboard=False, log_to_driver=False):
         print_table(["Task", *ways], rows)
 
 

@@ -25,27 +25,26 @@ CONTESTANTS = {
     "rejax": ("rejax", "rejax_ppo.py"),
     "RLlib 2.7.2": ("rllib", "rllib_apex.py"),
 }
-# For each workload: its cores, and the ratio that it aims for against each peer.
-RACES = {
-    "ppo-cartpole": (1, {"SBX": 7, "SB3": 8, "rejax": 1.05}),
-    "ppo-batched": (1, {"rejax": 1.15}),
-    "ppo-pendulum": (1, {"rltools": 1.1}),
-    "dqn-small": (1, {"SB3": 18}),
-    "dqn-wide": (1, {"SBX": 1.4}),
-    "sac-small": (1, {"SBX": 4, "rltools": 1, "SB3": None}),
-    "sac-wide": (1, {"SBX": 1.15}),
-    "apex": (2, {"RLlib 2.7.2": 20}),
-    "sweep": (2, {"SB3": 6}),
-    "ppo-custom": (1, {"SB3": 1.3}),
-    "dqn-minatar": (1, {"SB3": 2.7}),
-    "ppo-minatar": (1, {"SB3": 3}),
-    "pqn-minatar": (1, {"Plain torch": 1.8}),
+RACES = {  # cores and peers
+    "ppo-cartpole": (1, ["SBX", "SB3", "rejax"]),
+    "ppo-batched": (1, ["rejax"]),
+    "ppo-pendulum": (1, ["rltools"]),
+    "dqn-small": (1, ["SB3"]),
+    "dqn-wide": (1, ["SBX"]),
+    "sac-small": (1, ["SBX", "rltools", "SB3"]),
+    "sac-wide": (1, ["SBX"]),
+    "apex": (2, ["RLlib 2.7.2"]),
+    "sweep": (2, ["SB3"]),
+    "ppo-custom": (1, ["SB3"]),
+    "dqn-minatar": (1, ["SB3"]),
+    "ppo-minatar": (1, ["SB3"]),
+    "pqn-minatar": (1, ["Plain torch"]),
 }
-# Workloads that race another of ours: its name, what sets it apart, and the ratio to aim for.
+# Workloads that race another of ours: its name, and what sets it apart.
 OWN_RACES = {
-    "rainbow": ("rainbow-torch", "Its torch back end", 5),
-    "ppo-masked": ("ppo-cartpole", "No mask", 0.85),
-    "ppo-vector": ("ppo-cartpole", "Single environments", None),
+    "rainbow": ("rainbow-torch", "Its torch back end"),
+    "ppo-masked": ("ppo-cartpole", "No mask"),
+    "ppo-vector": ("ppo-cartpole", "Single environments"),
 }
 Rows = Iterator[list[str]]
 
@@ -62,13 +61,13 @@ def medians(runs: list[dict]) -> dict:
 
 
 def race(workload: str, repeats: int) -> Rows:
-    cores, targets = RACES[workload]
-    runs: dict[str, list[dict]] = {name: [] for name in ["tune_rl", *targets]}
+    cores, peers = RACES[workload]
+    runs: dict[str, list[dict]] = {name: [] for name in ["tune_rl", *peers]}
     for _ in range(repeats):
         for name in runs:
             runs[name].append(run(name, cores, workload))
     ours = medians(runs["tune_rl"])
-    for name, target in targets.items():
+    for name in peers:
         peer = medians(runs[name])
         if workload == "sweep":
             shown = [f"{each['seconds']:.1f} s" for each in (ours, peer)]
@@ -79,18 +78,17 @@ def race(workload: str, repeats: int) -> Rows:
             ratio = ours["rate"] / peer["rate"]
             if abs((work := peer["updates_a_step"] / ours["updates_a_step"]) - 1) > 0.05:
                 shown[1] += f", with {work:.0%} of the updates"
-        aim = f"{target}x" if target else ""
         peaks = memory(ours, peer) if cores == 1 else ""  # the others have several processes
-        yield [workload, shown[0], f"{name}: {shown[1]}", f"{ratio:.2f}x", aim, peaks]
+        yield [workload, shown[0], f"{name}: {shown[1]}", f"{ratio:.2f}x", peaks]
 
 
 def own_race(workload: str, repeats: int) -> Rows:
-    other, label, target = OWN_RACES[workload]
+    other, label = OWN_RACES[workload]
     runs = [[run("tune_rl", 1, name) for name in (workload, other)] for _ in range(repeats)]
     ours, base = (medians(list(each)) for each in zip(*runs, strict=True))
     shown = "{rate:,.0f} steps/s, return {first_return:.4g} to {last_return:.4g}".format(**ours)
-    ratio, aim = f"{ours['rate'] / base['rate']:.2f}x", f"{target}x" if target else ""
-    yield [workload, shown, f"{label}: {base['rate']:,.0f} steps/s", ratio, aim, memory(ours, base)]
+    ratio = f"{ours['rate'] / base['rate']:.2f}x"
+    yield [workload, shown, f"{label}: {base['rate']:,.0f} steps/s", ratio, memory(ours, base)]
 
 
 def memory(ours: dict, other: dict) -> str:
@@ -102,10 +100,9 @@ def replay(repeats: int) -> Rows:
     small, large = (medians(list(each)) for each in zip(*runs, strict=True))
     cost, base = large["microseconds"], small["microseconds"]
     what = "Sample and update 512 of 1 million rows"
-    yield [what, f"{cost:.0f} µs", f"10,000 rows: {base:.0f} µs", f"{cost / base:.2f}x", "under 3x"]
+    yield [what, f"{cost:.0f} µs", f"10,000 rows: {base:.0f} µs", f"{cost / base:.2f}x"]
     used, raw = large["row_bytes"], large["raw_row_bytes"]
-    limit = f"under {1.1 * raw + 48:.0f} bytes"
-    yield ["Prioritized replay, a row", f"{used:.0f} bytes", f"raw: {raw:.0f} bytes", "", limit]
+    yield ["Prioritized replay, a row", f"{used:.0f} bytes", f"raw: {raw:.0f} bytes"]
 
 
 def start_up(repeats: int) -> Rows:
@@ -114,10 +111,10 @@ def start_up(repeats: int) -> Rows:
         with tempfile.TemporaryDirectory() as cache:
             cold, warm = (run("tune_rl", 1, "first-results", NUMBA_CACHE_DIR=cache) for _ in "12")
         extra.append(cold["seconds"] - warm["seconds"])
-    yield ["Compiling all kernels, once", f"{statistics.median(extra):.1f} s", "", "", "under 30 s"]
+    yield ["Compiling all kernels, once", f"{statistics.median(extra):.1f} s"]
     command = [Path(sys.executable).with_name("tune-rl"), "--help"]
     seconds = medians([measure(command, 1) for _ in range(repeats)])["seconds"]
-    yield ["`tune-rl --help`", f"{seconds:.2f} s", "", "", "under 0.5 s"]
+    yield ["`tune-rl --help`", f"{seconds:.2f} s"]
 
 
 def main() -> None:
@@ -137,7 +134,7 @@ def main() -> None:
     run("tune_rl", 1, "first-results")
     print(f"{hardware()}. Medians of {args.repeats} runs.\n")
     rows = (row for name in args.rows or parts for row in parts[name](args.repeats))
-    print_table(["Workload", "tune_rl", "Against", "Ratio", "Target", "Peak MB"], rows)
+    print_table(["Workload", "tune_rl", "Against", "Ratio", "Peak MB"], rows)
 
 
 if __name__ == "__main__":

@@ -29,8 +29,6 @@ TASKS = {  # algorithm, environment and steps
     "ppo-lunarlander": ("ppo", "LunarLander-v3", 200_000),
     "ppo-taxi": ("ppo", "Taxi-v4", 60_000),
     "ppo-mountaincar": ("ppo", "MountainCar-v0", 60_000),
-    "a2c-pendulum": ("a2c", "Pendulum-v1", 100_000),
-    "a2c-lunarlander": ("a2c", "LunarLander-v3", 100_000),
     "ppo-pendulum-short": ("ppo", "Pendulum-v1", 30_000),
     "a2c-invertedpendulum": ("a2c", "InvertedPendulum-v5", 20_000),
     "a2c-winch": ("a2c", "plant:Winch", 40_000),

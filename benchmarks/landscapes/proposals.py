@@ -1,4 +1,4 @@
-"""Which configs to record next: drawn evenly, borrowed from a related algorithm, or bred."""
+"""Which configs to record next: drawn evenly, borrowed from a related algorithm, or mixed."""
 
 import numpy as np
 from scipy.stats import rankdata
@@ -38,8 +38,8 @@ def features(ranges, values):
         yield from (position, 2 * (position - 0.5) ** 2)
 
 
-def bred(ranges, configs, finals, count):
-    """Each is bred for one task, so that a portfolio gets specialists. `finals` is [task, config].
+def crossovers(ranges, configs, finals, count):
+    """Each is made for one task, so that a portfolio gets specialists. `finals` is [task, config].
 
     A child takes its keys from two parents that did well on that task and overall, and changes a
     quarter of them. Of many children, the one is kept that a ridge regression expects most of.

@@ -1,9 +1,9 @@
 """Records the learning curves of many configs on many tasks. It goes on where it was stopped.
 
-    python benchmarks/landscapes/record.py ppo --drawn 48 --bred 24
+    python benchmarks/landscapes/record.py ppo --drawn 48 --crossovers 24
 
 The first configs are drawn from the algorithm's wide space, the next may be borrowed from a
-related algorithm's portfolio, and the rest are bred from the best so far.
+related algorithm's portfolio, and the rest are crossovers of the best so far.
 With `pqn.grids`, it takes that algorithm's space for small images, and MinAtar's games.
 Config n trains with seed n, and all are evaluated on the same starts.
 """
@@ -20,7 +20,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from filelock import FileLock
-from proposals import borrowed, bred, drawn
+from proposals import borrowed, crossovers, drawn
 from tasks import GRID_TASKS, TASKS
 
 from tune_rl import DivergenceError, get_trainer
@@ -36,7 +36,7 @@ EVALUATIONS = ((0.2, 0.02), (0.5, 0.02), (0.75, 0.02), (1.0, 0.15))
 SHORTENED = {"apex": 2, "rainbow": 2, "sac": 5, "td3": 5, "apex_td3": 5}
 # Options that make a run several times as slow. A search may still sample them or move there.
 DEAR = {"model.fcnet_hiddens": [256, 256], "num_envs_per_worker": 1, "training_intensity": 128.0}
-BROOD = 8  # configs that are bred before their results are taken into account
+GENERATION = 8  # crossovers that are made before their results are taken into account
 
 
 def experience_named(name):
@@ -164,8 +164,8 @@ def next_configs(algorithm, ranges, options):
         return drawn(ranges, options.drawn)
     if (left := options.drawn + options.borrowed - len(known)) > 0:
         return borrowed(ranges, experience_named(options.lender).portfolio[:left])
-    count = min(max(left + options.bred, 0), BROOD)
-    return list(bred(ranges, known, table(algorithm)[1], count))
+    count = min(max(left + options.crossovers, 0), GENERATION)
+    return list(crossovers(ranges, known, table(algorithm)[1], count))
 
 
 def main():
@@ -174,7 +174,7 @@ def main():
     parser.add_argument("--drawn", type=int, default=48)
     parser.add_argument("--borrowed", type=int, default=0)
     parser.add_argument("--lender", default="dqn", help="whose portfolio is borrowed from")
-    parser.add_argument("--bred", type=int, default=24)
+    parser.add_argument("--crossovers", type=int, default=24)
     parser.add_argument(
         "--tasks", nargs="+", choices=TASKS | GRID_TASKS, help="default: all that suit"
     )

@@ -79,7 +79,7 @@ def test_the_browser_would_notice_a_request(tmp_path):
     assert in_chromium(tmp_path / "page.html", tmp_path)["requests"]
 
 
-def test_the_command_writes_a_page_with_a_film_and_a_config_to_paste(tmp_path):
+def test_the_command_writes_a_page_with_a_video_and_a_config_to_paste(tmp_path):
     folder = shutil.copytree(FORMAT_1, tmp_path / "sweep")
     result = CliRunner().invoke(main, ["report", str(folder), "--csv", str(tmp_path / "t.csv")])
     assert result.output.strip() == str(folder / "report.html")
@@ -95,7 +95,7 @@ def test_a_confirmed_pbt_sweep_shows_its_verdict_and_its_tree(tmp_path):
     page = write_report(load_sweep(write_pbt(tmp_path))).read_text()
     assert "Use b, going by 3 seeds." in page
     assert 'alt="PBT family tree"' in page
-    assert "There is no film of it" in page
+    assert "There is no video of it" in page
 
 
 def test_a_recommendation_opens_the_page(tmp_path):
@@ -152,10 +152,10 @@ def no_render_mode(config):
 
 
 @pytest.mark.parametrize("creator", [Sign, no_render_mode, None])
-def test_an_environment_that_cannot_render_gets_no_film_and_a_missing_one_gets_advice(
+def test_an_environment_that_cannot_render_gets_no_video_and_a_missing_one_gets_advice(
     tmp_path, creator
 ):
-    name = f"Unfilmed{getattr(creator, '__name__', '')}"
+    name = f"Unseen{getattr(creator, '__name__', '')}"
     if creator:
         register_env(name, creator)
     folder = shutil.copytree(FORMAT_1, tmp_path / "sweep")

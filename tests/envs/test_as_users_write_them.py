@@ -402,7 +402,7 @@ def test_in_same_step_mode_a_time_limit_keeps_its_last_observation_and_mask(buil
     assert rows["new_obs"][rows["truncateds"]][0].tolist() == pytest.approx([0.3, 0.3, 0, 1])
 
 
-def test_a_baseline_plays_the_same_episodes_and_the_first_is_filmed(build, tmp_path):
+def test_a_baseline_plays_the_same_episodes_and_the_first_is_recorded(build, tmp_path):
     from PIL import Image
 
     class Draws(Plain):
@@ -422,8 +422,8 @@ def test_a_baseline_plays_the_same_episodes_and_the_first_is_filmed(build, tmp_p
     assert found["baseline"]["interval"] == pytest.approx([-3, -3], abs=0.1)
     assert found["returns"] == evaluate_checkpoint(saved, 5, 3, Draws)["returns"]
     assert found["returns"] != evaluate_checkpoint(saved, 5, 4, Draws)["returns"]
-    with Image.open(tmp_path / "a.gif") as film:
-        assert film.n_frames == 3
+    with Image.open(tmp_path / "a.gif") as video:
+        assert video.n_frames == 3
     with pytest.raises(ConfigError, match=r"must be a \.gif file"):
         evaluate_checkpoint(saved, env=Draws, video="a.mp4")
     with pytest.raises(ConfigError, match="baseline: gave 9, not an action of Discrete"):

@@ -287,6 +287,7 @@ def test_the_policy_s_score_comes_from_episodes_of_its_own(searched):
     advice, sweep = summary_of(searched)["recommendation"], read_journal(searched)
     chosen_by = sweep.trials[advice["trial"]].last("score")
     assert advice["policy_score"] != chosen_by
+    assert "on 10 new episodes." in advice["text"]  # of 20 steps, for a tenth of the run's
     assert advice["policy_score"] == pytest.approx(chosen_by, rel=0.3)
     probe_steps = json.loads((searched / "sweep.json").read_text())["test_steps"]
     assert sweep.driver_steps == STEPS / 10 + probe_steps

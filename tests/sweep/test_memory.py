@@ -48,6 +48,8 @@ def test_every_config_but_the_default_gets_the_stack():
     assert stacks.pop("default") == 1
     assert set(stacks.values()) == {4}
     assert plan.test_steps == 1000
+    for_runs = 32 * 100_000 - 10_000 - 1000  # less the policy's own score, and that test
+    assert plan.strategy().ledger.budget.steps == pytest.approx(for_runs)
 
 
 def test_a_stack_that_the_user_has_fixed_is_not_tested():

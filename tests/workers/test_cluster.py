@@ -6,6 +6,7 @@ import tempfile
 
 import pytest
 
+from tests.sweep.small import counted_steps
 from tests.trainers import run_python
 from tune_rl import load_policy
 from tune_rl.config import PPOConfig
@@ -78,6 +79,34 @@ def test_an_apex_sweep_finishes_although_a_node_is_removed(tmp_path):
     trials = json.loads(run_python(code, tmp_path / "out").splitlines()[-1])
     assert [trial[:2] for trial in trials] == [["finished", list(range(64, 3201, 64))]] * 2
     assert trials[0][2] > 0  # its four bundles needed both nodes
+
+
+@pytest.mark.slow
+def test_a_population_spreads_over_nodes_around_one_replay(tmp_path):
+    code = """
+        import json, sys, ray
+        from ray.cluster_utils import Cluster
+        from tests.sweep.test_sharing import sweep
+        from tune_rl import run_sweep
+
+        small = {"num_cpus": 1, "object_store_memory": 2**28}
+        cluster = Cluster(True, True, {"include_dashboard": False, **small}, shutdown_at_exit=False)
+        cluster.add_node(**small)
+        try:
+            given = sweep({"env_config": {"count_in": sys.argv[1]}}, max_concurrent_trials=2)
+            run_sweep(given, f"{sys.argv[1]}/out", budget=3, progress=False)
+            actors = ray._private.state.actors().values()
+        finally:
+            ray.shutdown()
+            cluster.shutdown()
+        print(json.dumps([[each["ActorClassName"], each["Address"]["NodeID"]] for each in actors]))
+    """
+    actors = json.loads(run_python(code, tmp_path).splitlines()[-1])
+    assert [name for name, _ in actors].count("Rounds") == 1
+    assert len({node for name, node in actors if name == "DQNTrainer"}) == 2
+    summary = json.loads((tmp_path / "out" / "summary.json").read_text())
+    assert summary["steps_spent"] == counted_steps(tmp_path)
+    assert summary["recommendation"]["policy_score"] > 7  # of 10
 
 
 @pytest.mark.slow

@@ -113,8 +113,8 @@ def _body(sweep: SweepResults) -> Iterator[str]:
         everyone = _text("summary", f"All {len(sweep.ranked)} trials")
         yield f"<details>{everyone}{_breakable(sweep.leaderboard_html())}</details>"
     yield from _plots(sweep)
-    if sweep.best and (film := _film(sweep)):
-        yield _text("h2", "Best policy") + film
+    if sweep.best and (video := _video(sweep)):
+        yield _text("h2", "Best policy") + video
 
 
 def _what_matters(sweep: SweepResults) -> Iterator[str]:
@@ -195,14 +195,14 @@ def _gallery(
         yield _text("h2", heading) + _grid(shown)
 
 
-def _film(sweep: SweepResults) -> str:
+def _video(sweep: SweepResults) -> str:
     buffer = io.BytesIO()
     try:
         write_gif(sweep.best_checkpoint, buffer)
     except CannotRender:
         return ""
     except CheckpointError:
-        return _text("p", "There is no film of it: that needs a checkpoint of a tune_rl trainer.")
+        return _text("p", "There is no video of it: that needs a checkpoint of a tune_rl trainer.")
     except ConfigError as error:  # which says how to make the environment or the model known
-        return _text("p", f"There is no film of it: {error}")
+        return _text("p", f"There is no video of it: {error}")
     return _image("gif", buffer.getvalue(), "One greedy episode of the best policy")

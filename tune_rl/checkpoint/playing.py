@@ -1,4 +1,4 @@
-"""Episodes that a checkpoint's policies play in their environment: scored, or filmed."""
+"""Episodes that a checkpoint's policies play in their environment: scored, or recorded."""
 
 import contextlib
 import copy
@@ -152,7 +152,7 @@ def evaluate_checkpoint(
         its own, and also the policy's mean lead as `difference`, with an `interval`.
 
     Raises:
-        ConfigError: The environment cannot be built or filmed, or the baseline cannot play.
+        ConfigError: The environment cannot be built or rendered, or the baseline cannot play.
     """
     if video and Path(video).suffix.lower() != ".gif":
         raise ConfigError(f"video: must be a .gif file, not {os.fspath(video)!r}.")
@@ -234,7 +234,7 @@ def _for_rendering(config: AlgorithmConfig, creator: EnvCreator) -> list[Env]:
 
 
 def write_gif(path: Any, target: Path | BinaryIO) -> None:
-    """Films one greedy episode."""
+    """Records one greedy episode."""
     _save_gif(render_episode(path), target)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from tune_rl.config.dicts import merge
 from tune_rl.config.ranges import Range
@@ -15,6 +15,11 @@ from tune_rl.records.roles import Role
 from tune_rl.records.values import Scalar
 
 Status = Literal["running", "finished", "pruned", "failed", "interrupted"]
+
+
+class PolicyScore(NamedTuple):
+    score: float
+    episodes: int | None  # None in a journal that does not say
 
 
 @dataclass(eq=False, slots=True)
@@ -216,8 +221,8 @@ class Sweep:
     explanation: Explanation | None = field(default=None, repr=False)
     looks: int = 0  # how often a recommendation has been tested against the default config
     # What checkpoints have earned on episodes of their own, by trial and time in training.
-    policy_scores: dict[tuple[str, float], float] = field(default_factory=dict, repr=False)
-    driver_steps: int = 0  # that those episodes took, and the test of `env_processes`
+    policy_scores: dict[tuple[str, float], PolicyScore] = field(default_factory=dict, repr=False)
+    driver_steps: int = 0  # that those episodes took, and the tests before the first trial
 
     @property
     def steps_spent(self) -> int:

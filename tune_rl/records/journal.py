@@ -123,9 +123,16 @@ class JournalWriter:
         """For the trials whose config has that `algorithm`, or with "", has none."""
         self._write("defaults", algorithm=algorithm, config=to_json(config))
 
-    def policy_score(self, trial: str, time_total_s: float, score: float, steps: int) -> None:
+    def policy_score(
+        self, trial: str, time_total_s: float, score: float, episodes: int, steps: int
+    ) -> None:
         """Of the trial's checkpoint after that long in training."""
-        fields = {"time_total_s": time_total_s, "score": score, "steps": steps}
+        fields = {
+            "time_total_s": time_total_s,
+            "score": score,
+            "episodes": episodes,
+            "steps": steps,
+        }
         self._write("policy_score", trial=trial, **fields)
 
     def check(self) -> None:

@@ -21,7 +21,7 @@ from tune_rl.errors import ConfigError
 from tune_rl.records.constraints import Constraint
 from tune_rl.records.effects import Explanation
 from tune_rl.records.files import SWEEP_FILE, read_saved
-from tune_rl.records.history import Checkpoint, Exploit, Result, Sweep, Trial
+from tune_rl.records.history import Checkpoint, Exploit, PolicyScore, Result, Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE, check_header
 from tune_rl.records.roles import CHOOSING, Grouping, Role
 from tune_rl.records.values import Scalar
@@ -159,7 +159,8 @@ class JournalReader:
                 sweep.recommendation, sweep.ranking = event["recommendation"], event["ranking"]
                 sweep.is_judged, sweep.looks = True, max(sweep.looks, event["look"])
             case "policy_score":
-                sweep.policy_scores[event["trial"], event["time_total_s"]] = event["score"]
+                played = PolicyScore(event["score"], event.get("episodes"))
+                sweep.policy_scores[event["trial"], event["time_total_s"]] = played
                 sweep.driver_steps += event["steps"]
             case "end":
                 trial = sweep.trials[event["trial"]]

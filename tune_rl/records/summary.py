@@ -30,10 +30,12 @@ def recommendation(sweep: Sweep) -> dict[str, Any] | None:
         return None
     trial = sweep.trials[found["trial"]]
     checkpoint = best_checkpoint(sweep, trial)
-    score = sweep.policy_scores.get(mark_of(checkpoint)) if checkpoint else None
+    played = sweep.policy_scores.get(key_of(checkpoint)) if checkpoint else None
     text, newline, next_step = found["text"].partition("\n")
-    if score is not None:
-        text += f" The policy in best/ earns {number(score)} on episodes that chose nothing."
+    if played:
+        episodes = counted(played.episodes, "new episode") if played.episodes else "new episodes"
+        text += f" The policy in best/ earns {number(played.score)} on {episodes}."
+    score = played.score if played else None
     return {"constraints": []} | found | {"policy_score": score, "text": text + newline + next_step}
 
 
@@ -57,7 +59,7 @@ def against_default(sweep: Sweep) -> tuple[list[str], list[list[Any]]]:
     )
 
 
-def mark_of(checkpoint: Checkpoint) -> tuple[str, float]:
+def key_of(checkpoint: Checkpoint) -> tuple[str, float]:
     """Its trial and its time in training, which no other checkpoint shares."""
     return checkpoint.result.trial_id, checkpoint.result.value("time_total_s")
 

@@ -10,7 +10,7 @@ from tune_rl.checkpoint.format import load_manifest, read_arrays
 from tune_rl.errors import ConfigWarning
 from tune_rl.records.history import Checkpoint
 from tune_rl.records.journal import JournalWriter
-from tune_rl.records.summary import best_checkpoint, mark_of, recommendation
+from tune_rl.records.summary import best_checkpoint, key_of, recommendation
 from tune_rl.sampling.evaluation import Evaluator, evaluation_result
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.search.adapters.trial_source import tune_checkpoint
@@ -29,15 +29,16 @@ def record_policy_score(folder: SweepFolder, journal: JournalWriter) -> None:
     if not (checkpoint := best_checkpoint(sweep, sweep.trials[advice["trial"]])):
         return
     try:
-        score, steps = _play(folder, checkpoint, advice["algorithm"])
+        score, episodes, steps = _play(folder, checkpoint, advice["algorithm"])
     except Exception as error:  # the user's environment may raise anything, and the sweep is done
         message = f"The recommended policy has no policy_score: {type(error).__name__}: {error}"
         warnings.warn(message, ConfigWarning, stacklevel=2)
     else:
-        journal.policy_score(*mark_of(checkpoint), score, steps)
+        journal.policy_score(*key_of(checkpoint), score, episodes, steps)
 
 
-def _play(folder: SweepFolder, checkpoint: Checkpoint, algorithm: str) -> tuple[float, int]:
+def _play(folder: SweepFolder, checkpoint: Checkpoint, algorithm: str) -> tuple[float, int, int]:
+    """The score, and the episodes and steps that it took."""
     config = folder.plan.parse(folder.plan.as_begun(checkpoint.result.config))
     creator = env_creator(config)
     run_spec = RunSpec.of(config, creator, policy_class(algorithm))
@@ -54,4 +55,4 @@ def _play(folder: SweepFolder, checkpoint: Checkpoint, algorithm: str) -> tuple[
             played = evaluator.play_for(config.evaluation_schedule[-1][1], run["seed"], *_STARTS)
         else:
             played = evaluator.play(config.evaluation_duration, run["seed"], *_STARTS)
-    return evaluation_result(played, config)["score"], evaluator.steps_taken
+    return evaluation_result(played, config)["score"], len(played), evaluator.steps_taken

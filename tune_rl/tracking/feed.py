@@ -16,7 +16,7 @@ from tune_rl.tracking.tracker import Files, Held, Tracker, Watch, explain
 
 _ROWS_PER_BATCH = 50
 _SWEEP = ""  # the key of the sweep's own seal
-_NOTHING_TO_FILM = "gif: the best trial has no checkpoint of a tune_rl trainer to film."
+_NOTHING_TO_PLAY = "gif: the best trial has no checkpoint of a tune_rl trainer to play."
 
 T = TypeVar("T")
 
@@ -35,11 +35,11 @@ class Feed:
         settings: Settings,
         watch: Watch,
         storage: Any = None,
-        film: Callable[[Path, Path], None] | None = None,
+        make_gif: Callable[[Path, Path], None] | None = None,
     ) -> None:
         self.tracker = tracker
         self._watch = watch
-        self._film = film
+        self._make_gif = make_gif
         self._gaps: dict[str, str] = {}  # by trial id: why some of its files are missing
         self._unconfirmed: dict[str, str] = {}  # by trial id: why its upload failed
         self._reader = JournalReader(folder, keep_metrics=False)
@@ -169,9 +169,9 @@ class Feed:
                     if is_best and copies and files.is_policy(copies["best"]):
                         found = found._replace(policy=copies["best"])
                 if is_best and self._settings.gif:
-                    if not (found.policy and self._film):
-                        raise ConfigError(_NOTHING_TO_FILM)
-                    self._film(found.policy, folder / "best.gif")
+                    if not (found.policy and self._make_gif):
+                        raise ConfigError(_NOTHING_TO_PLAY)
+                    self._make_gif(found.policy, folder / "best.gif")
                     found = found._replace(gif=folder / "best.gif")
             except Exception as error:
                 self._gaps[trial.id] = explain(error)

@@ -1,7 +1,7 @@
 """The process that follows a journal and feeds one tracker. It alone imports that tracker.
 
 Its supervisor writes pickled tuples to its input: the folder and the settings, perhaps "check",
-then "follow", and at last "finish". "filmed" answers a request for a GIF. The follower answers in
+then "follow", and at last "finish". "gif made" answers a request for a GIF. The follower answers in
 JSON lines, each a list of a message's name and its details.
 """
 
@@ -62,7 +62,7 @@ class Follower(Watch):
         return None
 
     def _follow(self, tracker: Tracker, storage: Any) -> None:
-        feed = Feed(self._folder, tracker, self._settings, self, storage, self._film)
+        feed = Feed(self._folder, tracker, self._settings, self, storage, self._make_gif)
         pause, is_last = 0.0, False
         while not is_last:
             is_last = self._finishing.wait(pause)
@@ -80,9 +80,9 @@ class Follower(Watch):
     def notify(self, text: str) -> None:
         self._say("notice", text)
 
-    def _film(self, checkpoint: Path, gif: Path) -> None:
+    def _make_gif(self, checkpoint: Path, gif: Path) -> None:
         """Only the driver knows the environments and models that its script has registered."""
-        self._say("film", str(checkpoint), str(gif))
+        self._say("make gif", str(checkpoint), str(gif))
         _, failure = self._messages.get()
         if failure:
             raise TrackerError(failure)

@@ -133,8 +133,8 @@ class Supervisor:
                 self._patience = details[0] or _SILENCE_S
             case "notice":
                 print(*details)
-            case "film":
-                self._tell("filmed", _film(*details))
+            case "make gif":
+                self._tell("gif made", _make_gif(*details))
             case "checked":
                 self._is_checking, self.failure = False, details[0]
             case "sent":
@@ -164,8 +164,8 @@ def kill_with_children(pid: int) -> None:
                 process.kill()
 
 
-def _film(checkpoint: str, gif: str) -> str | None:
-    """Films one greedy episode. Returns why it could not, if so."""
+def _make_gif(checkpoint: str, gif: str) -> str | None:
+    """Records one greedy episode. Returns why it could not, if so."""
     from tune_rl.checkpoint.playing import write_gif
 
     try:

@@ -36,9 +36,9 @@ def synced(tmp_path_factory, empty_store):
     """The folder of a sweep of one DQN iteration, sent twice. Its checkpoint is `saved`."""
     folder = tmp_path_factory.mktemp("sweep")
     shutil.copy(empty_store, folder)
-    # An environment that only the driver knows, which therefore has to do the filming.
-    tune_rl.register_env("FilmedPole", lambda _: gym.make("CartPole-v1", render_mode="rgb_array"))
-    config = {"env": "FilmedPole", "seed": 0, "learning_starts": 100}
+    # An environment that only the driver knows, which therefore has to make the GIF.
+    tune_rl.register_env("RenderedPole", lambda _: gym.make("CartPole-v1", render_mode="rgb_array"))
+    config = {"env": "RenderedPole", "seed": 0, "learning_starts": 100}
     trainer = tune_rl.DQNTrainer(config | {"timesteps_per_iteration": 500})
     driver = Driver(folder)
     driver.start("a", config)
@@ -103,7 +103,7 @@ def test_a_gif_that_cannot_be_made_is_reported_and_costs_nothing_else(folder):
     driver = Driver(folder)
     driver.run("a", 1)
     driver.close()
-    with pytest.raises(TrackerError, match="no checkpoint of a tune_rl trainer to film"):
+    with pytest.raises(TrackerError, match="no checkpoint of a tune_rl trainer to play"):
         sync(folder, {"mlflow": {"gif": True}})
     assert_whole(mlflow_runs(folder), folder)
 

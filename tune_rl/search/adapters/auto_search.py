@@ -104,15 +104,21 @@ class AutoSearch(StrategySource):
             memory = memory_test(run_spec_of(name, search.config_for({})), steps)
         if memory.needed:
             search = with_memory(search, memory.needed)
-        self._begin(search, hidden, metric or "score", mode or "max")
+        self._begin(search, hidden, metric or "score", mode or "max", memory.steps)
         return True
 
     def _begin(
-        self, search: AlgorithmSearch, hidden: dict[str, Any], metric: str, mode: str
+        self,
+        search: AlgorithmSearch,
+        hidden: dict[str, Any],
+        metric: str,
+        mode: str,
+        test_steps: int = 0,
     ) -> None:
+        self._begun_with = search, hidden, metric, mode, test_steps
         self._search, self._hidden, steps = search, hidden, self._steps
         seed, seeds_a_run = search.config.get("seed") or 0, search.config.get("num_seeds", 1)
-        budget = Budget(cost_under_auto(steps) * seeds_a_run, self._budget * steps)
+        budget = Budget(cost_under_auto(steps) * seeds_a_run, self._budget * steps - test_steps)
         strategy = auto_strategy([search], Ledger(steps, budget, 1, seed, seeds_a_run), seed)
 
         def config_of(run: Run) -> dict[str, Any]:
@@ -167,9 +173,7 @@ class AutoSearch(StrategySource):
     def save_to_dir(self, dirpath: str, **info: Any) -> None:
         if not self.has_checkpoint(dirpath):
             draft = Path(dirpath, f"{_SPEC_FILE}.tmp")
-            draft.write_bytes(
-                cloudpickle.dumps((self._spec, self._search, self._hidden, *self.objective))
-            )
+            draft.write_bytes(cloudpickle.dumps((self._spec, *self._begun_with)))
             os.replace(draft, Path(dirpath, _SPEC_FILE))
         if self.is_finished() and (found := self.recommendation):
             ranking = final_ranking(self.strategy.ledger, self.strategy.ranking())

@@ -259,7 +259,7 @@ class Plan:
         run_cost = cost_under_auto(steps) * seeds_a_run if settings.is_auto else steps
         for_policy_score = 0 if self.is_function else EVALUATIONS[-1][1]
         limit = ((settings.budget or math.inf) - for_policy_score) * steps
-        budget = Budget(run_cost, limit, deadline)
+        budget = Budget(run_cost, limit - self.test_steps, deadline)
         return Ledger(steps, budget, len(self.tasks), seed, seeds_a_run, self.constraints)
 
     def pruner(self) -> Pruner | None:
