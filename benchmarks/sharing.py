@@ -29,7 +29,7 @@ TASKS = {  # algorithm, environment and steps
     "td3-winch": ("td3", "plant:Winch", 2_500),
     "rainbow-battery": ("rainbow", "battery:Battery", 3_000),
 }
-RACED = ("dqn-acrobot", "dqn-cartpole", "apex-lunarlander", "sac-pendulum")  # against AgileRL
+PUBLIC = ("dqn-acrobot", "dqn-cartpole", "apex-lunarlander", "sac-pendulum")
 BUDGET = 3
 EPISODES_SEED = 9000
 Outcome = dict[str, float]  # the shipped policy's `score`, and the `seconds` that making it took
@@ -50,6 +50,8 @@ def searched(task: str, seed: int, folder: Path, **keys) -> Outcome:
 
     algorithm, env, steps = TASKS[task]
     sweep = {"algorithm": algorithm, "env": env, "timesteps": steps, "seed": seed}
+    if task not in PUBLIC:  # so that the budget allows for whole episodes of evaluation
+        sweep["config"] = {"horizon": 100}
     started = time.monotonic()
     if (folder / "sweep.json").exists():
         resume_sweep(folder, progress=False)
@@ -96,7 +98,7 @@ def outcome(out: Path, task: str, seed: int, way: str) -> Outcome:
 
 
 def cell(out: Path, task: str, searches: int, way: str) -> str:
-    if way == "agilerl" and task not in RACED:
+    if way == "agilerl" and task not in PUBLIC:
         return ""
     outcomes = [outcome(out, task, seed, way) for seed in range(searches)]
     scores, seconds = ([each[key] for each in outcomes] for key in ("score", "seconds"))

@@ -90,3 +90,10 @@ def test_a_timetable_fits_its_budget_and_each_round_is_shared_out_whole(members,
     for step in (0, table.steps - 1):
         assert table.own_steps(step) * table.seats(step) == table.round_steps
         assert table.own_steps(step) % 2 == 0
+
+
+@pytest.mark.parametrize(("episode", "members"), [(150, 8), (200, 6), (400, 4), (2000, 3)])
+def test_long_episodes_leave_room_for_fewer_members(episode, members):
+    # Evaluation may take 5,000 steps. With episodes of 200, seven members would take
+    # 14 * 200 + 5 * 500 = 5,300, and six take 12 * 200 + 4 * 500 = 4,400.
+    assert Timetable.of(20_000, 8, 1, episode, 1).members == members

@@ -83,7 +83,7 @@ def test_otherwise_the_runs_are_separate(given, budget, reason):
         (sweep({"num_seeds": 2}), "one seed"),
         (sweep({"evaluation_interval": 2}), "sets evaluation_interval itself"),
         (sweep(space={"env_config.scale": {"choice": [1, 2]}}), "same task"),
-        (sweep({"horizon": 500}), "most of the budget"),
+        (sweep({"horizon": 600}), "most of the budget"),
         (sweep(max_concurrent_trials=1), "only one member"),
     ],
 )

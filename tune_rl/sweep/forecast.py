@@ -27,7 +27,9 @@ from tune_rl.training.replica import Replica
 from tune_rl.workers.resources import Placement
 
 _TIMED_CONFIGS, _SECONDS_A_CONFIG = 6, 0.1
-_START_S, _PROCESS_START_S = 12, 4  # of Ray and the trackers; of each process that trains
+_START_S = 12  # to start Ray, and to close the sweep
+# CPU seconds beside training: for the trackers, each process that trains, each run and each member.
+_TRACKERS_S, _PROCESS_S, _RUN_S, _MEMBER_S = 10, 4, 0.3, 2.4
 _TRAINING_SHARE = 0.85  # of a run's steps. The rest is evaluation.
 
 
@@ -60,8 +62,7 @@ def forecast(plan: Plan) -> Forecast:
     if not (plan.timing and (learning := _learning_seconds(plan, plan.timing))):
         return Forecast(None, [*lines, f"{cost}."])
     in_simulator, in_learning = _seconds(plan, plan.timing, steps, fmean(learning.values()))
-    at_once = _at_once(plan)
-    seconds = _START_S + _PROCESS_START_S * at_once / cores() + in_simulator + in_learning
+    seconds = _overhead_seconds(plan, steps) + in_simulator + in_learning
     seconds = min(seconds, settings.time_budget_s or seconds)
     share = in_simulator / (in_simulator + in_learning)
     lines.append(
@@ -90,6 +91,15 @@ def _at_once(plan: Plan) -> int:
         return plan.timetable.members
     config = plan.parse(plan.typical_config)
     return plan.settings.max_concurrent_trials or max(cores() // config.num_cpus_for_driver, 1)
+
+
+def _overhead_seconds(plan: Plan, steps: int) -> float:
+    work = _TRACKERS_S + _PROCESS_S * _at_once(plan)
+    if plan.timetable:
+        work += _MEMBER_S * plan.timetable.members
+    else:
+        work += _RUN_S * steps / plan.settings.timesteps
+    return _START_S + work / cores()
 
 
 def _seconds(plan: Plan, timing: Timing, steps: int, learning: float) -> tuple[float, float]:

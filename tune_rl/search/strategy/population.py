@@ -16,9 +16,11 @@ from tune_rl.search.strategy.ranking import ranked
 from tune_rl.search.strategy.runs import Candidate, Run
 
 MOST_MEMBERS = 8
+_FEWEST_MEMBERS = 3  # with two, only the default config would get to the end
 MOST_CANDIDATES = 20  # with those that stand in for members that fail
 _ROUNDS = 90
 _AT_A_RUNG, _AT_THE_END = 0.004, 0.025  # one evaluation's share of the budget
+_MOST_EVALUATION = 0.25  # the share of all of them, which long episodes would otherwise exceed
 
 
 class Timetable(NamedTuple):
@@ -34,11 +36,16 @@ class Timetable(NamedTuple):
     def of(
         cls, budget: float, members: int, envs: int, longest_episode: int, capacity: int
     ) -> Self:
-        """The longest that `budget` steps pay for. Each member steps `envs` environments."""
+        """The longest that `budget` steps pay for. Each member steps `envs` environments.
+
+        It has fewer `members` if evaluating so many would leave too few steps for training.
+        """
         at_a_rung, at_the_end = math.ceil(_AT_A_RUNG * budget), math.ceil(_AT_THE_END * budget)
         kept = math.ceil(members / 2)
         evaluation = 2 * members * max(at_a_rung, longest_episode)
         evaluation += (kept + 1) * max(at_the_end, longest_episode)  # and the policy's own score
+        if members > _FEWEST_MEMBERS and evaluation > _MOST_EVALUATION * budget:
+            return cls.of(budget, members - 1, envs, longest_episode, capacity)
         unit = math.lcm(members, kept) * envs
         round_steps = max(int((budget - evaluation) / _ROUNDS / unit), 0) * unit
         return cls(members, round_steps, at_a_rung, at_the_end, capacity)
