@@ -4,7 +4,7 @@ READY := .venv/.installed
 # Most tests wait for processes to start, so two files run at once.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow lint check-wheel
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -25,3 +25,6 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-wheel:
+	.ci/check-wheel
