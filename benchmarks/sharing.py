@@ -27,7 +27,7 @@ TASKS = {  # algorithm, environment and steps
     "dqn-drill": ("dqn", "plant:Drill", 4_000),
     "sac-kettle": ("sac", "plant:Kettle", 2_500),
     "td3-winch": ("td3", "plant:Winch", 2_500),
-    "rainbow-battery": ("rainbow", "battery:Battery", 3_000),
+    "rainbow-fleet": ("rainbow", "fleet:Fleet", 3_000),
 }
 PUBLIC = ("dqn-acrobot", "dqn-cartpole", "apex-lunarlander", "sac-pendulum")
 BUDGET = 3
