@@ -1,8 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
-# Most tests wait for processes to start, so two files run at once.
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+PYTEST := $(BIN)/pytest --dist loadfile
 
 .PHONY: demo test test-slow lint check-wheel
 
@@ -14,11 +13,12 @@ $(READY): pyproject.toml constraints.txt
 demo: $(READY)
 	$(BIN)/tune-rl run searches/demo.yaml --out runs/demo-$$(date +%Y%m%d-%H%M%S)
 
+# Many tests wait for processes to start, so several files run at once.
 test: $(READY)
-	$(PYTEST) -m "not slow"
+	$(PYTEST) --numprocesses 3 -m "not slow"
 
 test-slow: $(READY)
-	$(PYTEST) -m slow
+	$(PYTEST) --numprocesses 2 -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -36,9 +36,10 @@ class Late(gym.Wrapper):
         ("searches.plant:Winch", {}),
     ],
 )
-def test_random_steps_tell_whether_the_state_is_whole(env, needed):
+@pytest.mark.parametrize(("timesteps", "steps"), [(6000, 600), (100_000, 1000)])
+def test_random_steps_tell_whether_the_state_is_whole(env, needed, timesteps, steps):
     run_spec = run_spec_of("ppo", {"env": env, "env_processes": False})
-    assert memory_test(run_spec, 100_000) == (needed, 1000)
+    assert memory_test(run_spec, timesteps) == (needed, steps)
 
 
 def test_every_config_but_the_default_gets_the_stack():

@@ -14,7 +14,9 @@ import ray
 from gymnasium import spaces
 
 from tests.sweep.small import counted_steps
+from tests.trainers import CONTINUOUS
 from tune_rl import ConfigError, StorageError, load_policy, load_sweep, run_sweep
+from tune_rl.algorithms.lookup import config_class
 from tune_rl.config import DQNConfig
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.nn.observations import ObservationEncoder
@@ -107,6 +109,20 @@ def test_a_member_acts_in_one_environment_and_its_schedules_span_the_population(
     assert (member.lr_schedule.steps, alone.lr_schedule.steps) == (plan.timetable.steps, STEPS)
     assert (member.num_envs_per_worker, member.exploration_config.is_adaptive) == (1, True)
     assert (alone.num_envs_per_worker, alone.exploration_config.is_adaptive) == (8, False)
+
+
+@pytest.mark.parametrize("algorithm", ["dqn", "rainbow", "apex", "sac", "td3", "apex_td3"])
+@pytest.mark.filterwarnings("error::tune_rl.ConfigWarning")
+def test_no_member_has_a_key_without_effect(algorithm):
+    env = "Pendulum-v1" if algorithm in CONTINUOUS else "CartPole-v1"
+    given = {"algorithm": algorithm, "env": env, "budget": 3, "config": {"frame_stack": 1}}
+    plan = read_plan(given, {})
+    strategy, members = plan.strategy(), 0
+    while run := strategy.ask():
+        config_class(algorithm).parse(plan.config(run))
+        strategy.end(run, "failed")  # so that the next candidate takes its seat
+        members += 1
+    assert members >= 8
 
 
 @pytest.mark.slow

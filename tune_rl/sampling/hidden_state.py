@@ -21,7 +21,8 @@ from tune_rl.sampling.run_spec import RunSpec
 FRAMES = 4
 _FEWEST_STEPS, _MOST_STEPS, _SHARE_OF_RUN, _SECONDS = 600, 1000, 0.1, 10.0
 _MOST_ENTRIES = 64  # with more, so few steps cannot fit them
-_UNEXPLAINED = 0.1  # of an entry's variance. Less than that may be the fit's own error.
+# On n steps of a smooth but curved task, the fit itself misses up to this / n of the variance.
+_OWN_ERROR = 250
 _LEFT_BY_HISTORY = 0.2  # of what was unexplained
 
 
@@ -94,7 +95,8 @@ def needed_memory(batch: Batch, size: int) -> dict[str, Any]:
     actions = _standardized(np.hstack([column("actions", n) for n in range(1, FRAMES)]))
     alone = _errors(latest, changes)
     with_history = _errors(np.hstack([latest, frames, actions]), changes)
-    is_revealed = (alone > _UNEXPLAINED) & (with_history < _LEFT_BY_HISTORY * alone)
+    is_unexplained = alone > _OWN_ERROR / len(ends)
+    is_revealed = is_unexplained & (with_history < _LEFT_BY_HISTORY * alone)
     return {"frame_stack": FRAMES, "stack_actions": True} if is_revealed.any() else {}
 
 

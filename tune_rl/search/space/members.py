@@ -31,7 +31,11 @@ def in_one_env(config: dict[str, Any], parsed: AlgorithmConfig) -> dict[str, Any
         return config
     config = config | {"num_envs_per_worker": 1}
     section = getattr(parsed, "exploration_config", None)
-    if section and section.type == "PerWorkerEpsilonGreedy" and section.distribution != "constant":
-        own = {k: v for k, v in config.get("exploration_config", {}).items() if k != "held_share"}
-        config["exploration_config"] = own | {"type": ADAPTIVE}
-    return config
+    if not section or section.type != "PerWorkerEpsilonGreedy":
+        return config
+    own = config.get("exploration_config", {})
+    if section.distribution == "constant":  # one environment gets `base` without being told
+        kept = {key: own[key] for key in own if key not in ("distribution", "alpha")}
+    else:
+        kept = {key: own[key] for key in own if key != "held_share"} | {"type": ADAPTIVE}
+    return config | {"exploration_config": kept}
