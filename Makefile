@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
-PYTEST := $(BIN)/pytest --dist loadfile
+# Most tests wait for processes to start, so two files run at once.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: demo test test-slow lint check-wheel
 
@@ -13,12 +14,11 @@ $(READY): pyproject.toml constraints.txt
 demo: $(READY)
 	$(BIN)/tune-rl run searches/demo.yaml --out runs/demo-$$(date +%Y%m%d-%H%M%S)
 
-# Many tests wait for processes to start, so several files run at once.
 test: $(READY)
-	$(PYTEST) --numprocesses 3 -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-slow: $(READY)
-	$(PYTEST) --numprocesses 2 -m slow
+	$(PYTEST) -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .
