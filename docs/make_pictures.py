@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from PIL import Image
 
 from tune_rl import analysis, load_sweep, run_sweep
 from tune_rl.tracking import sync
@@ -17,7 +18,9 @@ from tune_rl.tracking import sync
 IMAGES = Path(__file__).parent / "images"
 PORT = 5917
 BROWSER = """chromium --headless --no-sandbox --disable-gpu --disable-background-networking
-    --disable-component-update --window-size=1300,1100 --virtual-time-budget=60000"""
+    --disable-component-update --window-size=1900,1100 --virtual-time-budget=60000
+    --blink-settings=primaryHoverType=2,availableHoverTypes=2"""  # a mouse, or charts show toolbars
+SHOWN_SHARE = 0.74  # of the window's width. The rest is MLflow's assistant.
 
 
 def draw_curves(folder: Path) -> None:
@@ -48,6 +51,9 @@ def photograph_mlflow(folder: Path) -> None:
             subprocess.run([*browse, f"http://127.0.0.1:{PORT}/{page}"], check=True, timeout=180)
         finally:
             os.killpg(server.pid, signal.SIGTERM)
+    with Image.open(IMAGES / "mlflow.png") as window:
+        shown = window.crop((0, 0, SHOWN_SHARE * window.width, window.height))
+    shown.save(IMAGES / "mlflow.png")
 
 
 if __name__ == "__main__":
