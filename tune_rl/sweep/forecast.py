@@ -94,7 +94,7 @@ def _at_once(plan: Plan) -> int:
 
 
 def _overhead_seconds(plan: Plan, steps: int) -> float:
-    work = _TRACKERS_S + _PROCESS_S * _at_once(plan)
+    work: float = _TRACKERS_S + _PROCESS_S * _at_once(plan)
     if plan.timetable:
         work += _MEMBER_S * plan.timetable.members
     else:
