@@ -111,6 +111,7 @@ def test_sync_takes_checkpoints_from_the_sweeps_own_endpoint(folder, tmp_path, m
         of_tune_run = shutil.copytree(folder, tmp_path / "plain")
         settings = {"algorithm": "ppo", "storage": storage}
         saved = {"format": 2, "id": "1", "extensions": {}, "settings": settings}
+        saved["searches"] = {"ppo": {"config": {}, "space": {}}}
         (folder / "sweep.json").write_text(json.dumps(saved))
         sync(folder)
         sync(of_tune_run, storage=storage)
