@@ -51,6 +51,13 @@ def go_offline() -> None:
     )
 
 
+def find_own_tasks() -> None:
+    """Lets this process and its children import environments such as `quests:Mine`."""
+    folders = [str(HERE), str(HERE.parent / "searches")]
+    sys.path += folders
+    os.environ["PYTHONPATH"] = os.pathsep.join([*folders, os.environ.get("PYTHONPATH", "")])
+
+
 def python_of(peer: str | None) -> str:
     """The interpreter of a peer's own virtual environment, which is made if it is missing."""
     if peer is None:

@@ -9,14 +9,12 @@ A second call with the same folder goes on where the first stopped.
 
 import argparse
 import json
-import os
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 
-from harness import HERE, go_offline, measure, print_table, python_of
+from harness import HERE, find_own_tasks, go_offline, measure, print_table, python_of
 from study import EPISODES, Player, mean_return
 
 TASKS = {  # algorithm, environment and steps
@@ -33,10 +31,6 @@ PUBLIC = ("dqn-acrobot", "dqn-cartpole", "apex-lunarlander", "sac-pendulum")
 BUDGET = 3
 EPISODES_SEED = 9000
 Outcome = dict[str, float]  # the shipped policy's `score`, and the `seconds` that making it took
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0))
 
 
 def played(policy, env: str, started: float) -> Outcome:
@@ -75,6 +69,8 @@ def untuned(task: str, seed: int, times: int) -> Outcome:
 
 
 def agilerl(task: str, seed: int) -> Outcome:
+    from tune_rl.sweep.forecast import cores
+
     _, env, steps = TASKS[task]
     command = [python_of("agilerl"), HERE / "contestants" / "agile.py", env, BUDGET * steps, seed]
     return measure([*command, EPISODES, EPISODES_SEED], cores())
@@ -119,9 +115,7 @@ def main() -> None:
         python_of("agilerl")  # while pip still has the user's own settings
     go_offline()
     (out := args.out.resolve()).mkdir(parents=True, exist_ok=True)
-    own_tasks = [str(HERE), str(HERE.parent / "searches")]
-    sys.path += own_tasks
-    os.environ["PYTHONPATH"] = os.pathsep.join([*own_tasks, os.environ.get("PYTHONPATH", "")])
+    find_own_tasks()
     left_out = {"full": not args.full, "agilerl": not args.agilerl}
     ways = [way for way in WAYS if not left_out.get(way)]
     rows = (
@@ -129,6 +123,8 @@ def main() -> None:
         for task in args.tasks or TASKS
     )
     import ray
+
+    from tune_rl.sweep.forecast import cores
 
     with ray.init(address="local", num_cpus=cores(), include_dashboard=False, log_to_driver=False):
         print_table(["Task", *ways], rows)

@@ -19,7 +19,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
-from harness import HERE, go_offline, measure, print_table, python_of
+from harness import HERE, find_own_tasks, go_offline, measure, print_table, python_of
 
 TASKS = {  # algorithm, environment and steps
     "ppo-swimmer": ("ppo", "Swimmer-v5", 150_000),
@@ -213,9 +213,7 @@ def main() -> None:
         parser.error(f"there is no task {', '.join(unknown)}")
     go_offline()
     args.out.mkdir(parents=True, exist_ok=True)
-    own_tasks = [str(HERE), str(HERE.parent / "searches")]
-    sys.path += own_tasks
-    os.environ["PYTHONPATH"] = os.pathsep.join([*own_tasks, os.environ.get("PYTHONPATH", "")])
+    find_own_tasks()
     print_table(
         ["Task", "Default", "auto", "Optuna with ASHA", "RL Zoo", "auto said", "Time"],
         (

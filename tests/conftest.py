@@ -35,6 +35,7 @@ os.environ.update(
     SDL_VIDEODRIVER="dummy",
     SDL_AUDIODRIVER="dummy",
     MPLBACKEND="agg",
+    OMP_NUM_THREADS="1",  # the other core has tests of its own, so threads would only spin
 )
 
 
@@ -43,7 +44,12 @@ def local_ray():
     """A two-CPU Ray. It stays up for later tests, since a start takes seconds."""
     import ray
 
-    if not ray.is_initialized():
+    if ray.is_initialized():
+        return
+    with pytest.MonkeyPatch.context() as settings:
+        # Over hundreds of actors, looking for new logs and starting spare workers cost minutes.
+        settings.setenv("RAY_LOG_MONITOR_MANY_FILES_THRESHOLD", "0")
+        settings.setenv("RAY_enable_worker_prestart", "0")
         ray.init(address="local", num_cpus=2, include_dashboard=False, object_store_memory=2**29)
 
 

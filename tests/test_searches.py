@@ -32,6 +32,8 @@ def test_a_ready_sweep_runs_on_a_tiny_budget(local_ray, tmp_path, file):
         "scheduler": settings.scheduler.type,
         "config": settings.config | {"timesteps_per_iteration": 1024, "evaluation_duration": 1},
     }
+    if not settings.scheduler.is_population:  # so that one actor serves both trials
+        tiny["max_concurrent_trials"] = 1
     if settings.is_auto:
         tiny |= {"config": {}, "trials": None, "budget": 2}
     else:

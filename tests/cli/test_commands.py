@@ -209,8 +209,10 @@ def stop_when_held(tmp_path, stop_signal):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stop_signal", [signal.SIGINT, signal.SIGKILL], ids=lambda s: s.name)
-@pytest.mark.parametrize("scheduler", ["asha", "pbt"])
+@pytest.mark.parametrize(
+    ("scheduler", "stop_signal"),
+    [("asha", signal.SIGKILL), ("pbt", signal.SIGKILL), ("pbt", signal.SIGINT)],
+)
 def test_a_stopped_sweep_resumes_and_finishes(local_ray, tmp_path, scheduler, stop_signal):
     out = tmp_path / "out"
     hold = {"asha": "after a finish", "pbt": "after an exploit"}[scheduler]

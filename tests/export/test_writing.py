@@ -21,7 +21,7 @@ from tune_rl.nn.observations import leaves
 from tune_rl.policies import PPOPolicy
 
 ROWS, STEPS = 20, 3
-BOX, FAR = spaces.Box(-1, 1, (3,)), spaces.Box(1e6, 1e6 + 2, (2,), np.float64)
+BOX, FAR = spaces.Box(-1, 1, (3,)), spaces.Box(1e12, 1e12 + 2, (2,), np.float64)
 WIDE, PIXELS = spaces.Box(-20, 20, (3,)), spaces.Box(0, 255, (8, 8, 3), np.uint8)
 FILTER = {"observation_filter": "MeanStdFilter"}
 LSTM = {"use_lstm": True, "lstm_cell_size": 8}

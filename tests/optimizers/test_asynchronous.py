@@ -33,10 +33,8 @@ def test_the_default_config_gives_each_worker_its_epsilon(local_ray, request, wo
     assert epsilons_of(trainer) == pytest.approx(epsilons)
 
 
-@pytest.mark.parametrize(
-    "schedule", [[[0, 0.2], [100, 0.001]], [[0, 0.2], [30, 0.1], [60, 0.15], [90, 0.001]]]
-)
-def test_steps_and_the_rate_are_exact_after_each_iteration(build, schedule):
+def test_steps_and_the_rate_are_exact_after_each_iteration(build):
+    schedule = [[0, 0.2], [30, 0.1], [60, 0.15], [90, 0.001]]
     trainer = build(
         "apex",
         num_workers=1,

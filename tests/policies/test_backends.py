@@ -15,6 +15,13 @@ from tune_rl.policies.policy import Acting
 from tune_rl.training.machine import limited_threads
 
 
+def test_a_trial_keeps_to_its_cores_and_gives_the_caller_its_threads_back():
+    with limited_threads(2):
+        with limited_threads(1):
+            assert torch.get_num_threads() == 1
+        assert torch.get_num_threads() == 2
+
+
 def test_the_update_is_that_of_torchs_own_adam():
     rng = np.random.default_rng(0)
     config = config_class("a2c").parse({"backend": "torch", "lr": 0.01, "grad_clip": 0.3})

@@ -9,7 +9,7 @@ import ray
 from gymnasium import spaces
 
 from tests.toys import Identity, Pair
-from tests.trainers import Q_LEARNING, UNFILTERED
+from tests.trainers import UNFILTERED
 from tune_rl import ConfigError
 from tune_rl.analysis import fixed_epsilons
 from tune_rl.nn.compiled.random import new_rng
@@ -73,7 +73,7 @@ def test_a_hold_has_the_zeta_distribution_up_to_its_cap():
 
 
 @pytest.mark.parametrize("backend", ["compiled", "torch"])
-@pytest.mark.parametrize("algorithm", Q_LEARNING)
+@pytest.mark.parametrize("algorithm", ["apex", "rainbow"])  # DQN has Ape-X's policy
 def test_only_the_environments_with_a_hold_repeat_their_random_actions(build, algorithm, backend):
     trainer = keys_trainer(build, algorithm, hold=[1, 2], backend=backend)
     # With a cap of 2, a hold has 0.392 repeats in 1.392 steps. One other step in 50 looks like one.

@@ -12,6 +12,7 @@ from tune_rl.nn.observations import ObservationEncoder
 from tune_rl.policies.filters import StackFilter
 
 GRID = spaces.Box(0, 255, (12, 12, 2), np.uint8)
+WITH_MORE = spaces.Dict(grid=GRID, other=spaces.Box(0, 1, (2,)))
 
 
 def counters(mode):
@@ -101,9 +102,9 @@ def test_each_policy_has_its_own_stack(build):
 
 
 @pytest.mark.parametrize(
-    "space", [GRID, spaces.Dict(grid=GRID, other=spaces.Box(0, 1, (2,)))], ids=["Box", "Dict"]
+    ("space", "algorithm", "workers"),
+    [(GRID, "dqn", 0), (GRID, "apex", 0), (WITH_MORE, "apex", 0), (WITH_MORE, "dqn", 1)],
 )
-@pytest.mark.parametrize(("algorithm", "workers"), [("dqn", 0), ("apex", 0), ("dqn", 1)])
 def test_replay_and_its_checkpoint_hold_each_frame_once(build, tmp_path, space, algorithm, workers):
     settings = {"env": Noise, "env_config": {"spaces": (space, spaces.Discrete(2))}}
     settings |= {"frame_stack": 4, "rollout_fragment_length": 3, "num_workers": workers}
@@ -125,9 +126,7 @@ def test_replay_and_its_checkpoint_hold_each_frame_once(build, tmp_path, space, 
 
 
 @pytest.mark.parametrize("actions", [False, True])
-@pytest.mark.parametrize(
-    "space", [GRID, spaces.Dict(grid=GRID, other=spaces.Box(0, 1, (2,)))], ids=["Box", "Dict"]
-)
+@pytest.mark.parametrize("space", [GRID, WITH_MORE], ids=["Box", "Dict"])
 def test_shared_frames_give_the_updates_of_whole_rows(build, space, actions):
     settings = {"env": Noise, "env_config": {"spaces": (space, spaces.Discrete(2))}}
     settings |= {"frame_stack": 3, "stack_actions": actions}

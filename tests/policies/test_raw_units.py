@@ -4,7 +4,6 @@ import pickle
 
 import gymnasium as gym
 import numpy as np
-import onnxruntime
 import pytest
 from gymnasium import spaces
 
@@ -12,7 +11,6 @@ from tests.toy_models import TinyModel
 from tests.trainers import reaches
 from tune_rl import load_policy
 from tune_rl.checkpoint import evaluate_checkpoint
-from tune_rl.export import export_policy
 
 
 class Side(gym.Env):
@@ -57,9 +55,6 @@ def test_an_offset_travels_with_the_policy(build, tmp_path, env, workers):
     saved, observations = trainer.save(tmp_path), np.array([[1e12 - 0.7, 0], [1e12 + 0.7, 0]])
     assert [load_policy(saved).compute_single_action(obs) for obs in observations] == [0, 1]
     assert evaluate_checkpoint(saved, env=env)["score"] == 1
-    if workers:
-        session = onnxruntime.InferenceSession(export_policy(saved, tmp_path / "policy.onnx"))
-        assert session.run(None, {session.get_inputs()[0].name: observations})[0].tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import functools
+
 import pytest
 
 from tune_rl import ConfigError
@@ -13,10 +15,13 @@ from tune_rl.sweep.file.reading import read_plan
 STEPS = 10_000
 
 
-def search_of(algorithm, **settings):
+def search_with(algorithm, **settings):
     env = "Pendulum-v1" if algorithm in ("sac", "td3", "apex_td3") else "CartPole-v1"
     sweep = {"algorithm": algorithm, "env": env, "timesteps": STEPS, **settings}
     return read_plan(sweep, {}).searches[algorithm]
+
+
+search_of = functools.cache(search_with)
 
 
 def parsed(search, values):
@@ -67,14 +72,14 @@ def test_ape_x_is_asked_about_each_kind_of_distribution():
 
 
 def test_the_peak_of_a_list_of_points_is_scaled_and_kept():
-    search = search_of("ppo", config={"lr_schedule": [[0, 0.0], [100, 0.003], [STEPS, 0.0]]})
+    search = search_with("ppo", config={"lr_schedule": [[0, 0.0], [100, 0.003], [STEPS, 0.0]]})
     changes = {change.label: change for change in questions_about(Kept(search, {})).first}
     assert applied(parsed(search, changes["a third of it"].values), 100)[0] == pytest.approx(0.001)
     assert applied(parsed(search, changes["a constant rate"].values), 0)[0] == 0.003
 
 
 def test_a_history_of_mutations_is_part_of_what_is_kept():
-    search = search_of("ppo", scheduler="pbt", space={"lr": {"loguniform": [1e-4, 1e-2]}})
+    search = search_with("ppo", scheduler="pbt", space={"lr": {"loguniform": [1e-4, 1e-2]}})
     history = search.config_for({"lr": 0.002}) | {"config_schedule": [[5000, {"lr": 0.0006}]]}
     questions = questions_about(Kept.of(search, {"lr": 0.009}, history))
     rates = {

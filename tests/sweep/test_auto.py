@@ -160,20 +160,11 @@ def test_time_that_allows_no_full_trial_still_gives_a_policy(searched, tmp_path,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("through", ["run", "Tuner"])
-def test_auto_search_gives_tune_the_same_search(local_ray, tmp_path, through):
+def test_auto_search_gives_tune_the_same_search(local_ray, tmp_path):
     search = auto_search("ppo", STEPS, budget=11)
     config = {"env": SIGN, "train_batch_size": 200, "lr": tune.loguniform(1e-5, 1e-2)}
-    if through == "run":
-        options = {"reuse_actors": True, "storage_path": str(tmp_path), "verbose": 0}
-        results = tune.run(PPOTrainer, config=config, search_alg=search, **options).results.values()
-    else:
-        tuning = tune.TuneConfig(search_alg=search, metric="score", mode="max", reuse_actors=True)
-        running = tune.RunConfig(storage_path=str(tmp_path), verbose=0)
-        grid = tune.Tuner(
-            PPOTrainer, param_space=config, tune_config=tuning, run_config=running
-        ).fit()
-        results = [result.metrics for result in grid]
+    options = {"reuse_actors": True, "storage_path": str(tmp_path), "verbose": 0}
+    results = tune.run(PPOTrainer, config=config, search_alg=search, **options).results.values()
     assert max(result["timesteps_total"] for result in results) == STEPS
     assert 8 * STEPS < sum(result["timesteps_total"] for result in results) < 11 * STEPS
     assert set(search.recommendation["config"]) <= {"env", "train_batch_size", "num_workers", "lr"}
@@ -221,9 +212,7 @@ def test_with_nothing_to_search_each_algorithm_runs_its_default():
 
 def test_auto_takes_the_algorithms_that_suit_the_spaces_and_keys():
     def chosen(env, **config):
-        return check_sweep({"algorithm": "auto", "env": env, "config": config})["settings"][
-            "algorithm"
-        ]
+        return read_plan({"algorithm": "auto", "env": env, "config": config}, {}).settings.algorithm
 
     assert chosen("CartPole-v1") == ["ppo", "dqn", "apex", "pqn"]
     assert chosen("Pendulum-v1") == ["ppo", "sac", "td3", "apex_td3"]

@@ -27,6 +27,7 @@ from tune_rl.replay.shared import SharedRows
 from tune_rl.sweep import check_sweep, confirm_sweep, explain_sweep, resume_sweep
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import read_plan
+from tune_rl.sweep.forecast import overhead_seconds
 from tune_rl.workers.shared_replay import running_rounds
 
 LAYOUT = ObservationEncoder(spaces.Box(-9, 9, (4,)))
@@ -138,6 +139,13 @@ def test_check_says_what_a_search_will_cost_and_how_to_cut_it():
     assert on_torch[0].startswith("Back end: torch, because")
     assert "elu" in on_torch[0]
     assert "shared by 8 members" in on_torch[1]
+
+
+def test_only_trackers_that_are_on_add_to_the_forecast():
+    def seconds(**tracking):
+        return overhead_seconds(read_plan(sweep(trials=2, tracking=tracking), {}), STEPS)
+
+    assert seconds(mlflow=False) < seconds() < seconds(wandb={"project": "p"})
 
 
 def numbered_rows(first, count):

@@ -1,5 +1,4 @@
 import csv
-import re
 from pathlib import Path
 
 import gymnasium as gym
@@ -48,12 +47,15 @@ def with_tuner(trainable, config, folder):
 
 
 def cases():
-    """Each algorithm runs with and without workers, and through both of Tune's entry points."""
+    """With workers a trial takes both cores, so the second trial reuses the first one's actor.
+
+    `test_searches.py` runs each algorithm but IMPALA without workers.
+    """
     for index, algorithm in enumerate(ALGORITHMS):
-        runs = (with_tune_run, with_tuner) if index % 2 else (with_tuner, with_tune_run)
-        some = 2 if algorithm in ("apex", "ppo") else 1
-        for workers, run in zip((0, some), runs, strict=True):
-            yield pytest.param(algorithm, workers, run, marks=() if algorithm == "apex" else slow)
+        run = with_tuner if index % 2 else with_tune_run
+        workers = 2 if algorithm in ("apex", "ppo") else 1
+        yield pytest.param(algorithm, workers, run, marks=() if algorithm == "apex" else slow)
+    yield pytest.param("impala", 0, with_tune_run, marks=slow)
 
 
 @pytest.mark.parametrize(("algorithm", "workers", "run"), list(cases()))
@@ -96,13 +98,16 @@ def test_what_only_the_driver_registered_trains_on_remote_workers(tmp_path, how)
         ({"num_gpus": 64}, r"needs 64 GPUs, but the cluster has \d"),
     ],
 )
-def test_an_impossible_request_fails_with_needed_and_available(tmp_path, changes, message):
-    config = small("ppo", sgd_minibatch_size=64, train_batch_size=64, **changes)
+def test_an_impossible_request_fails_with_needed_and_available(changes, message):
     with pytest.raises(ConfigError, match=message):
-        PPOTrainer(config=config)
+        PPOTrainer(config=small("ppo", sgd_minibatch_size=64, train_batch_size=64, **changes))
+
+
+def test_under_tune_it_fails_its_trial_instead_of_waiting(tmp_path):
+    config = small("ppo", num_workers=2, num_cpus_per_worker=4)
     [trial] = with_tune_run(PPOTrainer, config, tmp_path, raise_on_failed_trial=False).trials
     assert trial.status == "ERROR"
-    assert re.search(message, str(trial.get_error()))
+    assert "needs 9 CPUs, but the cluster has 2" in str(trial.get_error())
 
 
 @slow

@@ -5,6 +5,7 @@ one was edited still runs what the others run.
 """
 
 import contextlib
+import functools
 import importlib.abc
 import importlib.machinery
 import importlib.util
@@ -41,23 +42,33 @@ def note_folder(module: ModuleType) -> None:
             _sources_in(str(folder))
 
 
-def _sources_in(folder: str) -> dict[str, SourceFile]:
+def _sources_in(*folders: str) -> dict[str, SourceFile]:
     """By module name. Of a file that has been deleted since, the text that it last had."""
-    loaded = dict(loaded_from(folder))
+    loaded = dict(loaded_from(*folders))
     for path in loaded.values():
         with contextlib.suppress(OSError):
             _LAST_READ[path] = SourceFile(path, Path(path).read_bytes())
     return {name: _LAST_READ[path] for name, path in loaded.items() if path in _LAST_READ}
 
 
-def loaded_from(folder: str) -> Iterator[tuple[str, str]]:
-    """The name and file of each module that was imported from that folder as Python source."""
+def loaded_from(*folders: str) -> Iterator[tuple[str, str]]:
+    """The name and file of each module that was imported from those folders as Python source."""
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-        if isinstance(file, str) and name.partition(".")[0] not in ("tune_rl", "__main__"):
-            stem = f"{folder}{os.sep}{name.replace('.', os.sep)}"
-            if file in (f"{stem}.py", f"{stem}{_PACKAGE_FILE}"):
-                yield name, file
+        if isinstance(file, str) and _folder_of(name, file) in folders:
+            yield name, file
+
+
+@functools.cache  # it is asked about each of the thousands of modules, again and again
+def _folder_of(name: str, file: str) -> str | None:
+    """The folder on the path in which Python found that source. None for our own code."""
+    if name.partition(".")[0] in ("tune_rl", "__main__"):
+        return None
+    stem = f"{os.sep}{name.replace('.', os.sep)}"
+    for ending in (f"{stem}.py", f"{stem}{_PACKAGE_FILE}"):
+        if file.endswith(ending):
+            return file.removesuffix(ending)
+    return None
 
 
 @dataclass
@@ -71,12 +82,11 @@ class UsersCode:
     @classmethod
     def here(cls) -> "UsersCode":
         files = {}
-        for folder in USERS_FOLDERS:
-            for name, source in _sources_in(folder).items():
-                files[name] = source
-                for package in _packages_over(name):  # which may have no __init__.py
-                    stem = os.path.join(folder, *package.split("."))
-                    files.setdefault(package, SourceFile(f"{stem}{_PACKAGE_FILE}", b""))
+        for name, source in _sources_in(*USERS_FOLDERS).items():
+            files[name], folder = source, _folder_of(name, source.path)
+            for package in _packages_over(name):  # which may have no __init__.py
+                stem = os.sep.join([str(folder), *package.split(".")])
+                files.setdefault(package, SourceFile(f"{stem}{_PACKAGE_FILE}", b""))
         return cls(os.getcwd(), sorted(USERS_FOLDERS), files | _FINDER.files)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@ import copy
 import itertools
 import time
 import warnings
+from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -22,14 +23,15 @@ from tune_rl.search.strategy.runs import Run
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.probing import typical_spec
 from tune_rl.sweep.file.sharing import SHARED_BUDGET, can_share, obstacle_to_sharing
+from tune_rl.tracking.callbacks import callbacks_for
 from tune_rl.training.machine import limited_threads
 from tune_rl.training.replica import Replica
 from tune_rl.workers.resources import Placement
 
 _TIMED_CONFIGS, _SECONDS_A_CONFIG = 6, 0.1
 _START_S = 12  # to start Ray, and to close the sweep
-# CPU seconds beside training: for the trackers, each process that trains, each run and each member.
-_TRACKERS_S, _PROCESS_S, _RUN_S, _MEMBER_S = 10, 4, 0.3, 2.4
+# CPU seconds beside training: for each tracker, each process that trains, each run and each member.
+_TRACKER_S, _PROCESS_S, _RUN_S, _MEMBER_S = 10, 4, 0.3, 2.4
 _TRAINING_SHARE = 0.85  # of a run's steps. The rest is evaluation.
 
 
@@ -62,7 +64,7 @@ def forecast(plan: Plan) -> Forecast:
     if not (plan.timing and (learning := _learning_seconds(plan, plan.timing))):
         return Forecast(None, [*lines, f"{cost}."])
     in_simulator, in_learning = _seconds(plan, plan.timing, steps, fmean(learning.values()))
-    seconds = _overhead_seconds(plan, steps) + in_simulator + in_learning
+    seconds = overhead_seconds(plan, steps) + in_simulator + in_learning
     seconds = min(seconds, settings.time_budget_s or seconds)
     share = in_simulator / (in_simulator + in_learning)
     lines.append(
@@ -93,8 +95,9 @@ def _at_once(plan: Plan) -> int:
     return plan.settings.max_concurrent_trials or max(cores() // config.num_cpus_for_driver, 1)
 
 
-def _overhead_seconds(plan: Plan, steps: int) -> float:
-    work: float = _TRACKERS_S + _PROCESS_S * _at_once(plan)
+def overhead_seconds(plan: Plan, steps: int) -> float:
+    trackers = callbacks_for(plan.settings.tracking, Path())
+    work: float = _TRACKER_S * len(trackers) + _PROCESS_S * _at_once(plan)
     if plan.timetable:
         work += _MEMBER_S * plan.timetable.members
     else:

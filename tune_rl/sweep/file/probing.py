@@ -14,6 +14,7 @@ from tune_rl.sampling.timing import timed
 from tune_rl.search.space.memory import leaves_memory_open, with_memory
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.settings import SweepSettings
+from tune_rl.training.machine import limited_threads
 from tune_rl.workers.registrations import env_creator
 
 
@@ -39,8 +40,10 @@ def memory_tested(plan: Plan, given: SweepSettings) -> MemoryTest:
     is_open = all(map(leaves_memory_open, plan.searches.values()))
     if plan.is_function or not given.is_auto or given.space is not None or not is_open:
         return NOT_TESTED
-    run_spec = typical_spec(plan)
-    return memory_test(run_spec, given.timesteps) if run_spec else NOT_TESTED
+    if not (run_spec := typical_spec(plan)):
+        return NOT_TESTED
+    with limited_threads(1):  # on a busy machine, the fit's threads would wait for each other
+        return memory_test(run_spec, given.timesteps)
 
 
 def with_memory_given(plan: Plan, needed: dict[str, Any]) -> Plan:
