@@ -54,6 +54,12 @@ def local_ray():
 
 
 @pytest.fixture
+def brief_forecast(monkeypatch):
+    """A check still trains each config up to its first updates, but does not stay to time it."""
+    monkeypatch.setattr("tune_rl.sweep.forecast._SECONDS_A_CONFIG", 0)
+
+
+@pytest.fixture
 def build(request):
     """Builds a small trainer, with Ray if it needs it, and stops it after the test."""
     from tests.trainers import small

@@ -65,7 +65,7 @@ def test_links_lead_somewhere(page):
 
 
 @pages_with("yaml")
-def test_sweep_files_in_the_docs_are_valid(page, tmp_path, monkeypatch):
+def test_sweep_files_in_the_docs_are_valid(brief_forecast, page, tmp_path, monkeypatch):
     for module in ("my_env", "my_script"):  # of another page
         monkeypatch.delitem(sys.modules, module, raising=False)
     (tmp_path / "my_env.py").write_text("from tests.toys import Identity as MyEnv")

@@ -62,7 +62,7 @@ def test_a_script_runs_on_a_tiny_budget(
 
 
 @pytest.mark.parametrize("file", sorted(SEARCHES.glob("published/*.yaml")), ids=lambda f: f.name)
-def test_published_settings_are_valid(file, recwarn):
+def test_published_settings_are_valid(brief_forecast, file, recwarn):
     needs_an_extra = file.stem.endswith(("lunarlander", "hopper", "minatar"))
     stand_in = "CartPole-v1" if file.stem.startswith("dqn") else "Pendulum-v1"
     checked = check_sweep(file, **({"env": stand_in} if needs_an_extra else {}))

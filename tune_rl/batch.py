@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from tune_rl.arrays import Array
 from tune_rl.config.sections import DEFAULT_POLICY_ID as DEFAULT_POLICY_ID
-from tune_rl.nn.compiled.jit import Array
 
 LEARNER_INFO = "learner"
 LEARNER_STATS_KEY = "learner_stats"

@@ -10,8 +10,8 @@ from collections.abc import Callable
 import lz4.block
 import numpy as np
 
+from tune_rl.arrays import Array
 from tune_rl.batch import OBSERVATION_COLUMNS, Batch
-from tune_rl.nn.compiled.jit import Array
 from tune_rl.nn.frame_stack import FrameStack
 from tune_rl.nn.observations import RowLayout
 

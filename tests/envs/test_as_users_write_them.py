@@ -6,7 +6,6 @@ import time
 
 import gymnasium as gym
 import numpy as np
-import pandas as pd
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
@@ -77,6 +76,8 @@ def test_a_creator_gets_the_keywords_that_it_requires(creator, expected):
 
 
 def test_each_copy_starts_from_the_user_s_own_data():
+    import pandas as pd  # not above, since each process of an environment imports this file
+
     @dataclasses.dataclass
     class Settings:
         depth: int = 0

@@ -78,6 +78,21 @@ def test_the_peak_of_a_list_of_points_is_scaled_and_kept():
     assert applied(parsed(search, changes["a constant rate"].values), 0)[0] == 0.003
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "values", "steps"),
+    [
+        ("ppo", {"train_batch_size": 128}, 500),
+        ("ppo", {"train_batch_size": 1024}, 2048),
+        ("dqn", {"learning_starts": 1000}, 2000),
+        ("dqn", {"learning_starts": 4000}, 5000),
+    ],
+)
+def test_a_warm_up_outlasts_the_wait_for_the_first_update(algorithm, values, steps):
+    changes = questions_about(Kept(search_of(algorithm), values)).first
+    (warm_up,) = (change.tried for change in changes if change.label == "a warm-up")
+    assert warm_up["warmup_fraction"] * warm_up["steps"] == pytest.approx(steps)
+
+
 def test_a_history_of_mutations_is_part_of_what_is_kept():
     search = search_with("ppo", scheduler="pbt", space={"lr": {"loguniform": [1e-4, 1e-2]}})
     history = search.config_for({"lr": 0.002}) | {"config_schedule": [[5000, {"lr": 0.0006}]]}

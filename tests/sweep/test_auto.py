@@ -123,7 +123,7 @@ def test_a_search_goes_further_and_can_be_confirmed_and_extended(searched):
     assert read_journal(searched).trials[best].evaluation_steps > after[best].evaluation_steps
 
 
-def test_a_warm_start_tries_the_best_of_an_earlier_sweep_first(searched):
+def test_a_warm_start_tries_the_best_of_an_earlier_sweep_first(brief_forecast, searched):
     advice = summary_of(searched)["recommendation"]
     checked = check_sweep(auto_sweep(algorithm=["ppo", "dqn"], warm_start=searched))
     trials = read_journal(searched).trials

@@ -97,7 +97,12 @@ def test_what_cannot_be_shared_is_refused_if_asked_for_and_else_not_chosen(given
 
 
 def test_with_a_slow_simulator_only_learners_that_can_share_take_part():
-    given = {"algorithm": "auto", "env": "tests.sweep.small:Sign", "config": SLOW}
+    given = {
+        "algorithm": "auto",
+        "env": "tests.sweep.small:Sign",
+        "timesteps": STEPS,
+        "config": SLOW,
+    }
     assert read_plan(given, {}).settings.algorithms == ["dqn", "apex"]
     assert "ppo" in read_plan(given, {"share_replay": False}).settings.algorithms
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from tune_rl.arrays import Array
 from tune_rl.errors import ConfigError
-from tune_rl.nn.compiled.jit import Array
 from tune_rl.nn.observations import Space
 
 

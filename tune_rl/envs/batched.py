@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from tune_rl.arrays import Array, Flags, Floats
 from tune_rl.envs.checks import as_reward, explain_bad_step
 from tune_rl.envs.info_totals import InfoTotals
 from tune_rl.envs.masks import mask_method, masked
 from tune_rl.envs.watchdog import CALL, calling_env
-from tune_rl.nn.compiled.jit import Array, Flags, Floats
 from tune_rl.nn.observations import ACTION_MASK, ObservationEncoder, Space
 
 

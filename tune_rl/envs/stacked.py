@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from tune_rl.arrays import Array, Floats
 from tune_rl.envs.batched import BatchedEnv, Ending
-from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.frame_stack import FrameStack
 
 

@@ -14,13 +14,13 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
+from tune_rl.arrays import Array, Flags, Floats
 from tune_rl.envs.batched import BatchedEnv, Ending, success_in
 from tune_rl.envs.checks import explain_bad_step
 from tune_rl.envs.info_totals import InfoTotals
 from tune_rl.envs.masks import has_mask, mask_method, masked
 from tune_rl.envs.watchdog import CALL, calling_env
 from tune_rl.errors import ConfigError
-from tune_rl.nn.compiled.jit import Array, Flags, Floats
 from tune_rl.nn.observations import ACTION_MASK, ObservationEncoder, Space, flat_rows, leaves
 
 

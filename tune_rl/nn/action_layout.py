@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from tune_rl.arrays import Array
 from tune_rl.errors import ConfigError
-from tune_rl.nn.compiled.jit import Array
 from tune_rl.nn.observations import LEAF_SPACES, USE_SUPPORTED, Path, Space, leaves
 
 _OPEN_BOUND = 2**31 - 1  # an integer Box keeps an infinite bound as its dtype's last value

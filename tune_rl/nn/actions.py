@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from tune_rl.arrays import Array, Floats, Integers
 from tune_rl.nn.action_layout import ActionLayout
 from tune_rl.nn.compiled.acting import (
     HALF_LOG_TWO_PI,
@@ -19,7 +20,6 @@ from tune_rl.nn.compiled.acting import (
     sample_gaussian,
     scale_and_clip,
 )
-from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.random import Rng
 from tune_rl.nn.observations import Space
 

@@ -3,8 +3,8 @@
 import numpy as np
 from gymnasium import spaces
 
+from tune_rl.arrays import Array, Floats
 from tune_rl.nn.actions import Actions
-from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.observations import BoxPart, ObservationEncoder, RowLayout, leaves
 
 

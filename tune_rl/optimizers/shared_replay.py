@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 import numpy as np
 import ray
 
+from tune_rl.arrays import Array, Integers
 from tune_rl.batch import DEFAULT_POLICY_ID, Batch, MultiBatch, row_count, take
 from tune_rl.config.optimizers import NStepConfig
-from tune_rl.nn.compiled.jit import Array, Integers
 from tune_rl.nn.compiled.random import Rng, integers
 from tune_rl.nn.observations import RowLayout
 from tune_rl.optimizers.sync_replay import LocalReplay, SyncReplayOptimizer

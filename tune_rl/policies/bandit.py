@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tune_rl.nn.compiled.jit import Array, kernel
+from tune_rl.arrays import Array
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.compiled.random import Rng, uniform
 
 WINDOW = 160  # episodes

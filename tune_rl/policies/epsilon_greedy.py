@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from tune_rl.arrays import Array, Floats, Integers
 from tune_rl.errors import ConfigError
 from tune_rl.nn.action_layout import ActionLayout
 from tune_rl.nn.actions import DiscreteActions
 from tune_rl.nn.compiled.acting import ILLEGAL, row_argmax
 from tune_rl.nn.compiled.checks import check_lengths
-from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.compiled.random import Rng, uniform
 from tune_rl.policies.epsilon_policy import ARM, EpsilonPolicy
 from tune_rl.policies.exploration import ExplorationConfig

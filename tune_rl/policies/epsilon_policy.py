@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tune_rl.nn.compiled.jit import Array, kernel
+from tune_rl.arrays import Array
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.compiled.random import Rng
 from tune_rl.nn.network import Weights
 from tune_rl.policies.bandit import Bandit, drawn_arm

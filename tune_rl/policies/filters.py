@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tune_rl.arrays import Array, Flags, Floats
 from tune_rl.batch import Batch
 from tune_rl.nn.compiled.checks import check_lengths, check_width
-from tune_rl.nn.compiled.jit import Array, Flags, Floats, kernel
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.frame_stack import FrameStack
 
 OBSERVATION_LIMIT, REWARD_LIMIT = 10.0, 5.0  # deviations

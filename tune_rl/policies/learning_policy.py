@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from tune_rl.arrays import Floats
 from tune_rl.batch import Batch, Stats
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.errors import ConfigError, DivergenceError
 from tune_rl.nn.architecture import Architecture
-from tune_rl.nn.compiled.jit import Floats
 from tune_rl.nn.compiled.network import CompiledNetwork, is_slower_compiled, why_not_compiled
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.nn.frame_stack import FrameStack

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tune_rl.nn.compiled.jit import Integers
+from tune_rl.arrays import Integers
 from tune_rl.nn.compiled.random import Rng, uniform
 
 

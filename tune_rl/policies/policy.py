@@ -4,11 +4,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from tune_rl.arrays import Array, Floats, Integers
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.errors import ConfigError
 from tune_rl.nn.actions import Actions, actions_for
 from tune_rl.nn.compiled.acting import correlated_normals
-from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.random import Rng, new_rng
 from tune_rl.nn.frame_stack import FrameStack
 from tune_rl.nn.network import Weights as Weights

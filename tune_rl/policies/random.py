@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from tune_rl.arrays import Array, Floats
 from tune_rl.nn.compiled.acting import ILLEGAL
-from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.compiled.random import uniform
 from tune_rl.policies.policy import Acting, Policy
 

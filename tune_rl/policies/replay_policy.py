@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from tune_rl.arrays import Flags, Floats, Integers
 from tune_rl.batch import OBSERVATION_COLUMNS, Batch, concat, row_count, take
 from tune_rl.config.optimizers import NStepConfig
 from tune_rl.nn.compiled.checks import check_lengths
-from tune_rl.nn.compiled.jit import Flags, Floats, Integers, kernel
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.packing import in_frames, shares_frames
 from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.policies.sequences import trajectory_ends

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from tune_rl.arrays import Flags, Integers
 from tune_rl.batch import Batch
 from tune_rl.nn.compiled.checks import check_lengths
-from tune_rl.nn.compiled.jit import Flags, Integers, kernel
+from tune_rl.nn.compiled.jit import kernel
 
 
 @kernel

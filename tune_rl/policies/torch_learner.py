@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import distributed
 
+from tune_rl.arrays import Integers
 from tune_rl.batch import Batch, Stats
-from tune_rl.nn.compiled.jit import Integers
 from tune_rl.nn.compiled.random import skipped
 from tune_rl.nn.seeding import seeded_torch
 from tune_rl.nn.torch.network import Tensors, TorchNetwork

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tune_rl.arrays import Array, Floats, Integers
 from tune_rl.batch import OBSERVATION_COLUMNS, Batch, row_count, take
-from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.random import Rng, integers
 from tune_rl.packing import frame_sharer
 from tune_rl.replay.sum_tree import sample_by_priority, set_priorities

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
+from tune_rl.arrays import Floats, Integers
 from tune_rl.batch import MultiBatch
 from tune_rl.errors import ConfigError
-from tune_rl.nn.compiled.jit import Floats, Integers
 from tune_rl.nn.compiled.random import Rng, integers
 from tune_rl.replay.buffer import PrioritizedReplayBuffer, ReplayBuffer
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from tune_rl.arrays import Floats, Integers
 from tune_rl.batch import Batch, row_count
-from tune_rl.nn.compiled.jit import Floats, Integers, kernel
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.replay.buffer import ReplayBuffer
 
 

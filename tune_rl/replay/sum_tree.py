@@ -7,7 +7,8 @@ that the cache misses of a large tree overlap.
 
 import numpy as np
 
-from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
+from tune_rl.arrays import Array, Floats, Integers
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.compiled.random import Rng, uniform
 from tune_rl.nn.compiled.vectors import prefetch
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tune_rl.arrays import Array, Floats
 from tune_rl.batch import Batch, take
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.atari import LIFE_LOST
@@ -22,7 +23,6 @@ from tune_rl.envs.processes import InProcess
 from tune_rl.envs.watchdog import CALL, calling_env
 from tune_rl.errors import ConfigError, ConfigWarning, DivergenceError
 from tune_rl.nn.compiled.acting import first_non_finite
-from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.compiled.random import Rng
 from tune_rl.policies.policy import Acting, Policy
 from tune_rl.sampling.collector import Collected, Collector, next_seed, non_finite

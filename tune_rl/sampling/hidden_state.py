@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tune_rl.arrays import Array
 from tune_rl.batch import DEFAULT_POLICY_ID, Batch, concat, take
-from tune_rl.nn.compiled.jit import Array
 from tune_rl.nn.images import find_images
 from tune_rl.nn.observations import ObservationEncoder
 from tune_rl.policies.sequences import trajectory_ends

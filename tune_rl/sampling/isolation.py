@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from tune_rl.arrays import Array
 from tune_rl.envs.making import close_envs, make_envs
 from tune_rl.errors import ConfigError
-from tune_rl.nn.compiled.jit import Array
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.policies.policy import Policy
 from tune_rl.policies.random import RandomPolicy

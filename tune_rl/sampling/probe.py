@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
+from tune_rl.arrays import Array
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.atari import is_atari
 from tune_rl.envs.checks import first_reset
@@ -20,7 +21,6 @@ from tune_rl.envs.watchdog import watchdog
 from tune_rl.envs.wrappers import clipped_space, is_stock
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.nn.actions import actions_for
-from tune_rl.nn.compiled.jit import Array
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.nn.observations import ACTION_MASK, ObservationEncoder, Space
 from tune_rl.sampling.auto_filters import with_filters_decided

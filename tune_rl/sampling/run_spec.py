@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import gymnasium as gym
 
+from tune_rl.arrays import Array
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.data import STORED, stored_for
 from tune_rl.envs.atari import is_atari
@@ -20,7 +21,6 @@ from tune_rl.envs.registry import EnvCreator
 from tune_rl.envs.vector import VectorBatch
 from tune_rl.errors import ConfigError
 from tune_rl.nn.catalog import REGISTERED_MODELS, find_model
-from tune_rl.nn.compiled.jit import Array
 from tune_rl.nn.compiled.random import derive_seed, new_rng
 from tune_rl.nn.observations import Space
 from tune_rl.nn.seeding import seeded_torch

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from tune_rl.arrays import Array, Floats
 from tune_rl.batch import take
 from tune_rl.envs.batched import BatchedEnv, Ending
 from tune_rl.envs.stacked import StackedEnvs
 from tune_rl.errors import DivergenceError
 from tune_rl.nn.compiled.acting import first_non_finite
-from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.compiled.random import Rng
 from tune_rl.policies.policy import Acting, Policy
 from tune_rl.sampling.collector import Collected, Collector, next_seed, non_finite

@@ -7,13 +7,13 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from tune_rl.arrays import Array
 from tune_rl.batch import DEFAULT_POLICY_ID, Batch, MultiBatch
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.optimizers import AsyncReplayConfig
 from tune_rl.envs.making import close_envs, make_envs
 from tune_rl.envs.multi_agent import Env
 from tune_rl.errors import ConfigError, did_you_mean
-from tune_rl.nn.compiled.jit import Array
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.policies.epsilon_policy import EpsilonPolicy
 from tune_rl.policies.learning_policy import LearningPolicy

@@ -17,9 +17,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
+from tune_rl.arrays import Integers
 from tune_rl.batch import Batch, concat, row_count
 from tune_rl.errors import StorageError, cannot_write
-from tune_rl.nn.compiled.jit import Integers
 from tune_rl.packing import from_arrays, to_arrays
 from tune_rl.replay.shared import SharedRows
 

@@ -14,6 +14,8 @@ from tune_rl.search import default_space
 from tune_rl.sweep import check_sweep
 from tune_rl.sweep.file.reading import read_plan
 
+pytestmark = pytest.mark.usefixtures("brief_forecast")
+
 APEX = {"algorithm": "apex", "env": "CartPole-v1"}
 
 

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tune_rl.arrays import Array, Flags, Floats, Integers
 from tune_rl.nn.compiled.acting import HALF_LOG_TWO_PI, ILLEGAL
 from tune_rl.nn.compiled.checks import check_actions, check_lengths, check_mask, check_width
 from tune_rl.nn.compiled.convolution import Convolutions
-from tune_rl.nn.compiled.jit import Array, Flags, Floats, Integers, kernel
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.compiled.mlp import OUTPUTS, Mlp, adam_step, backward, forward, layer_view
 
 STATS = ("total_loss", "policy_loss", "vf_loss", "entropy", "kl", "grad_gnorm", "clip_fraction")

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from tune_rl.algorithms.actor_critic.kernels import LossTerms
+from tune_rl.arrays import Array, Floats
 from tune_rl.nn.actions import Actions
-from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.torch.distributions import distribution_for
 from tune_rl.nn.torch.model import Model
 from tune_rl.nn.torch.network import Tensors

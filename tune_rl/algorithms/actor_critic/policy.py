@@ -19,11 +19,11 @@ from tune_rl.algorithms.actor_critic.returns import (
     generalized_advantages,
     vtrace,
 )
+from tune_rl.arrays import Array, Floats, Integers
 from tune_rl.batch import Batch, Stats, row_count
 from tune_rl.errors import ConfigWarning
 from tune_rl.nn.actions import Actions, MixedActions, log_softmax
 from tune_rl.nn.architecture import Architecture
-from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.network import CompiledNetwork
 from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.policies.minibatches import epochs_of_minibatches

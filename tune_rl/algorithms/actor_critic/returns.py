@@ -7,8 +7,9 @@ the episode terminated there, so a time limit and a cut both bootstrap.
 
 import numpy as np
 
+from tune_rl.arrays import Flags, Floats
 from tune_rl.nn.compiled.checks import check_lengths
-from tune_rl.nn.compiled.jit import Flags, Floats, kernel
+from tune_rl.nn.compiled.jit import kernel
 
 
 @kernel

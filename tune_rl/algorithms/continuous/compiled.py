@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from tune_rl.algorithms.continuous import kernels
+from tune_rl.arrays import Array, Floats
 from tune_rl.batch import Batch, Stats
-from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.compiled.mlp import last_outputs
 from tune_rl.nn.compiled.network import CompiledNetwork
 

@@ -8,9 +8,10 @@ import math
 
 import numpy as np
 
+from tune_rl.arrays import Array, Flags, Floats, Integers
 from tune_rl.nn.compiled.acting import HALF_LOG_TWO_PI, correlated_normals
 from tune_rl.nn.compiled.checks import check_lengths, check_width
-from tune_rl.nn.compiled.jit import Array, Flags, Floats, Integers, kernel
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.compiled.mlp import (
     CONVOLUTION,
     INPUTS,

@@ -11,9 +11,9 @@ from torch.nn.functional import softplus
 
 from tune_rl.algorithms.continuous.config import TD3Config
 from tune_rl.algorithms.continuous.kernels import HIGHEST_LOG_STD, LOWEST_LOG_STD
+from tune_rl.arrays import Array, Floats
 from tune_rl.batch import Batch
 from tune_rl.nn.compiled.acting import HALF_LOG_TWO_PI
-from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.torch.model import Model
 from tune_rl.nn.torch.network import Tensors
 from tune_rl.policies.torch_learner import TorchLearner

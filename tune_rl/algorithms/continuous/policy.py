@@ -14,12 +14,12 @@ from tune_rl.algorithms.continuous.compiled import (
 )
 from tune_rl.algorithms.continuous.config import ContinuousConfig, SACConfig, TD3Config
 from tune_rl.algorithms.continuous.temperature import Temperature
+from tune_rl.arrays import Array, Floats
 from tune_rl.batch import Batch, Stats, row_count
 from tune_rl.errors import ConfigError, DivergenceError
 from tune_rl.nn.actions import BoxActions, DiscreteActions, actions_for
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.acting import first_non_finite
-from tune_rl.nn.compiled.jit import Array, Floats
 from tune_rl.nn.network import Weights
 from tune_rl.policies.epsilon_policy import ARM, EpsilonPolicy
 from tune_rl.policies.policy import Acting

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from tune_rl.arrays import Array, Flags, Floats, Integers
 from tune_rl.nn.compiled.checks import check_actions, check_lengths
-from tune_rl.nn.compiled.jit import Array, Flags, Floats, Integers, kernel
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.compiled.mlp import OUTPUTS, Mlp, adam_step, backward, forward, layer_view
 
 STATS = ("total_loss", "mean_q", "min_q", "max_q", "mean_td_error", "grad_gnorm")

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from tune_rl.nn.compiled.jit import Array, Floats
+from tune_rl.arrays import Array, Floats
 from tune_rl.nn.torch.model import Model
 from tune_rl.nn.torch.network import Tensors
 from tune_rl.policies.torch_learner import TorchLearner

@@ -6,10 +6,10 @@ import numpy as np
 
 from tune_rl.algorithms.pqn import kernels
 from tune_rl.algorithms.pqn.config import PQNConfig
+from tune_rl.arrays import Array, Floats, Integers
 from tune_rl.batch import Batch, Stats, row_count
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.acting import ILLEGAL
-from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.mlp import last_outputs
 from tune_rl.nn.compiled.network import CompiledNetwork
 from tune_rl.policies.epsilon_greedy import EpsilonGreedyPolicy

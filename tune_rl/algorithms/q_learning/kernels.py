@@ -6,10 +6,11 @@ and the last layer gives the state's value.
 
 import numpy as np
 
+from tune_rl.arrays import Array, Flags, Floats, Integers
 from tune_rl.nn.compiled.acting import ILLEGAL, row_argmax
 from tune_rl.nn.compiled.checks import check_actions, check_lengths, check_mask
 from tune_rl.nn.compiled.convolution import Convolutions
-from tune_rl.nn.compiled.jit import Array, Flags, Floats, Integers, kernel
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.compiled.mlp import OUTPUTS, Mlp, adam_step, backward, forward, layer_view
 from tune_rl.nn.compiled.random import Rng
 from tune_rl.policies.epsilon_greedy import epsilon_greedy

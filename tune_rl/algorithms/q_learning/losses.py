@@ -5,8 +5,8 @@ from torch import Tensor
 from torch.nn.functional import huber_loss
 
 from tune_rl.algorithms.q_learning.config import DQNConfig
+from tune_rl.arrays import Array, Floats, Integers
 from tune_rl.batch import Batch
-from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.random import Rng
 from tune_rl.nn.seeding import seeded_torch
 from tune_rl.nn.torch.model import Model

@@ -7,9 +7,9 @@ import numpy as np
 from tune_rl.algorithms.q_learning import kernels
 from tune_rl.algorithms.q_learning.config import DQNConfig
 from tune_rl.algorithms.q_learning.rainbow import CompiledRainbow
+from tune_rl.arrays import Array, Floats, Integers
 from tune_rl.batch import Batch, Stats
 from tune_rl.nn.architecture import Architecture
-from tune_rl.nn.compiled.jit import Array, Floats, Integers
 from tune_rl.nn.compiled.network import CompiledNetwork
 from tune_rl.nn.compiled.random import Rng
 from tune_rl.policies.epsilon_greedy import EpsilonGreedyPolicy, epsilon_greedy

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from tune_rl.arrays import Array, Floats, Integers
 from tune_rl.batch import Batch, Stats
 from tune_rl.nn.compiled.checks import check_actions, check_lengths
-from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.compiled.mlp import adam_step, backward, forward, layer_view
 from tune_rl.nn.compiled.network import CompiledNetwork
 from tune_rl.nn.compiled.noisy import draw_noise, noisy_backward, noisy_forward

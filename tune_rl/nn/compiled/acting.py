@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from tune_rl.arrays import Array, Floats, Integers
 from tune_rl.nn.compiled.checks import check_width
-from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.compiled.random import Rng, normal, uniform
 
 # The Q-value or logit of an illegal action. Finite, so that a row with none legal gives no NaN.

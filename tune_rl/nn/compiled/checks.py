@@ -3,7 +3,8 @@
 Here that takes nanoseconds, where a check in Python would slow every step.
 """
 
-from tune_rl.nn.compiled.jit import Array, Flags, kernel
+from tune_rl.arrays import Array, Flags
+from tune_rl.nn.compiled.jit import kernel
 
 
 class SizeError(ValueError):

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tune_rl.nn.compiled.jit import Floats, Integers, kernel
+from tune_rl.arrays import Floats, Integers
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.compiled.norm import NORM_EPSILON
 from tune_rl.nn.compiled.products import product, product_of_columns
 

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tune_rl.arrays import Array, Floats, Integers
 from tune_rl.nn.compiled.checks import check_width
 from tune_rl.nn.compiled.convolution import Convolutions, back_through_convolution, convolve
-from tune_rl.nn.compiled.jit import Array, Floats, Integers, kernel
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.compiled.norm import back_through_norm, gain_gradients, normalize
 from tune_rl.nn.compiled.products import product, product_of_columns, product_of_rows
 

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from tune_rl.arrays import Array, Flags, Floats
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.acting import ILLEGAL
-from tune_rl.nn.compiled.jit import Array, Flags, Floats, kernel
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.compiled.mlp import ACTIVATIONS, OUTPUTS, Mlp
 from tune_rl.nn.compiled.tables import Tables, initial_weights
 from tune_rl.nn.network import ALIGNMENT, GROUPS, Layout, Network, aligned

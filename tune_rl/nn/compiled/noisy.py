@@ -6,9 +6,10 @@
 import numpy as np
 from scipy.special import ndtri
 
+from tune_rl.arrays import Floats, Integers
 from tune_rl.nn.compiled.checks import check_width
 from tune_rl.nn.compiled.convolution import Convolutions, convolve
-from tune_rl.nn.compiled.jit import Floats, Integers, kernel
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.compiled.mlp import (
     ACTIVATION,
     BIAS,

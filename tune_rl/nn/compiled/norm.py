@@ -6,7 +6,8 @@ little beside a matrix product and needs no scratch space.
 
 import numpy as np
 
-from tune_rl.nn.compiled.jit import Floats, kernel
+from tune_rl.arrays import Floats
+from tune_rl.nn.compiled.jit import kernel
 
 NORM_EPSILON = 1e-5
 f32 = np.float32

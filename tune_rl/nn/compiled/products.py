@@ -7,7 +7,8 @@ long as the arithmetic. These read them where they are, and leave only large lay
 import numpy as np
 import scipy.linalg.cython_blas  # noqa: F401  # loaded now, so that thread limits reach it
 
-from tune_rl.nn.compiled.jit import Floats, kernel
+from tune_rl.arrays import Floats
+from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.compiled.vectors import LANES, add_scaled, load, store, zeros
 
 _LARGE = 128 * 128  # weights

@@ -9,7 +9,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from tune_rl.nn.compiled.jit import Integers, kernel
+from tune_rl.arrays import Integers
+from tune_rl.nn.compiled.jit import kernel
 
 Rng = NDArray[np.uint64]
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from tune_rl.arrays import Floats, Integers
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.convolution import Convolutions
-from tune_rl.nn.compiled.jit import Floats, Integers
 from tune_rl.nn.compiled.mlp import ACTIVATION, ACTIVATIONS, LINEAR, OUTPUTS
 from tune_rl.nn.images import ConvolutionLayer
 

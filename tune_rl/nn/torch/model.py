@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from tune_rl.arrays import Array
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.acting import ILLEGAL
-from tune_rl.nn.compiled.jit import Array
 from tune_rl.nn.torch.layers import Dense, NoisyDense, build_front
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, distributed, nn
 
+from tune_rl.arrays import Array
 from tune_rl.nn.architecture import Architecture
-from tune_rl.nn.compiled.jit import Array
 from tune_rl.nn.compiled.mlp import BETA_1, BETA_2, SMALLEST_MEAN, SMALLEST_SQUARE
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.nn.network import Layout, Network

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tune_rl.config.dicts import MISSING
 from tune_rl.config.fields import ScheduleShape
 from tune_rl.search.space.changing import FORK, Kept, is_flat, late_decay
 from tune_rl.search.strategy.changes import Change, Trunk
 
-_WARM_UP = 0.05
+_WARM_UP, _LONGEST_WARM_UP = 0.05, 0.5  # shares of the schedule
 _LATE_SHAPES = ("linear", "cosine", "exponential")
 
 
@@ -49,7 +50,8 @@ def schedule_changes(kept: Kept) -> Iterator[Change]:
         if schedule.get("warmup_fraction"):
             yield _change(kept, "no warm-up", schedule | {"warmup_fraction": 0.0})
         else:
-            yield _change(kept, "a warm-up", schedule | {"warmup_fraction": _WARM_UP})
+            fraction = _warm_up(kept, schedule["steps"])
+            yield _change(kept, "a warm-up", schedule | {"warmup_fraction": fraction})
 
 
 def length_changes(kept: Kept) -> Iterator[Change]:
@@ -58,6 +60,14 @@ def length_changes(kept: Kept) -> Iterator[Change]:
     trunk = kept.values if _is_constant(kept) else _change(kept, "", None).values
     values, branch = _change(kept, "", late_decay(half)).values, Trunk(trunk, round(FORK * half))
     yield Change("timesteps", "half the steps", steps, half, values, branch, half)
+
+
+def _warm_up(kept: Kept, steps: int) -> float:
+    """Twice as long as the wait for the first update, in a short run. Less would change nothing."""
+    first_update = kept.in_force("learning_starts")
+    if first_update is MISSING:
+        first_update = kept.in_force("train_batch_size")
+    return float(min(max(_WARM_UP, 2 * first_update / steps), _LONGEST_WARM_UP))
 
 
 def _peak(kept: Kept) -> float:
