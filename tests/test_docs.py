@@ -66,8 +66,9 @@ def test_links_lead_somewhere(page):
 
 @pages_with("yaml")
 def test_sweep_files_in_the_docs_are_valid(brief_forecast, page, tmp_path, monkeypatch):
-    for module in ("my_env", "my_script"):  # of another page
+    for module in ("my_env", "my_script", "tank"):  # of another page
         monkeypatch.delitem(sys.modules, module, raising=False)
+    (tmp_path / "tank.py").write_text(samples(TUTORIAL, "python")[0])
     (tmp_path / "my_env.py").write_text("from tests.toys import Identity as MyEnv")
     (tmp_path / "my_script.py").write_text("def train(config): pass")
     for sample in samples(page, "yaml"):

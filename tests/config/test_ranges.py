@@ -38,3 +38,7 @@ def test_a_quantised_range_holds_the_multiples_of_its_step(kind, given, grid):
 def test_a_bad_quantised_range_names_its_fault(kind, given, cause):
     with pytest.raises(ConfigError, match=f"^key: .*{cause}"):
         Range.parse("key", kind, given)
+
+
+def test_a_repeated_option_is_shown_once():
+    assert str(Range("choice", ([64], [64], [128]))) == "choice of [64] (2 times), [128]"

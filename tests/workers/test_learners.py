@@ -7,7 +7,11 @@ from tune_rl import ConfigError
 
 @pytest.mark.parametrize(
     ("algorithm", "model"),
-    [("ppo", {}), pytest.param("a2c", {"use_lstm": True}, marks=pytest.mark.slow)],
+    [
+        ("ppo", {}),
+        pytest.param("a2c", {"use_lstm": True}, marks=pytest.mark.slow),
+        pytest.param("pqn", {}, marks=pytest.mark.slow),
+    ],
 )
 def test_two_gloo_learners_give_the_update_of_one(build, algorithm, model):
     settings = {"backend": "torch", "lr": 0.01, "adam_epsilon": 1e-3, "horizon": 5}

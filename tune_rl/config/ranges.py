@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -147,7 +148,9 @@ class Range:
 
     def __str__(self) -> str:
         if not self.is_numeric:
-            return f"{self.kind} of {', '.join(map(str, self.values))}"
+            counts = Counter(map(str, self.values))  # a repeat makes an option likelier
+            options = (text if n == 1 else f"{text} ({n} times)" for text, n in counts.items())
+            return f"{self.kind} of {', '.join(options)}"
         lowest, highest = self.extremes
         scale = "log-uniform" if self.is_log else "uniform"
         if self.step:

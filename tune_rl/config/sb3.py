@@ -38,7 +38,6 @@ NAMES: dict[str, list[tuple[str, str]]] = {
     "noise_type": [("noise_correlation", "0 is normal, and 0.85 is ornstein-uhlenbeck")],
     "use_sde": [("noise_correlation", "It too makes the noise smooth in time; try 0.9")],
     "env_wrapper": [("wrappers", "")],
-    "frame_stack": [("wrappers", "List gymnasium.wrappers.FrameStackObservation there")],
     "env_kwargs": [("env_config", "")],
     "device": [("num_gpus", "Set it to 1 for cuda")],
 }

@@ -42,7 +42,7 @@ class EvaluationConfig(Section):
     explore: bool = False
     """Explore in evaluation as in training, instead of acting greedily."""
     horizon: Size | None = None
-    """Step cap of an evaluation episode. Default: `horizon`, the time limit, or a guess."""
+    """Step cap of an evaluation episode. Default: `horizon`, or else the time limit, if any."""
 
 
 class PolicySpec(Section):

@@ -23,7 +23,7 @@ def register_env(name: str, creator: EnvCreator) -> None:
 
     Args:
         name: The name.
-        creator: A class or function that takes `env_config`.
+        creator: A class or function. It gets `env_config` as keyword arguments, or as one dict.
 
     Raises:
         ConfigError: `creator` cannot be called.
