@@ -125,7 +125,7 @@ class AlgorithmConfig(Section):
     evaluation_config: EvaluationConfig = EvaluationConfig.model_construct()
 
     num_gpus: NonNegative = 0
-    """GPUs for learning. Above 1 (PPO, A2C), there is a learner on each."""
+    """GPUs for learning. Above 1 (PPO, A2C, PQN), there is a learner on each."""
     num_cpus_for_driver: Size = 1
     """Cores that the trial's own process reserves and uses."""
     num_cpus_per_worker: NonNegative | None = None

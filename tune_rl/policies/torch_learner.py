@@ -65,12 +65,23 @@ class TorchLearner:
             share = float(sizes[own].sum() / sizes[rows].sum())
             index = self.network.tensor(own if len(own) else rows)
             minibatch = {name: column.index_select(0, index) for name, column in loaded.items()}
-            for name, value in self.step(minibatch, share if self.world_size > 1 else None).items():
+            stats = self.step(minibatch, share if self.world_size > 1 else None)
+            if self.world_size > 1:
+                _agree_on_extremes(stats)
+            for name, value in stats.items():
                 totals[name] = totals.get(name, 0) + value * (share / len(minibatches))
         if self.world_size > 1:
             for total in totals.values():
                 distributed.all_reduce(total)
         return _as_numbers(totals)
+
+
+def _agree_on_extremes(stats: Tensors) -> None:
+    """Those of the whole minibatch are not the mean of each learner's own."""
+    extremes = {"min_q": distributed.ReduceOp.MIN, "max_q": distributed.ReduceOp.MAX}
+    for name, operation in extremes.items():
+        if name in stats:
+            distributed.all_reduce(stats[name], operation)
 
 
 def _as_numbers(stats: Tensors) -> Stats:
