@@ -1,7 +1,6 @@
 """Keeps every test, and each process that it starts, on this machine and out of the real home."""
 
 import atexit
-import gc
 import os
 import shutil
 import tempfile
@@ -10,9 +9,6 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-
-# With torch, Ray and both trackers loaded, a full collection walks millions of objects.
-gc.set_threshold(100_000)
 
 # Ray, MLflow and W&B read these on import, so they are set before any test module loads.
 _home = Path(tempfile.mkdtemp(prefix="rl-", dir="/tmp"))
