@@ -7,12 +7,11 @@ On a plant, that is the cost above its optimal controller's on the same starts.
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
-from harness import go_offline, print_table
+from harness import find_own_tasks, go_offline, print_table
 from study import mean_return, trained_score
 
-sys.path.append(str(Path(__file__).parent.parent / "searches"))
+find_own_tasks()
 
 STEPS, SEEDS = 100_000, range(9000, 9005)
 ENVS = {  # the drill's actions are discrete

@@ -9,15 +9,14 @@ A second call with the same folder goes on where the first stopped.
 import argparse
 import json
 import statistics
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from harness import HERE, go_offline, print_table
+from harness import find_own_tasks, go_offline, print_table
 from study import mean_return, trained_score
 
-sys.path.append(str(HERE.parent / "searches"))
+find_own_tasks()
 
 TASKS = {  # with their steps. The first eight are sparse.
     "quests:Patrol": 40_000,

@@ -1,4 +1,5 @@
 import csv
+import re
 from pathlib import Path
 
 import gymnasium as gym
@@ -98,16 +99,13 @@ def test_what_only_the_driver_registered_trains_on_remote_workers(tmp_path, how)
         ({"num_gpus": 64}, r"needs 64 GPUs, but the cluster has \d"),
     ],
 )
-def test_an_impossible_request_fails_with_needed_and_available(changes, message):
+def test_an_impossible_request_fails_with_needed_and_available(tmp_path, changes, message):
+    config = small("ppo", sgd_minibatch_size=64, train_batch_size=64, **changes)
     with pytest.raises(ConfigError, match=message):
-        PPOTrainer(config=small("ppo", sgd_minibatch_size=64, train_batch_size=64, **changes))
-
-
-def test_under_tune_it_fails_its_trial_instead_of_waiting(tmp_path):
-    config = small("ppo", num_workers=2, num_cpus_per_worker=4)
+        PPOTrainer(config=config)
     [trial] = with_tune_run(PPOTrainer, config, tmp_path, raise_on_failed_trial=False).trials
     assert trial.status == "ERROR"
-    assert "needs 9 CPUs, but the cluster has 2" in str(trial.get_error())
+    assert re.search(message, str(trial.get_error()))
 
 
 @slow
