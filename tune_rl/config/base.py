@@ -27,7 +27,7 @@ from tune_rl.errors import ConfigError, ConfigWarning
 
 FilterName = Literal["auto", "NoFilter", "MeanStdFilter"]
 
-_UPDATE_KEYS = ("gamma", "lr", "lr_schedule", "adam_epsilon", "grad_clip")
+_UPDATE_KEYS = ("gamma", "lr", "lr_schedule", "adam_epsilon", "grad_clip", "weight_averaging")
 
 
 class AlgorithmConfig(Section):
@@ -73,6 +73,8 @@ class AlgorithmConfig(Section):
     """Added to Adam's denominator."""
     grad_clip: Positive | None = None
     """Largest norm of the whole gradient."""
+    weight_averaging: Fraction = 0.0
+    """The share of the steps so far over which the greedy policy's weights are averaged. 0: off."""
     train_batch_size: Size = 64
     """Rows in a replayed batch, or steps sampled for an on-policy update."""
     backend: Literal["auto", "compiled", "torch"] = "auto"
