@@ -6,12 +6,12 @@ import gymnasium as gym
 import pytest
 
 from tune_rl import run_sweep
-from tune_rl.sampling.hidden_state import memory_test
-from tune_rl.search.space.fitting import run_spec_of
+from tune_rl.sampling.hidden_state import hidden_state_steps
+from tune_rl.sampling.probe import probe
+from tune_rl.search.space.run_specs import RunSpecs
 from tune_rl.sweep.file.reading import read_plan
 
 CARTPOLE = "searches.hidden:cartpole"
-STACK = {"frame_stack": 4, "stack_actions": True}
 
 
 class Late(gym.Wrapper):
@@ -29,17 +29,18 @@ class Late(gym.Wrapper):
 @pytest.mark.parametrize(
     ("env", "needed"),
     [
-        (CARTPOLE, STACK),
-        ("searches.hidden:pendulum", STACK),
-        (Late, STACK),
-        *((name, {}) for name in ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0")),
-        ("searches.plant:Winch", {}),
+        (CARTPOLE, True),
+        ("searches.hidden:pendulum", True),
+        (Late, True),
+        *((name, False) for name in ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0")),
+        ("searches.plant:Winch", False),
     ],
 )
 @pytest.mark.parametrize(("timesteps", "steps"), [(6000, 600), (100_000, 1000)])
 def test_random_steps_tell_whether_the_state_is_whole(env, needed, timesteps, steps):
-    run_spec = run_spec_of("ppo", {"env": env, "env_processes": False})
-    assert memory_test(run_spec, timesteps) == (needed, steps)
+    run_spec = RunSpecs().of("ppo", {"env": env, "env_processes": False})
+    facts = probe(run_spec, memory_steps=hidden_state_steps(run_spec, timesteps)).facts
+    assert (facts.has_hidden_state, facts.steps) == (needed, steps)
 
 
 def test_every_config_but_the_default_gets_the_stack():
@@ -48,15 +49,14 @@ def test_every_config_but_the_default_gets_the_stack():
     stacks = {run.candidate.name: plan.parse(plan.config(run)).frame_stack for run in runs}
     assert stacks.pop("default") == 1
     assert set(stacks.values()) == {4}
-    assert plan.test_steps == 1000
-    for_runs = 32 * 100_000 - 10_000 - 1000  # less the policy's own score, and that test
+    for_runs = 32 * 100_000 - 10_000 - plan.test_steps  # less the policy's own score, and the probe
     assert plan.strategy().ledger.budget.steps == pytest.approx(for_runs)
 
 
 def test_a_stack_that_the_user_has_fixed_is_not_tested():
     plan = read_plan({"algorithm": "ppo", "env": CARTPOLE, "config": {"frame_stack": 1}}, {})
     assert "frame_stack" not in plan.searches["ppo"].ranges
-    assert plan.test_steps == 0
+    assert plan.facts().has_hidden_state is None
 
 
 @pytest.mark.slow

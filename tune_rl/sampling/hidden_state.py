@@ -6,16 +6,16 @@ that far better than the latest one alone does, then they hold something that it
 
 import contextlib
 import time
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from tune_rl.arrays import Array
 from tune_rl.batch import DEFAULT_POLICY_ID, Batch, concat, take
+from tune_rl.nn.compiled.random import new_rng
 from tune_rl.nn.images import find_images
 from tune_rl.nn.observations import ObservationEncoder
 from tune_rl.policies.sequences import trajectory_ends
-from tune_rl.sampling.random_play import has_one_agent, random_play
+from tune_rl.sampling.random_play import RandomPlayer
 from tune_rl.sampling.run_spec import RunSpec
 
 FRAMES = 4
@@ -26,62 +26,45 @@ _OWN_ERROR = 250
 _LEFT_BY_HISTORY = 0.2  # of what was unexplained
 
 
-class MemoryTest(NamedTuple):
-    needed: dict[str, Any]  # config keys. None are, if the state looks whole or was not tested.
-    steps: int
-
-
-NOT_TESTED = MemoryTest({}, 0)
-
-
-def memory_test(run_spec: RunSpec, timesteps: int) -> MemoryTest:
-    """`timesteps` is a run's length, of which the test takes a small share."""
+def hidden_state_steps(run_spec: RunSpec, timesteps: int) -> int:
+    """The steps that the test takes before runs of `timesteps`. 0 where it cannot tell."""
     steps = min(round(_SHARE_OF_RUN * timesteps), _MOST_STEPS)
-    if steps < _FEWEST_STEPS or not _is_testable(run_spec):
-        return NOT_TESTED
-    fragments = _random_steps(run_spec, steps)
-    if len(fragments) < _FEWEST_STEPS:
-        return MemoryTest({}, len(fragments))
-    size = ObservationEncoder(run_spec.policies[DEFAULT_POLICY_ID].observation_space).size
-    return MemoryTest(needed_memory(concat(fragments), size), len(fragments))
-
-
-def _is_testable(run_spec: RunSpec) -> bool:
-    if not has_one_agent(run_spec):
-        return False
+    if steps < _FEWEST_STEPS or not run_spec.is_single_agent:
+        return 0
     encoder = ObservationEncoder(run_spec.policies[DEFAULT_POLICY_ID].observation_space)
-    return bool(encoder.boxes) and encoder.size <= _MOST_ENTRIES and not find_images(encoder, None)
+    can_fit = encoder.boxes and encoder.size <= _MOST_ENTRIES and not find_images(encoder, None)
+    return steps if can_fit else 0
 
 
-def _random_steps(run_spec: RunSpec, steps: int) -> list[Batch]:
+def has_hidden_state(player: RandomPlayer, steps: int) -> bool:
+    fragments = _random_steps(player, steps)
+    size = player.policies[DEFAULT_POLICY_ID].encoder.size
+    return len(fragments) >= _FEWEST_STEPS and _history_helps(concat(fragments), size)
+
+
+def _random_steps(player: RandomPlayer, steps: int) -> list[Batch]:
     """A batch for each. It stops early if the simulator is too slow to give enough in time."""
-    in_own_process = run_spec.config.env_processes
-    if in_own_process == "auto":  # so that a user's simulator cannot crash this process
-        in_own_process = not run_spec.is_stock
-    fragments = []
-    # Training will meet the same fault or hang, and say more about it.
-    with (
-        contextlib.suppress(Exception),
-        random_play(run_spec, env_processes=in_own_process) as step,
-    ):
-        fragments.append(step(1))
+    fragments, rng = [], new_rng(0)
+    player.restart()
+    with contextlib.suppress(Exception):  # training will meet the same fault, and say more
+        fragments.append(player.play(1, rng).batches[DEFAULT_POLICY_ID])
         started = time.monotonic()  # after the first step, which may compile
         while len(fragments) < steps:
-            fragments.append(step(1))
+            fragments.append(player.play(1, rng).batches[DEFAULT_POLICY_ID])
             allowed = _SECONDS * min(max(len(fragments) / _FEWEST_STEPS, 0.2), 1)
             if time.monotonic() - started > allowed:
                 break
     return fragments
 
 
-def needed_memory(batch: Batch, size: int) -> dict[str, Any]:
+def _history_helps(batch: Batch, size: int) -> bool:
     """From one environment's rows in order, whose observations have `size` entries."""
     ends = trajectory_ends(batch["streams"], batch["terminateds"], batch["truncateds"])
     episodes: Array = np.cumsum(ends) - ends
     rows = np.arange(FRAMES - 1, len(ends))
     rows = rows[(episodes[rows] == episodes[rows - (FRAMES - 1)]) & ~batch["terminateds"][rows]]
     if len(rows) < _FEWEST_STEPS / 2:
-        return {}
+        return False
 
     def column(name: str, steps_before: int = 0) -> Array:
         return take(batch, rows - steps_before)[name].reshape(len(rows), -1).astype(float)
@@ -97,7 +80,7 @@ def needed_memory(batch: Batch, size: int) -> dict[str, Any]:
     with_history = _errors(np.hstack([latest, frames, actions]), changes)
     is_unexplained = alone > _OWN_ERROR / len(ends)
     is_revealed = is_unexplained & (with_history < _LEFT_BY_HISTORY * alone)
-    return {"frame_stack": FRAMES, "stack_actions": True} if is_revealed.any() else {}
+    return bool(is_revealed.any())
 
 
 def _standardized(values: Array) -> Array:

@@ -1,168 +1,80 @@
-"""Builds one environment, to learn its spaces and what it asks of the config."""
+"""The one probe of an environment: the few random steps that a search takes before any run."""
 
-import warnings
-from typing import Any, NamedTuple
+import contextlib
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
-
-from tune_rl.arrays import Array
-from tune_rl.config.base import AlgorithmConfig
-from tune_rl.envs.atari import is_atari
-from tune_rl.envs.checks import first_reset
-from tune_rl.envs.last_steps import resets_at_once
-from tune_rl.envs.making import close_envs, make_envs
-from tune_rl.envs.masks import find_mask, has_mask, mask_method, masked, with_mask
-from tune_rl.envs.multi_agent import SOLE_AGENT, Env, as_multi_agent
-from tune_rl.envs.normalizers import Normalizer, switch_off_normalizers
-from tune_rl.envs.pettingzoo import PettingZooEnv
-from tune_rl.envs.registry import EnvCreator
-from tune_rl.envs.vector import autoreset_mode, first_origin
 from tune_rl.envs.watchdog import watchdog
-from tune_rl.envs.wrappers import clipped_space, is_stock
-from tune_rl.errors import ConfigError, ConfigWarning
-from tune_rl.nn.actions import actions_for
 from tune_rl.nn.compiled.random import new_rng
-from tune_rl.nn.observations import ACTION_MASK, ObservationEncoder, Space
-from tune_rl.sampling.auto_filters import with_filters_decided
-from tune_rl.sampling.episodes import Episode
-from tune_rl.sampling.mapping import PolicyMapping, infer_spaces
+from tune_rl.sampling.hidden_state import has_hidden_state
+from tune_rl.sampling.isolation import IsolationTest
+from tune_rl.sampling.random_play import RandomPlayer
+from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.seeding import seeded_globals
+from tune_rl.sampling.timing import StandIn
 
-Spaces = dict[str, tuple[Space, Space]]  # of observations and of actions, by policy id
-
-
-class Probe(NamedTuple):
-    config: AlgorithmConfig  # with what the environment decides
-    agents: dict[str, str]  # the policy of each agent that the environment declares
-    spaces: Spaces
-    origins: dict[str, Array | None]  # of each policy's observations
-    is_atari: bool
-    is_adapted: bool
-    is_vector: bool
-    is_stock: bool
-    is_clipped: bool
+_TIMED_STEPS, _TIMED_STOCK_STEPS = 3, 50  # a user's simulator may take minutes for one
 
 
-def probe(config: AlgorithmConfig, creator: EnvCreator) -> Probe:
-    """Raises `ConfigError` if the environment cannot run."""
-    with watchdog(config.worker_timeout_s), seeded_globals(new_rng(0)):
-        here = config.updated({"env_processes": False})
-        [env] = make_envs(here, creator, 1, num_envs=config.num_envs_per_worker)
-        try:
-            if isinstance(env, VectorEnv):
-                config = _for_vector(config, env)
-            normalizers = switch_off_normalizers(env) if config.adapt_env else []
-            agents, spaces, origins, adds_mask = _spaces(config, env)
-            bounded, is_clipped = clipped_space(env) if config.adapt_env else None, False
-            for policy_id, spec in config.multiagent.specs.items():
-                if bounded and spec.action_space is None:
-                    spaces[policy_id], is_clipped = (spaces[policy_id][0], bounded), True
-            is_adapted = config.adapt_env and (adds_mask or bool(normalizers))
-            config = _with_filters(config, normalizers)
-            observed = {policy_id: pair[0] for policy_id, pair in spaces.items()}
-            config = with_filters_decided(config, observed, is_atari(env))
-            traits = is_atari(env), is_adapted, isinstance(env, VectorEnv), is_stock(env)
-            return Probe(config, agents, spaces, origins, *traits, is_clipped)
-        finally:
-            close_envs([env])
+@dataclass
+class EnvFacts:
+    """What the probe found for one task. `None` stands for what it did not test."""
+
+    time_limit: int | None = None  # of an evaluation episode
+    step_seconds: float | None = field(default=None, compare=False)
+    step_cpu_seconds: float | None = field(default=None, compare=False)
+    needs_processes: bool | None = None  # whether copies disturb each other in one process
+    has_hidden_state: bool | None = None
+    steps: int = 0  # that the probe took
 
 
-def _for_vector(config: AlgorithmConfig, env: VectorEnv) -> AlgorithmConfig:
-    can_cut = autoreset_mode(env) is AutoresetMode.DISABLED
-    refusals = {
-        "callbacks: they need single environments.": config.callbacks,
-        "multiagent.policies: several need single environments.": len(config.multiagent.specs) > 1,
-        "batch_mode: complete_episodes needs single environments.": (
-            config.batch_mode == "complete_episodes"
-        ),
-        "horizon: a vector environment that resets itself needs a time limit of its own, such as "
-        "max_episode_steps.": config.horizon and not can_cut,
-        "env: an EnvPool must step all its environments together. Leave batch_size out.": (
-            getattr(env, "is_async", False)
-        ),
-        "env_processes: a vector environment steps its own. Use gymnasium's AsyncVectorEnv.": (
-            config.env_processes is True
-        ),
-        "env: in SAME_STEP mode, its action_masks() cannot be asked at a time limit. Give "
-        "info['action_mask'] too, or use another mode.": (
-            config.adapt_env and _loses_last_mask(env)
-        ),
-    }
-    if problems := [problem for problem, applies in refusals.items() if applies]:
-        raise ConfigError("\n".join(problems))
-    if config.num_envs_per_worker not in (env.num_envs, config.defaults()["num_envs_per_worker"]):
-        _warn(
-            f"has {env.num_envs} environments, so num_envs_per_worker has no effect. To follow "
-            "that key, build env_config.num_envs of them."
-        )
-    return config.updated({"num_envs_per_worker": env.num_envs})
+class Probed(NamedTuple):
+    facts: EnvFacts
+    stand_in: StandIn | None  # for timing a learner, if the steps were timed
 
 
-def _loses_last_mask(env: VectorEnv) -> bool:
-    """The parts of a SyncVectorEnv are asked before it resets them."""
-    if not resets_at_once(env) or not mask_method(env):
-        return False
-    is_asked = isinstance(env.unwrapped, SyncVectorEnv)
-    return not is_asked and ACTION_MASK not in first_reset(env)[1]
+def probe(
+    run_spec: RunSpec, *, test_copies: bool = False, memory_steps: int = 0, time_steps: bool = False
+) -> Probed:
+    """Takes only the steps that these tests need. Those of any test also give the timing.
 
+    A fault or a hang only ends the probe. Training will meet it too, and say more about it.
+    """
+    config, isolation = run_spec.config, IsolationTest(run_spec)
+    facts = EnvFacts(config.evaluation_config.horizon or config.horizon or run_spec.time_limit)
+    test_copies, time_steps = (
+        test_copies and isolation.applies,
+        time_steps and run_spec.is_single_agent,
+    )
+    # So many steps of a user's simulator run in a process, where a crash cannot end this one.
+    is_memory_apart = config.env_processes == "auto" and not run_spec.is_stock
+    players: list[RandomPlayer] = []
 
-def _with_filters(config: AlgorithmConfig, normalizers: list[Normalizer]) -> AlgorithmConfig:
-    for name, key, obstacle in normalizers:
-        if obstacle:
-            raise ConfigError(
-                f"env: {name} keeps statistics that neither evaluation nor a checkpoint would get, "
-                f"and it cannot be replaced under {obstacle}. Take it out: {key} does its work."
-            )
-        if getattr(config, key) != "MeanStdFilter":
-            config = config.updated({key: "MeanStdFilter"})
-            _warn(
-                f"{name} is replaced by {key}: MeanStdFilter, which checkpoints keep. Scores, "
-                "and what a loaded policy takes, are in the environment's own units."
-            )
-    return config
+    def new_player(**changes: bool) -> contextlib.closing[RandomPlayer]:
+        players.append(RandomPlayer(run_spec, changes))
+        return contextlib.closing(players[-1])
 
+    with (
+        contextlib.suppress(Exception),
+        watchdog(config.worker_timeout_s),
+        seeded_globals(new_rng(0)),
+    ):
+        if test_copies or time_steps or (memory_steps and not is_memory_apart):
+            with new_player() as player:
+                if test_copies:
+                    facts.needs_processes = isolation.is_failed_by(player)
+                if memory_steps and not is_memory_apart:
+                    facts.has_hidden_state = has_hidden_state(player, memory_steps)
+                if time_steps and not player.steps:
+                    steps = _TIMED_STOCK_STEPS if run_spec.is_stock else _TIMED_STEPS
+                    player.play(steps, new_rng(0))
+        if memory_steps and is_memory_apart:
+            with new_player(env_processes=True) as player:
+                facts.has_hidden_state = has_hidden_state(player, memory_steps)
 
-def _spaces(
-    config: AlgorithmConfig, given: Env
-) -> tuple[dict[str, str], Spaces, dict[str, Array | None], bool]:
-    """Each agent's policy, each policy's spaces and origin, and whether a mask was added to one."""
-    env = as_multi_agent(given)
-    observations, infos = first_reset(given)
-    if env is not given:
-        observations, infos = {SOLE_AGENT: observations}, {SOLE_AGENT: infos}
-    known: list[Any] = [*env.possible_agents, *env.observation_spaces, *observations]
-    mapping = PolicyMapping(config.multiagent)
-    mapped = {agent_id: mapping(agent_id, Episode()) for agent_id in known}
-    spaces = own = infer_spaces(config.multiagent, env, mapped)
-    if any(find_mask(given, infos.get(agent_id)) is not None for agent_id in observations):
-        spaces = {key: _with_mask(config.for_policy(key), given, *spaces[key]) for key in spaces}
-    origins: dict[str, Array | None] = dict.fromkeys(spaces)
-    for agent_id, obs in observations.items():
-        if isinstance(given, VectorEnv):
-            origins[mapped[agent_id]] = first_origin(given, obs)
-            continue
-        space = spaces[mapped[agent_id]][0]
-        encoder = ObservationEncoder(space)
-        whole = masked(obs, space, given, infos.get(agent_id)) if encoder.mask_size else obs
-        encoder(whole)  # raises if it does not fit
-        origins[mapped[agent_id]] = encoder.origin_of(whole)
-    agents = {str(agent_id): policy_id for agent_id, policy_id in mapped.items()}
-    return agents, spaces, origins, any(spaces[key][0] is not own[key][0] for key in own)
-
-
-def _with_mask(
-    config: AlgorithmConfig, env: Env, obs: Space, actions: Space
-) -> tuple[Space, Space]:
-    is_pettingzoo = isinstance(env, PettingZooEnv)  # whose masks are part of its interface
-    if has_mask(obs) or not (config.adapt_env or is_pettingzoo):
-        return obs, actions
-    size = actions_for(actions).mask_size
-    if not size:
-        _warn(f"its action_mask is not used, since the actions are {actions}.")
-    else:
-        obs = with_mask(obs, size, "observation" if is_pettingzoo else "obs")
-    return obs, actions
-
-
-def _warn(message: str) -> None:
-    warnings.warn(f"env: {message}", ConfigWarning, stacklevel=2)
+    facts.steps = sum(player.steps for player in players) + isolation.second_copy_steps
+    watch = players[0].stopwatch if players and run_spec.is_single_agent else None
+    if not (watch and watch.times):
+        return Probed(facts, None)
+    facts.step_seconds, facts.step_cpu_seconds = watch.medians()
+    return Probed(facts, StandIn(watch.env, watch.shown))

@@ -1,44 +1,48 @@
-"""Random actions in one copy of an environment, for the tests that come before a sweep."""
+"""Random actions in one copy of an environment, for the tests that come before training."""
 
-import contextlib
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
 
-from tune_rl.batch import DEFAULT_POLICY_ID, Batch
 from tune_rl.envs.making import close_envs, make_envs
-from tune_rl.envs.watchdog import watchdog
-from tune_rl.nn.compiled.random import new_rng
+from tune_rl.nn.compiled.random import Rng
 from tune_rl.policies.random import RandomPolicy
+from tune_rl.sampling.collector import Collected
 from tune_rl.sampling.run_spec import RunSpec, collector_for
-from tune_rl.sampling.seeding import seeded_globals
+from tune_rl.sampling.timing import Stopwatch
 
-Env = gym.Env[Any, Any]
-
-
-def has_one_agent(run_spec: RunSpec) -> bool:
-    """In a single environment, which is all that `random_play` can step."""
-    is_multi_agent = len(run_spec.agents) > 1 or run_spec.config.multiagent.policies
-    return not (run_spec.is_vector or is_multi_agent)
+_PLAIN: dict[str, Any] = {"batch_mode": "truncate_episodes", "callbacks": None, "info_keys": []}
 
 
-@contextlib.contextmanager
-def random_play(
-    run_spec: RunSpec, wrap: Callable[[Env], Env] = lambda env: env, **changes: Any
-) -> Iterator[Callable[[int], Batch]]:
-    """Gives a function that takes so many steps. `changes` are made to the config."""
-    plain: dict[str, Any] = {"batch_mode": "truncate_episodes", "callbacks": None, "info_keys": []}
-    config = run_spec.config.model_copy(update=plain | changes)
-    _, observation_space, action_space, origin = run_spec.policies[DEFAULT_POLICY_ID]
-    policy = RandomPolicy(observation_space, action_space, config)
-    policy.encoder.origin = origin
-    policies, rng = {DEFAULT_POLICY_ID: policy}, new_rng(0)
-    with watchdog(config.worker_timeout_s), seeded_globals(rng):
-        [env] = make_envs(config, run_spec.env_creator, 1)
-        try:
-            played = wrap(env) if isinstance(env, gym.Env) else env
-            collector = collector_for([played], policies, config, config.horizon, 0, policies)
-            yield lambda steps: collector.collect(steps, rng).batches[DEFAULT_POLICY_ID]
-        finally:
-            close_envs([env])
+class RandomPlayer:
+    """Builds a copy, and counts and times its steps."""
+
+    def __init__(
+        self, run_spec: RunSpec, changes: dict[str, Any] | None = None, **place: Any
+    ) -> None:
+        """`changes` are made to the config, and `place` has attributes of `EnvConfig`."""
+        config = run_spec.config.model_copy(update=_PLAIN | (changes or {}))
+        self.policies = {}
+        for policy_id, plan in run_spec.policies.items():
+            policy = RandomPolicy(plan.observation_space, plan.action_space, config)
+            policy.encoder.origin = plan.origin
+            self.policies[policy_id] = policy
+        [self._env] = make_envs(config, run_spec.env_creator, 1, **place)
+        self.stopwatch = Stopwatch(self._env) if isinstance(self._env, gym.Env) else None
+        envs = [self.stopwatch or self._env]
+        self._collector = collector_for(
+            envs, self.policies, config, config.horizon, recorded=self.policies
+        )
+        self.steps = 0
+
+    def play(self, steps: int, rng: Rng) -> Collected:
+        collected = self._collector.collect(steps, rng)
+        self.steps += collected.env_steps
+        return collected
+
+    def restart(self) -> None:
+        """The next step begins an episode, with a seed from its `rng`."""
+        self._collector.forget_episodes()
+
+    def close(self) -> None:
+        close_envs([self._env])

@@ -29,8 +29,8 @@ from tune_rl.policies.policy import Policy
 from tune_rl.policies.random import RandomPolicy
 from tune_rl.sampling.agent_collector import AgentCollector
 from tune_rl.sampling.collector import Collector
+from tune_rl.sampling.env_interface import EnvInterface, fitted_config, read_interface
 from tune_rl.sampling.episodes import callbacks_class
-from tune_rl.sampling.probe import probe
 from tune_rl.sampling.vector_collector import VectorCollector
 
 
@@ -79,20 +79,45 @@ class RunSpec:
     is_vector: bool
     is_stock: bool
     is_clipped: bool  # whether its actions have the bounds under a `ClipAction`
+    time_limit: int | None  # the environment's own
     run_index: int = 0
 
     @classmethod
-    def of(cls, config: AlgorithmConfig, creator: EnvCreator, default_policy: type[Policy]) -> Self:
-        """Builds one environment to read its spaces, and raises `ConfigError` if it cannot run."""
-        config, agents, spaces, origins, *traits = probe(config, creator)
+    def of(
+        cls,
+        config: AlgorithmConfig,
+        creator: EnvCreator,
+        default_policy: type[Policy],
+        interface: EnvInterface | None = None,
+    ) -> Self:
+        """Raises `ConfigError` if it cannot run. Without `interface`, it builds an environment."""
+        env = interface or read_interface(config, creator)
+        config = fitted_config(config, env)
         policies = {}
         for policy_id, spec in config.multiagent.specs.items():
             chosen = RandomPolicy if spec.policy == "random" else spec.policy or default_policy
             if not (isinstance(chosen, type) and issubclass(chosen, Policy)):
                 raise ConfigError(f"multiagent.policies.{policy_id}: {chosen} is not a Policy.")
-            policies[policy_id] = PolicyPlan(chosen, *spaces[policy_id], origins[policy_id])
-        trained = _trained(config, policies, default_policy)
-        return cls(config, creator, policies, trained, agents, Lookups.of(config), *traits)
+            policies[policy_id] = PolicyPlan(chosen, *env.spaces[policy_id], env.origins[policy_id])
+        return cls(
+            config,
+            creator,
+            policies,
+            _trained(config, policies, default_policy),
+            env.agents,
+            Lookups.of(config),
+            is_atari=env.is_atari,
+            is_adapted=env.is_adapted,
+            is_vector=env.vector is not None,
+            is_stock=env.is_stock,
+            is_clipped=env.is_clipped,
+            time_limit=env.time_limit,
+        )
+
+    @property
+    def is_single_agent(self) -> bool:
+        """One agent with one policy, and no vector environment."""
+        return not (self.is_vector or len(self.agents) > 1 or self.config.multiagent.policies)
 
     def build_policies(self, seed: int, device: str = "cpu") -> dict[str, Policy]:
         self.lookups.register()

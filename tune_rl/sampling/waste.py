@@ -3,21 +3,18 @@
 import math
 import time
 from collections.abc import Mapping
+from contextlib import closing
 
 import numpy as np
 
 from tune_rl.batch import Batch, concat_by_policy
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.optimizers import ReplayConfig
-from tune_rl.envs.making import close_envs, make_envs
-from tune_rl.envs.registry import EnvCreator
 from tune_rl.envs.watchdog import watchdog
-from tune_rl.envs.wrappers import time_limit
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.policies.policy import Policy
-from tune_rl.policies.random import RandomPolicy
-from tune_rl.sampling.probe import probe
-from tune_rl.sampling.run_spec import collector_for
+from tune_rl.sampling.random_play import RandomPlayer
+from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.seeding import seeded_globals
 
 _FRAGMENTS, _FRAGMENT_LENGTH, _SECONDS = 60, 20, 3.0
@@ -36,30 +33,27 @@ def never_learns(config: AlgorithmConfig, timesteps: int) -> str | None:
     return None
 
 
-def waste_notes(config: AlgorithmConfig, creator: EnvCreator, timesteps: int) -> list[str]:
+def waste_notes(run_spec: RunSpec, timesteps: int) -> list[str]:
     """Takes some random steps in the environment, and raises what they raise."""
+    config = run_spec.config
     notes = [never_learns(config, timesteps)]
     if not isinstance(config, ReplayConfig) and config.train_batch_size > timesteps:
         notes.append(
             f"train_batch_size: no update comes before step {config.train_batch_size:,}, but a "
             f"run has {timesteps:,}. Lower it, or raise timesteps."
         )
-    config, _, spaces, *_ = probe(config, creator)
-    config = config.updated({"batch_mode": "truncate_episodes"})
-    policies = {key: RandomPolicy(*spaces[key], config) for key in spaces}
-    with watchdog(config.worker_timeout_s), seeded_globals(rng := new_rng(0)):
-        envs = make_envs(config, creator, 1)
-        try:
-            limit = config.horizon or config.evaluation_config.horizon or time_limit(envs[0])
-            collector = collector_for(envs, policies, config, config.horizon, recorded=policies)
-            deadline = time.monotonic() + _SECONDS
-            fragments = [collector.collect(_FRAGMENT_LENGTH, rng)]
-            while len(fragments) < _FRAGMENTS and time.monotonic() < deadline:
-                fragments.append(collector.collect(_FRAGMENT_LENGTH, rng))
-        finally:
-            close_envs(envs)
-    batches = concat_by_policy([each.batches for each in fragments])
-    if not limit:
+    as_in_training = {"callbacks": config.callbacks, "info_keys": config.info_keys}
+    with (
+        watchdog(config.worker_timeout_s),
+        seeded_globals(rng := new_rng(0)),
+        closing(RandomPlayer(run_spec, as_in_training)) as player,
+    ):
+        deadline = time.monotonic() + _SECONDS
+        fragments = [player.play(_FRAGMENT_LENGTH, rng)]
+        while len(fragments) < _FRAGMENTS and time.monotonic() < deadline:
+            fragments.append(player.play(_FRAGMENT_LENGTH, rng))
+    policies, batches = player.policies, concat_by_policy([each.batches for each in fragments])
+    if not (config.horizon or config.evaluation_config.horizon or run_spec.time_limit):
         lengths = {episode.length for each in fragments for episode in each.episodes}
         notes.append(_no_time_limit(lengths, sum(each.env_steps for each in fragments), batches))
     notes += [_far_from_unit_scale(config.for_policy(k), policies[k], batches[k]) for k in batches]

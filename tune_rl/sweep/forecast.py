@@ -18,10 +18,9 @@ from tune_rl.errors import ConfigError, DivergenceError
 from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.registry import ALGORITHMS
 from tune_rl.sampling.run_spec import RunSpec
-from tune_rl.sampling.timing import StandIn, Timing
+from tune_rl.sampling.timing import StandIn
 from tune_rl.search.strategy.runs import Run
 from tune_rl.sweep.file.plan import Plan
-from tune_rl.sweep.file.probing import typical_spec
 from tune_rl.sweep.file.sharing import SHARED_BUDGET, can_share, obstacle_to_sharing
 from tune_rl.tracking.callbacks import callbacks_for
 from tune_rl.training.machine import limited_threads
@@ -45,7 +44,7 @@ def cores() -> int:
 
 
 def forecast(plan: Plan) -> Forecast:
-    """`plan` has its `timing`. Takes no environment step."""
+    """`plan` was read for a forecast. Takes no environment step."""
     settings = plan.settings
     lines = [*_back_end(plan)]
     if plan.timetable:
@@ -61,9 +60,9 @@ def forecast(plan: Plan) -> Forecast:
 
     steps = round((settings.budget or settings.total_trials) * settings.timesteps)
     cost = f"Cost: {'' if settings.budget else 'up to '}{steps:,} environment steps"
-    if not (plan.timing and (learning := _learning_seconds(plan, plan.timing))):
+    if not (plan.stand_in and (learning := _learning_seconds(plan, plan.stand_in))):
         return Forecast(None, [*lines, f"{cost}."])
-    in_simulator, in_learning = _seconds(plan, plan.timing, steps, fmean(learning.values()))
+    in_simulator, in_learning = _seconds(plan, steps, fmean(learning.values()))
     seconds = overhead_seconds(plan, steps) + in_simulator + in_learning
     seconds = min(seconds, settings.time_budget_s or seconds)
     share = in_simulator / (in_simulator + in_learning)
@@ -71,15 +70,14 @@ def forecast(plan: Plan) -> Forecast:
         f"{cost}, about {_duration(seconds)} on this machine's {cores()} cores. The simulator "
         f"takes {share:.0%} of that."
     )
-    lines.append(f"To cut it: {_remedy(plan, plan.timing, learning, share)}")
+    lines.append(f"To cut it: {_remedy(plan, learning, share)}")
     return Forecast(seconds, lines)
 
 
 def _back_end(plan: Plan) -> list[str]:
-    run_spec = None if plan.is_function else typical_spec(plan)
-    if not run_spec:
+    if plan.is_function:
         return []
-    policies = run_spec.build_policies(seed=0).values()
+    policies = plan.run_spec().build_policies(seed=0).values()
     policy = next((each for each in policies if isinstance(each, LearningPolicy)), None)
     if not policy:
         return []
@@ -105,7 +103,12 @@ def overhead_seconds(plan: Plan, steps: int) -> float:
     return _START_S + work / cores()
 
 
-def _seconds(plan: Plan, timing: Timing, steps: int, learning: float) -> tuple[float, float]:
+def _step_seconds(plan: Plan) -> tuple[float, float]:
+    """A step of the simulator, by the clock and on a CPU."""
+    return plan.facts().step_seconds or 0, plan.facts().step_cpu_seconds or 0
+
+
+def _seconds(plan: Plan, steps: int, learning: float) -> tuple[float, float]:
     """The time in the simulator and in learning, with all cores at work."""
     at_once, config = _at_once(plan), plan.parse(plan.typical_config)
     stepping = at_once * max(config.num_workers, 1)
@@ -113,14 +116,15 @@ def _seconds(plan: Plan, timing: Timing, steps: int, learning: float) -> tuple[f
         stepping *= config.num_envs_per_worker
     if not (plan.settings.budget or plan.settings.is_auto):
         stepping = min(stepping, plan.settings.total_trials * max(config.num_workers, 1))
-    in_simulator = steps * max(timing.cpu_seconds / cores(), timing.seconds / stepping)
+    seconds, cpu_seconds = _step_seconds(plan)
+    in_simulator = steps * max(cpu_seconds / cores(), seconds / stepping)
     learned = steps * _TRAINING_SHARE
     if plan.timetable:  # what dropped members save, new ones spend on catching up
         learned = plan.timetable.steps * plan.timetable.members
     return in_simulator, learned * learning / min(cores(), stepping)
 
 
-def _learning_seconds(plan: Plan, timing: Timing) -> dict[str, float]:
+def _learning_seconds(plan: Plan, stand_in: StandIn) -> dict[str, float]:
     """By algorithm: all that a step costs but for the simulator, over the first few configs."""
     if not set(plan.settings.algorithms) <= set(ALGORITHMS):
         return {}
@@ -129,7 +133,7 @@ def _learning_seconds(plan: Plan, timing: Timing) -> dict[str, float]:
     for run in runs:
         with contextlib.suppress(ConfigError, DivergenceError):  # its trial will say so
             if not (config := _on_stand_in(plan, run)).num_gpus:
-                seconds = _time_training(config, timing.stand_in)
+                seconds = _time_training(config, stand_in)
                 found.setdefault(run.candidate.algorithm, []).append(seconds)
     return {algorithm: fmean(times) for algorithm, times in found.items()}
 
@@ -169,7 +173,7 @@ def _time_training(config: AlgorithmConfig, stand_in: StandIn) -> float:
             run.stop()
 
 
-def _remedy(plan: Plan, timing: Timing, learning: dict[str, float], simulator_share: float) -> str:
+def _remedy(plan: Plan, learning: dict[str, float], simulator_share: float) -> str:
     settings = plan.settings
     if plan.timetable:
         return f"--timesteps {settings.timesteps // 2}, for half the steps."
@@ -179,7 +183,8 @@ def _remedy(plan: Plan, timing: Timing, learning: dict[str, float], simulator_sh
             if (able := list(filter(can_share, settings.algorithms))) != settings.algorithms:
                 flags += f" --algorithm {','.join(able)}"
             return f"{flags}, so that all configs learn from the same steps."
-        if timing.cpu_seconds < timing.seconds / 2 and not settings.max_concurrent_trials:
+        seconds, cpu_seconds = _step_seconds(plan)
+        if cpu_seconds < seconds / 2 and not settings.max_concurrent_trials:
             return "set max_concurrent_trials, since the simulator mostly waits."
     elif len(learning) > 1:
         fastest = min(learning, key=learning.__getitem__)

@@ -6,20 +6,16 @@ import traceback
 import warnings
 from typing import Any
 
-from tune_rl.algorithms.lookup import get_trainer
 from tune_rl.config.sections import EvaluationConfig
 from tune_rl.errors import ConfigError, ConfigWarning, DivergenceError, last_frame
 from tune_rl.records.values import redact
 from tune_rl.sampling.evaluation import Evaluator
-from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.waste import waste_notes
 from tune_rl.schedules import schedule_value
 from tune_rl.search.strategy.runs import Run
 from tune_rl.sweep.file.plan import Plan
-from tune_rl.sweep.file.probing import with_timing
 from tune_rl.sweep.file.reading import Source, read_plan
 from tune_rl.sweep.forecast import cores, forecast
-from tune_rl.workers.registrations import env_creator
 from tune_rl.workers.resources import resource_bundles
 
 _SHOWN_TRIALS = 20
@@ -45,7 +41,7 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
     Raises:
         ConfigError: The sweep cannot run as given.
     """
-    plan = with_timing(read_plan(sweep, overrides))
+    plan = read_plan(sweep, overrides, for_forecast=True)
     settings, typical = plan.settings, plan.parse(plan.typical_config)
     cpus = cores()
     steps: list[int] = []
@@ -88,17 +84,16 @@ def _count_gpus() -> int:
 def _try_environment(plan: Plan) -> list[str]:
     """A failure is no error, since other values of the space, or a retry, may run."""
     algorithm = plan.settings.algorithms[0]
-    config = plan.kindest_config(algorithm)
     as_in_training = EvaluationConfig(horizon=_TRIED_STEPS, explore=True)
-    short = config.model_copy(
-        update={"evaluation_duration": 1, "evaluation_config": as_in_training}
-    )
     try:
-        creator = env_creator(short)
-        run_spec = RunSpec.of(short, creator, get_trainer(algorithm).policy_class)
-        with contextlib.closing(Evaluator(short, creator, run_spec.build_policies(0))) as evaluator:
+        run_spec = plan.run_specs.for_config(algorithm, plan.kindest_config(algorithm))
+        short = run_spec.config.model_copy(
+            update={"evaluation_duration": 1, "evaluation_config": as_in_training}
+        )
+        policies = run_spec.build_policies(seed=0)
+        with contextlib.closing(Evaluator(short, run_spec.env_creator, policies)) as evaluator:
             evaluator.play(1, 0)
-        return waste_notes(config, creator, plan.settings.timesteps)
+        return waste_notes(run_spec, plan.settings.timesteps)
     except Exception as error:
         cause = str(error)
         if not isinstance(error, ConfigError | DivergenceError):

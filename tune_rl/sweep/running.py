@@ -21,7 +21,6 @@ from tune_rl.search.adapters.trial_source import Start, TrialSource
 from tune_rl.search.strategy.auto import CHECK_SHARE, RACE_SHARE
 from tune_rl.sweep.file.imports import import_files
 from tune_rl.sweep.file.plan import Plan
-from tune_rl.sweep.file.probing import with_isolation_decided, with_timing
 from tune_rl.sweep.file.reading import Source, read_plan
 from tune_rl.sweep.file.settings import MAX_TRIALS
 from tune_rl.sweep.folder import SweepFolder
@@ -60,9 +59,8 @@ def run_sweep(
         KeyboardInterrupt: The sweep was stopped. `resume_sweep` goes on with it.
     """
     started = time.monotonic()
-    plan = read_plan(sweep, overrides)
+    plan = read_plan(sweep, overrides, for_forecast=progress)
     with SweepFolder.claim(out or default_folder(), plan) as folder, ExitStack() as stack:
-        folder.plan = with_isolation_decided(with_timing(plan) if progress else plan)
         trackers = callbacks_for(plan.settings.tracking, folder.path)
         for tracker in trackers:
             stack.enter_context(closing(tracker)).check()

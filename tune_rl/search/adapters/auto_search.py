@@ -19,14 +19,16 @@ from tune_rl.errors import ConfigError
 from tune_rl.records.files import RECOMMENDATION_FILE, write_json
 from tune_rl.records.roles import Role
 from tune_rl.registry import algorithm_name
-from tune_rl.sampling.hidden_state import NOT_TESTED, memory_test
+from tune_rl.sampling.hidden_state import hidden_state_steps
+from tune_rl.sampling.probe import EnvFacts, probe
 from tune_rl.search.adapters.domains import split_space
 from tune_rl.search.adapters.strategy_source import StrategySource, report_of
 from tune_rl.search.adapters.trial_source import TrialSource
 from tune_rl.search.space.algorithm_search import AlgorithmSearch, as_auto_runs_it, cost_under_auto
 from tune_rl.search.space.candidates import auto_strategy
-from tune_rl.search.space.fitting import fitted_search, on_one_core, run_spec_of
+from tune_rl.search.space.fitting import fitted_search, on_one_core
 from tune_rl.search.space.memory import leaves_memory_open, with_memory
+from tune_rl.search.space.run_specs import RunSpecs
 from tune_rl.search.strategy.auto import DEFAULT_BUDGET, Auto
 from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.ledger import Ledger
@@ -98,13 +100,14 @@ class AutoSearch(StrategySource):
         given = on_one_core(name, resolve_aliases(nest(fixed), {}, warn=False), [*ranges])
         # Classes and functions reach the trials, but the search is not shown them.
         hidden = {key: given.pop(key) for key in list(given) if holds_placeholder(given[key])}
-        search = fitted_search(name, given, ranges or None, steps, unseen=list(flatten(hidden)))
-        memory = NOT_TESTED
+        run_specs, unseen, facts = RunSpecs(), list(flatten(hidden)), EnvFacts()
+        search = fitted_search(name, given, ranges or None, steps, None, unseen, run_specs)
         if not (ranges or hidden) and leaves_memory_open(search):
-            memory = memory_test(run_spec_of(name, search.config_for({})), steps)
-        if memory.needed:
-            search = with_memory(search, memory.needed)
-        self._begin(search, hidden, metric or "score", mode or "max", memory.steps)
+            run_spec = run_specs.of(name, search.config_for({}))
+            facts = probe(run_spec, memory_steps=hidden_state_steps(run_spec, steps)).facts
+        if facts.has_hidden_state:
+            search = with_memory(search)
+        self._begin(search, hidden, metric or "score", mode or "max", facts.steps)
         return True
 
     def _begin(

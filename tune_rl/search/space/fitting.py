@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from tune_rl.algorithms.lookup import config_class, policy_class
+from tune_rl.algorithms.lookup import config_class
 from tune_rl.config.dicts import covers, flatten, merge, nest, with_values
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
@@ -16,8 +16,8 @@ from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.search.space.algorithm_search import AlgorithmSearch
 from tune_rl.search.space.checks import ineffective_ranges, typical_values, with_schedule_steps
 from tune_rl.search.space.experience import experience_of
+from tune_rl.search.space.run_specs import RunSpecs
 from tune_rl.search.strategy.moves import within
-from tune_rl.workers.registrations import env_creator
 
 # For a portfolio from vector observations, where these keys cost little time and memory.
 _NOT_FOR_IMAGES = ("model", "buffer_size")
@@ -30,6 +30,7 @@ def fitted_search(
     steps: int,
     env_config: Mapping[Any, Any] | None = None,
     unseen: Sequence[str] = (),
+    run_specs: RunSpecs | None = None,
 ) -> AlgorithmSearch:
     """Without a `space`, the algorithm's own is used. `env_config` is the first task's.
 
@@ -47,7 +48,7 @@ def fitted_search(
         on_task = with_schedule_steps(on_task, {}, steps)[0]
         taken = [*flatten(config), *unseen]
         if not unseen:
-            run_spec = run_spec_of(algorithm, on_task)
+            run_spec = (run_specs or RunSpecs()).of(algorithm, on_task)
             of_grids = experience_of(algorithm, on_grids=True) if has_grids(run_spec) else None
             taken += _unsuited_keys(run_spec, knows_images=bool(of_grids))
             experience = of_grids or experience
@@ -77,11 +78,6 @@ def _free(values: Mapping[str, Any], taken: Sequence[str]) -> dict[str, Any]:
         for key, value in values.items()
         if not any(covers(key, other) or covers(other, key) for other in taken)
     }
-
-
-def run_spec_of(algorithm: str, config: Mapping[str, Any]) -> RunSpec:
-    settings = config_class(algorithm).parse(config, warn=False)
-    return RunSpec.of(settings, env_creator(settings), policy_class(algorithm))
 
 
 def has_grids(run_spec: RunSpec) -> bool:

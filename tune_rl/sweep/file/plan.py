@@ -5,7 +5,7 @@ import math
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 from ray.tune import PlacementGroupFactory
@@ -19,7 +19,9 @@ from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.migrations import DEFAULTS_REVISION, former_defaults
 from tune_rl.records.constraints import Constraint
 from tune_rl.records.roles import DEFAULT
-from tune_rl.sampling.timing import Timing
+from tune_rl.sampling.probe import EnvFacts
+from tune_rl.sampling.run_spec import RunSpec
+from tune_rl.sampling.timing import StandIn
 from tune_rl.search.adapters.population import pb2, pbt
 from tune_rl.search.adapters.stopping import StopWhen, stop_when
 from tune_rl.search.space.algorithm_search import (
@@ -31,6 +33,7 @@ from tune_rl.search.space.algorithm_search import (
 from tune_rl.search.space.candidates import auto_strategy, first_candidates
 from tune_rl.search.space.checks import typical_values
 from tune_rl.search.space.members import as_a_member, in_one_env
+from tune_rl.search.space.run_specs import RunSpecs
 from tune_rl.search.strategy.base import Strategy
 from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.ledger import Ledger
@@ -46,7 +49,7 @@ from tune_rl.training.any_algorithm import trainable_for
 from tune_rl.training.function import function_trainable
 from tune_rl.workers.resources import Bundle
 
-_FACTS = ("defaults_revision", "workdir", "code", "env_processes", "test_steps", "sharing_reason")
+_FACTS = ("defaults_revision", "workdir", "code", "sharing_reason")
 
 
 @dataclass(frozen=True)
@@ -56,11 +59,12 @@ class Plan:
     defaults_revision: int = DEFAULTS_REVISION  # of the release that began it
     workdir: str = ""  # where relative paths start: the folder in which the sweep was started
     code: dict[str, str] = field(default_factory=dict)  # the digests of the user's files
-    env_processes: bool | None = None  # what `auto` has come to, if the environment was tested
-    test_steps: int = 0  # that the tests and the timing took
-    timing: Timing | None = None  # of the environment. It is not saved.
+    env_facts: list[EnvFacts] = field(default_factory=lambda: [EnvFacts()])  # by task
     timetable: Timetable | None = None  # of the population, if the search shares one replay
     sharing_reason: str = ""  # why it does, or does not
+    # These two are not saved.
+    run_specs: RunSpecs = field(default_factory=RunSpecs, compare=False)
+    stand_in: StandIn | None = field(default=None, compare=False)  # for the first task
 
     def to_dict(self) -> dict[str, Any]:
         searches = {name: search.to_dict() for name, search in self.searches.items()}
@@ -68,6 +72,8 @@ class Plan:
         return saved | {
             "data": stored_for(saved),
             **{name: getattr(self, name) for name in _FACTS},
+            "env_facts": [asdict(facts) for facts in self.env_facts],
+            "test_steps": self.test_steps,
             "timetable": self.timetable and self.timetable._asdict(),
             "constraints": [constraint._asdict() for constraint in self.constraints],
         }
@@ -82,7 +88,21 @@ class Plan:
         }
         timetable = saved["timetable"] and Timetable(**saved["timetable"])
         facts = {name: saved[name] for name in _FACTS}
-        return cls(settings, searches, timetable=timetable, **facts)
+        # An earlier release saved two of the facts, for all tasks together.
+        env_facts = [EnvFacts(**each) for each in saved.get("env_facts", ())]
+        if "env_facts" not in saved:
+            env_facts = [
+                EnvFacts(needs_processes=saved["env_processes"], steps=saved["test_steps"])
+            ]
+        return cls(settings, searches, env_facts=env_facts, timetable=timetable, **facts)
+
+    def facts(self, task: int = 0) -> EnvFacts:
+        """What the probe found. A single record stands for all tasks."""
+        return self.env_facts[task % len(self.env_facts)]
+
+    @property
+    def test_steps(self) -> int:
+        return sum(facts.steps for facts in self.env_facts)
 
     def with_moved(self, new_places: Sequence[str | os.PathLike[str]]) -> Self:
         """With new places for some of its imports. If its folder is gone, this one takes over."""
@@ -159,8 +179,8 @@ class Plan:
             config["evaluation_schedule"] = [*earlier, [run.steps, spells[-1][1]]]
         if not settings.is_auto and run.stage != "search" and "num_seeds" in config:
             config["num_seeds"] = 1
-        if self.env_processes is not None:
-            config.setdefault("env_processes", self.env_processes)
+        if (needs_processes := self.facts(run.task).needs_processes) is not None:
+            config.setdefault("env_processes", needs_processes)
         if len(self.searches) > 1:
             config["algorithm"] = run.candidate.algorithm
         return config
@@ -298,6 +318,12 @@ class Plan:
                     with warnings.catch_warnings(action="ignore", category=ConfigWarning):
                         self._check(values | {"buffer_size": max(sizes.extremes)}, task, algorithm)
 
+    def run_spec(self, task: int = 0) -> RunSpec:
+        """Of a typical trial of the first algorithm. The environment is not built again."""
+        algorithm = self.settings.algorithms[0]
+        with warnings.catch_warnings(action="ignore", category=ConfigWarning):
+            return self._check(self._values_that_run(algorithm, task), task, algorithm)
+
     def _values_that_run(self, algorithm: str, task: int) -> dict[str, Any]:
         """An option that only the user's own code refuses fails its trials, not the whole sweep."""
         ranges = self.searches[algorithm].ranges if self.settings.ranges else {}
@@ -311,7 +337,5 @@ class Plan:
                 errors.append(error)
         raise errors[0]
 
-    def _check(self, values: Mapping[str, Any], task: int, algorithm: str) -> None:
-        config = self.config_with(values, task, algorithm)
-        config.pop("algorithm", None)
-        get_trainer(algorithm).check(config)
+    def _check(self, values: Mapping[str, Any], task: int, algorithm: str) -> RunSpec:
+        return self.run_specs.checked(algorithm, self.config_with(values, task, algorithm))

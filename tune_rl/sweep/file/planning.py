@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from tune_rl.algorithms.lookup import config_class, get_trainer, training_function
+from tune_rl.algorithms.lookup import config_class, training_function
 from tune_rl.config.dicts import flatten, with_values
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
@@ -11,6 +11,7 @@ from tune_rl.registry import ALGORITHMS
 from tune_rl.search.space.algorithm_search import AlgorithmSearch
 from tune_rl.search.space.experience import experience_of
 from tune_rl.search.space.fitting import fitted_search, on_one_core
+from tune_rl.search.space.run_specs import RunSpecs
 from tune_rl.search.strategy.auto import DEFAULT_BUDGET
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.points import with_points
@@ -22,7 +23,7 @@ def has_function(settings: SweepSettings) -> bool:
     return settings.algorithm != "auto" and any(map(training_function, settings.algorithms))
 
 
-def planned(settings: SweepSettings) -> Plan:
+def planned(settings: SweepSettings, run_specs: RunSpecs) -> Plan:
     if settings.is_auto:
         _check_stop(settings)
         settings = _with_budget(settings)
@@ -30,14 +31,15 @@ def planned(settings: SweepSettings) -> Plan:
         settings = with_points(_for_function(settings))
         searches = [_function_search(settings)]
     else:
-        names = _suitable(settings) if settings.algorithm == "auto" else settings.algorithms
-        searches = [_trainer_search(settings, name, names) for name in names]
+        is_open = settings.algorithm == "auto"
+        names = _suitable(settings, run_specs) if is_open else settings.algorithms
+        searches = [_trainer_search(settings, name, names, run_specs) for name in names]
         changes: dict[str, Any] = {"algorithm": names if len(names) > 1 else names[0]}
         if not settings.is_auto:
             config = {key: value for key, value in searches[0].config.items() if key != "env"}
             changes |= {"config": config, "space": dict(sorted(searches[0].ranges.items()))}
         settings = with_points(settings.model_copy(update=changes))
-    return Plan(settings, {search.algorithm: search for search in searches})
+    return Plan(settings, {search.algorithm: search for search in searches}, run_specs=run_specs)
 
 
 def _check_stop(settings: SweepSettings) -> None:
@@ -66,7 +68,7 @@ def _with_budget(settings: SweepSettings) -> SweepSettings:
     return settings.model_copy(update={"budget": budget})
 
 
-def _suitable(settings: SweepSettings) -> list[str]:
+def _suitable(settings: SweepSettings, run_specs: RunSpecs) -> list[str]:
     """Those that can run every task, and that have every key which is fixed or searched."""
     places = {name: known.auto_place for name in ALGORITHMS if (known := experience_of(name))}
     names, errors = [], []
@@ -74,7 +76,7 @@ def _suitable(settings: SweepSettings) -> list[str]:
         try:
             config = {"env": settings.env, **_own_part(settings, name, [name])[0]}
             for task in settings.tasks or [Task()]:
-                get_trainer(name).check(task.applied_to(config, settings.env))
+                run_specs.checked(name, task.applied_to(config, settings.env))
             names.append(name)
         except ConfigError as error:
             errors.append(error)
@@ -99,12 +101,14 @@ def _own_part(
     return checked_space(name, config, space, settings.timesteps)
 
 
-def _trainer_search(settings: SweepSettings, name: str, names: list[str]) -> AlgorithmSearch:
+def _trainer_search(
+    settings: SweepSettings, name: str, names: list[str], run_specs: RunSpecs
+) -> AlgorithmSearch:
     config, ranges = _own_part(settings, name, names)
     first = (settings.tasks or [Task()])[0]
     config = {"env": first.env or settings.env, **config}
     space = None if settings.space is None else ranges
-    search = fitted_search(name, config, space, settings.timesteps, first.env_config)
+    search = fitted_search(name, config, space, settings.timesteps, first.env_config, (), run_specs)
     if space is None and settings.scheduler.is_population:
         is_mutable = config_class(name).is_mutable
         search = replace(search, ranges={k: s for k, s in search.ranges.items() if is_mutable(k)})

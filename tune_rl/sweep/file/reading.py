@@ -19,17 +19,18 @@ from tune_rl.errors import ConfigError, ConfigWarning, did_you_mean
 from tune_rl.records.values import redact
 from tune_rl.sampling.waste import never_learns
 from tune_rl.search.adapters.domains import range_of
+from tune_rl.search.space.run_specs import RunSpecs
 from tune_rl.sweep.file.code import digests
 from tune_rl.sweep.file.imports import find_code, import_files, is_module_name
 from tune_rl.sweep.file.own_keys import with_own_keys
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.planning import has_function, planned
 from tune_rl.sweep.file.points import check_points
-from tune_rl.sweep.file.probing import memory_tested, with_memory_given, with_timing
+from tune_rl.sweep.file.probing import probed, with_needed_memory
 from tune_rl.sweep.file.rllib_format import from_experiment_file, is_experiment_file
 from tune_rl.sweep.file.run_length import fitted_to_time, leaves_length_to_time
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
-from tune_rl.sweep.file.sharing import with_sharing_decided
+from tune_rl.sweep.file.sharing import may_share, with_sharing_decided
 from tune_rl.sweep.file.syntax import read_data
 from tune_rl.sweep.file.wandb_format import from_wandb_file, is_wandb_file
 from tune_rl.tracking.callbacks import callbacks_for
@@ -49,17 +50,35 @@ _METRICS = (
 )
 
 
-def read_plan(source: Source, overrides: Mapping[str, Any]) -> Plan:
+def read_plan(source: Source, overrides: Mapping[str, Any], for_forecast: bool = False) -> Plan:
     """The plan of a file or dict, with nothing left to a default that a later version has."""
     path = None if isinstance(source, Mapping) else Path(source).expanduser()
     with errors_in(path):
-        if path is None:
-            return plan_of(source, overrides, Path())
-        return plan_of(read_data(path), overrides, path.parent)
+        data, base = (read_data(path), path.parent) if path else (source, Path())
+        given, has_timesteps = _settings_of(data, overrides, base)
+        plan = _checked_plan(given, RunSpecs())
+        fits_time = not has_timesteps and leaves_length_to_time(plan, given)
+        plan = probed(plan, given, for_forecast or fits_time or may_share(plan, given))
+        if fits_time:
+            given = fitted_to_time(plan, given)
+            longer = _checked_plan(given, plan.run_specs)
+            plan = replace(plan, settings=longer.settings, searches=longer.searches)
+        plan = with_needed_memory(with_sharing_decided(plan, given))
+    settings = plan.settings
+    sampled = len(settings.ranges) > len(settings.grid) or settings.scheduler.is_population
+    if not (sampled or settings.is_auto) and settings.total_trials > settings.grid_size:
+        message = "trials: the space has no random range, and trials share a seed, so they repeat."
+        warnings.warn(message, ConfigWarning, stacklevel=3)
+    return replace(plan, workdir=os.getcwd(), code=digests(settings.imports))
 
 
 def plan_of(data: Any, overrides: Mapping[str, Any], base: Path) -> Plan:
-    """`base` is the folder in which the paths in `data` start."""
+    """A plan that has taken no step yet. `base` is the folder where the paths in `data` start."""
+    return _checked_plan(_settings_of(data, overrides, base)[0], RunSpecs())
+
+
+def _settings_of(data: Any, overrides: Mapping[str, Any], base: Path) -> tuple[SweepSettings, bool]:
+    """The settings, and whether `timesteps` was among those given. Imports the user's files."""
     data = to_json(pack(restore_keys(data)), default=_as_in_a_file)
     if isinstance(data, dict):
         given = restore_keys(dict(overrides))
@@ -69,25 +88,14 @@ def plan_of(data: Any, overrides: Mapping[str, Any], base: Path) -> Plan:
     import_files(settings.imports)
     if not has_function(settings):
         settings = with_own_keys(_with_metric(settings))
-    plan = planned(settings) if has_function(settings) else _trainers_plan(settings)
-    if not has_timesteps and leaves_length_to_time(plan, settings):
-        timed = with_timing(plan)
-        settings = fitted_to_time(timed, settings)
-        plan = replace(_trainers_plan(settings), timing=timed.timing, test_steps=timed.test_steps)
-    _check_parts(plan)
-    memory = memory_tested(plan, settings)
-    plan = with_sharing_decided(replace(plan, test_steps=plan.test_steps + memory.steps), settings)
-    plan = with_memory_given(plan, memory.needed)
-    settings = plan.settings
-    sampled = len(settings.ranges) > len(settings.grid) or settings.scheduler.is_population
-    if not (sampled or settings.is_auto) and settings.total_trials > settings.grid_size:
-        message = "trials: the space has no random range, and trials share a seed, so they repeat."
-        warnings.warn(message, ConfigWarning, stacklevel=4)
-    return replace(plan, workdir=os.getcwd(), code=digests(settings.imports))
+    return settings, has_timesteps
 
 
-def _check_parts(plan: Plan) -> None:
+def _checked_plan(settings: SweepSettings, run_specs: RunSpecs) -> Plan:
     """Builds once all that the sweep will build, so that bad input fails before Ray starts."""
+    plan = planned(settings, run_specs)
+    if not plan.is_function:
+        _check_that_runs_learn(plan)
     plan.check_runnable()
     plan.pruner()
     plan.population()
@@ -95,6 +103,7 @@ def _check_parts(plan: Plan) -> None:
     check_points(plan)
     plan.to_dict()
     callbacks_for(plan.settings.tracking, Path())
+    return plan
 
 
 def _with_overrides(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
@@ -108,14 +117,12 @@ def _with_overrides(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str
     return data | overrides
 
 
-def _trainers_plan(settings: SweepSettings) -> Plan:
-    plan = planned(settings)
+def _check_that_runs_learn(plan: Plan) -> None:
     for algorithm in plan.settings.algorithms:
-        if reason := never_learns(plan.kindest_config(algorithm), settings.timesteps):
+        if reason := never_learns(plan.kindest_config(algorithm), plan.settings.timesteps):
             if plan.settings.total_trials > 1:  # it would name a winner among untrained policies
                 raise ConfigError(reason)
             warnings.warn(reason, ConfigWarning, stacklevel=2)
-    return plan
 
 
 def _as_in_a_file(key: str, value: Any) -> Any:

@@ -29,7 +29,8 @@ _KEPT_ANYWAY = (
 
 
 def is_experiment_file(data: Any) -> bool:
-    sections = data.values() if isinstance(data, dict) and "algorithm" not in data else ()
+    is_ours = not isinstance(data, dict) or {"algorithm", "env", "tasks"} & set(data)
+    sections = () if is_ours else data.values()
     return any(isinstance(section, dict) and "run" in section for section in sections)
 
 

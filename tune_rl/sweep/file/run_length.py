@@ -7,7 +7,6 @@ hundreds of the default length.
 from tune_rl.search.space.experience import experience_of
 from tune_rl.search.space.fitting import has_grids
 from tune_rl.sweep.file.plan import Plan
-from tune_rl.sweep.file.probing import typical_spec
 from tune_rl.sweep.file.settings import SweepSettings
 
 _RUNS_IN_TURN = 5  # that each core should get through
@@ -23,14 +22,13 @@ def leaves_length_to_time(plan: Plan, given: SweepSettings) -> bool:
         return False
     if given.algorithm != "auto" and len(_for_grids(plan)) < len(plan.settings.algorithms):
         return False
-    run_spec = typical_spec(plan)
-    return bool(run_spec and has_grids(run_spec))
+    return has_grids(plan.run_spec())
 
 
 def fitted_to_time(plan: Plan, given: SweepSettings) -> SweepSettings:
-    """`plan` has its `timing`. Algorithms that are too slow for such runs are left out."""
+    """`plan` has been probed. Algorithms that are too slow for such runs are left out."""
     assert given.time_budget_s
-    seconds_a_step = _LEARNING_S + (plan.timing.seconds if plan.timing else 0)
+    seconds_a_step = _LEARNING_S + (plan.facts().step_seconds or 0)
     steps = int(round(given.time_budget_s / _RUNS_IN_TURN / seconds_a_step, -5))
     if steps <= given.timesteps:
         return given

@@ -148,11 +148,10 @@ class SweepSettings(Section):
     def parse(cls, given: Any) -> Self:
         """Raises ConfigError("dotted.key: cause")."""
         if not isinstance(given, Mapping):
-            raise ConfigError("must hold keys and values, at least `algorithm` and `env`.")
+            raise ConfigError("must hold keys and values, at least `env`.")
         # A key with nothing after it counts as left out.
         data = {key: value for key, value in nest(given, strict=True).items() if value is not None}
-        if "algorithm" in data:
-            data["algorithm"] = _algorithms(data["algorithm"])
+        data["algorithm"] = _algorithms(data.get("algorithm", "auto"))
         if isinstance(tasks := data.get("tasks"), list) and tasks and isinstance(tasks[0], dict):
             data.setdefault("env", tasks[0].get("env"))
         _read_space(data)
@@ -216,6 +215,8 @@ class SweepSettings(Section):
             for key in ("seed", "num_seeds"):
                 if key in self.ranges:
                     raise ConfigError(f"space.{key}: `searcher: auto` chooses the seeds itself.")
+        elif self.algorithm == "auto":
+            raise ConfigError("algorithm: name one, since choosing it needs `searcher: auto`.")
         elif name := _for_auto_only(dict(self)):
             raise ConfigError(f"{name}: as given, it needs `searcher: auto`.")
         for task in self.tasks:

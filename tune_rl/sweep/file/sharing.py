@@ -10,7 +10,6 @@ from tune_rl.registry import ALGORITHMS
 from tune_rl.search.strategy.population import MOST_MEMBERS, Timetable
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.planning import planned
-from tune_rl.sweep.file.probing import typical_spec, with_timing
 from tune_rl.sweep.file.settings import SweepSettings
 
 SHARED_BUDGET = 4
@@ -39,6 +38,13 @@ def can_share(algorithm: str) -> bool:
     return algorithm in ALGORITHMS and issubclass(config_class(algorithm), NStepConfig)
 
 
+def may_share(plan: Plan, given: SweepSettings) -> bool:
+    """Whether `with_sharing_decided` needs the time of a step."""
+    is_small = given.budget < SMALL_BUDGET if given.budget else not given.time_budget_s
+    is_wanted = is_small if given.share_replay == "auto" else bool(given.share_replay)
+    return is_wanted and not obstacle_to_sharing(plan, given)
+
+
 def with_sharing_decided(plan: Plan, given: SweepSettings) -> Plan:
     """`given` are the settings before `plan` filled in the algorithms and the budget."""
     if given.share_replay is False:
@@ -53,15 +59,13 @@ def with_sharing_decided(plan: Plan, given: SweepSettings) -> Plan:
     elif not is_unlimited:
         return _separate(plan, "you have set a budget that allows them")
     else:
-        plan = with_timing(plan)
-        if not (plan.timing and plan.timing.seconds >= SLOW_STEP_S):
+        if (seconds := plan.facts().step_seconds or 0) < SLOW_STEP_S:
             return _separate(plan, "the simulator is fast")
-        reason = f"the simulator is slow, at {1000 * plan.timing.seconds:.3g} ms a step"
+        reason = f"the simulator is slow, at {1000 * seconds:.3g} ms a step"
 
-    plan = with_timing(plan)
     algorithms = list(filter(can_share, plan.settings.algorithms))
     changes = {"algorithm": algorithms, "budget": given.budget or SHARED_BUDGET}
-    shared = planned(given.model_copy(update=changes | {"share_replay": True}))
+    shared = planned(given.model_copy(update=changes | {"share_replay": True}), plan.run_specs)
     shared = replace(plan, settings=shared.settings, searches=shared.searches)
     timetable = _timetable(shared)
     if timetable.members < 2:
@@ -92,8 +96,8 @@ def obstacle_to_sharing(plan: Plan, given: SweepSettings) -> str | None:
         return "a member is one seed on one CPU, with no workers"
     if config.batch_mode == "complete_episodes":
         return "a round may end within an episode, which batch_mode forbids"
-    run_spec = typical_spec(plan)
-    if not run_spec or run_spec.is_vector or len(run_spec.agents) > 1:
+    run_spec = plan.run_spec()
+    if run_spec.is_vector or len(run_spec.agents) > 1:
         return "it needs a single environment with one agent"
     if any(policy.origin is not None for policy in run_spec.policies.values()):
         return "the observations have a large offset, which each member would take off differently"
@@ -121,6 +125,6 @@ def _timetable(plan: Plan) -> Timetable:
         settings.budget * settings.timesteps - plan.test_steps,
         members,
         configs[0].num_envs_per_worker if plan.members_keep_their_envs else 1,
-        (plan.timing and plan.timing.time_limit) or 0,
+        plan.facts().time_limit or 0,
         max(config["buffer_size"] for config in configs),
     )
