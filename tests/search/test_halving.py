@@ -58,6 +58,27 @@ def test_a_trial_is_judged_once_it_has_a_score_and_not_before():
     assert steps_survived(scheduler, "late and bad", lambda s: 1 if s > 300 else math.nan) == 400
 
 
+@pytest.mark.parametrize(("metric", "pruned_at"), [("score", 400), ("episode_reward_mean", 200)])
+def test_a_rung_waits_for_a_new_measurement(metric, pruned_at):
+    scheduler = asha(1000)
+    scheduler.set_search_properties(metric, "max")
+
+    def survived(name, first, later, every):
+        trial = Trial("toy", stub=True, trial_id=name)
+        for step in range(100, 1001, 100):
+            measured = max(step - step % every, 100)
+            result = {"timesteps_total": step, "score_timesteps": measured}
+            result[metric] = first if measured == 100 else later
+            if scheduler.on_trial_result(None, trial, result) == scheduler.STOP:
+                return step
+        raise AssertionError("never stopped")
+
+    assert survived("good", 10, 10, every=100) == 1000
+    assert survived("bad", 1, 1, every=400) == pruned_at
+    if metric == "score":
+        assert survived("better by now", 1, 20, every=400) == 1000
+
+
 def test_a_result_that_passes_two_rungs_counts_at_both():
     scheduler = asha(1000)
     steps_survived(scheduler, "long iterations", lambda step: 10, every=700)

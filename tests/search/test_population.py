@@ -108,16 +108,16 @@ def test_an_own_key_is_mutated_and_the_loss_uses_it(local_ray, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*num_to_keep")  # Ray gives it once a process
 def test_frequent_exploits_finish_with_one_kept_checkpoint(local_ray, tmp_path):
-    with pytest.warns(UserWarning, match="num_to_keep"):
-        analysis = run_toy(
-            tmp_path,
-            START,
-            scheduler=pbt(SPACE, interval=100, quantile_fraction=0.5),
-            stop={"timesteps_total": 1500},
-            checkpoint_config=tune.CheckpointConfig(num_to_keep=1, checkpoint_frequency=1),
-            callbacks=[JournalCallback()],
-        )
+    analysis = run_toy(
+        tmp_path,
+        START,
+        scheduler=pbt(SPACE, interval=100, quantile_fraction=0.5),
+        stop={"timesteps_total": 1500},
+        checkpoint_config=tune.CheckpointConfig(num_to_keep=1, checkpoint_frequency=1),
+        callbacks=[JournalCallback()],
+    )
     trials = read_journal(tmp_path / "toy").trials.values()
     assert [trial.status for trial in trials] == ["finished"] * 4
     assert sum(len(trial.exploits) for trial in trials) >= 5
@@ -129,6 +129,25 @@ def test_frequent_exploits_finish_with_one_kept_checkpoint(local_ray, tmp_path):
         assert trial.last("score") > 15 * 0.04
     for trial in analysis.trials:  # lent checkpoints are deleted too, later
         assert len(list(Path(trial.path).glob("checkpoint_*"))) < 8
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*num_to_keep")  # Ray gives it once a process
+def test_exploits_go_from_measurement_to_measurement(local_ray, tmp_path):
+    """Most checkpoints hold weights that were never scored, and would push the others out."""
+    run_toy(
+        tmp_path,
+        START | {"evaluated_every": 300},
+        scheduler=pbt(SPACE, interval=200, quantile_fraction=0.5),
+        stop={"timesteps_total": 1800},
+        checkpoint_config=tune.CheckpointConfig(num_to_keep=1, checkpoint_frequency=1),
+        callbacks=[JournalCallback()],
+    )
+    trials = read_journal(tmp_path / "toy").trials.values()
+    assert [trial.status for trial in trials] == ["finished"] * 4
+    exploits = [exploit for trial in trials for exploit in trial.exploits]
+    assert len(exploits) >= 2
+    assert {exploit.timesteps % 300 for exploit in exploits} == {0}
 
 
 @pytest.mark.slow

@@ -35,6 +35,19 @@ def test_a_plateau_does_not_begin_before_learning_or_without_a_score():
     assert stops_at(stop_when(plateau=200), [math.nan] * 4 + [1] * 5)[0] == 700
 
 
+def test_a_repeated_score_is_neither_a_plateau_nor_a_target_reached():
+    def reasons(stopper, scores):
+        results = (
+            {"timesteps_total": step, "score_timesteps": measured, "score": scores[measured]}
+            for step in range(100, 800, 100)
+            for measured in [max(each for each in scores if each <= step)]
+        )
+        return [each["timesteps_total"] for each in results if stopper.reason("a", each)]
+
+    assert reasons(stop_when(plateau=200), {100: 1, 400: 2, 700: 2}) == [700]
+    assert reasons(stop_when(score=5), {0: 9, 400: 2, 600: 5}) == [600]
+
+
 @pytest.mark.parametrize("early", [{"score": 10}, {"plateau": 100}])
 def test_a_trial_that_ends_early_keeps_its_score_for_the_rest_of_score_auc(early):
     stopper = stop_when(timesteps=1000, **early)

@@ -19,7 +19,12 @@ class Toy(tune.Trainable):
         self.steps += 100
         self.score += self.config["lr"]
         score = math.nan if self.steps < self.config.get("silent_until", 0) else self.score
-        return {"timesteps_total": self.steps, "score": score, "lr": self.config["lr"]}
+        result = {"timesteps_total": self.steps, "score": score, "lr": self.config["lr"]}
+        if every := self.config.get("evaluated_every"):
+            late = self.steps % every
+            result["score"] -= self.config["lr"] * late / 100
+            result["score_timesteps"] = self.steps - late
+        return result
 
     def save_checkpoint(self, folder):
         Path(folder, "state.json").write_text(json.dumps([self.steps, self.score]))

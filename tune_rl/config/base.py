@@ -26,6 +26,7 @@ from tune_rl.config.sections import EvaluationConfig, ModelConfig, MultiAgentCon
 from tune_rl.errors import ConfigError, ConfigWarning
 
 FilterName = Literal["auto", "NoFilter", "MeanStdFilter"]
+Clock = Literal["timesteps_total", "training_iteration", "time_total_s"]
 
 _UPDATE_KEYS = ("gamma", "lr", "lr_schedule", "adam_epsilon", "grad_clip", "weight_averaging")
 
@@ -124,6 +125,8 @@ class AlgorithmConfig(Section):
         | None
     ) = None
     """`[[step, steps], ...]`: evaluate only on reaching each `step`, for about `steps` steps."""
+    final_evaluation: dict[Clock, NonNegative] | None = None
+    """Limits as in Tune's `stop`. An iteration that reaches one is always evaluated."""
     evaluation_config: EvaluationConfig = EvaluationConfig.model_construct()
 
     num_gpus: NonNegative = 0

@@ -13,6 +13,10 @@ Scalar = int | float | str
 EPSILONS, RETURNS = "info/epsilon_per_worker/", "info/return_per_worker/"
 ARMS = "info/exploration_arms"  # a list, whose flat keys go on as in /0/share
 
+_EVALUATED = (
+    *("score", "score_error", "score_episodes", "score_timesteps"),
+    *("score_spread", "score_per_seed", "evaluation"),
+)
 _NO_SCHEDULE = {"shape": "constant", "final_scale": 1.0, "warmup_fraction": 0.0}
 
 # Tune's bookkeeping: about the process that ran the trial, not about what the trial learned.
@@ -57,6 +61,18 @@ def scalars(result: Mapping[str, Any]) -> dict[str, Scalar]:
         elif key == ARMS:
             found |= flatten({key: dict(enumerate(value))}, "/")
     return found
+
+
+def is_evaluated_key(key: str) -> bool:
+    """Whether a result's flat key comes from the episodes behind `score`, and repeats with it."""
+    return key.partition("/")[0] in _EVALUATED
+
+
+def is_new_measurement(result: Mapping[str, Any], metric: str = "score") -> bool:
+    """Whether the result's own weights earned its `metric`. Other Trainables' always did."""
+    if "score_timesteps" not in result or not (is_evaluated_key(metric) or metric == "score_auc"):
+        return True
+    return bool(result["score_timesteps"] == result["timesteps_total"])
 
 
 def value_in(config: Mapping[str, Any], key: str) -> Any:

@@ -65,6 +65,17 @@ def mean(values: Sequence[float]) -> float:
     return math.fsum(values) / len(values) if values else math.nan
 
 
+def standard_error(by_episode: Sequence[Sequence[float]]) -> float:
+    """Of the mean of all values. Only episodes are independent, not the agents within one."""
+    count = len(by_episode)
+    if count < 2:
+        return math.nan
+    values = [value for group in by_episode for value in group]
+    center = mean(values)
+    residuals = [math.fsum(group) - center * len(group) for group in by_episode]
+    return math.hypot(*residuals) * math.sqrt(count / (count - 1)) / len(values)
+
+
 _STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
     "mean": mean,
     "min": lambda values: min(values, default=math.nan),
@@ -83,6 +94,7 @@ def summarize(episodes: Sequence[FinishedEpisode], policy_ids: Iterable[str]) ->
         for name, value in episode.custom_metrics.items():
             custom[name].append(value)
     summary: dict[str, Any] = {"episode_len_mean": mean(lengths), "custom_metrics": {}}
+    summary["episode_reward_error"] = standard_error([[each] for each in returns])
     # Some environments give `is_success` only when it is true.
     successes = [episode.success for episode in episodes]
     is_known = any(success is not None for success in successes)

@@ -14,7 +14,7 @@ from tune_rl.errors import EndlessEpisodeError
 from tune_rl.nn.compiled.random import Rng, new_rng
 from tune_rl.policies.policy import Acting, Policy
 from tune_rl.sampling.collector import next_seed
-from tune_rl.sampling.episodes import FinishedEpisode, summarize
+from tune_rl.sampling.episodes import FinishedEpisode, mean, standard_error, summarize
 from tune_rl.sampling.run_spec import collector_for
 from tune_rl.sampling.seeding import seeded_globals
 
@@ -93,10 +93,18 @@ class Evaluator:
 
 def evaluation_result(played: list[FinishedEpisode], config: AlgorithmConfig) -> dict[str, Any]:
     summary = summarize(played, config.multiagent.specs)
-    return {**summary, "episodes": len(played), "score": score_of(summary, config)}
+    return {**summary, "episodes": len(played), **score_of(played, config)}
 
 
-def score_of(summary: Mapping[str, Any], config: AlgorithmConfig) -> float:
+def score_of(played: list[FinishedEpisode], config: AlgorithmConfig) -> dict[str, Any]:
+    """The `score` of these episodes, its standard error, and how many of them it covers."""
     if policy_id := config.multiagent.score_policy:
-        return float(summary["policy_reward_mean"][policy_id])
-    return float(summary["episode_reward_mean"])
+        own = ([value for key, value in each.agent_returns if key == policy_id] for each in played)
+        by_episode = [returns for returns in own if returns]
+    else:
+        by_episode = [[episode.total_reward] for episode in played]
+    return {
+        "score": mean([value for returns in by_episode for value in returns]),
+        "score_error": standard_error(by_episode),
+        "score_episodes": len(by_episode),
+    }

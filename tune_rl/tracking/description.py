@@ -13,7 +13,7 @@ from tune_rl.records.history import Result, Sweep, Trial
 from tune_rl.records.labels import label_of
 from tune_rl.records.standings import best_trial, ranking
 from tune_rl.records.summary import against_default, explanation_text, recommendation
-from tune_rl.records.values import Scalar, redact
+from tune_rl.records.values import Scalar, is_evaluated_key, redact
 from tune_rl.tracking.keys import finite_numbers, legal_key
 from tune_rl.tracking.tracker import COUNT_KEY, STEP_KEY, Row
 
@@ -22,10 +22,11 @@ _CUR_LR = "/learner_stats/cur_lr"
 _NAME_LENGTH = 70
 _LABELLED = ("lr", "lr_schedule", "exploration_config")
 _MOST_KEYS_BESIDE_LABEL = 3
-_EVALUATED = ("score", "score_spread", "score_per_seed", "evaluation")
 # So that a dozen headline series are left with no prefix.
 _PREFIXES = {
     **dict.fromkeys(("episode_reward_min", "episode_reward_max"), "training"),
+    "episode_reward_error": "training",
+    **dict.fromkeys(("score_episodes", "score_timesteps"), "counts"),
     **dict.fromkeys(("episodes_total", "episodes_this_iter", "agent_timesteps_total"), "counts"),
     **dict.fromkeys(("env_steps_this_iter", "evaluation_steps_this_iter"), "counts"),
     "num_healthy_workers": "counts",
@@ -98,7 +99,7 @@ def row(sweep: Sweep, trial: Trial, index: int, metrics: Mapping[str, Scalar]) -
         added["exploit/donor"] = number(sweep.trials[result.exploit.donor])
         added["exploit/from_timesteps"] = result.exploit.timesteps
     if not trial.is_scored(metrics):
-        metrics = {k: v for k, v in metrics.items() if k.partition("/")[0] not in _EVALUATED}
+        metrics = {k: v for k, v in metrics.items() if not is_evaluated_key(k)}
     prefixed = {
         f"{_PREFIXES[key]}/{key}" if key in _PREFIXES and key != sweep.metric else key: value
         for key, value in metrics.items()

@@ -10,6 +10,7 @@ from tune_rl.sampling.episodes import FinishedEpisode, mean, summarize
 from tune_rl.sampling.evaluation import Evaluator, evaluation_result, score_of
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.seeding import seeded_globals
+from tune_rl.training.scoring import Evaluation
 from tune_rl.workers.resources import Placement
 from tune_rl.workers.worker_set import WorkerSet
 
@@ -32,6 +33,8 @@ class Replica:
         self.evaluation_episodes: list[FinishedEpisode] = []
         self._evaluator: Evaluator | None = None
         self._evaluations_at_this_step = 0
+        self._evaluating = Timer()
+        self._steps_before = 0, 0  # of training and of evaluation, when the iteration began
 
     def start(self) -> None:
         self.workers.start()
@@ -52,31 +55,29 @@ class Replica:
         key = (self.workers.seed, self.optimizer.num_steps_sampled, self._evaluations_at_this_step)
         return self.evaluator.play(self.optimizer.config.evaluation_duration, *key)
 
-    def _evaluate_if_due(self, iteration: int, steps_before: int) -> list[FinishedEpisode]:
-        """What is due follows from the counters alone, so a restore repeats and skips nothing."""
-        config, steps_now = self.optimizer.config, self.optimizer.num_steps_sampled
-        if config.evaluation_schedule:
-            for step, steps in reversed(config.evaluation_schedule):
-                if steps_before < max(step, 1) <= steps_now:
-                    # The 0 sets these starts apart from those of `evaluate`, which counts from 1.
-                    return self.evaluator.play_for(steps, self.workers.seed, step, 0)
-            return []
-        interval = config.evaluation_interval
-        # The first iteration is always evaluated: schedulers cannot rank a trial with no score.
-        due = interval and (iteration % interval == 0 or not self.evaluation_episodes)
-        return self.evaluate() if due else []
-
-    def train(self, iteration: int) -> dict[str, Any]:
-        optimizer, evaluating = self.optimizer, Timer()
-        config = optimizer.config
-        steps_before, env_steps_before = optimizer.num_steps_sampled, self._env_steps_taken()
-        with seeded_globals(new_rng(self.workers.seed, steps_before)):
+    def train(self) -> None:
+        """One iteration. `measure` may follow, and then `result` reports on it."""
+        optimizer = self.optimizer
+        self._steps_before = self._env_steps_taken(), self._steps_played()
+        with seeded_globals(new_rng(self.workers.seed, optimizer.num_steps_sampled)):
             optimizer.run_iteration()
         self._evaluations_at_this_step = 0
-        played_before = self._steps_played()
-        with evaluating:
-            played = self._evaluate_if_due(iteration, steps_before)
-        self.evaluation_episodes = played or self.evaluation_episodes
+        self._evaluating.reset()
+
+    def measure(self, evaluation: Evaluation) -> None:
+        """Plays the episodes that `score` stands for from now on."""
+        with self._evaluating:
+            if evaluation.entry:
+                step, steps = evaluation.entry
+                # The 0 sets these starts apart from those of `evaluate`, which counts from 1.
+                played = self.evaluator.play_for(steps, self.workers.seed, step, 0)
+            else:
+                played = self.evaluate()
+        self.evaluation_episodes = played
+
+    def result(self) -> dict[str, Any]:
+        optimizer, config = self.optimizer, self.optimizer.config
+        env_steps_before, played_before = self._steps_before
         evaluation_steps = self._steps_played() - played_before
         new, optimizer.new_episodes = optimizer.new_episodes, []
         kept = max(len(new), config.metrics_num_episodes_for_smoothing)
@@ -84,9 +85,10 @@ class Replica:
 
         training = summarize(self.recent_episodes, config.multiagent.specs)
         evaluation = evaluation_result(self.evaluation_episodes, config)
-        timers = {**optimizer.timers, "evaluate": evaluating}
+        is_evaluated = config.evaluates or evaluation_steps
+        timers = {**optimizer.timers, "evaluate": self._evaluating}
         return {
-            "score": score_of(evaluation if config.evaluates else training, config),
+            **score_of(self.evaluation_episodes if is_evaluated else self.recent_episodes, config),
             "timesteps_total": optimizer.num_steps_sampled,
             "agent_timesteps_total": optimizer.num_agent_steps_sampled,
             "episodes_total": optimizer.num_episodes,

@@ -15,9 +15,11 @@ _CLOCKS = (
 )
 # What the trial cost, and what went wrong in it.
 _SUMS = (
-    *("env_steps_this_iter", "evaluation_steps_this_iter", "timers"),
+    *("env_steps_this_iter", "evaluation_steps_this_iter", "score_episodes", "timers"),
     *("num_worker_restarts", "num_shard_restarts"),
 )
+# Standard errors, and the means that they belong to.
+_ERRORS = {"score_error": "score", "episode_reward_error": "episode_reward_mean"}
 
 
 def over_seeds(results: list[dict[str, Any]]) -> dict[str, Any]:
@@ -27,10 +29,23 @@ def over_seeds(results: list[dict[str, Any]]) -> dict[str, Any]:
 def _merged(sections: list[dict[str, Any]], shared_name: str | None = None) -> dict[str, Any]:
     """A custom metric that only some seeds recorded is taken over those."""
     keys = dict.fromkeys(key for section in sections for key in section)
-    return {
+    merged = {
         key: _combined(shared_name or key, [each[key] for each in sections if key in each])
         for key in keys
     }
+    for error, value in _ERRORS.items():
+        if error in keys and value in keys:
+            merged[error] = _combined_error([(each[value], each[error]) for each in sections])
+    return merged
+
+
+def _combined_error(means_and_errors: list[tuple[float, float]]) -> float:
+    """Over the episodes of the seeds that the interquartile mean keeps."""
+    if any(math.isnan(value) for value, _ in means_and_errors):
+        return math.nan
+    cut = len(means_and_errors) // 4
+    kept = sorted(means_and_errors)[cut : len(means_and_errors) - cut]
+    return math.hypot(*(error for _, error in kept)) / len(kept)
 
 
 def _combined(name: str, values: list[Any]) -> Any:

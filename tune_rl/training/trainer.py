@@ -6,6 +6,7 @@ import functools
 import math
 import os
 import secrets
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -32,6 +33,7 @@ from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.training import machine
 from tune_rl.training.replica import Replica
 from tune_rl.training.saving import restore_runs, save_runs
+from tune_rl.training.scoring import Progress, ScoreHistory, due_evaluation
 from tune_rl.training.seeds import over_seeds
 from tune_rl.workers import registrations, resources
 from tune_rl.workers.cluster import ensure_ray
@@ -134,7 +136,7 @@ class Trainer(TuneTrainable):
             resources.request_for(settings)
         machine.check_local_gpu(settings)
 
-        self._score_area = self._scored_steps = 0.0
+        self._scores = ScoreHistory()
         self._scheduled_entries = 0
         seed = secrets.randbits(31) if settings.seed is None else settings.seed
         placement = resources.Placement(settings)
@@ -181,24 +183,45 @@ class Trainer(TuneTrainable):
         settings = self._settings
         if settings.in_evaluation:
             raise ConfigError("in_evaluation: this trainer only acts. Turn it off to train.")
+        started = time.perf_counter()
         self._follow_config_schedule()
         steps_before = self.optimizer.num_steps_sampled
         with self._working():
-            results = [run.train(self.iteration + 1) for run in self.runs]
+            for run in self.runs:
+                run.train()
+            is_evaluated, seconds = self._evaluate_if_due(steps_before, started)
+            results = [run.result() for run in self.runs]
 
         result = over_seeds(results)
         scores = [each["score"] for each in results]
-        if not math.isnan(result["score"]):
-            steps = result["timesteps_total"] - steps_before
-            self._score_area += result["score"] * steps
-            self._scored_steps += steps
+        has_new_episodes = any(each["episodes_this_iter"] for each in results)
+        is_new = is_evaluated or (has_new_episodes and not settings.evaluates)
         return {
             **result,
-            "score_auc": self._score_area / self._scored_steps if self._scored_steps else math.nan,
+            **self._scores.update(result["score"], steps_before, result["timesteps_total"], is_new),
+            "time_this_iter_s": seconds,
             "score_spread": float(np.std(scores, ddof=1)) if len(scores) > 1 else math.nan,
             "score_per_seed": {f"seed_{index}": score for index, score in enumerate(scores)},
             "perf": machine.load(),
         }
+
+    def _evaluate_if_due(self, steps_before: int, started: float) -> tuple[bool, float]:
+        """Whether it did, and the iteration's seconds. All seeds go by the first one's clocks.
+
+        Tune is given those seconds, so it never sees a time limit reached that was not seen here.
+        """
+        done = None
+        while True:  # an evaluation may itself use up the time, and make the final one due
+            seconds = time.perf_counter() - started
+            total = self.tune_counters["time_total_s"] + seconds
+            now = Progress(self.optimizer.num_steps_sampled, self.iteration + 1, total)
+            has_score = bool(self.runs[0].evaluation_episodes)
+            due = due_evaluation(self.optimizer.config, steps_before, now, has_score)
+            if due is None or due == done:
+                return done is not None, seconds
+            for run in self.runs:
+                run.measure(due)
+            done = due
 
     def evaluate(self) -> dict[str, Any]:
         """Plays `evaluation_duration` fresh episodes, and changes nothing in training.
@@ -230,8 +253,7 @@ class Trainer(TuneTrainable):
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         counters = {
             "timesteps_total": self.optimizer.num_steps_sampled,
-            "score_area": self._score_area,
-            "scored_steps": self._scored_steps,
+            **dataclasses.asdict(self._scores),
             **self.tune_counters,
         }
         save_runs(Path(checkpoint_dir), self.runs, counters)
@@ -256,7 +278,7 @@ class Trainer(TuneTrainable):
                 self.reset_config(merge(given, changes))
                 self._given = given  # a later checkpoint may need others
             counters = restore_runs(folder, self.runs)
-        self._score_area, self._scored_steps = counters["score_area"], counters["scored_steps"]
+        self._scores = ScoreHistory.from_counters(counters)
         self.tune_counters = counters
         self._follow_config_schedule()
 

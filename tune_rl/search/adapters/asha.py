@@ -7,6 +7,7 @@ from ray.tune.schedulers import AsyncHyperBandScheduler
 
 from tune_rl._ray.trials import read_note, write_note
 from tune_rl.config.ranges import positive_steps
+from tune_rl.records.values import is_new_measurement
 from tune_rl.search.strategy.pruner import Pruner, steps_before_learning
 
 _NOTE = "asha_rungs"
@@ -17,9 +18,8 @@ def asha(
 ) -> "Asha":
     """Asynchronous successive halving, by environment steps.
 
-    No trial is pruned within its own `learning_starts` plus its learning-rate warm-up. One with no
-    score yet is judged when it gets one. Trials are judged when they report, so keep
-    `timesteps_per_iteration` below the first rung.
+    No trial is pruned within its own `learning_starts` plus its learning-rate warm-up. A trial is
+    judged by the first score that is measured at or after a rung, so evaluate at least that often.
 
     Args:
         max_timesteps: Where trials end.
@@ -64,7 +64,7 @@ class Asha(AsyncHyperBandScheduler):
         if steps >= self._max_timesteps:
             write_note(trial, "finished_because", f"reached {self._max_timesteps:,} steps")
             return self.STOP
-        if result.get(metric) is None:
+        if result.get(metric) is None or not is_new_measurement(result, metric):
             return self.CONTINUE
         score = float(result[metric] if mode == "max" else -result[metric])
         if self._pruner.new_rungs(trial.trial_id, steps, score):

@@ -15,6 +15,7 @@ from tune_rl.algorithms.lookup import built_in_mutability
 from tune_rl.config.dicts import MISSING, flatten, look_up, merge, with_values
 from tune_rl.config.ranges import Range, positive_steps
 from tune_rl.errors import ConfigError
+from tune_rl.records.values import is_new_measurement
 from tune_rl.search.adapters.domains import inherited_keys, split_space
 from tune_rl.search.adapters.mutation import mutate
 from tune_rl.search.space.checks import refuse_ineffective
@@ -78,8 +79,9 @@ def pb2(
 class Pbt(PopulationBasedTraining):
     """Asynchronous PBT, with mutations from a space. Of Ray's, it keeps the type and the checks.
 
-    Every trial saves at every interval, and a trial's standing is that of its latest checkpoint.
-    So a donor always has one, and a resume needs nothing but the trials.
+    Every trial saves at the first new measurement of every interval, and a trial's standing is that
+    of its latest checkpoint that was measured. So a donor always has weights that earned its
+    score, and a resume needs nothing but the trials.
     """
 
     def __init__(
@@ -108,6 +110,7 @@ class Pbt(PopulationBasedTraining):
         self._config_class: Any = None
         self._last_turn: dict[Trial, int] = {}  # its steps, for every trial of the population
         self._last_borrowed: dict[Trial, int] = {}  # the steps of the checkpoint
+        self._measured: dict[Trial, Any] = {}  # see `_measured_save`
         self._withheld: list[tuple[Trial, Any]] = []
 
     def set_search_properties(self, metric: str | None, mode: str | None, **spec: Any) -> bool:
@@ -141,6 +144,9 @@ class Pbt(PopulationBasedTraining):
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         if (steps := result.get("timesteps_total")) is None:
             raise ConfigError("PBT counts steps, so every result needs timesteps_total.")
+        if not self._is_new(result):
+            self._withhold(trial)  # or a checkpoint of these weights could push that one out
+            return self.CONTINUE
         if steps // self.interval <= self._last_turn[trial] // self.interval:
             return self.CONTINUE
         others_wait = self.choose_trial_to_run(tune_controller) is not None
@@ -181,10 +187,8 @@ class Pbt(PopulationBasedTraining):
             self._last_turn[trial] = steps
             trials.schedule_save(controller, trial)
             return
-        saved = trials.latest_save(donor)
-        if trials.withhold(donor, saved):
-            self._withheld.append((donor, saved))
-        trials.take_over(controller, trial, self._mutated_config(donor), saved)
+        self._withhold(donor)
+        trials.take_over(controller, trial, self._mutated_config(donor), self._measured_save(donor))
         self._last_turn[trial] = self._last_borrowed[trial] = self._standing(donor)[0]
         trials.write_note(trial, _MUTATED, self._values(trial))
 
@@ -201,7 +205,7 @@ class Pbt(PopulationBasedTraining):
         if sum(scores[other] < own for other in ranked) >= quantile:
             return None
         # A trial that has just copied another has a config that its checkpoint never ran with.
-        donors = [t for t in ranked if scores[t] > own and not _is_borrowing(t)][-quantile:]
+        donors = [t for t in ranked if scores[t] > own and not self._is_borrowing(t)][-quantile:]
         # Otherwise a trial could go back to one lucky checkpoint for ever.
         donors = [t for t in donors if self._standing(t)[0] > self._last_borrowed.get(trial, -1)]
         return donors[self._rng.integers(len(donors))] if donors else None
@@ -223,9 +227,29 @@ class Pbt(PopulationBasedTraining):
     def _values(self, trial: Trial) -> dict[str, Any]:
         return {key: look_up(trial.config, key) for key in self._ranges | self._inherited}
 
-    def _standing(self, trial: Trial) -> tuple[int, float]:
-        """The steps and the score (higher is better) of the trial's latest checkpoint."""
+    def _is_new(self, result: Mapping[str, Any]) -> bool:
+        return is_new_measurement(result, self.metric or "score")
+
+    def _measured_save(self, trial: Trial) -> Any:
+        """The trial's latest checkpoint whose own weights earned its score, or None."""
         saved = trials.latest_save(trial)
+        if saved is None or self._is_new(saved.metrics):
+            self._measured[trial] = saved
+        return self._measured.get(trial)
+
+    def _is_borrowing(self, trial: Trial) -> bool:
+        """Whether that checkpoint is still its donor's."""
+        saved = self._measured_save(trial)
+        return saved is not None and saved.metrics.get("trial_id", trial.trial_id) != trial.trial_id
+
+    def _withhold(self, trial: Trial) -> None:
+        saved = self._measured_save(trial)
+        if saved and trials.withhold(trial, saved):
+            self._withheld.append((trial, saved))
+
+    def _standing(self, trial: Trial) -> tuple[int, float]:
+        """The steps and the score (higher is better) of that checkpoint."""
+        saved = self._measured_save(trial)
         metrics = saved.metrics if saved else {}
         flat = metrics if self.metric in metrics else flatten(metrics, "/")
         return metrics.get("timesteps_total", 0), self._score(flat)
@@ -241,8 +265,8 @@ class Pbt(PopulationBasedTraining):
         ]
 
     def _give_back_checkpoints(self, ending: Trial | None = None) -> None:
-        live = self._live_but(ending)
-        needed = {t.checkpoint.path for t in live if t.checkpoint and _is_borrowing(t)}
+        in_use = map(self._measured_save, self._live_but(ending))
+        needed = {saved.checkpoint.path for saved in in_use if saved}
         for donor, saved in list(self._withheld):
             if saved.checkpoint.path not in needed:
                 trials.give_back(donor, saved)
@@ -288,7 +312,7 @@ class Pb2(Pbt):
     def _explore(self, donor: Trial) -> dict[str, Any]:
         observations = [row for rows in self._observations.values() for row in rows]
         if len(observations) >= 3:
-            running = [self._positions(t.config) for t in self._last_turn if _is_borrowing(t)]
+            running = [self._positions(t.config) for t in self._last_turn if self._is_borrowing(t)]
             with contextlib.suppress(np.linalg.LinAlgError):
                 positions = select_by_bandit(observations, running, *self._standing(donor))
                 pairs = zip(self._mutable_ranges().items(), positions, strict=True)
@@ -329,9 +353,3 @@ def _refuse_immutable(ranges: Mapping[str, Range], is_mutable: Callable[[str], b
                 f"{key}: cannot change while a trial trains, so PBT cannot mutate it. "
                 "Give it a fixed value."
             )
-
-
-def _is_borrowing(trial: Trial) -> bool:
-    """Whether the trial's latest checkpoint is still its donor's."""
-    saved = trials.latest_save(trial)
-    return saved is not None and saved.metrics.get("trial_id", trial.trial_id) != trial.trial_id

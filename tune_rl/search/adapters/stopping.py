@@ -9,6 +9,7 @@ from ray.tune import Stopper
 from tune_rl.config.dicts import flatten
 from tune_rl.config.ranges import positive_steps
 from tune_rl.errors import ConfigError
+from tune_rl.records.values import is_new_measurement
 
 
 def stop_when(
@@ -22,6 +23,7 @@ def stop_when(
 ) -> "StopWhen":
     """Ends a trial as soon as one condition holds.
 
+    `score` and `plateau` go by new measurements, never by a score that a result only repeats.
     A trial that ends before `timesteps` gets the `score_auc` of keeping its last score until then.
 
     Args:
@@ -89,7 +91,8 @@ class StopWhen(Stopper):
         steps = result["timesteps_total"]
         if math.isnan(result.get("score_auc", 0)):
             self._unscored_steps[trial_id] = steps
-        if self._score is not None and result["score"] >= self._score:
+        is_new = is_new_measurement(result)
+        if is_new and self._score is not None and result["score"] >= self._score:
             return f"reached the target score of {self._score:g}"
         if self._timesteps is not None and steps >= self._timesteps:
             return f"reached {self._timesteps:,} steps"
@@ -98,7 +101,8 @@ class StopWhen(Stopper):
         if self._iterations is not None and result["training_iteration"] >= self._iterations:
             return f"trained for {self._iterations:,} iterations"
         if (
-            self._plateau is not None
+            is_new
+            and self._plateau is not None
             and self._steps_without_gain(trial_id, result) >= self._plateau
         ):
             return f"no gain for {self._plateau:,} steps"
