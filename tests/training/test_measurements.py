@@ -26,8 +26,6 @@ def test_a_score_has_its_error_its_episodes_and_its_step(build):
     for result in results:
         assert result["score_episodes"] == 7
         assert result["score_error"] == pytest.approx(sem(returns_of(result)))
-        training = result["hist_stats"]["episode_reward"]
-        assert result["episode_reward_error"] == pytest.approx(sem(training))
     fresh = trainer.evaluate()
     assert fresh["score_error"] == pytest.approx(sem(returns_of(fresh)))
     assert trainer.train()["score_timesteps"] == 192
@@ -45,16 +43,16 @@ def test_a_training_return_is_new_when_an_episode_has_ended(build):
     trainer = build("ppo", env=Metered, env_config=env_config, evaluation_interval=None)
     np.testing.assert_equal(measured_at(trainer, 4), [math.nan, 128, 128, 256])
     result = trainer.train()
-    assert (result["score_episodes"], result["score_error"]) == (4, result["episode_reward_error"])
+    assert result["score_episodes"] == 4
+    assert result["score_error"] == pytest.approx(sem(result["hist_stats"]["episode_reward"]))
 
 
 def test_the_error_over_seeds_is_that_of_the_mean_of_the_middle_ones(build):
     alone = [build("ppo", env=Metered, seed=seed).train() for seed in range(4)]
     together = build("ppo", env=Metered, num_seeds=4).train()
     assert (together["score_episodes"], together["score_timesteps"]) == (8, 64)
-    for key, error in (("score", "score_error"), ("episode_reward_mean", "episode_reward_error")):
-        middle = sorted(alone, key=lambda result: result[key])[1:3]
-        assert together[error] == pytest.approx(math.hypot(*(each[error] for each in middle)) / 2)
+    errors = [each["score_error"] for each in sorted(alone, key=lambda each: each["score"])[1:3]]
+    assert together["score_error"] == pytest.approx(math.hypot(*errors) / 2)
 
 
 @pytest.mark.filterwarnings("ignore:A train batch took in")

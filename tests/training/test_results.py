@@ -22,7 +22,6 @@ PROMISED = """
     episode_reward_min episode_reward_max episode_len_mean policy_reward_mean policy_reward_min
     policy_reward_max hist_stats custom_metrics num_healthy_workers timers perf sampler_perf
     evaluation info training_iteration score_error score_episodes score_timesteps
-    episode_reward_error
 """
 
 

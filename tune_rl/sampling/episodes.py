@@ -94,7 +94,6 @@ def summarize(episodes: Sequence[FinishedEpisode], policy_ids: Iterable[str]) ->
         for name, value in episode.custom_metrics.items():
             custom[name].append(value)
     summary: dict[str, Any] = {"episode_len_mean": mean(lengths), "custom_metrics": {}}
-    summary["episode_reward_error"] = standard_error([[each] for each in returns])
     # Some environments give `is_success` only when it is true.
     successes = [episode.success for episode in episodes]
     is_known = any(success is not None for success in successes)

@@ -25,7 +25,6 @@ _MOST_KEYS_BESIDE_LABEL = 3
 # So that a dozen headline series are left with no prefix.
 _PREFIXES = {
     **dict.fromkeys(("episode_reward_min", "episode_reward_max"), "training"),
-    "episode_reward_error": "training",
     **dict.fromkeys(("score_episodes", "score_timesteps"), "counts"),
     **dict.fromkeys(("episodes_total", "episodes_this_iter", "agent_timesteps_total"), "counts"),
     **dict.fromkeys(("env_steps_this_iter", "evaluation_steps_this_iter"), "counts"),

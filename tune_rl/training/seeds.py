@@ -18,8 +18,6 @@ _SUMS = (
     *("env_steps_this_iter", "evaluation_steps_this_iter", "score_episodes", "timers"),
     *("num_worker_restarts", "num_shard_restarts"),
 )
-# Standard errors, and the means that they belong to.
-_ERRORS = {"score_error": "score", "episode_reward_error": "episode_reward_mean"}
 
 
 def over_seeds(results: list[dict[str, Any]]) -> dict[str, Any]:
@@ -33,9 +31,9 @@ def _merged(sections: list[dict[str, Any]], shared_name: str | None = None) -> d
         key: _combined(shared_name or key, [each[key] for each in sections if key in each])
         for key in keys
     }
-    for error, value in _ERRORS.items():
-        if error in keys and value in keys:
-            merged[error] = _combined_error([(each[value], each[error]) for each in sections])
+    if "score" in keys and "score_error" in keys:
+        scores = [(each["score"], each["score_error"]) for each in sections]
+        merged["score_error"] = _combined_error(scores)
     return merged
 
 
