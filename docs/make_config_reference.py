@@ -8,7 +8,7 @@ from tune_rl.algorithms import lookup
 from tune_rl.config import sb3
 from tune_rl.config.fields import ScheduleShape, Section
 from tune_rl.config.keys import ALIASES, INERT
-from tune_rl.config.limits import LIMITS, MAX_LAYERS
+from tune_rl.config.limits import LIMITS, MAX_ENV_PROCESSES, MAX_LAYERS
 from tune_rl.config.rllib import DIFFERENCES, RENAMED
 from tune_rl.registry import ALGORITHMS
 
@@ -30,7 +30,8 @@ policy may [override](extending.md#several-agents)."""
 LIMITS_TEXT = f"""\
 A larger value is refused at once. So is a smaller one whose weights, rows, environments or
 processes cannot fit in the memory of the machine, its container or its `ulimit`. For a list the
-limit is that of each number, and it may have {MAX_LAYERS:,} layers."""
+limit is that of each number, and it may have {MAX_LAYERS:,} layers. With `env_processes`, one
+machine runs at most {MAX_ENV_PROCESSES:,} environments."""
 GROUPS = {
     "All algorithms": set(ALGORITHMS),
     "Ape-X, DQN and Rainbow": {"apex", "dqn", "rainbow"},

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from tune_rl import registry
+from tune_rl.batch import concat_by_policy
 
 
 def _family(name):
@@ -68,6 +69,11 @@ def learner_stats(result, policy_id="default_policy"):
 
 def weights_of(trainer, policy_id="default_policy"):
     return trainer.get_weights()[policy_id]
+
+
+def saved_replay(trainer):
+    """By policy id, all the rows that a checkpoint would get."""
+    return concat_by_policy(list(trainer.optimizer.replay_to_save()))
 
 
 def same(first, second):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from ray import tune
 
-from tests.trainers import same, weights_of
+from tests.trainers import same, saved_replay, weights_of
 from tune_rl import CheckpointError, get_trainer, load_policy
 from tune_rl.checkpoint import evaluate_checkpoint, read_manifest
 from tune_rl.checkpoint.format import write_manifest
@@ -72,7 +72,7 @@ def link_outside(folder):
         (lambda f: rewrite(f, "manifest.json", lambda d: d.replace(b"relu", b"tanh")), "altered"),
         (lambda f: rewrite(f, "manifest.json", lambda data: b"[]"), "not from a tune_rl"),
         (lambda f: (f / "manifest.json").unlink(), "not a tune_rl checkpoint"),
-        (lambda f: write_manifest(f, read_manifest(f) | {"format_version": 3}), "newer tune_rl"),
+        (lambda f: write_manifest(f, read_manifest(f) | {"format_version": 99}), "newer tune_rl"),
         (shutil.rmtree, "no such folder"),
         (point_outside, "not a file inside"),
         (link_outside, "not a file inside"),
@@ -168,7 +168,7 @@ def test_format_1_opens_acts_and_trains_on(algorithm):
     for policy in (trainer.get_policy(), load_policy(FORMAT_1 / algorithm)):
         info = policy.compute_single_action(expected["obs"], full_fetch=True)[2]
         assert info[expected["output"]] == pytest.approx(expected["values"], abs=1e-4)
-    replay = trainer.optimizer.replay_to_save().get("default_policy", {"obs": []})
+    replay = saved_replay(trainer).get("default_policy", {"obs": []})
     assert len(replay["obs"]) == expected["replay_rows"]
     assert trainer.get_policy().num_updates == expected["updates"]
     assert trainer.train()["timesteps_total"] == 128

@@ -1,7 +1,9 @@
 import pytest
+from gymnasium import spaces
 
+from tests.toys import Noise
 from tests.trainers import run_python
-from tune_rl import ConfigError
+from tune_rl import ConfigError, DQNTrainer
 from tune_rl.config import PPOConfig
 
 ABSURD = {
@@ -17,6 +19,37 @@ ABSURD = {
 def test_an_absurd_size_is_refused_against_its_limit(key):
     with pytest.raises(ConfigError, match=rf"{key}: [\d,]+ is over the limit of [\d,]+\."):
         PPOConfig.parse({key: ABSURD[key]})
+
+
+def showing(*shape):
+    space = spaces.Box(0, 255, shape, "uint8")
+    return {"env": Noise, "env_config": {"spaces": (space, spaces.Discrete(2))}}
+
+
+@pytest.mark.parametrize(
+    ("config", "key"),
+    [
+        ({"env_processes": True, "num_envs_per_worker": 5000}, "num_envs_per_worker"),
+        ({"env_processes": True, "num_envs_per_worker": 50, "num_seeds": 100}, "num_envs_per_w"),
+        ({"env_processes": True, "num_envs_per_worker": 1000}, "num_envs_per_worker"),
+        ({"frame_stack": 500, "buffer_size": 2 * 10**6}, "buffer_size"),
+        (showing(8, 8, 1) | {"frame_stack": 1000, "buffer_size": 10**6}, "buffer_size"),
+        (showing(2000, 2000, 3) | {"frame_stack": 1000, "buffer_size": 1}, "frame_stack"),
+        (showing(10, 10, 4) | {"model.conv_filters": [[65_536, 3, 1]]}, "model.conv_filters"),
+        (showing(84, 84, 3) | {"model.conv_filters": [[4096, 1, 1]]}, "model.conv_filters"),
+        (showing(10, 10, 4) | {"model.conv_filters": [[4096, 5, 1]] * 2}, "model.conv_filters"),
+    ],
+)
+def test_sizes_that_multiply_are_refused_before_anything_is_built(monkeypatch, config, key):
+    monkeypatch.setattr("tune_rl.config.limits.memory_limit", lambda: 8e9)
+    with pytest.raises(ConfigError, match=f"^{key}"):
+        DQNTrainer.check({"env": "CartPole-v1", "learning_starts": 1} | config)
+
+
+def test_frames_that_stacks_share_count_once(monkeypatch):
+    monkeypatch.setattr("tune_rl.config.limits.memory_limit", lambda: 8e9)
+    config = showing(84, 84, 1) | {"frame_stack": 4, "buffer_size": 10**6}  # 7.2 GB
+    assert DQNTrainer.check(config).buffer_size == 10**6
 
 
 @pytest.mark.slow

@@ -6,7 +6,14 @@ import pytest
 import ray
 
 from tests.toys import Identity
-from tests.trainers import UNFILTERED, epsilons_of, learner_stats, random_action_rates, run_python
+from tests.trainers import (
+    UNFILTERED,
+    epsilons_of,
+    learner_stats,
+    random_action_rates,
+    run_python,
+    saved_replay,
+)
 from tune_rl import APEX_DEFAULT_CONFIG, ApexTrainer, DivergenceError
 
 
@@ -180,6 +187,6 @@ def test_a_many_worker_checkpoint_acts_without_ray_and_resumes_with_fewer(build,
     for workers in (1, 0):
         fewer = build("apex", num_workers=workers)
         fewer.restore(saved)
-        back = fewer.optimizer.replay_to_save()["default_policy"]
+        back = saved_replay(fewer)["default_policy"]
         assert np.array_equal(back["priorities"], rows["priorities"])
         assert fewer.train()["timesteps_total"] == 128

@@ -9,7 +9,7 @@ import ray
 import safetensors.numpy
 
 from tests.toys import Counter
-from tests.trainers import small
+from tests.trainers import saved_replay, small
 from tune_rl import DQNTrainer, EpisodeCallbacks
 from tune_rl.checkpoint import read_manifest
 from tune_rl.policies import QPolicy
@@ -33,7 +33,7 @@ class PostprocessingTrainer(DQNTrainer):
 
 
 def stored(trainer):
-    return trainer.optimizer.replay_to_save()["default_policy"]
+    return saved_replay(trainer)["default_policy"]
 
 
 def standardized(rows, policy):

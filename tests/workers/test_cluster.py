@@ -10,6 +10,7 @@ from tests.sweep.small import counted_steps
 from tests.trainers import run_python
 from tune_rl import load_policy
 from tune_rl.config import PPOConfig
+from tune_rl.workers.cluster import usable_cores
 from tune_rl.workers.resources import resource_bundles
 
 
@@ -30,6 +31,25 @@ def test_workers_share_what_the_driver_leaves_and_learners_get_the_gpus():
     assert bundles(1, num_workers=3) == [{"CPU": 1}]
     assert bundles(8, num_workers=1, num_gpus=1) == [{"CPU": 1, "GPU": 1}, {"CPU": 1}]
     assert bundles(8, num_gpus=2) == [{"CPU": 1}, *[{"CPU": 1, "GPU": 1}] * 2]
+
+
+def test_a_container_s_quota_limits_the_usable_cores(monkeypatch):
+    monkeypatch.setattr("ray._private.utils._get_docker_cpus", lambda: 0.5)
+    assert usable_cores() == 1
+
+
+@pytest.mark.slow
+def test_a_private_ray_keeps_to_the_cpu_affinity():
+    code = """
+        import os
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+        import ray
+        from tune_rl.workers.cluster import using_ray
+
+        with using_ray(None):
+            print(ray.cluster_resources()["CPU"])
+    """
+    assert run_python(code).splitlines()[-1] == "1.0"
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import re
 import time
 from typing import Any
 
-from ray._private import ray_constants, worker
+from ray._private import ray_constants, utils, worker
 from ray.autoscaler.v2.utils import is_autoscaler_v2
 from ray.core.generated import autoscaler_pb2
 from ray.experimental.internal_kv import _internal_kv_get
@@ -29,6 +29,11 @@ def keep_to_this_python() -> None:
 def dump_no_stack_on_sigterm() -> None:
     """As `RAY_DISABLE_FAILURE_SIGNAL_HANDLER=1` does, which is likewise read on import."""
     ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
+
+
+def container_cores() -> int:
+    """The machine's cores, or a container's quota rounded down."""
+    return int(utils.get_num_cpus(override_docker_cpu_warning=True))
 
 
 def is_ray_client() -> bool:

@@ -12,11 +12,15 @@ from typing import Any
 from tune_rl.checkpoint.format import (
     MANIFEST,
     Manifest,
+    decode_manifest,
+    encode_manifest,
     load_manifest,
     read_verified,
     write_manifest,
 )
 from tune_rl.errors import CheckpointError, DamagedCheckpointError
+
+_REPLAY_FILE = re.compile(r"run\d+-replay[\d-]+\.safetensors")
 
 
 def is_checkpoint(path: str | os.PathLike[str]) -> bool:
@@ -133,10 +137,39 @@ def copy_checkpoint(source: Any, destination: str | os.PathLike[str]) -> Path:
 
 
 def write_without_replay(folder: Path, draft: Path) -> None:
-    manifest = load_manifest(folder)
-    kept = [name for run in manifest["runs"] for name in run["policies"].values()]
-    for name in kept:
+    manifest = _without_replay(load_manifest(folder))
+    for name in manifest["files"]:
         (draft / name).write_bytes(read_verified(folder, manifest, name))
+    write_manifest(draft, manifest)
+
+
+def drop_replay(filesystem: Any, path: str) -> None:
+    """Removes the replay from the checkpoint at `path` on a pyarrow filesystem, in place.
+
+    The manifest is replaced first, in one move, so the checkpoint is valid at every moment. Another
+    call removes what an interrupted one left. No trial may be restoring from it meanwhile.
+
+    Raises:
+        CheckpointError: It is missing or damaged, or cannot be changed.
+    """
+    from pyarrow.fs import FileSelector
+
+    target, draft = f"{path}/{MANIFEST}", f"{path}/.{MANIFEST}.partial"
+    try:
+        with filesystem.open_input_stream(target) as stream:
+            saved = decode_manifest(stream.read(), Path(path))
+        if (manifest := _without_replay(saved)) != saved:
+            with filesystem.open_output_stream(draft) as stream:
+                stream.write(encode_manifest(manifest))
+            filesystem.move(draft, target)
+        for file in filesystem.get_file_info(FileSelector(path)):
+            if _REPLAY_FILE.fullmatch(file.base_name):
+                filesystem.delete_file(file.path)
+    except OSError as error:
+        raise CheckpointError(f"Could not drop the replay of {path}: {error}.") from error
+
+
+def _without_replay(manifest: Manifest) -> Manifest:
+    kept = [name for run in manifest["runs"] for name in run["policies"].values()]
     runs = [{**run, "replay": {}} for run in manifest["runs"]]
-    hashes = {name: manifest["files"][name] for name in kept}
-    write_manifest(draft, {**manifest, "runs": runs, "files": hashes})
+    return {**manifest, "runs": runs, "files": {name: manifest["files"][name] for name in kept}}

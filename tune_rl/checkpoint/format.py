@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from tune_rl.errors import CheckpointError, DamagedCheckpointError, UnreadableCh
 from tune_rl.packing import from_arrays, to_arrays
 
 FORMAT = "tune_rl.checkpoint"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 
 Manifest = dict[str, Any]
@@ -24,20 +23,21 @@ Arrays = dict[str, NDArray[Any]]
 _FILE_NAME = re.compile(r"[\w-]+\.safetensors")
 
 
-def write_files(folder: Path, manifest: Manifest, files: Mapping[str, Arrays]) -> None:
-    """The manifest comes last, so a folder that has one is whole."""
-    hashes = {}
-    for name, arrays in files.items():
-        data = safetensors.numpy.save(to_arrays(arrays))
-        (folder / name).write_bytes(data)
-        hashes[name] = hashlib.sha256(data).hexdigest()
-    write_manifest(folder, {**manifest, "files": hashes})
+def write_arrays(path: Path, arrays: Arrays) -> str:
+    """Returns the file's checksum, for the manifest's `files`."""
+    data = safetensors.numpy.save(to_arrays(arrays))
+    path.write_bytes(data)
+    return hashlib.sha256(data).hexdigest()
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
+    """Call it last, so that a folder that has one is whole."""
+    (folder / MANIFEST).write_bytes(encode_manifest(manifest))
+
+
+def encode_manifest(manifest: Manifest) -> bytes:
     whole = {"format": FORMAT, "format_version": FORMAT_VERSION, **manifest}
-    text = json.dumps({**whole, "checksum": _checksum(whole)}, indent=1)
-    (folder / MANIFEST).write_text(text, encoding="utf-8")
+    return json.dumps({**whole, "checksum": _checksum(whole)}, indent=1).encode()
 
 
 def _checksum(manifest: Manifest) -> str:
@@ -55,9 +55,14 @@ def _read(path: Path) -> bytes:
 
 
 def load_manifest(folder: Path) -> Manifest:
+    return migrations.checkpoint_manifest(decode_manifest(_read(folder / MANIFEST), folder))
+
+
+def decode_manifest(data: bytes, folder: Path) -> Manifest:
+    """The checked manifest of that folder, in the format that it was written in."""
     path = folder / MANIFEST
     try:
-        manifest = json.loads(_read(path))
+        manifest = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise DamagedCheckpointError(f"{path} is truncated or unreadable: {error}.") from None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
@@ -73,7 +78,12 @@ def load_manifest(folder: Path) -> Manifest:
             raise CheckpointError(f"{path} names {name!r}, which is not a file inside its folder.")
     if not isinstance(files, dict) or manifest.get("checksum") != _checksum(manifest):
         raise DamagedCheckpointError(f"{path} was altered: its checksum does not match.")
-    return migrations.checkpoint_manifest(manifest)
+    return manifest
+
+
+def replay_files(run: dict[str, Any]) -> dict[str, list[str]]:
+    """By policy id, oldest rows first. Before format 3, each policy had one file."""
+    return {key: [each] if isinstance(each, str) else each for key, each in run["replay"].items()}
 
 
 def read_verified(folder: Path, manifest: Manifest, name: str) -> bytes:

@@ -25,13 +25,14 @@ LIMITS = {
     "frame_stack": 1000,
     "n_step": 1_000_000,
     "model.fcnet_hiddens": 65_536,
-    "model.conv_filters": 65_536,
+    "model.conv_filters": 4096,
     "model.lstm_cell_size": 65_536,
     "hiddens": 65_536,
     "critic_hiddens": 65_536,
     "num_atoms": 65_536,
 }
 MAX_LAYERS = 1000
+MAX_ENV_PROCESSES = 4096  # on one machine
 
 
 def check_limits(config: Any) -> None:

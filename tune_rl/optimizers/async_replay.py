@@ -12,6 +12,7 @@ from typing import Any
 from tune_rl.batch import MultiBatch
 from tune_rl.config.optimizers import AsyncReplayConfig
 from tune_rl.optimizers.learner_thread import LearnerThread
+from tune_rl.optimizers.optimizer import SavedReplay
 from tune_rl.optimizers.sync_replay import SyncReplayOptimizer
 from tune_rl.replay.shard import Priorities
 from tune_rl.workers.actor_group import Ref, ready_among
@@ -159,7 +160,7 @@ class AsyncReplayOptimizer(SyncReplayOptimizer[AsyncReplayConfig]):
             "learner_queue": self.learner.stats(),
         }
 
-    def restore(self, counters: Mapping[str, Any], replay: MultiBatch) -> None:
+    def restore(self, counters: Mapping[str, Any], replay: SavedReplay) -> None:
         self._new_priorities.clear()
         super().restore(counters, replay)
 

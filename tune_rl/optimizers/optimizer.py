@@ -2,10 +2,10 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
-from tune_rl.batch import MultiBatch, Stats, by_policy, concat_by_policy, row_count
+from tune_rl.batch import Batch, MultiBatch, Stats, by_policy, concat_by_policy, row_count
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.packing import unpacked
 from tune_rl.sampling.episodes import FinishedEpisode
@@ -15,6 +15,7 @@ from tune_rl.workers.resources import Placement
 from tune_rl.workers.worker_set import WorkerSet
 
 Config = TypeVar("Config", bound=AlgorithmConfig)
+SavedReplay = Mapping[str, Iterable[Batch]]  # by policy id, pieces that are read on demand
 
 
 class Timer:
@@ -182,10 +183,11 @@ class PolicyOptimizer(Generic[Config]):
     def get_counters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.counters}
 
-    def replay_to_save(self) -> MultiBatch:
-        return {}
+    def replay_to_save(self) -> Iterator[MultiBatch]:
+        """In pieces, the oldest first, so that replay is never in memory twice."""
+        return iter(())
 
-    def restore(self, counters: Mapping[str, Any], replay: MultiBatch) -> None:
+    def restore(self, counters: Mapping[str, Any], replay: SavedReplay) -> None:
         """Call after the local policies have their state. `replay` is empty if none was saved."""
         for name in self.counters:
             setattr(self, name, counters.get(name, 0))

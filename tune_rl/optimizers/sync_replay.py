@@ -1,12 +1,13 @@
 """Sample into replay, then learn from replay, in turn."""
 
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from tune_rl.batch import Batch, MultiBatch, Stats, concat, row_count, take
+from tune_rl.batch import Batch, MultiBatch, Stats, row_count, take
 from tune_rl.config.optimizers import ReplayConfig
 from tune_rl.nn.compiled.random import new_rng
-from tune_rl.optimizers.optimizer import PolicyOptimizer
+from tune_rl.optimizers.optimizer import PolicyOptimizer, SavedReplay
 from tune_rl.packing import shares_frames, unpacked
 from tune_rl.policies.learning_policy import LearningPolicy
 from tune_rl.replay.shard import Priorities, ReplayShard
@@ -16,7 +17,7 @@ from tune_rl.workers.shard_set import ShardSet
 from tune_rl.workers.worker_set import WorkerSet
 
 Config = TypeVar("Config", bound=ReplayConfig)
-_ROWS_AT_ONCE = 4096
+PIECE_BYTES = 2**24  # of replay, saved or restored at once
 
 
 class LocalReplay(ReplayShard):
@@ -27,9 +28,10 @@ class LocalReplay(ReplayShard):
     def shard_stats(self) -> list[dict[str, int]]:
         return [self.stats()]
 
-    def refill(self, contents: MultiBatch, steps: int) -> None:
+    def refill(self, pieces: Iterable[MultiBatch], steps: int) -> None:
         self.clear()
-        self.add(contents)
+        for piece in pieces:
+            self.add(piece)
         self.steps_stored = steps
 
 
@@ -141,31 +143,40 @@ class SyncReplayOptimizer(PolicyOptimizer[Config]):
         own = {"steps_stored": self.store.steps_stored, "replay_stream": int(self.replay.rng[0])}
         return {**super().get_counters(), **own, "raw_columns": self._raw_columns}
 
-    def replay_to_save(self) -> MultiBatch:
-        return self.store.contents() if self.config.store_buffer_in_checkpoints else {}
+    def replay_to_save(self) -> Iterator[MultiBatch]:
+        if not self.config.store_buffer_in_checkpoints:
+            return
+        ages, age_bytes = self.store.extent()
+        size = math.ceil(PIECE_BYTES / max(age_bytes, 1))
+        for start in reversed(range(0, ages, size)):
+            piece = self.store.contents(range(start, start + size))
+            yield {key: rows for key, rows in piece.items() if row_count(rows)}
 
-    def restore(self, counters: Mapping[str, Any], replay: MultiBatch) -> None:
+    def restore(self, counters: Mapping[str, Any], replay: SavedReplay) -> None:
         super().restore(counters, replay)
         self.replay.rng[0] = counters["replay_stream"]
-        replay = {
-            key: self._as_configured(key, replay[key], counters["raw_columns"].get(key, ()))
-            for key in self.policies
-            if key in replay
-        }
-        self.store.refill(replay, counters["steps_stored"] if replay else 0)
+        saved_ids = [key for key in self.policies if key in replay]
+        pieces = (
+            {key: part}
+            for key in saved_ids
+            for rows in replay[key]
+            for part in self._as_configured(key, rows, counters["raw_columns"].get(key, ()))
+        )
+        self.store.refill(pieces, counters["steps_stored"] if saved_ids else 0)
 
-    def _as_configured(self, policy_id: str, rows: Batch, raw: Collection[str]) -> Batch:
+    def _as_configured(self, policy_id: str, rows: Batch, raw: Collection[str]) -> Iterator[Batch]:
         """Saved rows, raw or filtered and packed or not, as this trainer holds them."""
-        policy = self.policies[policy_id]
+        policy, layout = self.policies[policy_id], self.policies[policy_id].row_layout
         saved, wanted = set(raw), set(policy.raw_columns)
-        if not row_count(rows) or (saved == wanted and _is_packed_for(policy, rows)):
-            return rows
-        parts = []
-        for start in range(0, row_count(rows), _ROWS_AT_ONCE):  # unpacked, all might not fit
-            part = unpacked(take(rows, slice(start, start + _ROWS_AT_ONCE)), policy.row_layout)
+        if row_count(rows) and saved == wanted and _is_packed_for(policy, rows):
+            yield rows
+            return
+        # Unpacked, a piece may be far larger.
+        size = math.ceil(PIECE_BYTES / (2 * math.prod(layout.shape) * layout.dtype.itemsize))
+        for start in range(0, row_count(rows), size):
+            part = unpacked(take(rows, slice(start, start + size)), layout)
             part = policy.unfiltered(policy.filtered(part, saved - wanted), wanted - saved)
-            parts.append(policy.packed(part))
-        return concat(parts)
+            yield policy.packed(part)
 
     def stop(self) -> None:
         self.replay.clear()

@@ -11,6 +11,7 @@ from tune_rl.packing import frame_sharer
 from tune_rl.replay.sum_tree import sample_by_priority, set_priorities
 
 PRIORITIES = "priorities"
+_SAMPLED_RUNS, _RUN_ROWS = 32, 64
 
 
 class ReplayBuffer:
@@ -54,19 +55,32 @@ class ReplayBuffer:
     def rows(self, rows: Integers) -> Batch:
         return {name: column.take(rows, 0) for name, column in self._columns.items()}
 
-    def contents(self) -> Batch:
-        """Every row, oldest first. Adding this to an empty buffer restores it."""
-        return self.rows(self._held_ids() % self.capacity)
+    def contents(self, ages: range | None = None) -> Batch:
+        """Rows, oldest first: all, or those of these ages. The newest row's age is 0.
 
-    def _held_ids(self) -> Integers:
-        return np.arange(self.added - len(self), self.added)
+        Adding them to an empty buffer restores it.
+        """
+        return self.rows(self._held_ids(ages) % self.capacity)
+
+    def _held_ids(self, ages: range | None = None) -> Integers:
+        ages = range(len(self)) if ages is None else ages
+        return np.arange(self.added - min(ages.stop, len(self)), self.added - ages.start)
 
     def nbytes(self) -> int:
         """Memory that the stored rows take."""
-        held = take(self._columns, slice(len(self)))
-        packed = (column for column in held.values() if column.dtype == object)
-        sizes = {id(piece): len(piece) for column in packed for piece in column.flat}
-        return sum(sizes.values()) + sum(column.nbytes for column in held.values())
+        return _nbytes(take(self._columns, slice(len(self))))
+
+    def row_bytes(self) -> float:
+        """About what one row takes, from runs of neighbours, since those share frames."""
+        starts = range(0, len(self), max(len(self) // _SAMPLED_RUNS, _RUN_ROWS))
+        runs = [take(self._columns, slice(at, min(at + _RUN_ROWS, len(self)))) for at in starts]
+        return max((_nbytes(run) / row_count(run) for run in runs), default=0)
+
+
+def _nbytes(batch: Batch) -> int:
+    packed = (column for column in batch.values() if column.dtype == object)
+    sizes = {id(piece): len(piece) for column in packed for piece in column.flat}
+    return sum(sizes.values()) + sum(column.nbytes for column in batch.values())
 
 
 class PrioritizedReplayBuffer(ReplayBuffer):
@@ -109,6 +123,6 @@ class PrioritizedReplayBuffer(ReplayBuffer):
             ids = self._held_ids()
             self.update_priorities(ids, self._priorities[ids % self.capacity])
 
-    def contents(self) -> Batch:
-        priorities = self._priorities[self._held_ids() % self.capacity]
-        return {**super().contents(), PRIORITIES: priorities}
+    def contents(self, ages: range | None = None) -> Batch:
+        priorities = self._priorities[self._held_ids(ages) % self.capacity]
+        return {**super().contents(ages), PRIORITIES: priorities}

@@ -75,8 +75,13 @@ class ReplayShard:
             if isinstance(buffer, PrioritizedReplayBuffer):
                 buffer.set_alpha(alpha)
 
-    def contents(self) -> MultiBatch:
-        return {policy_id: buffer.contents() for policy_id, buffer in self.buffers.items()}
+    def contents(self, ages: range | None = None) -> MultiBatch:
+        return {policy_id: buffer.contents(ages) for policy_id, buffer in self.buffers.items()}
+
+    def extent(self) -> tuple[int, float]:
+        """How many ages its rows have, and about how many bytes the rows of one age take."""
+        buffers = self.buffers.values()
+        return max(map(len, buffers), default=0), sum(buffer.row_bytes() for buffer in buffers)
 
     def nbytes(self) -> int:
         return sum(buffer.nbytes() for buffer in self.buffers.values())

@@ -1,11 +1,21 @@
 """A trainer's runs into a checkpoint folder, and back."""
 
+import functools
+import itertools
 from pathlib import Path
 from typing import Any
 
 import tune_rl
 from tune_rl.checkpoint.fit import check_fit
-from tune_rl.checkpoint.format import Arrays, load_manifest, read_arrays, write_files
+from tune_rl.checkpoint.format import (
+    Arrays,
+    load_manifest,
+    read_arrays,
+    read_verified,
+    replay_files,
+    write_arrays,
+    write_manifest,
+)
 from tune_rl.checkpoint.loading import describe_policy
 from tune_rl.config.data import config_with_data
 from tune_rl.config.dicts import to_json
@@ -15,23 +25,33 @@ from tune_rl.training.replica import Replica
 
 
 def save_runs(folder: Path, runs: list[Replica], counters: dict[str, Any]) -> None:
-    files: dict[str, Arrays] = {}
+    checksums: dict[str, str] = {}
 
-    def add_files(prefix: str, by_policy: dict[str, Arrays]) -> dict[str, str]:
-        # Files are numbered because a policy id may hold any character.
-        names = {key: f"{prefix}{number}.safetensors" for number, key in enumerate(by_policy)}
-        files.update({names[key]: arrays for key, arrays in by_policy.items()})
-        return names
+    def write(name: str, arrays: Arrays) -> str:
+        file = f"{name}.safetensors"
+        checksums[file] = write_arrays(folder / file, arrays)
+        return file
 
     entries = []
     for index, run in enumerate(runs):
-        states = {key: policy.get_state() for key, policy in run.workers.local.policies.items()}
+        policies = run.workers.local.policies
+        # Files are numbered because a policy id may hold any character.
+        numbers = {key: number for number, key in enumerate(policies)}
+        states = {
+            key: write(f"run{index}-policy{numbers[key]}", policy.get_state())
+            for key, policy in policies.items()
+        }
+        replay: dict[str, list[str]] = {}
+        for piece in run.optimizer.replay_to_save():
+            for key, rows in piece.items():
+                files = replay.setdefault(key, [])
+                files.append(write(f"run{index}-replay{numbers[key]}-{len(files)}", rows))
         smoothing = run.optimizer.config.metrics_num_episodes_for_smoothing
         entries.append(
             {
                 "seed": run.workers.seed,
-                "policies": add_files(f"run{index}-policy", states),
-                "replay": add_files(f"run{index}-replay", run.optimizer.replay_to_save()),
+                "policies": states,
+                "replay": replay,
                 "counters": run.optimizer.get_counters(),
                 "recent_episodes": run.recent_episodes[-smoothing:],
                 "evaluation_episodes": run.evaluation_episodes,
@@ -47,12 +67,13 @@ def save_runs(folder: Path, runs: list[Replica], counters: dict[str, Any]) -> No
         "trained_policies": workers.run_spec.trained,
         "agents": workers.run_spec.agents,
         "runs": entries,
+        "files": checksums,
     }
-    write_files(folder, to_json(manifest), files)
+    write_manifest(folder, to_json(manifest))
 
 
 def restore_runs(folder: Path, runs: list[Replica]) -> dict[str, Any]:
-    """Returns the trainer's counters. Everything is read and checked before anything changes."""
+    """Returns the trainer's counters. Every file is checked before anything changes."""
     manifest = load_manifest(folder)
     if len(manifest["runs"]) < len(runs):
         raise CheckpointError(
@@ -68,8 +89,11 @@ def restore_runs(folder: Path, runs: list[Replica]) -> dict[str, Any]:
             states[key] = read_arrays(folder, manifest, entry["policies"][key])
             what = f"Policy {key!r} in {folder} ({manifest['algorithm']})"
             check_fit(what, manifest["policies"][key], states[key], policy)
-        wanted = {} if run.optimizer.config.in_evaluation else entry["replay"]
-        replay = {key: read_arrays(folder, manifest, name) for key, name in wanted.items()}
+        wanted = {} if run.optimizer.config.in_evaluation else replay_files(entry)
+        for name in itertools.chain(*wanted.values()):
+            read_verified(folder, manifest, name)
+        read = functools.partial(read_arrays, folder, manifest)
+        replay = {key: map(read, names) for key, names in wanted.items()}
         loaded.append((run, entry, states, replay))
 
     for run, entry, states, replay in loaded:

@@ -36,7 +36,7 @@ from tune_rl.training.saving import restore_runs, save_runs
 from tune_rl.training.scoring import Progress, ScoreHistory, due_evaluation
 from tune_rl.training.seeds import over_seeds
 from tune_rl.workers import registrations, resources
-from tune_rl.workers.cluster import ensure_ray
+from tune_rl.workers.cluster import ensure_ray, usable_cores
 from tune_rl.workers.worker_set import WorkerSet
 
 
@@ -102,7 +102,7 @@ class Trainer(TuneTrainable):
                 registrations.publish(settings)
                 bundles = resources.request_for(settings)
             else:
-                bundles = resources.resource_bundles(settings, os.cpu_count() or 1)
+                bundles = resources.resource_bundles(settings, usable_cores())
         return tune.PlacementGroupFactory(bundles)
 
     @classmethod
@@ -131,7 +131,7 @@ class Trainer(TuneTrainable):
         if settings.num_workers or settings.num_learner_actors:
             run_spec.build_policies(seed=0)  # a bad model fails before Ray takes seconds to start
             ensure_ray()
-            machine.check_actors_fit(settings)
+            machine.check_actors_fit(run_spec)
         if self.under_tune:
             resources.request_for(settings)
         machine.check_local_gpu(settings)

@@ -17,6 +17,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import psutil
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -64,8 +65,21 @@ def ensure_ray(address: str | None = None) -> bool:
     cluster.keep_to_this_python()
     hook = {cluster.WORKER_HOOK_VARIABLE: f"{worker_hook.__name__}.set_up"}
     with environment_defaults(hook), _home_for_ray():
-        ray.init(address="local", include_dashboard=False, logging_level=logging.ERROR)
+        ray.init(
+            address="local",
+            num_cpus=usable_cores(),
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+        )
     return True
+
+
+def usable_cores() -> int:
+    """The cores that CPU affinity (taskset, Slurm) and a container's quota leave this process."""
+    cores = cluster.container_cores()
+    if hasattr(psutil.Process, "cpu_affinity"):  # macOS has none
+        cores = min(cores, len(psutil.Process().cpu_affinity()))
+    return max(cores, 1)
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """The replay shards, as the driver sees them."""
 
 import dataclasses
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -90,24 +92,39 @@ class ShardSet:
     def nbytes(self) -> int:
         return sum(self.group.call(lambda actor: actor.nbytes.remote()))
 
-    def contents(self) -> MultiBatch:
-        """All rows, interleaved by age, so that a smaller buffer would keep the newest."""
-        parts = self.group.call(lambda actor: actor.contents.remote())
+    def extent(self) -> tuple[int, float]:
+        extents = self.group.call(lambda actor: actor.extent.remote())
+        return max(ages for ages, _ in extents), sum(size for _, size in extents)
+
+    def contents(self, ages: range | None = None) -> MultiBatch:
+        """The shards' rows, interleaved by age, so that a smaller buffer would keep the newest."""
+        parts = self.group.call(lambda actor: actor.contents.remote(ages))
         merged = concat_by_policy(parts)
         for policy_id, batch in merged.items():
-            ages = [
+            order = [
                 np.arange(-row_count(part[policy_id]), 0) for part in parts if policy_id in part
             ]
-            merged[policy_id] = take(batch, np.concatenate(ages).argsort(kind="stable"))
+            merged[policy_id] = take(batch, np.concatenate(order).argsort(kind="stable"))
         return merged
 
-    def refill(self, contents: MultiBatch, steps: int) -> None:
-        """Empty the shards and deal `contents` out among them."""
+    def refill(self, pieces: Iterable[MultiBatch], steps: int) -> None:
+        """Empty the shards and deal the rows out among them, waiting for each piece to arrive."""
         self.group.forget_tasks()
         count = len(self.outboxes)
-        for index, actor in enumerate(self.group.actors):
-            actor.clear.remote()
-            dealt = {key: take(rows, slice(index, None, count)) for key, rows in contents.items()}
-            dealt = {key: rows for key, rows in dealt.items() if row_count(rows)}
-            self.outboxes[index] = _Outbox((steps + index) // count, [dealt])
-        self.flush()
+        self.group.call(lambda actor: actor.clear.remote())
+        self.outboxes[:] = [_Outbox((steps + index) // count) for index in range(count)]
+        dealt: Counter[str] = Counter()
+        for piece in pieces:
+            self._deal(piece, dealt)
+            dealt.update({key: row_count(rows) for key, rows in piece.items()})
+
+    def _deal(self, piece: MultiBatch, dealt: Counter[str]) -> None:
+        def add_share(actor: Actor) -> Ref:
+            index, count = self.group.actors.index(actor), len(self.outboxes)
+            share = {
+                key: take(rows, slice((index - dealt[key]) % count, None, count))
+                for key, rows in piece.items()
+            }
+            return actor.add.remote({key: rows for key, rows in share.items() if row_count(rows)})
+
+        self.group.call(add_share)
