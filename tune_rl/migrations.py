@@ -16,8 +16,8 @@ Data = dict[str, Any]
 CONFIRM_FILE = "confirm.json"
 
 _UNFILTERED = {"observation_filter": "NoFilter", "reward_filter": "NoFilter"}
-# The defaults have revisions of their own. Format 1 has the first, and format 2 either of the rest.
-DEFAULTS_REVISION = 3
+# The defaults have revisions of their own. Format 1 has the first, and format 2 any of the rest.
+DEFAULTS_REVISION = 4
 _IN_REVISION_1: dict[str, Data] = {
     "ppo": {"lr": 3e-4, "train_batch_size": 2048},
     "rainbow": {"v_min": -100.0, "v_max": 100.0},
@@ -40,6 +40,8 @@ def former_defaults(algorithm: str | None, revision: int = 1) -> Data:
         former |= _UNFILTERED | _IN_REVISION_1.get(algorithm or "", {})
     if revision <= 2:
         former |= _UP_TO_REVISION_2.get(algorithm or "", {})
+    if revision <= 3:
+        former["scored_wrappers"] = "all"
     return former
 
 

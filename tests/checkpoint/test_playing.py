@@ -66,7 +66,8 @@ def test_an_object_that_a_checkpoint_cannot_keep_is_named_and_the_advice_works(b
 
 def test_a_checkpoint_remembers_its_wrappers(build, tmp_path):
     wrappers = [{"FrameStackObservation": {"stack_size": 2}}, {"ClipReward": {"max_reward": 2}}]
-    saved = build("ppo", env="tests.toys:Counter", wrappers=wrappers).save(tmp_path)
+    trainer = build("ppo", env="tests.toys:Counter", wrappers=wrappers, scored_wrappers="all")
+    saved = trainer.save(tmp_path)
     assert evaluate_checkpoint(saved)["score"] == 9
     assert evaluate_checkpoint(saved, wrappers=wrappers[:1])["score"] == 15
 

@@ -170,7 +170,8 @@ class Steps(EpisodeCallbacks):
 def test_a_success_rate_or_a_users_own_metric_ranks_trials(local_ray, tmp_path, metric):
     (tmp_path / "goals.py").write_text(GOALS)
     space = {"env_config.length": {"grid": [3, 2, 4]}}
-    sweep = small_sweep({"callbacks": "goals:Steps"}, env="goals:Goal", metric=metric, space=space)
+    config = {"callbacks": "goals:Steps", "evaluation_config": {"training_only": []}}
+    sweep = small_sweep(config, env="goals:Goal", metric=metric, space=space)
     (tmp_path / "sweep.json").write_text(json.dumps(sweep | {"trials": 1, "timesteps": 100}))
     try:
         result = invoke("run", tmp_path / "sweep.json", "--out", tmp_path / "out")

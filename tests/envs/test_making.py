@@ -118,7 +118,7 @@ def test_wrappers_apply_in_order_in_each_form(build):
     trainer = build("ppo", env=Counter, wrappers=wrappers)
     assert trainer.get_policy().observation_space.shape == (6,)
     result = trainer.train()
-    assert result["score"] == result["episode_reward_mean"] == 1 + 2 + 2
+    assert (result["score"], result["episode_reward_mean"]) == (1 + 2 + 3, 1 + 2 + 2)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,8 @@ def kitchen(tmp_path, monkeypatch):
 @pytest.mark.parametrize("env", ["kitchen:Kettle", "kitchen.Kettle", "kitchen:Kettle-v0"])
 def test_names_find_a_file_in_the_current_folder(build, kitchen, env):
     result = build("ppo", env=env, **kitchen).train()
-    assert (result["score"], result["evaluation"]["custom_metrics"]["heat_mean"]) == (60, 10)
+    assert (result["score"], result["episode_reward_mean"]) == (6, 60)
+    assert result["evaluation"]["custom_metrics"]["heat_mean"] == 10
 
 
 @pytest.mark.slow

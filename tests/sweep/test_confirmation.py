@@ -56,7 +56,7 @@ def test_every_reader_follows_when_confirm_overturns_the_pick(local_ray, tmp_pat
     luck, out = tmp_path / "luck", tmp_path / "out"
     luck.touch()
     sweep = small_sweep(
-        {"env_config": {"luck": str(luck)}, "evaluation_config": {}},
+        {"env_config": {"luck": str(luck)}, "evaluation_config": {"training_only": []}},
         env="tests.sweep.lucky:Lucky",
         space={"env_config.pay": {"grid": [2, 5]}},
         trials=1,

@@ -107,6 +107,7 @@ def project(tmp_path):
 @pytest.mark.slow
 def test_a_file_with_its_data_from_sweep_to_policy(project, tmp_path):
     greeds = SWEEP.replace(", greed: 1", "").replace("lr: {grid: [0.001]}", "env_config.greed: X")
+    greeds = greeds.replace("  info_keys", "  evaluation_config: {training_only: []}\n  info_keys")
     (project / "sweep.yaml").write_text(greeds.replace("X", "{grid: [1, 2, 3]}"))
     tune_rl(project, "run", "sweep.yaml", "--out", out := tmp_path / "out")
     advice = summary(out)["recommendation"]

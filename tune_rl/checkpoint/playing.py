@@ -57,6 +57,7 @@ def _for_playing(
     settings = merge({key: saved[key] for key in kept} | {"multiagent": multiagent}, changes)
     settings["evaluation_config"]["explore"] = False
     settings |= {"adapt_env": saved["adapt_env"], "info_keys": saved.get("info_keys", [])}
+    settings["scored_wrappers"] = saved.get("scored_wrappers", "all")
     if env is None:
         _refuse_names_only("env", saved["env"], objects, "Give the environment yourself")
     for section, prefix in ((settings, ""), (settings["evaluation_config"], "evaluation_config.")):

@@ -50,6 +50,8 @@ class AlgorithmConfig(Section):
     """Passed to the environment."""
     wrappers: list[Wrapper] = Field(default=[])
     """Put around the environment, in order: `Name`, `module:Name` or `{Name: {arguments}}`."""
+    scored_wrappers: Count | Literal["auto", "all"] = "auto"
+    """Which wrappers change scores. `auto`: all but reward wrappers. A number: of the first few."""
     adapt_env: bool = True
     """Use masks beside observations, the bounds under `ClipAction`, and filters for normalisers."""
     env_processes: bool | Literal["auto"] = "auto"

@@ -39,6 +39,8 @@ class ModelConfig(Section):
 class EvaluationConfig(Section):
     env_config: dict[Any, Any] = Field(default={})
     """Merged over `env_config` for evaluation episodes."""
+    training_only: list[str] = Field(default=[])
+    """Dotted keys of `env_config` that evaluation leaves to the environment's defaults."""
     explore: bool = False
     """Explore in evaluation as in training, instead of acting greedily."""
     horizon: Size | None = None

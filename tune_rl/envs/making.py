@@ -6,7 +6,7 @@ import random
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 import psutil
@@ -25,9 +25,12 @@ from tune_rl.envs.normalizers import switch_off_normalizers
 from tune_rl.envs.pettingzoo import adapt_pettingzoo
 from tune_rl.envs.processes import start_processes
 from tune_rl.envs.registry import EnvCreator
+from tune_rl.envs.rewards import RecordedRewards, RewardRecorder, switch_off_reward_wrappers
 from tune_rl.envs.watchdog import calling_env
 from tune_rl.envs.wrappers import is_stock, layers_of
 from tune_rl.errors import ConfigError, ConfigWarning
+
+ScoredWrappers = int | Literal["auto", "all"]
 
 _IN_USE: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by `id`
 _CONFIGS: dict[int, EnvConfig] = {}  # likewise
@@ -44,7 +47,12 @@ def make_envs(config: AlgorithmConfig, creator: EnvCreator, count: int, **place:
     take its cases in turn, and then several copies would all replay the first ones.
     """
     settings, in_evaluation = config.env_config, bool(place.get("in_evaluation"))
+    scored: ScoredWrappers = config.scored_wrappers if in_evaluation else "all"
+    if scored == "auto" and not config.adapt_env:
+        scored = "all"
     if in_evaluation:
+        for key in config.evaluation_config.training_only:
+            settings = _without(settings, key)
         settings = merge(settings, config.evaluation_config.env_config)
 
     def place_of(index: int) -> dict[str, Any]:
@@ -56,6 +64,7 @@ def make_envs(config: AlgorithmConfig, creator: EnvCreator, count: int, **place:
             creator,
             unpack(settings, "env_config"),
             unpack(found, "wrappers"),
+            scored,
             config.adapt_env,
         )
         places = map(place_of, range(1 if in_evaluation else count))
@@ -69,7 +78,9 @@ def make_envs(config: AlgorithmConfig, creator: EnvCreator, count: int, **place:
                 each, total = (_memory_in_use() - before) / _MEASURED_ENVS, count * config.num_seeds
                 check_memory("num_envs_per_worker", f"{total:,} environments", each * total)
             envs.append(
-                _ready(creator, settings, config.wrappers, config.adapt_env, place_of(index))
+                _ready(
+                    creator, settings, config.wrappers, scored, config.adapt_env, place_of(index)
+                )
             )
             if isinstance(envs[-1], VectorEnv) or (in_evaluation and _may_repeat(envs[-1])):
                 break
@@ -77,6 +88,15 @@ def make_envs(config: AlgorithmConfig, creator: EnvCreator, count: int, **place:
         close_envs(envs)
         raise
     return envs
+
+
+def _without(settings: dict[Any, Any], dotted_key: str) -> dict[Any, Any]:
+    """A section that held nothing else goes too."""
+    name, _, rest = dotted_key.partition(".")
+    kept = {key: value for key, value in settings.items() if key != name}
+    if rest and isinstance(section := settings.get(name), dict):
+        return kept | ({name: section} if (section := _without(section, rest)) else {})
+    return settings if rest else kept
 
 
 def _may_repeat(env: Env) -> bool:
@@ -87,10 +107,11 @@ def _ready(
     creator: EnvCreator,
     settings: Mapping[str, Any],
     wrappers: Sequence[Any],
+    scored: ScoredWrappers,
     adapts: bool,
     place: dict[str, Any],
 ) -> Env:
-    env = make_env(creator, settings, wrappers, **place)
+    env = make_env(creator, settings, wrappers, scored, **place)
     if adapts:
         switch_off_normalizers(env)
     keep_last_steps(env, adapts)
@@ -115,7 +136,11 @@ def _memory_in_use() -> int:
 
 
 def make_env(
-    creator: EnvCreator, env_config: Mapping[str, Any], wrappers: Sequence[Any] = (), **place: Any
+    creator: EnvCreator,
+    env_config: Mapping[str, Any],
+    wrappers: Sequence[Any] = (),
+    scored: ScoredWrappers = "all",
+    **place: Any,
 ) -> Env:
     config = EnvConfig(unpack(own_copy(dict(env_config)), "env_config"))
     vars(config).update(place, copy_number=CopyNumber())
@@ -123,9 +148,16 @@ def make_env(
     try:
         with calling_env(is_building=True):
             env = with_true_scores(_unshared(created(creator, config)), config.in_evaluation)
-            for name, arguments in named_wrappers(wrappers):
+            unwrapped, recorder = env, None
+            for depth, (name, arguments) in enumerate(named_wrappers(wrappers)):
+                if depth == scored:
+                    env = recorder = RewardRecorder(env)
                 failure = f"wrappers: {getattr(name, '__name__', name)} could not be applied"
                 env = find_wrapper(name)(env, **unpack(own_copy(arguments), "wrappers"))
+            if scored != "all":
+                switch_off_reward_wrappers(env, unwrapped)
+            if recorder:
+                env = RecordedRewards(env, recorder)
     except ConfigError:
         raise
     except Exception as error:

@@ -20,6 +20,7 @@ from tune_rl.registry import ALGORITHMS
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.timing import StandIn
 from tune_rl.search.strategy.runs import Run
+from tune_rl.sweep.file.measure import describe_measure
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.sharing import SHARED_BUDGET, can_share, obstacle_to_sharing
 from tune_rl.tracking.callbacks import callbacks_for
@@ -46,7 +47,7 @@ def cores() -> int:
 def forecast(plan: Plan) -> Forecast:
     """`plan` was read for a forecast. Takes no environment step."""
     settings = plan.settings
-    lines = [*_back_end(plan)]
+    lines = [*_back_end(plan), *describe_measure(plan)]
     if plan.timetable:
         lines.append(
             f"Replay: shared by {plan.timetable.members} members for {plan.timetable.steps:,} "

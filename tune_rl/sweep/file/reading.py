@@ -22,6 +22,7 @@ from tune_rl.search.adapters.domains import range_of
 from tune_rl.search.space.run_specs import RunSpecs
 from tune_rl.sweep.file.code import digests
 from tune_rl.sweep.file.imports import find_code, import_files, is_module_name
+from tune_rl.sweep.file.measure import with_one_measure
 from tune_rl.sweep.file.own_keys import with_own_keys
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.planning import has_function, planned
@@ -63,7 +64,7 @@ def read_plan(source: Source, overrides: Mapping[str, Any], for_forecast: bool =
             given = fitted_to_time(plan, given)
             longer = _checked_plan(given, plan.run_specs)
             plan = replace(plan, settings=longer.settings, searches=longer.searches)
-        plan = with_needed_memory(with_sharing_decided(plan, given))
+        plan = with_one_measure(with_needed_memory(with_sharing_decided(plan, given)))
     settings = plan.settings
     sampled = len(settings.ranges) > len(settings.grid) or settings.scheduler.is_population
     if not (sampled or settings.is_auto) and settings.total_trials > settings.grid_size:
