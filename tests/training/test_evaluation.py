@@ -157,3 +157,70 @@ def test_steps_that_workers_take_ahead_of_the_learner_are_counted(build):
     counted = sum(r["env_steps_this_iter"] - r["evaluation_steps_this_iter"] for r in results)
     taken = trainer.workers.foreach_worker(lambda worker: sum(env.steps for env in worker.envs))
     assert counted == sum(taken) > results[-1]["timesteps_total"]
+
+
+class Ladder(gym.Env):
+    """Pays its level, which rises with every episode."""
+
+    observation_space = action_space = spaces.Discrete(2)
+
+    def __init__(self, config):
+        self.level, self.info, self.open = 0, config.get("info", {}), config.get("open", set)()
+        self.open.add(id(self))
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        self.level += 1
+        return 0, self.level, True, False, self.info
+
+    def close(self):
+        self.open.discard(id(self))
+
+
+def ladders(config):
+    return gym.vector.SyncVectorEnv([lambda: Ladder(config)] * config.num_envs)
+
+
+@pytest.mark.parametrize("env", [Ladder, ladders])
+def test_an_evaluation_starts_from_an_environment_that_no_policy_has_played(build, env):
+    built = set()
+    trainer = build("ppo", env=env, env_config={"open": lambda: built}, evaluation_duration=3)
+    assert [returns_of(trainer.train()) for _ in range(2)] == [[1, 2, 3]] * 2
+    assert returns_of(trainer.evaluate()) == [1, 2, 3]
+    assert len(built) == 2 + 1
+    trainer.stop()
+    assert not built
+
+
+def test_so_does_a_scheduled_one_unless_the_environment_is_to_be_reused(build):
+    for reuse_env, second in ((False, [1, 2]), (True, [3, 4])):
+        settings = {"env": Ladder, "evaluation_config": {"reuse_env": reuse_env}}
+        trainer = scheduled(build, [[64, 2], [128, 2]], **settings)
+        assert [returns_of(trainer.train()) for _ in range(2)] == [[1, 2], second]
+
+
+@pytest.mark.parametrize("env", [Ladder, ladders])
+@pytest.mark.parametrize(
+    ("info", "rate"),
+    [({"success": 1.0}, 1), ({"is_success": False, "success": True}, 0), ({"success": "no"}, None)],
+)
+def test_success_may_go_by_either_name(build, env, info, rate):
+    result = build("ppo", env=env, env_config={"info": info}).train()
+    rates = [result["success_rate"], result["evaluation"]["success_rate"]]
+    assert rates == pytest.approx([math.nan if rate is None else rate] * 2, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("methods", "named"),
+    [
+        (["on_episode_end", "on_sample_end"], "on_sample_end"),
+        (["on_episode_ends"], "on_episode_ends .* Did you mean 'on_episode_end'"),
+        (["_on_step"], "_on_step"),
+    ],
+)
+def test_a_callback_method_that_would_never_be_called_is_refused(build, methods, named):
+    callbacks = type("Mine", (EpisodeCallbacks,), dict.fromkeys(methods, lambda self, **_: None))
+    with pytest.raises(ConfigError, match=f"^callbacks: Mine.{named}"):
+        build("ppo", callbacks=callbacks)

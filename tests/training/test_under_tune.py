@@ -1,10 +1,13 @@
 import csv
+import os
 import re
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 import pytest
 from ray import tune
+from ray.tune.search import Repeater, Searcher
 
 from tests.toys import Identity
 from tests.trainers import ALGORITHMS, learner_stats, small
@@ -17,6 +20,7 @@ from tune_rl import (
     load_policy,
     register_env,
 )
+from tune_rl.checkpoint import read_manifest
 from tune_rl.envs.making import EnvConfig
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -133,3 +137,84 @@ def test_rays_own_pbt_applies_its_mutations(tmp_path):
     with_tune_run(DQNTrainer, config, tmp_path, scheduler=scheduler, callbacks=[Watch()])
     assert all(used == asked for used, asked in applied)
     assert len(set(applied)) > 3
+
+
+class Prices(gym.Env):
+    """Pays the sum of its prices, times a scale."""
+
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, prices, scale=1):
+        self.pay = scale * prices.sum()
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.pay, True, False, {}
+
+
+@slow
+def test_with_parameters_gives_each_trial_the_data_and_results_leave_it_out(tmp_path):
+    trainable = tune.with_parameters(PPOTrainer, env=Prices, env_config={"prices": np.ones(1000)})
+    config = small("ppo", env_config={"scale": tune.grid_search([1, 2])})
+    del config["env"]
+    trials = with_tune_run(trainable, config, tmp_path, max_concurrent_trials=1).trials
+    assert [trial.last_result["score"] for trial in trials] == [1000, 2000]
+    assert trials[1].last_result["config"]["env_config"] == {"scale": 2}
+
+
+def test_a_parameter_that_is_no_key_says_how_to_pass_it():
+    with pytest.raises(ConfigError, match=r"not prices.*env_config=\{'prices': \.\.\.\}"):
+        tune.with_parameters(PPOTrainer, prices=[1])(config=small("ppo"))
+
+
+class OneConfig(Searcher):
+    def suggest(self, trial_id):
+        return {"lr": 0.001}
+
+    def on_trial_complete(self, trial_id, result=None, error=False):
+        pass
+
+    def save(self, checkpoint_path):
+        Path(checkpoint_path).touch()
+
+
+@slow
+def test_each_of_a_repeater_s_trials_has_seeds_of_its_own(tmp_path):
+    repeater = Repeater(OneConfig(metric="score", mode="max"), repeat=2)
+    config, options = small("ppo", seed=5, num_seeds=2), {"search_alg": repeater, "num_samples": 2}
+    trials = with_tune_run(PPOTrainer, config, tmp_path, **options).trials
+    seeds = [[run["seed"] for run in read_manifest(each.checkpoint)["runs"]] for each in trials]
+    assert seeds == [[5, 6], [7, 8]]
+
+
+class Cursed(gym.Env):
+    """The first scenario that its training, or its evaluation, ever draws ends the process."""
+
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, config):
+        self.note = Path(config["note"])
+        self.is_exposed = config.in_evaluation == config["in_evaluation"]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.scenario = str(self.np_random.integers(10**9))
+        return 0, {}
+
+    def step(self, action):
+        if self.is_exposed and not self.note.exists():
+            self.note.write_text(self.scenario)
+        if self.is_exposed and self.note.read_text() == self.scenario:
+            os._exit(1)
+        return 0, 0.0, True, False, {}
+
+
+@slow
+@pytest.mark.parametrize("in_evaluation", [False, True])
+def test_a_retry_draws_other_episodes(tmp_path, in_evaluation):
+    env_config = {"note": str(tmp_path / "scenario"), "in_evaluation": in_evaluation}
+    config = small("ppo", env=Cursed, env_config=env_config, env_processes=False)
+    [trial] = with_tune_run(PPOTrainer, config, tmp_path, max_failures=1).trials
+    assert (trial.status, trial.num_failures) == ("TERMINATED", 1)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ray import cloudpickle
-from ray.experimental.internal_kv import _internal_kv_get, _internal_kv_put
+from ray.experimental.internal_kv import _internal_kv_del, _internal_kv_get, _internal_kv_put
 from ray.tune.registry import ENV_CREATOR, _global_registry
 
 
@@ -15,6 +15,10 @@ def get(key: str) -> Any:
     """What any process of the cluster has `put` under `key`, or `None`."""
     stored = _internal_kv_get(key)
     return cloudpickle.loads(stored) if stored else None
+
+
+def delete(key: str) -> None:
+    _internal_kv_del(key)
 
 
 def tune_env_creator(name: str) -> Any:

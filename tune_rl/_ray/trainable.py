@@ -20,6 +20,11 @@ class TuneTrainable(tune.Trainable):
     def storage(self) -> Any:
         return self._storage
 
+    @property
+    def trial_key(self) -> str:
+        """It tells the trial from all others in the cluster, and from a rerun in its folder."""
+        return f"{self.storage.trial_fs_path}:{self.logdir}"
+
     def _setup_logdir(self) -> None:
         """Used directly, a trainer makes its folder only when `save()` needs it."""
         if self.under_tune:

@@ -54,7 +54,7 @@ def plot_scores(sweep: SweepResults, metric: str | None = None, ax: Axes | None 
 
 
 def plot_success_rate(sweep: SweepResults, ax: Axes | None = None) -> Axes:
-    """The share of episodes whose `info` had `is_success`: in evaluation, or else in training.
+    """The share of episodes whose `info` told of a success: in evaluation, or else in training.
 
     Args:
         sweep: What `load_sweep` returned.

@@ -51,6 +51,7 @@ def _for_playing(
     kept = ("env_config", "horizon", "num_envs_per_worker", "evaluation_config")
     multiagent = {
         "policies": list(policies),
+        "policies_to_train": manifest["trained_policies"],
         "score_policy": saved["multiagent"]["score_policy"],
         "policy_mapping": saved["multiagent"]["policy_mapping"] or manifest["agents"],
     }

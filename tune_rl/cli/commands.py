@@ -12,6 +12,11 @@ from tune_rl.cli.terminal import NO_SUCCESS, Verbs, on_interrupt, print_lines
 
 _NO_FILE = {"algorithm": "auto", "searcher": "auto"}
 
+_NO_SUCCESS_KEY = (
+    "It needs 'is_success' or 'success' in an episode's last info. For another KEY, set "
+    "info_keys: [KEY] and the metric evaluation/custom_metrics/KEY_mean."
+)
+
 
 @click.group(cls=Verbs, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
@@ -294,4 +299,6 @@ def _finish(summary: dict[str, Any], folder: Path) -> None:
     print_lines(outcome.lines(summary, folder))
     if not summary["best"]:
         click.echo(f"No trial finished with a value of {summary['metric']}.", err=True)
+        if summary["metric"].endswith("success_rate"):
+            click.echo(_NO_SUCCESS_KEY, err=True)
         sys.exit(NO_SUCCESS)

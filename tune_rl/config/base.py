@@ -20,7 +20,7 @@ from tune_rl.config.fields import (
     describe,
     in_step_order,
 )
-from tune_rl.config.keys import Keys, canonical_key, resolve_aliases
+from tune_rl.config.keys import REPEAT_INDEX, Keys, canonical_key, resolve_aliases
 from tune_rl.config.limits import check_limits
 from tune_rl.config.sections import EvaluationConfig, ModelConfig, MultiAgentConfig
 from tune_rl.errors import ConfigError, ConfigWarning
@@ -175,7 +175,7 @@ class AlgorithmConfig(Section):
         if not isinstance(given, Mapping):
             raise ConfigError(f"A config is a dict, got {given!r}.")
         defaults = cls.model_construct().to_dict()
-        given = restore_keys(given)
+        given = {key: value for key, value in restore_keys(given).items() if key != REPEAT_INDEX}
         config = cls._validate(merge(defaults, resolve_aliases(given, defaults, warn)))
         config._check_overrides()
         for message in config.warnings() if warn else ():

@@ -7,7 +7,7 @@ from typing import Any
 from tune_rl.config import sb3
 from tune_rl.config.dicts import MISSING, covers, flatten, look_up, merge, nest
 from tune_rl.config.rllib import DIFFERENCES, RENAMED, is_harmless
-from tune_rl.errors import ConfigWarning, did_you_mean
+from tune_rl.errors import ConfigError, ConfigWarning, did_you_mean
 
 Keys = tuple[str, ...]  # dotted, each with all that lies under it
 
@@ -54,6 +54,9 @@ INERT = (
     "replay_buffer_config._enable_replay_buffer_api",
 )
 
+REPEAT_INDEX = "__trial_index__"  # which Tune's `Repeater` adds to a config
+# The others decide what the driver reserves and sends, and it never sees a trial's parameters.
+_PARAMETERS = ("env", "env_config", "evaluation_config")
 
 # A key that tells which section it is in.
 _SECTIONS = {"gamma": "", "fcnet_hiddens": "model.", "epsilons": "exploration_config."}
@@ -61,6 +64,18 @@ _SECTIONS = {"gamma": "", "fcnet_hiddens": "model.", "epsilons": "exploration_co
 
 def canonical_key(key: str) -> str:
     return ALIASES.get(key, key)
+
+
+def with_parameters(config: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """With what `tune.with_parameters` was given. The config wins, as it has the searched keys."""
+    for name in parameters:
+        if name not in _PARAMETERS:
+            raise ConfigError(
+                f"tune.with_parameters: takes only {', '.join(_PARAMETERS)}, not {name}. Give the "
+                f"environment its data as env_config={{{name!r}: ...}}, and put other keys in the "
+                "config."
+            )
+    return merge(parameters, config)
 
 
 def resolve_aliases(

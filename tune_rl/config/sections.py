@@ -45,6 +45,10 @@ class EvaluationConfig(Section):
     """Explore in evaluation as in training, instead of acting greedily."""
     horizon: Size | None = None
     """Step cap of an evaluation episode. Default: `horizon`, or else the time limit, if any."""
+    opponent: str | None = "auto"
+    """Score each side against `random`, or a policy that is not trained. `auto`: if zero-sum."""
+    reuse_env: bool = False
+    """Keep your environment from one evaluation to the next, with whatever it remembers."""
 
 
 class PolicySpec(Section):

@@ -15,6 +15,8 @@ from tune_rl.envs.masks import mask_method, masked
 from tune_rl.envs.watchdog import CALL, calling_env
 from tune_rl.nn.observations import ACTION_MASK, ObservationEncoder, Space
 
+SUCCESS_KEYS = ("is_success", "success")  # of `info`. The first that it has counts.
+
 
 class Ending(NamedTuple):
     """An episode that ended at this step."""
@@ -30,8 +32,10 @@ class Ending(NamedTuple):
 
 def success_in(info: Any) -> float | None:
     """What an episode's last info says of it, if anything."""
-    success = info.get("is_success") if isinstance(info, Mapping) else None
-    return None if success is None else float(np.all(success))
+    for key in SUCCESS_KEYS if isinstance(info, Mapping) else ():
+        if (success := info.get(key)) is not None and not isinstance(success, str | Mapping):
+            return float(np.all(success))
+    return None
 
 
 class BatchedEnv(ABC):

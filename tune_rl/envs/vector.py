@@ -15,7 +15,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from tune_rl.arrays import Array, Flags, Floats
-from tune_rl.envs.batched import BatchedEnv, Ending, success_in
+from tune_rl.envs.batched import SUCCESS_KEYS, BatchedEnv, Ending, success_in
 from tune_rl.envs.checks import explain_bad_step
 from tune_rl.envs.info_totals import InfoTotals
 from tune_rl.envs.masks import has_mask, mask_method, masked
@@ -132,7 +132,7 @@ class VectorBatch(BatchedEnv):
             obs = self._encoder(last)
         elif self._mode is AutoresetMode.SAME_STEP and self._autoreset and not terminated:
             raise ConfigError("env: in SAME_STEP mode, a time limit needs info['final_obs'].")
-        success = success_in({"is_success": _entry(info, "is_success", index)})
+        success = success_in({key: _entry(info, key, index) for key in SUCCESS_KEYS})
         length, total = int(self._lengths[index]), float(self._returns[index])
         totals = self._totals.take(index) if self._totals else {}
         return Ending(index, obs.copy(), terminated, length, total, success, totals)

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.envs.multi_agent import SOLE_AGENT
 from tune_rl.envs.names import find_named
-from tune_rl.errors import ConfigError
+from tune_rl.errors import ConfigError, did_you_mean
+
+_HOOKS = ("on_episode_start", "on_episode_step", "on_episode_end")
 
 
 @dataclass
@@ -31,7 +33,7 @@ class EpisodeCallbacks:
 
     `on_episode_start`, `on_episode_step` and `on_episode_end` get the keywords `episode` and `env`.
     An episode has `length`, `total_reward`, `last_info_for(agent_id)`, and the dicts `user_data`
-    and `custom_metrics`.
+    and `custom_metrics`. Any other method whose name starts with `on_` is refused.
     """
 
     def on_episode_start(self, *, episode: Episode, env: Any, **kwargs: Any) -> None:
@@ -48,6 +50,19 @@ def callbacks_class(config: AlgorithmConfig) -> type[EpisodeCallbacks]:
     found = find_named(config.callbacks or EpisodeCallbacks, "callbacks")
     if not (isinstance(found, type) and issubclass(found, EpisodeCallbacks)):
         raise ConfigError(f"callbacks: {config.callbacks} is not an EpisodeCallbacks subclass.")
+    called = f"Only {', '.join(_HOOKS[:-1])} and {_HOOKS[-1]} are."
+    for name in dir(found):
+        if name.startswith("on_") and name not in _HOOKS and callable(getattr(found, name)):
+            raise ConfigError(
+                f"callbacks: {found.__name__}.{name} would never be called. {called} Rename it if "
+                f"it is a helper of your own.{did_you_mean(name, _HOOKS)}"
+            )
+    own = [name for name in dir(found) if name not in dir(EpisodeCallbacks)]
+    methods = [name for name in own if callable(getattr(found, name))]
+    if methods and all(getattr(found, each) is getattr(EpisodeCallbacks, each) for each in _HOOKS):
+        raise ConfigError(
+            f"callbacks: {found.__name__}.{methods[0]} would never be called. {called}"
+        )
     return found
 
 
@@ -57,7 +72,7 @@ class FinishedEpisode(NamedTuple):
     total_reward: float
     agent_returns: Sequence[tuple[str, float]]  # each agent's policy id and return
     custom_metrics: dict[str, float]
-    success: float | None = None  # from `is_success`; with several agents, the mean of theirs
+    success: float | None = None  # from `info`; with several agents, the mean of theirs
     arms: Sequence[tuple[str, int, float]] = ()  # under a bandit: policy id, arm and return
 
 

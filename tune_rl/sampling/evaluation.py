@@ -15,6 +15,7 @@ from tune_rl.nn.compiled.random import Rng, new_rng
 from tune_rl.policies.policy import Acting, Policy
 from tune_rl.sampling.collector import next_seed
 from tune_rl.sampling.episodes import FinishedEpisode, mean, standard_error, summarize
+from tune_rl.sampling.opponents import Opposition
 from tune_rl.sampling.run_spec import collector_for
 from tune_rl.sampling.seeding import seeded_globals
 
@@ -30,29 +31,53 @@ class Evaluator:
         run_index: int = 0,
         seed: int = 0,
     ) -> None:
-        self._config = config
+        self._config, self._creator, self._run_index = config, env_creator, run_index
+        self._policies = policies
+        # `auto` is left only where there is nothing to decide.
+        has_opponent = config.evaluation_config.opponent not in (None, "auto")
+        self._opposition = Opposition(config, policies) if has_opponent else None
+        self.steps_taken = 0
+        self._build(seed)
+
+    def _build(self, *key: int) -> None:
+        config, creator = self._config, self._creator
         count = config.num_envs_per_worker
         if not config.evaluation_schedule:
             count = min(count, config.evaluation_duration)
-        place = {"run_index": run_index, "in_evaluation": True}
-        with watchdog(config.worker_timeout_s), seeded_globals(new_rng(seed, 0, 1)):
-            self._envs = make_envs(config, env_creator, count, **place)
+        place = {"run_index": self._run_index, "in_evaluation": True}
+        with watchdog(config.worker_timeout_s), seeded_globals(new_rng(*key, 0, 1)):
+            self._envs = make_envs(config, creator, count, **place)
             first, self._width = self._envs[0], len(self._envs)
+            self._is_kept = config.evaluation_config.reuse_env or is_stock(first)
             if not is_stock(first) and has_equal_parts(first):  # which may take their cases in turn
-                close_envs(self._envs)
-                self._envs = make_envs(config, env_creator, 1, **place)
+                self.close()
+                self._envs = make_envs(config, creator, 1, **place)
             elif isinstance(first, VectorEnv):
                 self._width = first.num_envs
         self._limit = (
             config.evaluation_config.horizon or config.horizon or time_limit(self._envs[0])
         )
+        policies = self._policies
+        if self._opposition:
+            config, policies = self._opposition.config, self._opposition.policies
         self._collector = collector_for(
             self._envs, policies, config, self._limit or LONGEST_EPISODE
         )
-        self.steps_taken = 0
+        self._must_rebuild = False
+
+    def _begin(self, *key: int) -> None:
+        """A user's environment may remember earlier policies, as in a curriculum's level."""
+        if self._must_rebuild:
+            with watchdog(self._config.worker_timeout_s):
+                self.close()
+            self._build(*key)
+        self._must_rebuild = not self._is_kept
+        if self._opposition:
+            self._opposition.restart()
 
     def play(self, episodes: int, *key: int) -> list[FinishedEpisode]:
         """Exactly that many episodes. The same `key` gives the same starts, in the same order."""
+        self._begin(*key)
         rng, width = new_rng(*key), self._width
         seeds = [next_seed(rng) for _ in range(episodes)]
         rounds = (seeds[first : first + width] for first in range(0, episodes, width))
@@ -64,6 +89,7 @@ class Evaluator:
         Starts depend on `key` alone. A round at most doubles the episodes, so that a few short
         ones cannot commit many more steps than were asked for.
         """
+        self._begin(*key)
         starts, rng = new_rng(*key), new_rng(*key, 0)
         played: list[FinishedEpisode] = []
         count, spent = 1, 0
@@ -85,10 +111,13 @@ class Evaluator:
                 f"{LONGEST_EPISODE:,} steps. Say how many steps a score covers: set horizon, or "
                 "evaluation_config.horizon to leave training as it is."
             )
+        if self._opposition:
+            played = list(map(self._opposition.scored, played))
         return sorted(played, key=lambda episode: episode.env_index)
 
     def close(self) -> None:
-        close_envs(self._envs)
+        envs, self._envs = self._envs, []
+        close_envs(envs)
 
 
 def evaluation_result(played: list[FinishedEpisode], config: AlgorithmConfig) -> dict[str, Any]:

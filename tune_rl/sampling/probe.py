@@ -12,6 +12,7 @@ from tune_rl.sampling.random_play import RandomPlayer
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.seeding import seeded_globals
 from tune_rl.sampling.timing import StandIn
+from tune_rl.sampling.zero_sum import is_zero_sum, needs_zero_sum_test
 
 _TIMED_STEPS, _TIMED_STOCK_STEPS = 3, 50  # a user's simulator may take minutes for one
 
@@ -25,6 +26,7 @@ class EnvFacts:
     step_cpu_seconds: float | None = field(default=None, compare=False)
     needs_processes: bool | None = None  # whether copies disturb each other in one process
     has_hidden_state: bool | None = None
+    is_zero_sum: bool | None = None
     steps: int = 0  # that the probe took
 
 
@@ -71,6 +73,9 @@ def probe(
         if memory_steps and is_memory_apart:
             with new_player(env_processes=True) as player:
                 facts.has_hidden_state = has_hidden_state(player, memory_steps)
+        if needs_zero_sum_test(run_spec):
+            with new_player() as player:
+                facts.is_zero_sum = is_zero_sum(player)
 
     facts.steps = sum(player.steps for player in players) + isolation.second_copy_steps
     watch = players[0].stopwatch if players and run_spec.is_single_agent else None

@@ -31,6 +31,7 @@ from tune_rl.sampling.agent_collector import AgentCollector
 from tune_rl.sampling.collector import Collector
 from tune_rl.sampling.env_interface import EnvInterface, fitted_config, read_interface
 from tune_rl.sampling.episodes import callbacks_class
+from tune_rl.sampling.opponents import check_opponent
 from tune_rl.sampling.vector_collector import VectorCollector
 
 
@@ -99,11 +100,13 @@ class RunSpec:
             if not (isinstance(chosen, type) and issubclass(chosen, Policy)):
                 raise ConfigError(f"multiagent.policies.{policy_id}: {chosen} is not a Policy.")
             policies[policy_id] = PolicyPlan(chosen, *env.spaces[policy_id], env.origins[policy_id])
+        trained = _trained(config, policies, default_policy)
+        check_opponent(config, env.agents, env.spaces, trained)
         return cls(
             config,
             creator,
             policies,
-            _trained(config, policies, default_policy),
+            trained,
             env.agents,
             Lookups.of(config),
             is_atari=env.is_atari,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 from tune_rl.config.base import AlgorithmConfig
 
 
-class Progress(NamedTuple):
+class Clocks(NamedTuple):
     """A trainer's clocks at the end of an iteration, under the keys of its result."""
 
     timesteps_total: int
@@ -23,7 +23,7 @@ class Evaluation(NamedTuple):
 
 
 def due_evaluation(
-    config: AlgorithmConfig, steps_before: int, now: Progress, has_score: bool
+    config: AlgorithmConfig, steps_before: int, now: Clocks, has_score: bool
 ) -> Evaluation | None:
     """It follows from the clocks alone, so a restore repeats and skips nothing."""
     schedule = config.evaluation_schedule

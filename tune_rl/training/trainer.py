@@ -22,18 +22,21 @@ from tune_rl.checkpoint.folders import next_checkpoint_path, opened, written_ato
 from tune_rl.checkpoint.format import Manifest, load_manifest
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.dicts import MISSING, merge, restore_keys
+from tune_rl.config.keys import REPEAT_INDEX, with_parameters
 from tune_rl.envs.watchdog import watchdog
 from tune_rl.errors import ConfigError
 from tune_rl.migrations import former_defaults
+from tune_rl.nn.compiled.random import derive_seed
 from tune_rl.optimizers.optimizer import PolicyOptimizer
 from tune_rl.policies.policy import Policy, Weights
 from tune_rl.sampling.evaluation import evaluation_result
-from tune_rl.sampling.isolation import IsolationTest
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.training import machine
+from tune_rl.training.attempts import Attempt
+from tune_rl.training.auto_keys import with_auto_decided
 from tune_rl.training.replica import Replica
 from tune_rl.training.saving import restore_runs, save_runs
-from tune_rl.training.scoring import Progress, ScoreHistory, due_evaluation
+from tune_rl.training.scoring import Clocks, ScoreHistory, due_evaluation
 from tune_rl.training.seeds import over_seeds
 from tune_rl.workers import registrations, resources
 from tune_rl.workers.cluster import ensure_ray, usable_cores
@@ -77,6 +80,7 @@ class Trainer(TuneTrainable):
         self, config: Mapping[str, Any] | None = None, env: Any = None, *, storage: Any = None
     ) -> None:
         self.runs: list[Replica] = []
+        self._attempt: Attempt | None = None
         if not isinstance(config, Mapping | None):
             raise ConfigError(f"A config is a dict, got {config!r}.")
         super().__init__({**(config or {}), **({} if env is None else {"env": env})}, storage)
@@ -114,17 +118,31 @@ class Trainer(TuneTrainable):
         run_spec.build_policies(seed=0)
         return run_spec.config
 
-    def setup(self, config: dict[str, Any]) -> None:
-        self._given, settings = config, self.config_class.parse(config)
-        find_env = registrations.fetch if self.under_tune else registrations.env_creator
+    def setup(self, config: dict[str, Any], **parameters: Any) -> None:
+        """`parameters` are those of `tune.with_parameters`."""
+        self._attempt = Attempt(self.trial_key) if self.under_tune else None
+        try:
+            self._start(config, parameters)
+        except BaseException:
+            self._note_failure()
+            self.cleanup()
+            raise
+
+    def _start(self, config: dict[str, Any], parameters: dict[str, Any]) -> None:
+        self._given = config
+        settings = self.config_class.parse(with_parameters(config, parameters))
         with watchdog(settings.worker_timeout_s, may_exit=self.under_tune):
-            run_spec = RunSpec.of(settings, find_env(settings), self.policy_class)
-            if settings.env_processes == "auto":
-                is_needed = _copies_meet(run_spec.config) and IsolationTest(run_spec).is_failed()
-                decided = run_spec.config.updated({"env_processes": is_needed})
-                run_spec = dataclasses.replace(run_spec, config=decided)
+            creator = None
+            if self.under_tune:  # the driver has not seen the parameters
+                known = self.config_class.parse(config, warn=False) if parameters else settings
+                creator = registrations.fetch(known)
+            if not creator or "env" in parameters:
+                creator = registrations.env_creator(settings)
+            run_spec = with_auto_decided(RunSpec.of(settings, creator, self.policy_class))
         settings = self._settings = run_spec.config
-        self.config = merge(restore_keys(config), settings.to_dict())
+        # Tune sends this with every result, so the parameters' bulk stays out.
+        applied = {key: value for key, value in settings.to_dict().items() if key not in parameters}
+        self.config = merge(restore_keys(config), applied)
         if settings.num_shard_actors:
             ensure_ray()  # replay may need the memory of a cluster
         machine.check_fits(run_spec)
@@ -139,23 +157,30 @@ class Trainer(TuneTrainable):
         self._scores = ScoreHistory()
         self._scheduled_entries = 0
         seed = secrets.randbits(31) if settings.seed is None else settings.seed
+        seed += config.get(REPEAT_INDEX, 0) * settings.num_seeds
+        if self._attempt and self._attempt.earlier_failures:
+            seed = derive_seed(seed, self._attempt.earlier_failures)
         placement = resources.Placement(settings)
-        try:
-            with self._working():
-                for index in range(settings.num_seeds):
-                    own = dataclasses.replace(run_spec, run_index=index)
-                    self.runs.append(Replica(own, self.optimizer_class, seed + index, placement))
-                    self.runs[-1].start()
-            self._follow_config_schedule()
-        except BaseException:
-            self.cleanup()
-            raise
+        with self._working():
+            for index in range(settings.num_seeds):
+                own = dataclasses.replace(run_spec, run_index=index)
+                self.runs.append(Replica(own, self.optimizer_class, seed + index, placement))
+                self.runs[-1].start()
+        self._follow_config_schedule()
+
+    def _note_failure(self) -> None:
+        if self._attempt:
+            self._attempt.has_failed = True
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
         cores, timeout = self._settings.num_cpus_for_driver, self._settings.worker_timeout_s
-        with machine.limited_threads(cores), watchdog(timeout, may_exit=self.under_tune):
-            yield
+        try:
+            with machine.limited_threads(cores), watchdog(timeout, may_exit=self.under_tune):
+                yield
+        except Exception:
+            self._note_failure()
+            raise
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         """Start over, since Tune does not say whether this is a mutation or another trial."""
@@ -165,6 +190,9 @@ class Trainer(TuneTrainable):
 
     def cleanup(self) -> None:
         runs, self.runs = self.runs, []
+        if attempt := self._attempt:
+            self._attempt = None
+            attempt.end()
         with contextlib.ExitStack() as stack:
             if runs:
                 stack.enter_context(self._working())
@@ -214,7 +242,7 @@ class Trainer(TuneTrainable):
         while True:  # an evaluation may itself use up the time, and make the final one due
             seconds = time.perf_counter() - started
             total = self.tune_counters["time_total_s"] + seconds
-            now = Progress(self.optimizer.num_steps_sampled, self.iteration + 1, total)
+            now = Clocks(self.optimizer.num_steps_sampled, self.iteration + 1, total)
             has_score = bool(self.runs[0].evaluation_episodes)
             due = due_evaluation(self.optimizer.config, steps_before, now, has_score)
             if due is None or due == done:
@@ -383,9 +411,3 @@ class Trainer(TuneTrainable):
         return act(obs, state, explore=explore, full_fetch=full_fetch, **mask)
 
     compute_action = compute_single_action
-
-
-def _copies_meet(config: AlgorithmConfig) -> bool:
-    """Whether any process will have two environments."""
-    is_alone = config.num_workers and config.num_envs_per_worker == config.num_seeds == 1
-    return not (is_alone or config.in_evaluation)

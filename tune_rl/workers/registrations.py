@@ -36,8 +36,8 @@ def publish(config: AlgorithmConfig) -> None:
     store.put(_key(config), Portable((creator, Lookups.of(config))))
 
 
-def fetch(config: AlgorithmConfig) -> EnvCreator:
-    """In a trial: register what the driver found, and return what builds the environment."""
+def fetch(config: AlgorithmConfig) -> EnvCreator | None:
+    """In a trial: register what the driver found, and return its creator for a named `env`."""
     creator, lookups = store.get(_key(config)) or (None, Lookups({}, {}, {}))
     lookups.register()
-    return creator or env_creator(config)
+    return creator

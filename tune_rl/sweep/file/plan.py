@@ -15,6 +15,7 @@ from ray.tune.schedulers import TrialScheduler
 from tune_rl.algorithms.lookup import built_in_base, config_class, get_trainer, training_function
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.data import STORED, stored_for
+from tune_rl.config.dicts import merge
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.migrations import DEFAULTS_REVISION, former_defaults
 from tune_rl.records.constraints import Constraint
@@ -181,6 +182,9 @@ class Plan:
             config["num_seeds"] = 1
         if (needs_processes := self.facts(run.task).needs_processes) is not None:
             config.setdefault("env_processes", needs_processes)
+        if (is_zero_sum := self.facts(run.task).is_zero_sum) is not None:
+            opponent = "random" if is_zero_sum else None
+            config = merge(config, {"evaluation_config": {"opponent": opponent}})
         if len(self.searches) > 1:
             config["algorithm"] = run.candidate.algorithm
         return config
