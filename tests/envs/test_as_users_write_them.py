@@ -105,6 +105,19 @@ def test_a_copy_index_is_held_until_its_copy_is_closed(tmp_path, monkeypatch):
     assert make_env(kind, {}).port == 1
 
 
+def test_a_copy_index_under_a_windows_user_name(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    for user in ("OFFICE\\ann", "office/bo"):
+        monkeypatch.setattr("psutil.Process.username", lambda self, user=user: user)
+        assert make_env(
+            plain(__init__=lambda self, config: setattr(self, "port", config.copy_index)), {}
+        )
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "tune-rl-copies-OFFICE%5Cann",
+        "tune-rl-copies-office%2Fbo",
+    ]
+
+
 def test_text_that_looks_like_an_object_s_name_is_text(build, tmp_path):
     kind = plain(__init__=lambda self, tag: setattr(self, "pay", lambda action: len(tag)))
     saved = build("ppo", env=kind, env_config={"tag": "<a.b>"}).save(tmp_path)
@@ -245,9 +258,46 @@ def test_info_keys_are_summed_over_each_episode(build, env):
         assert metrics == {"cost_mean": 4, "cost_min": 4, "cost_max": 4}
 
 
+def test_a_cost_that_only_training_meets_is_0_in_evaluation(build, tmp_path):
+    def crash_once(self, config):
+        self.crashes = [] if config.in_evaluation else [{"cost": 6}]
+
+    kind = plain(__init__=crash_once, info=lambda self: self.crashes.pop() if self.crashes else {})
+    trainer = build("ppo", env=kind, info_keys=["cost", "other"])
+    result, nothing = trainer.train(), {"cost_mean": 0, "cost_min": 0, "cost_max": 0}
+    assert result["custom_metrics"]["cost_mean"] == 2 * 6 / 64
+    assert result["evaluation"]["custom_metrics"] == trainer.evaluate()["custom_metrics"] == nothing
+    assert evaluate_checkpoint(trainer.save(tmp_path), env=kind)["custom_metrics"] == nothing
+
+
+def with_costs(*costs):
+    return [plain(length=2, info=lambda self, cost=cost: {"cost": cost}) for cost in costs]
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize("nothing", [0, False, np.int8(0)])
+def test_one_copy_s_whole_number_does_not_cut_the_others_costs(build, mode, nothing):
+    def env():
+        return gym.vector.SyncVectorEnv(with_costs(nothing, 0.25), autoreset_mode=mode)
+
+    result = build("ppo", env=env, info_keys=["cost"]).train()
+    assert result["evaluation"]["custom_metrics"]["cost_max"] == 0.5
+
+
+def test_costs_that_an_async_vector_environment_has_cut_are_refused(build):
+    def train(*costs):
+        env = lambda: gym.vector.AsyncVectorEnv(with_costs(*costs))  # noqa: E731
+        return build("ppo", env=env, info_keys=["cost"]).train()
+
+    assert train(0.0, 0.25)["custom_metrics"]["cost_max"] == 0.5
+    with pytest.raises(ConfigError, match="Give it as a float"):
+        train(0, 0.25)
+
+
 def test_an_info_key_that_never_comes_or_is_no_number_is_named(build):
     with pytest.warns(ConfigWarning, match=r"no info has had 'cots' so far.*Did you mean 'cost'"):
-        build("ppo", env=COSTLY, info_keys=["cots"], timesteps_per_iteration=1000).train()
+        result = build("ppo", env=COSTLY, info_keys=["cots"], timesteps_per_iteration=1000).train()
+    assert result["custom_metrics"] == result["evaluation"]["custom_metrics"] == {}
     with pytest.raises(ConfigError, match=r"info\['cost'\] is 'high', not a number"):
         build("ppo", env=plain(info=lambda self: {"cost": "high"}), info_keys=["cost"]).train()
 
@@ -431,3 +481,10 @@ def test_a_baseline_plays_the_same_episodes_and_the_first_is_recorded(build, tmp
         evaluate_checkpoint(
             build("ppo", env=Plain).save(tmp_path), env=Plain, baseline=lambda obs: 9
         )
+
+
+def test_a_baseline_refuses_a_pool_that_is_also_a_gymnasium_env(build, tmp_path):
+    pool = type("Pool", (gym.vector.SyncVectorEnv, gym.Env), {})  # as EnvPool's classes are
+    saved = build("ppo", env=Plain).save(tmp_path)
+    with pytest.raises(ConfigError, match="baseline: needs a single Gymnasium environment"):
+        evaluate_checkpoint(saved, env=lambda: pool([Plain] * 2), baseline=lambda obs: 0)

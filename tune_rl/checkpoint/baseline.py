@@ -14,7 +14,7 @@ class Controlled(gym.Wrapper[Any, Any, Any, Any]):
     """Takes the controller's action instead of the one that it is given."""
 
     def __init__(self, env: Any, controller: Callable[[Any], Any]) -> None:
-        if not isinstance(env, gym.Env):
+        if not isinstance(env, gym.Env) or isinstance(env, gym.vector.VectorEnv):  # EnvPool is both
             raise ConfigError("baseline: needs a single Gymnasium environment with one agent.")
         super().__init__(env)
         self._controller = controller

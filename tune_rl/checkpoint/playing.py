@@ -20,6 +20,7 @@ from tune_rl.checkpoint.loading import build_policy
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.data import STORED, parts_of
 from tune_rl.config.dicts import merge
+from tune_rl.envs.info_totals import fill_zeros
 from tune_rl.envs.making import close_envs, make_envs, named_wrappers
 from tune_rl.envs.multi_agent import Env
 from tune_rl.envs.names import find_named, split_name
@@ -29,7 +30,7 @@ from tune_rl.nn.compiled.random import new_rng
 from tune_rl.policies.policy import Acting, Policy
 from tune_rl.sampling.agent_collector import AgentCollector
 from tune_rl.sampling.collector import next_seed
-from tune_rl.sampling.episodes import Episode, EpisodeCallbacks
+from tune_rl.sampling.episodes import Episode, EpisodeCallbacks, FinishedEpisode
 from tune_rl.sampling.evaluation import Evaluator, evaluation_result
 from tune_rl.sampling.seeding import seeded_globals
 
@@ -58,6 +59,7 @@ def _for_playing(
     settings = merge({key: saved[key] for key in kept} | {"multiagent": multiagent}, changes)
     settings["evaluation_config"]["explore"] = False
     settings |= {"adapt_env": saved["adapt_env"], "info_keys": saved.get("info_keys", [])}
+    settings["env_processes"] = saved.get("env_processes") is True
     settings["scored_wrappers"] = saved.get("scored_wrappers", "all")
     if env is None:
         _refuse_names_only("env", saved["env"], objects, "Give the environment yourself")
@@ -69,6 +71,14 @@ def _for_playing(
         wrappers = [_saved_wrapper(*each, objects) for each in named_wrappers(saved["wrappers"])]
     creator = find_creator(env or _without_imports(saved["env"]))
     return AlgorithmConfig.parse(settings | {"wrappers": wrappers}, warn=False), creator, policies
+
+
+def _custom_metrics(path: Any) -> list[dict[str, float]]:
+    """Of the episodes that the checkpoint remembers. They show which of `info_keys` exist."""
+    with opened(path) as folder:
+        runs = load_manifest(folder)["runs"]
+    saved = (each for run in runs for each in run["recent_episodes"] + run["evaluation_episodes"])
+    return [FinishedEpisode(*fields).custom_metrics for fields in saved]
 
 
 def _refuse_names_only(key: str, value: Any, objects: list[str], advice: str) -> None:
@@ -160,10 +170,13 @@ def evaluate_checkpoint(
         raise ConfigError(f"video: must be a .gif file, not {os.fspath(video)!r}.")
     controller = find_named(baseline, "baseline")  # first, since its file may have the environment
     config, creator, policies = _for_playing(path, env, wrappers, {"evaluation_duration": episodes})
+    reported = _custom_metrics(path) if config.info_keys else []
 
     def played(config: AlgorithmConfig) -> dict[str, Any]:
         with contextlib.closing(Evaluator(config, creator, policies, seed=seed)) as evaluator:
-            result = evaluation_result(evaluator.play(config.evaluation_duration, seed), config)
+            episodes = evaluator.play(config.evaluation_duration, seed)
+        fill_zeros([*reported, *(each.custom_metrics for each in episodes)], config.info_keys)
+        result = evaluation_result(episodes, config)
         return {**result, "returns": result["hist_stats"]["episode_reward"]}
 
     if video:

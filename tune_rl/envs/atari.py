@@ -24,7 +24,7 @@ def looks_like_atari(env_id: str) -> bool:
 def is_atari(env: Any) -> bool:
     layers = layers_of(env)
     if isinstance(env, InProcess):
-        return env.is_atari
+        return env.built.is_atari
     return _is_vector_game(layers[-1]) or any(isinstance(layer, AtariGame) for layer in layers)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import psutil
@@ -33,7 +34,8 @@ class CopyNumber:
 
     def get(self) -> int:
         if self._number is None:
-            folder = Path(tempfile.gettempdir(), f"tune-rl-copies-{psutil.Process().username()}")
+            user = quote(psutil.Process().username(), safe="")  # on Windows, DOMAIN\name
+            folder = Path(tempfile.gettempdir(), f"tune-rl-copies-{user}")
             folder.mkdir(mode=0o700, exist_ok=True)
             for number in itertools.count():
                 self._lock = FileLock(folder / f"{number}.lock", timeout=0, thread_local=False)

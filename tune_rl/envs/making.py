@@ -6,7 +6,7 @@ import random
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
 import psutil
@@ -18,12 +18,13 @@ from tune_rl.config.dicts import merge
 from tune_rl.config.limits import check_memory
 from tune_rl.envs.atari import with_true_scores
 from tune_rl.envs.env_config import CopyNumber, EnvConfig, created, own_copy
+from tune_rl.envs.info_totals import keep_fractions
 from tune_rl.envs.last_steps import keep_last_steps
 from tune_rl.envs.multi_agent import Env, MultiAgentEnv
 from tune_rl.envs.names import find_named
 from tune_rl.envs.normalizers import switch_off_normalizers
 from tune_rl.envs.pettingzoo import adapt_pettingzoo
-from tune_rl.envs.processes import start_processes
+from tune_rl.envs.processes import InProcess, start_processes
 from tune_rl.envs.registry import EnvCreator
 from tune_rl.envs.rewards import RecordedRewards, RewardRecorder, switch_off_reward_wrappers
 from tune_rl.envs.watchdog import calling_env
@@ -58,17 +59,9 @@ def make_envs(config: AlgorithmConfig, creator: EnvCreator, count: int, **place:
     def place_of(index: int) -> dict[str, Any]:
         return {"place_in_vector": index, "num_envs": count, "seed": random.getrandbits(30)} | place
 
+    recipe = _Recipe(creator, settings, config.wrappers, scored, config.adapt_env, config.info_keys)
     if config.env_processes is True:
-        found = [{find_wrapper(name): given} for name, given in named_wrappers(config.wrappers)]
-        recipe = (
-            creator,
-            unpack(settings, "env_config"),
-            unpack(found, "wrappers"),
-            scored,
-            config.adapt_env,
-        )
-        places = map(place_of, range(1 if in_evaluation else count))
-        return start_processes([functools.partial(_ready, *recipe, each) for each in places])
+        return _in_processes(recipe, [place_of(index) for index in range(count)])
     envs: list[Env] = []
     try:
         for index in range(count):
@@ -77,11 +70,7 @@ def make_envs(config: AlgorithmConfig, creator: EnvCreator, count: int, **place:
             elif index == 1 + _MEASURED_ENVS:
                 each, total = (_memory_in_use() - before) / _MEASURED_ENVS, count * config.num_seeds
                 check_memory("num_envs_per_worker", f"{total:,} environments", each * total)
-            envs.append(
-                _ready(
-                    creator, settings, config.wrappers, scored, config.adapt_env, place_of(index)
-                )
-            )
+            envs.append(recipe.build(place_of(index)))
             if isinstance(envs[-1], VectorEnv) or (in_evaluation and _may_repeat(envs[-1])):
                 break
     except BaseException:
@@ -99,24 +88,52 @@ def _without(settings: dict[Any, Any], dotted_key: str) -> dict[Any, Any]:
     return settings if rest else kept
 
 
+class _Recipe(NamedTuple):
+    creator: EnvCreator
+    settings: Mapping[str, Any]
+    wrappers: Sequence[Any]
+    scored: ScoredWrappers
+    adapts: bool
+    info_keys: Sequence[str]
+
+    def build(self, place: dict[str, Any]) -> Env:
+        env = make_env(self.creator, self.settings, self.wrappers, self.scored, **place)
+        if self.adapts:
+            switch_off_normalizers(env)
+        keep_last_steps(env, self.adapts)
+        keep_fractions(env, self.info_keys)
+        _seed_spaces(env)
+        return env
+
+    def build_in_process(self, place: dict[str, Any]) -> tuple[Env, bool]:
+        env = self.build(place)
+        return env, _knows_its_place(env)
+
+
+def _in_processes(recipe: _Recipe, places: list[dict[str, Any]]) -> list[Env]:
+    wrappers = [{find_wrapper(name): given} for name, given in named_wrappers(recipe.wrappers)]
+    recipe = recipe._replace(
+        settings=unpack(recipe.settings, "env_config"), wrappers=unpack(wrappers, "wrappers")
+    )
+    builders = [functools.partial(recipe.build_in_process, place) for place in places]
+    if not places[0].get("in_evaluation"):
+        return start_processes(builders)
+    envs = start_processes(builders[:1])
+    try:
+        return envs + start_processes(builders[1:]) if _knows_its_place(envs[0]) else envs
+    except BaseException:
+        close_envs(envs)
+        raise
+
+
 def _may_repeat(env: Env) -> bool:
-    return not (is_stock(env) or _CONFIGS[id(_core(env))].knows_its_place)
+    return not (is_stock(env) or _knows_its_place(env))
 
 
-def _ready(
-    creator: EnvCreator,
-    settings: Mapping[str, Any],
-    wrappers: Sequence[Any],
-    scored: ScoredWrappers,
-    adapts: bool,
-    place: dict[str, Any],
-) -> Env:
-    env = make_env(creator, settings, wrappers, scored, **place)
-    if adapts:
-        switch_off_normalizers(env)
-    keep_last_steps(env, adapts)
-    _seed_spaces(env)
-    return env
+def _knows_its_place(env: Env) -> bool:
+    if isinstance(env, InProcess):
+        return env.built.knows_its_place
+    return _CONFIGS[id(_core(env))].knows_its_place
 
 
 def _seed_spaces(env: Any) -> None:

@@ -13,6 +13,9 @@ import cloudpickle
 import numpy as np
 
 from tune_rl.envs.atari import is_atari
+from tune_rl.envs.in_place import updated
+from tune_rl.envs.making import close_envs
+from tune_rl.envs.module_settings import Settings, apply_settings, differ, noting_state
 from tune_rl.envs.multi_agent import MultiAgentEnv
 from tune_rl.envs.processes import Built
 from tune_rl.envs.wrappers import layers_of, time_limit
@@ -24,13 +27,22 @@ _BY_AGENT = ("possible_agents", "observation_spaces", "action_spaces")
 class Served:
     env: Any = None
 
-    def build(self, builder: Callable[[], Any], seed: int) -> Built:
+    def build(self, builder: Callable[[], Any], settings: Settings, seed: int) -> Built:
+        if differ(settings):
+            # Some may be the state of a simulator that the script has run, such as "connected".
+            with contextlib.suppress(Exception), contextlib.ExitStack() as closing, noting_state():
+                unset = builder()[0]
+                closing.callback(close_envs, [unset])
+                unset.reset(seed=0)
         _seed_globals(seed)
-        env = self.env = builder()
+        later = apply_settings(settings)
+        env, knows_its_place = builder()
+        self.env = env
+        apply_settings(later)  # to the modules that building it has imported
         is_multi_agent = isinstance(env, MultiAgentEnv)
         names = _SPACES + _BY_AGENT if is_multi_agent else _SPACES
         attributes = {name: getattr(env, name) for name in names}
-        return Built(is_multi_agent, attributes, time_limit(env), is_atari(env))
+        return Built(is_multi_agent, attributes, time_limit(env), is_atari(env), knows_its_place)
 
     def reset(self, seed: int | None, options: Any) -> Any:
         if seed is not None:
@@ -45,12 +57,24 @@ class Served:
         value = self._attribute(name)
         return (True, None) if callable(value) else (False, value)
 
+    def set(self, name: str, value: Any) -> None:
+        setattr(self._owner(name), name, value)
+
+    def update(self, name: str, old: Any, new: Any) -> None:
+        """Makes the changes that turned a copy of the attribute from `old` into `new`."""
+        if (value := updated(own := self._attribute(name), old, new)) is not own:
+            self.set(name, value)
+
     def call(self, name: str, arguments: Any, keywords: Any) -> Any:
         return self._attribute(name)(*arguments, **keywords)
 
     def _attribute(self, name: str) -> Any:
+        return getattr(self._owner(name), name)
+
+    def _owner(self, name: str) -> Any:
         layers = layers_of(self.env)
-        return getattr(next((each for each in layers if hasattr(each, name)), layers[-1]), name)
+        layers.append(getattr(layers[-1], "unwrapped", layers[-1]))  # PettingZoo's
+        return next((each for each in layers if hasattr(each, name)), layers[-1])
 
 
 def _seed_globals(seed: int) -> None:
@@ -73,7 +97,17 @@ def _failure(error: Exception) -> bytes:
 
 def serve() -> None:
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # what the environment prints must not get among the answers
+    # Neither the environment nor a process that it starts may read requests or write answers.
+    os.dup2(nothing := os.open(os.devnull, os.O_RDWR), 0)
+    os.dup2(2, 1)
+
+    def let_go_of_pipes() -> None:
+        """A forked child that kept them open would hide a crash of this process."""
+        for pipe in (requests, answers):
+            os.dup2(nothing, pipe.fileno(), inheritable=False)
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=let_go_of_pipes)
     served = Served()
     try:
         while requests.peek(1):

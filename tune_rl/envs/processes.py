@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import gymnasium as gym
 
+from tune_rl.envs.module_settings import module_settings
 from tune_rl.envs.multi_agent import Env, MultiAgentEnv
 from tune_rl.envs.users_code import Portable
 from tune_rl.envs.watchdog import calling_env
@@ -30,31 +31,37 @@ class Built(NamedTuple):
     attributes: dict[str, Any]
     time_limit: int | None
     is_atari: bool
+    knows_its_place: bool  # whether it has read its `vector_index`
 
 
 class InProcess:
-    """Any other attribute or method is asked of the environment in its process."""
+    """Any other attribute or method is read, set or called in the environment's process.
+
+    What is read is a copy. If it is changed, that is sent back before the next request.
+    """
+
+    built: Built
+    _process: "EnvProcess"
+    _methods: set[str]
+    _read: dict[str, tuple[Any, bytes]]  # by name: a value, and its pickle when it arrived
 
     def __init__(self, process: "EnvProcess", built: Built) -> None:
-        self._process, self._is_stepping, self._methods = process, False, set[str]()
-        self.is_atari = built.is_atari
-        vars(self).update(built.attributes)
-        self.spec: Any = gym.envs.registration.EnvSpec("InProcess-v0", None)
-        self.spec.max_episode_steps = built.time_limit
+        spec = gym.envs.registration.EnvSpec("InProcess-v0", None)
+        spec.max_episode_steps = built.time_limit
+        vars(self).update(built.attributes, built=built, spec=spec)
+        vars(self).update(_process=process, _methods=set(), _read={})
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        self._is_stepping = False
-        return self._process.ask("reset", seed, options)
+        return self._ask("reset", seed, options)
 
     def begin_step(self, action: Any) -> None:
         """Lets it step while others do. `step` then only waits for the outcome."""
+        self._send_changes()
         self._process.send("step", action)
-        self._is_stepping = True
 
     def step(self, action: Any) -> Any:
-        if not self._is_stepping:
+        if self._process.unanswered != "step":
             self.begin_step(action)
-        self._is_stepping = False
         return self._process.receive()
 
     @property
@@ -68,17 +75,32 @@ class InProcess:
         self._process.close()
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        if name.startswith("__") or "_process" not in vars(self):
             raise AttributeError(name)
-        if name not in self._methods:
+        if name not in self._methods and name not in self._read:
             is_method, value = self._process.ask("get", name)
-            if not is_method:
-                return value
-            self._methods.add(name)
-        return functools.partial(self._call, name)
+            if is_method:
+                self._methods.add(name)
+            else:
+                self._read[name] = value, cloudpickle.dumps(value)
+        return self._read[name][0] if name in self._read else functools.partial(self._call, name)
 
-    def _call(self, name: str, *arguments: Any, **keywords: Any) -> Any:
-        return self._process.ask("call", name, arguments, keywords)
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._methods.discard(name)
+        self._ask("set", name, value)
+
+    def _call(self, name: str, /, *arguments: Any, **keywords: Any) -> Any:
+        return self._ask("call", name, arguments, keywords)
+
+    def _ask(self, *request: Any) -> Any:
+        self._send_changes()
+        return self._process.ask(*request)
+
+    def _send_changes(self) -> None:
+        while self._read:
+            name, (value, as_read) = self._read.popitem()
+            if cloudpickle.dumps(value) != as_read:
+                self._process.ask("update", name, pickle.loads(as_read), value)
 
 
 class ProcessEnv(InProcess, gym.Env[Any, Any]):
@@ -98,16 +120,16 @@ class EnvProcess:
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,  # Ctrl-C is for the trainer, which then closes it
         )
-        self._owes_answer = False
+        self.unanswered: str | None = None  # the kind of request
 
     def send(self, *request: Any) -> None:
-        if self._owes_answer:  # to a request that an interrupt cut off
+        if self.unanswered:  # to a request that an interrupt cut off
             self.receive()
         assert self._popen.stdin
         with contextlib.suppress(BrokenPipeError):  # `receive` says that it has ended
             self._popen.stdin.write(cloudpickle.dumps(request))
             self._popen.stdin.flush()
-        self._owes_answer = True
+        self.unanswered = request[0]
 
     def receive(self) -> Any:
         assert self._popen.stdout
@@ -117,7 +139,7 @@ class EnvProcess:
             raise RuntimeError(
                 f"env: its process ended with status {self._popen.wait()}."
             ) from None
-        self._owes_answer = False
+        self.unanswered = None
         if has_failed:
             raise answer
         return answer
@@ -138,13 +160,14 @@ class EnvProcess:
             self._popen.wait()
 
 
-def start_processes(builders: Sequence[Callable[[], Env]]) -> list[Env]:
-    """They all build at once."""
+def start_processes(builders: Sequence[Callable[[], tuple[Env, bool]]]) -> list[Env]:
+    """They all build at once. A builder also says whether its environment knows its place."""
     processes = [EnvProcess() for _ in builders]
     try:
         with calling_env(is_building=True):
+            settings = module_settings()
             for process, build in zip(processes, builders, strict=True):
-                process.send("build", Portable(build), random.getrandbits(30))
+                process.send("build", Portable(build), settings, random.getrandbits(30))
             answers: list[Built] = [process.receive() for process in processes]
     except BaseException:
         for process in processes:

@@ -10,6 +10,7 @@ import importlib.abc
 import importlib.machinery
 import importlib.util
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -18,9 +19,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from tune_rl.envs.later_imports import imported_by
+
 # Where the modules lie that were named and are not installed.
 USERS_FOLDERS: set[str] = set()
-_INSTALLED = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
 _PACKAGE_FILE = f"{os.sep}__init__.py"
 
 
@@ -36,38 +38,64 @@ def note_folder(module: ModuleType) -> None:
     """Makes the module travel from now on, with its neighbours, unless it is installed."""
     file, name = vars(module).get("__file__"), module.__name__
     if isinstance(file, str) and name.partition(".")[0] not in ("tune_rl", "__main__"):
-        folder = Path(file.removesuffix(_PACKAGE_FILE)).absolute().parents[name.count(".")]
-        if not any(map(folder.is_relative_to, _INSTALLED)):
-            USERS_FOLDERS.add(str(folder))
-            _sources_in(str(folder))
+        folder = str(Path(file.removesuffix(_PACKAGE_FILE)).absolute().parents[name.count(".")])
+        if not _is_installed(folder, name):
+            USERS_FOLDERS.add(folder)
+            if folder not in sys.path:  # for imports in functions, and in spawned processes
+                sys.path.append(folder)
+            if file not in _LAST_READ:
+                _sources_in(folder)
+
+
+def _is_installed(folder: str, module_name: str) -> bool:
+    """Whether Python or an installer put it there, wherever that is."""
+    path = Path(folder)
+    is_library = path.name in ("site-packages", "dist-packages")
+    is_library = is_library or path.is_relative_to(sysconfig.get_path("stdlib"))
+    return is_library or module_name.partition(".")[0] in _installed_in(folder)
+
+
+@functools.cache
+def _installed_in(folder: str) -> set[str]:
+    """The modules of `pip install --target`. An editable project has no such record beside it."""
+    records = (record.read_text("utf-8") for record in Path(folder).glob("*.dist-info/RECORD"))
+    return {re.split(r"[/.,]", line)[0] for record in records for line in record.splitlines()}
 
 
 def _sources_in(*folders: str) -> dict[str, SourceFile]:
     """By module name. Of a file that has been deleted since, the text that it last had."""
-    loaded = dict(loaded_from(*folders))
+    loaded = used_from(*folders)
     for path in loaded.values():
         with contextlib.suppress(OSError):
             _LAST_READ[path] = SourceFile(path, Path(path).read_bytes())
     return {name: _LAST_READ[path] for name, path in loaded.items() if path in _LAST_READ}
 
 
-def loaded_from(*folders: str) -> Iterator[tuple[str, str]]:
-    """The name and file of each module that was imported from those folders as Python source."""
+def used_from(*folders: str) -> dict[str, str]:
+    """By name, the files of the modules from those folders that are imported, or may be later."""
+    loaded = {name: file for name, file in users_modules() if _folder_of(name, file) in folders}
+    later = imported_by(loaded, folders)
+    return {name: file for name, file in later.items() if _folder_of(name, file)} | loaded
+
+
+def users_modules() -> Iterator[tuple[str, str]]:
+    """The name and file of each module that was imported as source, and is not installed."""
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-        if isinstance(file, str) and _folder_of(name, file) in folders:
+        if isinstance(file, str) and _folder_of(name, file):
             yield name, file
 
 
 @functools.cache  # it is asked about each of the thousands of modules, again and again
 def _folder_of(name: str, file: str) -> str | None:
-    """The folder on the path in which Python found that source. None for our own code."""
+    """The folder on the path in which Python found that source. None for ours, or if installed."""
     if name.partition(".")[0] in ("tune_rl", "__main__"):
         return None
     stem = f"{os.sep}{name.replace('.', os.sep)}"
     for ending in (f"{stem}.py", f"{stem}{_PACKAGE_FILE}"):
         if file.endswith(ending):
-            return file.removesuffix(ending)
+            folder = file.removesuffix(ending)
+            return None if _is_installed(folder, name) else folder
     return None
 
 

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from tune_rl.arrays import Array, Flags, Floats
 from tune_rl.envs.batched import SUCCESS_KEYS, BatchedEnv, Ending, success_in
 from tune_rl.envs.checks import explain_bad_step
-from tune_rl.envs.info_totals import InfoTotals
+from tune_rl.envs.info_totals import InfoTotals, check_fractions
 from tune_rl.envs.masks import has_mask, mask_method, masked
 from tune_rl.envs.watchdog import CALL, calling_env
 from tune_rl.errors import ConfigError
@@ -110,6 +110,9 @@ class VectorBatch(BatchedEnv):
                     self._totals.take(index)
 
     def _add_to(self, totals: InfoTotals, info: dict[str, Any], ended: Flags) -> None:
+        if self.num_envs > 1 and isinstance(self._env.unwrapped, AsyncVectorEnv):
+            for part in (info, info.get("final_info", {})):
+                check_fractions(part, totals.keys)
         for index in range(self.num_envs):
             is_reset = ended[index] and self._mode is AutoresetMode.SAME_STEP
             own = info.get("final_info", {}) if is_reset else info

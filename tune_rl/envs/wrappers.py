@@ -9,6 +9,7 @@ import gymnasium as gym
 _STOCK = (
     *("gymnasium.", "ale_py.", "minatar.", "minigrid."),
     *("tune_rl.envs.atari", "tune_rl.envs.last_steps", "tune_rl.envs.rewards"),
+    "tune_rl.envs.info_totals",
 )
 
 

@@ -12,6 +12,7 @@ from tune_rl.envs.checks import first_reset
 from tune_rl.envs.last_steps import resets_at_once
 from tune_rl.envs.making import close_envs, make_envs
 from tune_rl.envs.masks import find_mask, has_mask, mask_method, masked, with_mask
+from tune_rl.envs.module_settings import noting_state
 from tune_rl.envs.multi_agent import SOLE_AGENT, Env, as_multi_agent
 from tune_rl.envs.normalizers import Normalizer, switch_off_normalizers
 from tune_rl.envs.pettingzoo import PettingZooEnv
@@ -57,7 +58,7 @@ class EnvInterface(NamedTuple):
 
 def read_interface(config: AlgorithmConfig, creator: EnvCreator) -> EnvInterface:
     """Builds one copy and resets it. Raises `ConfigError` if it cannot run."""
-    with watchdog(config.worker_timeout_s), seeded_globals(new_rng(0)):
+    with watchdog(config.worker_timeout_s), seeded_globals(new_rng(0)), noting_state():
         here = config.updated({"env_processes": False})
         [env] = make_envs(here, creator, 1, num_envs=config.num_envs_per_worker)
         try:

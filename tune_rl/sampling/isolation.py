@@ -1,25 +1,35 @@
 """Finds out whether copies of an environment disturb each other in one process."""
 
+import math
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 
 from tune_rl.arrays import Array
+from tune_rl.envs.module_settings import noting_state
 from tune_rl.errors import ConfigError
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.sampling.random_play import RandomPlayer
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.seeding import seeded_globals
+from tune_rl.sampling.traces import MIN_STEPS, Trace, differences, trace
 
-_OWN_STEPS, _OTHER_STEPS = 3, 2  # the other copy takes its steps between any two of the first's
+_LONGEST_EPISODE, _SECONDS = 1000, 3.0
+_PLAYS = 3  # of the episode: one copy's alone, and then that of both
+_CONFIRMATIONS = 4  # of a difference, which noise would not repeat
 
 
 class IsolationTest:
-    """Plays the same few steps in one copy: alone, and while another copy plays too."""
+    """Plays the same episode in one copy: alone, and while another copy plays too.
 
-    def __init__(self, run_spec: RunSpec) -> None:
+    If the episode takes too long or too many steps for that, the copies get processes untested.
+    Those cost little where steps are slow or few.
+    """
+
+    def __init__(self, run_spec: RunSpec, affordable_steps: float = math.inf) -> None:
         self._spec = run_spec
+        self._max_steps = int(max(min(affordable_steps / _PLAYS, _LONGEST_EPISODE), MIN_STEPS))
         self._other: RandomPlayer | None = None
 
     @property
@@ -34,7 +44,11 @@ class IsolationTest:
         """Whether the copies need processes of their own."""
         if not self.applies:
             return False
-        with seeded_globals(new_rng(0)), closing(RandomPlayer(self._spec)) as player:
+        with (
+            seeded_globals(new_rng(0)),
+            noting_state(),
+            closing(RandomPlayer(self._spec)) as player,
+        ):
             return self.is_failed_by(player)
 
     def is_failed_by(self, player: RandomPlayer) -> bool:
@@ -49,7 +63,13 @@ class IsolationTest:
         except ConfigError:  # as when a simulator allows one instance a process
             return self._builds_in_a_process(place)
         with closing(self._other):
-            return _is_disturbed(player, self._other)
+            try:
+                alone = trace(player, self._max_steps, min_steps=MIN_STEPS, seconds=_SECONDS)
+            except Exception:  # training will meet the same fault, and say more about it
+                return False
+            if not alone.is_whole and len(alone.obs) < _LONGEST_EPISODE:
+                return self._builds_in_a_process(place)
+            return _is_disturbed(_shown(alone), player, self._other)
 
     def _builds_in_a_process(self, place: dict[str, Any]) -> bool:
         try:
@@ -59,38 +79,43 @@ class IsolationTest:
         return True
 
 
-def _is_disturbed(player: RandomPlayer, other: RandomPlayer) -> bool:
-    try:
-        alone = _play(player)
-    except Exception:  # training will meet the same fault, and say more about it
-        return False
-    try:
-        if np.array_equal(alone, _play(player, other)):
+def _is_disturbed(alone: Array, player: RandomPlayer, other: RandomPlayer) -> bool:
+    """Whether an entry is always the same alone, and never beside the other copy."""
+    suspect = np.ones(alone.shape, bool)
+    for _ in range(_CONFIRMATIONS):
+        try:
+            suspect &= differences(alone, _play(player, len(alone), other))
+        except Exception:
+            return _plays(player, len(alone))
+        if suspect.any():
+            suspect &= ~differences(alone, _play(player, len(alone))).any(0)
+        if not suspect.any():
             return False
+        steps = max(suspect.any(1).argmax() + 1, MIN_STEPS)  # as far as the first sign of it
+        alone, suspect = alone[:steps], suspect[:steps]
+    return True
+
+
+def _plays(player: RandomPlayer, steps: int) -> bool:
+    try:
+        _play(player, steps)
     except Exception:
-        return True
-    repeats = [_play(player) for _ in range(2)]
-    if any(each.shape != alone.shape for each in repeats):
         return False
-    # Where the environment has noise of its own, whole numbers may repeat by chance.
-    steady = (np.array(repeats) == alone).all(0)
-    if not steady.all():
-        steady &= alone % 1 != 0
-    again = _play(player, other)
-    return again.shape != alone.shape or bool((again != alone)[steady].any())
+    return True
 
 
-def _play(player: RandomPlayer, other: RandomPlayer | None = None) -> Array:
-    """All that the first copy showed."""
-    player.restart()
+def _play(player: RandomPlayer, steps: int, other: RandomPlayer | None = None) -> Array:
+    """The other copy gets ahead, so that it also resets in the middle of the first's episode."""
+    rng = new_rng(2)
+
+    def disturb(step: int) -> None:
+        if other and step:
+            other.play(2 if step < MIN_STEPS else 1, rng)
+
     if other:
         other.restart()
-    own_rng, other_rng, shown = new_rng(1), new_rng(2), [np.zeros(0)]
-    for step in range(_OWN_STEPS):
-        if step and other:
-            other.play(_OTHER_STEPS, other_rng)
-        with seeded_globals(new_rng(step)):  # which copies may well share
-            collected = player.play(1, own_rng)
-        for rows in collected.batches.values():
-            shown += [rows[name].ravel() for name in ("new_obs", "rewards", "terminateds")]
-    return np.concatenate(shown)
+    return _shown(trace(player, steps, min_steps=steps, before_step=disturb))
+
+
+def _shown(played: Trace) -> Array:
+    return np.hstack([played.outcomes, played.obs])

@@ -1,9 +1,11 @@
 """The one probe of an environment: the few random steps that a search takes before any run."""
 
 import contextlib
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tune_rl.envs.module_settings import noting_state
 from tune_rl.envs.watchdog import watchdog
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.sampling.hidden_state import has_hidden_state
@@ -36,13 +38,18 @@ class Probed(NamedTuple):
 
 
 def probe(
-    run_spec: RunSpec, *, test_copies: bool = False, memory_steps: int = 0, time_steps: bool = False
+    run_spec: RunSpec,
+    *,
+    test_copies: bool = False,
+    memory_steps: int = 0,
+    time_steps: bool = False,
+    affordable_steps: float = math.inf,
 ) -> Probed:
     """Takes only the steps that these tests need. Those of any test also give the timing.
 
     A fault or a hang only ends the probe. Training will meet it too, and say more about it.
     """
-    config, isolation = run_spec.config, IsolationTest(run_spec)
+    config, isolation = run_spec.config, IsolationTest(run_spec, affordable_steps)
     facts = EnvFacts(config.evaluation_config.horizon or config.horizon or run_spec.time_limit)
     test_copies, time_steps = (
         test_copies and isolation.applies,
@@ -60,6 +67,7 @@ def probe(
         contextlib.suppress(Exception),
         watchdog(config.worker_timeout_s),
         seeded_globals(new_rng(0)),
+        noting_state(),
     ):
         if test_copies or time_steps or (memory_steps and not is_memory_apart):
             with new_player() as player:

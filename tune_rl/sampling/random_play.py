@@ -28,7 +28,9 @@ class RandomPlayer:
             policy.encoder.origin = plan.origin
             self.policies[policy_id] = policy
         [self._env] = make_envs(config, run_spec.env_creator, 1, **place)
-        self.stopwatch = Stopwatch(self._env) if isinstance(self._env, gym.Env) else None
+        self.stopwatch = None
+        if isinstance(self._env, gym.Env) and not run_spec.is_vector:  # an EnvPool is both
+            self.stopwatch = Stopwatch(self._env)
         envs = [self.stopwatch or self._env]
         self._collector = collector_for(
             envs, self.policies, config, config.horizon, recorded=self.policies

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tune_rl.batch import LEARNER_INFO, LEARNER_STATS_KEY
+from tune_rl.envs.info_totals import fill_zeros
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.optimizers.optimizer import PolicyOptimizer, Timer
 from tune_rl.policies.epsilon_policy import EpsilonPolicy
@@ -53,7 +54,14 @@ class Replica:
         """Fresh episodes. Their seeds follow from the step, so a call changes no later score."""
         self._evaluations_at_this_step += 1
         key = (self.workers.seed, self.optimizer.num_steps_sampled, self._evaluations_at_this_step)
-        return self.evaluator.play(self.optimizer.config.evaluation_duration, *key)
+        played = self.evaluator.play(self.optimizer.config.evaluation_duration, *key)
+        self._fill_zeros(played)
+        return played
+
+    def _fill_zeros(self, new: list[FinishedEpisode]) -> None:
+        """A cost that only training has met is 0 in evaluation, and the other way round."""
+        episodes = (*self.recent_episodes, *self.evaluation_episodes, *new)
+        fill_zeros([each.custom_metrics for each in episodes], self.optimizer.config.info_keys)
 
     def train(self) -> None:
         """One iteration. `measure` may follow, and then `result` reports on it."""
@@ -71,6 +79,7 @@ class Replica:
                 step, steps = evaluation.entry
                 # The 0 sets these starts apart from those of `evaluate`, which counts from 1.
                 played = self.evaluator.play_for(steps, self.workers.seed, step, 0)
+                self._fill_zeros(played)
             else:
                 played = self.evaluate()
         self.evaluation_episodes = played
@@ -80,6 +89,7 @@ class Replica:
         env_steps_before, played_before = self._steps_before
         evaluation_steps = self._steps_played() - played_before
         new, optimizer.new_episodes = optimizer.new_episodes, []
+        self._fill_zeros(new)
         kept = max(len(new), config.metrics_num_episodes_for_smoothing)
         self.recent_episodes = [*self.recent_episodes, *new][-kept:]
 

@@ -32,7 +32,7 @@ def test_all_algorithms_and_tests_share_a_few_copies(tmp_path):
     assert len(plan.settings.algorithms) > 2
     # One for the spaces, two that may disturb each other, and one in a process of its own.
     assert len((tmp_path / "builds").read_text()) == 4
-    assert plan.test_steps == counted_steps(tmp_path) <= 1013
+    assert plan.test_steps == counted_steps(tmp_path) == 1000 + 3 * 20 + 1
 
 
 def test_the_facts_of_each_task_are_saved(tmp_path):

@@ -1,12 +1,13 @@
 """The user's code of a sweep: sent along with its trials, and held to what the sweep began with."""
 
+import contextlib
 import hashlib
 import importlib.util
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tune_rl.envs.users_code import USERS_FOLDERS, UsersCode, loaded_from
+from tune_rl.envs.users_code import USERS_FOLDERS, UsersCode, used_from
 from tune_rl.errors import ConfigError
 from tune_rl.sweep.file.imports import is_module_name
 
@@ -20,11 +21,11 @@ def with_users_code(trainable: type) -> type:
 
 
 def digests(imports: Sequence[str]) -> dict[str, str]:
-    """Of each file that has been imported from beside `imports`, by its path from there."""
+    """Of each file beside `imports` that is or may be imported, by its path from there."""
     return {
         Path(file).relative_to(folder).as_posix(): _digest(Path(file))
         for folder in _folders(imports)
-        for _, file in loaded_from(str(folder))
+        for file in used_from(str(folder)).values()
         if os.path.isfile(file)
     }
 
@@ -58,4 +59,7 @@ def _folders(imports: Sequence[str]) -> list[Path]:
 
 def _digest(file: Path) -> str:
     """Of its text, whatever its encoding and line ends."""
-    return hashlib.sha256(importlib.util.decode_source(file.read_bytes()).encode()).hexdigest()
+    content = file.read_bytes()
+    with contextlib.suppress(SyntaxError, UnicodeDecodeError):  # it may never be imported
+        content = importlib.util.decode_source(content).encode()
+    return hashlib.sha256(content).hexdigest()

@@ -12,6 +12,10 @@ _OF_EPISODES = (
     *("success_rate", "episode_len_mean"),
     *("episode_reward_mean", "episode_reward_min", "episode_reward_max"),
 )
+_SECTIONS = (  # of a trainer's result
+    *("evaluation", "custom_metrics", "info", "timers", "sampler_perf"),
+    *("policy_reward_mean", "policy_reward_min", "policy_reward_max"),
+)
 
 
 def constraints_of(
@@ -20,7 +24,7 @@ def constraints_of(
     """Raises ConfigError for a name that no trial would report."""
     search = searches[settings.algorithms[0]]
     return [
-        Constraint(name, name if is_function or "/" in name else _key(name, search), *limits.ends)
+        Constraint(name, name if is_function else _key(name, search), *limits.ends)
         for name, limits in settings.constraints.items()
     ]
 
@@ -30,6 +34,9 @@ def _key(name: str, search: AlgorithmSearch) -> str:
     given = {key: search.config[key] for key in keys if key in search.config}
     config = config_class(search.algorithm).parse(given, warn=False)
     prefix = "evaluation/" if config.evaluates else ""
+    is_result_key = "/" in name and name.partition("/")[0] in _SECTIONS
+    if is_result_key and name not in config.info_keys:
+        return name
     if name in config.info_keys or (config.callbacks and name not in _OF_EPISODES):
         return f"{prefix}custom_metrics/{name}_mean"
     if name in _OF_EPISODES:

@@ -1,5 +1,7 @@
 """Probes each task of a sweep once, and gives the plan what was found. All steps are counted."""
 
+import functools
+import math
 from dataclasses import replace
 
 from tune_rl.sampling.hidden_state import hidden_state_steps
@@ -8,6 +10,8 @@ from tune_rl.search.space.memory import STACK, leaves_memory_open, with_memory
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.training.machine import limited_threads
+
+_SHARE_OF_BUDGET = 0.1  # at most, for the test of whether copies disturb each other
 
 
 def probed(plan: Plan, given: SweepSettings, time_steps: bool) -> Plan:
@@ -23,11 +27,13 @@ def probed(plan: Plan, given: SweepSettings, time_steps: bool) -> Plan:
     test_memory = given.is_auto and given.space is None and is_memory_open
     first, *others = map(plan.run_spec, range(len(plan.tasks)))
     memory_steps = hidden_state_steps(first, given.timesteps) if test_memory else 0
+    budget = (plan.settings.budget or math.inf) * plan.settings.timesteps
+    on_a_task = functools.partial(
+        probe, test_copies=test_copies, affordable_steps=_SHARE_OF_BUDGET * budget / len(plan.tasks)
+    )
     with limited_threads(1):  # on a busy machine, the fit's threads would wait for each other
-        facts, stand_in = probe(
-            first, test_copies=test_copies, memory_steps=memory_steps, time_steps=time_steps
-        )
-    later = [probe(run_spec, test_copies=test_copies).facts for run_spec in others]
+        facts, stand_in = on_a_task(first, memory_steps=memory_steps, time_steps=time_steps)
+    later = [on_a_task(run_spec).facts for run_spec in others]
     return replace(plan, env_facts=[facts, *later], stand_in=stand_in)
 
 
