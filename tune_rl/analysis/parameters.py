@@ -25,7 +25,7 @@ from tune_rl.analysis.drawing import (
 from tune_rl.analysis.ranges import is_number
 from tune_rl.analysis.results import SweepResults, value_of
 from tune_rl.records.history import Trial
-from tune_rl.records.values import number
+from tune_rl.records.values import number, redact
 from tune_rl.stats import ALPHA
 
 BY_CHANCE = " (could be chance)"
@@ -140,7 +140,7 @@ def plot_parameters(sweep: SweepResults, figure: Figure | None = None) -> list[A
         trials = [trial for trial in scored if _has_value(sweep, trial, key)]
         span, values = sweep.ranges[key], [value_of(trial, key) for trial in trials]
         if not span.is_numeric:
-            names = list(dict.fromkeys(map(number, [*span.values, *values])))
+            names = list(dict.fromkeys(map(number, [*redact(list(span.values), key), *values])))
             values = [names.index(number(value)) for value in values]
             ax.set_xticks(range(len(names)), [literal(name, 16) for name in names])
             ax.tick_params("x", labelrotation=30 if sum(map(len, names)) > 30 else 0)

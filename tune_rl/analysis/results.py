@@ -170,7 +170,7 @@ class SweepResults:
                 "env_steps": result.env_steps,
                 "donor": result.exploit.donor if result.exploit else None,
                 **result.metrics,
-                **{f"config/{key}": redact(value_in(config, key)) for key in self.ranges},
+                **{f"config/{key}": redact(value_in(config, key), key) for key in self.ranges},
             }
             for trial in self.record.trials.values()
             for result in trial.results
@@ -309,7 +309,7 @@ class SweepResults:
 
 def value_of(trial: Trial, key: str) -> Any:
     """Its latest value at a dotted key, be that a default."""
-    return redact(value_in(trial.in_force(), key))
+    return redact(value_in(trial.in_force(), key), key)
 
 
 def _as_text(cell: Any) -> Any:

@@ -21,7 +21,7 @@ class Verbs(click.Group):
             try:
                 return super().invoke(ctx)
             except (ConfigError, CheckpointError) as error:
-                click.echo(f"Error: {error}", err=True)
+                _complain(f"Error: {error}")
                 sys.exit(BAD_INPUT)
             except StorageError as error:
                 click.echo(f"Error: {error}{_go_on(ctx, 'When that is mended, go')}", err=True)
@@ -29,6 +29,12 @@ class Verbs(click.Group):
             except KeyboardInterrupt:
                 click.echo(f"Interrupted.{_go_on(ctx, 'Go')}", err=True)
                 sys.exit(INTERRUPTED)
+
+
+def _complain(message: str) -> None:
+    from tune_rl.records.values import redact  # which `--help` need not wait for
+
+    click.echo(redact(message), err=True)
 
 
 def _go_on(ctx: click.Context, opening: str) -> str:
@@ -60,6 +66,6 @@ def _show_warning_once() -> Any:
             show_as_usual(message, category, *where)
         elif str(message) not in shown:
             shown.add(str(message))
-            click.echo(f"Warning: {message}", err=True)
+            _complain(f"Warning: {message}")
 
     return show

@@ -42,12 +42,25 @@ _NOISE = frozenset(
 )
 
 # Greedy up to the last "@", since people paste passwords that hold "@" or "/" without escaping.
-_USER_INFO = re.compile(r"(?<=://)(?:[^\s/:@]*:\S*|[^\s/]+)@")
+_USER_INFO = re.compile(r"(?<=://)(?:[^\s/:@]*:\S*|[^\s/]+)(?=@)")
 _SECRET_PARAMETER = re.compile(
     r"(?<=[?&;])([\w.-]{0,40}(?:token|pass|pwd|secret|key|sig|credential|auth)[\w.-]{0,40}=)"
-    r"[^\s&;'\"]+",
+    r"([^\s&;'\"]+)",
     re.IGNORECASE,
 )
+_BEARER = re.compile(r"\b(Bearer )([\w.~+/=-]{6,})")
+# As in `token=abc`, and in the text of a dict.
+_NAMED_VALUE = re.compile(r"""(?<![\w.-])([\w.-]{1,80})(=|["']?[=:] ?["'])([^\s&;,'"=()]+=*)""")
+# Both are for a name in snake case. A language model's special tokens are no secrets.
+_SECRET_NAME = re.compile(
+    r"(?:pass(?:word|wd|phrase)s?|secrets?|credentials?|authorization|(?:^|_)(?:pass|pwd|auth)"
+    r"|cookies?|(?<!pad_)(?<![be]os_)(?<!unk_)(?<!sep_)(?<!mask_)token"
+    r"|(?:api|access|secret|private|licen[cs]e|auth|account|subscription)_?keys?)_?\d*$"
+)
+_KEY_NAME = re.compile(r"(?:^|_)key$")  # which more often names an entry of a dict
+_RANDOM_TEXT = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{20,}")
+_SHORTEST_SECRET = 4  # of a number, and of what is looked for in an error's text
+HIDDEN = "***"
 
 
 def scalars(result: Mapping[str, Any]) -> dict[str, Scalar]:
@@ -103,15 +116,55 @@ def share_keys(series: Iterable[str]) -> list[str]:
     return [key for key in series if key.startswith(f"{ARMS}/") and key.endswith("/share")]
 
 
-def redact(value: Any) -> Any:
-    """Text or JSON data with the passwords and tokens of every URI in it replaced by "***"."""
-    if isinstance(value, str):
-        return _SECRET_PARAMETER.sub(r"\1***", _USER_INFO.sub("***@", value))
+def redact(value: Any, key: str = "") -> Any:
+    """Text or JSON data with its passwords and tokens replaced by "***".
+
+    They are those in a URI, and whatever is under a name such as `api_key`. `key` is that of
+    `value` itself, and may be dotted.
+    """
+    return _redacted(value, key, set())
+
+
+def redact_secrets_of(config: Mapping[str, Any], text: str) -> str:
+    """Also where `text` quotes one of the config's secrets with nothing to tell it by."""
+    secrets: set[str] = set()
+    _redacted(config, "", secrets)
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, HIDDEN)
+    return str(redact(text))
+
+
+def _redacted(value: Any, key: str, found: set[str]) -> Any:
+    """Adds what it hides to `found`."""
     if isinstance(value, dict):
-        return {key: redact(item) for key, item in value.items()}
+        return {name: _redacted(item, f"{key}.{name}", found) for name, item in value.items()}
     if isinstance(value, list):
-        return [redact(item) for item in value]
-    return value
+        return [_redacted(item, key, found) for item in value]
+    is_long_number = type(value) is int and len(str(value)) >= _SHORTEST_SECRET
+    if (is_long_number or (value and isinstance(value, str))) and _is_secret(key, str(value)):
+        found.add(str(value))
+        return HIDDEN
+    if not isinstance(value, str):
+        return value
+
+    def hidden(secret: str, before: str = "") -> str:
+        found.add(secret)
+        return before + HIDDEN
+
+    text = _USER_INFO.sub(lambda m: hidden(m[0].partition(":")[2] or m[0]), value)
+    for pattern in (_SECRET_PARAMETER, _BEARER):
+        text = pattern.sub(lambda m: hidden(m[2], m[1]), text)
+    return _NAMED_VALUE.sub(
+        lambda m: hidden(m[3], m[1] + m[2]) if _is_secret(m[1], m[3]) else m[0], text
+    )
+
+
+def _is_secret(key: str, value: str) -> bool:
+    names = re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", key).lower().split(".")
+    if _KEY_NAME.search(names[-1]) and _RANDOM_TEXT.fullmatch(value):
+        return True
+    return any(map(_SECRET_NAME.search, names))
 
 
 def number(value: Any) -> str:

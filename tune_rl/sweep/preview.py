@@ -64,7 +64,7 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
         "rungs": pruner.rungs if pruner else [],
         "steps": steps,
         "searched": {
-            name: {key: str(span) for key, span in plan.searches[name].ranges.items()}
+            name: {key: redact(str(span), key) for key, span in plan.searches[name].ranges.items()}
             for name in settings.algorithms
         },
         "trials": [_trial(plan, run, steps) for run in runs if _is_shown(plan, run)],
@@ -103,7 +103,7 @@ def _try_environment(plan: Plan) -> list[str]:
 
 def _trial(plan: Plan, run: Run, steps: list[int]) -> dict[str, Any]:
     trial: dict[str, Any] = {"id": run.id, "algorithm": run.candidate.algorithm}
-    trial |= {"values": run.candidate.values, "lr": [], "epsilon": [], "error": None}
+    trial |= {"values": redact(run.candidate.values), "lr": [], "epsilon": [], "error": None}
     try:
         parsed = plan.parse(plan.config(run))
     except ConfigError as error:  # values that are valid one by one can clash

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from tune_rl.errors import ConfigError
 from tune_rl.records.history import Trial
 from tune_rl.records.reader import JournalReader
+from tune_rl.records.summary import best_checkpoint
 from tune_rl.tracking import description, files
 from tune_rl.tracking.keys import digest
 from tune_rl.tracking.settings import Settings
@@ -160,18 +161,22 @@ class Feed:
             files.write_documents(trial, folder)
             found = Files(folder, {}, None, None)
             wanted = {"all": True, "winner": is_best, "none": False}[self._settings.checkpoints]
+            source = (self._storage, self._expect_transfer)
             try:
                 # An interrupted trial will go on, and whoever pressed Ctrl-C is waiting.
                 if wanted and trial.status != "interrupted":
-                    source = (self._storage, self._expect_transfer)
                     copies = self._call(files.copy_checkpoints, self.sweep, trial, folder, *source)
                     found = found._replace(checkpoints=copies)
                     if is_best and copies and files.is_policy(copies["best"]):
                         found = found._replace(policy=copies["best"])
                 if is_best and self._settings.gif:
-                    if not (found.policy and self._make_gif):
+                    saved = best_checkpoint(self.sweep, trial)
+                    if not (saved and found.policy and self._make_gif):
                         raise ConfigError(_NOTHING_TO_PLAY)
-                    self._make_gif(found.policy, folder / "best.gif")
+                    # Its environment may need the secrets that the copy lacks.
+                    with files.on_this_machine(saved, *source) as whole:
+                        self._watch.expect(None)
+                        self._make_gif(whole, folder / "best.gif")
                     found = found._replace(gif=folder / "best.gif")
             except Exception as error:
                 self._gaps[trial.id] = explain(error)

@@ -1,15 +1,23 @@
 """Gathers the files that go with an ended trial."""
 
+import contextlib
 import json
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import pyarrow.fs
 
-from tune_rl.checkpoint.folders import copy_checkpoint, is_checkpoint, read_manifest
+from tune_rl.checkpoint.folders import (
+    is_checkpoint,
+    read_manifest,
+    write_without_replay,
+    written_atomically,
+)
+from tune_rl.checkpoint.format import Manifest, load_manifest, write_manifest
+from tune_rl.config.data import parts_of, stored_for
 from tune_rl.errors import CheckpointError
 from tune_rl.records.history import Checkpoint, Sweep, Trial
 from tune_rl.records.summary import best_checkpoint
@@ -18,6 +26,7 @@ from tune_rl.tracking.description import best_config, exploits
 
 # Tune's filesystem, or its URI. It has the endpoint and credentials, which the journal leaves out.
 Storage: TypeAlias = pyarrow.fs.FileSystem | str | None
+_CONFIG_PARTS = ("architecture", "subclass")  # of a policy's entry in a manifest
 
 
 def write_redacted(path: Path, data: Any) -> None:
@@ -58,7 +67,7 @@ def copy_checkpoints(
 ) -> dict[str, Path]:
     """Copies the best and the final checkpoint to `folder/checkpoints`; one, if they are one.
 
-    `announce` is told the size of each transfer before it begins.
+    A policy's copy has no secrets. `announce` is told the size of each transfer before it begins.
     """
     best = best_checkpoint(sweep, trial)
     if best is None:
@@ -81,20 +90,52 @@ def is_policy(checkpoint: Path) -> bool:
         return False
 
 
-def _copy(
-    checkpoint: Checkpoint, target: Path, storage: Storage, announce: Callable[[int], None]
-) -> Path:
-    target.parent.mkdir(exist_ok=True)
+@contextlib.contextmanager
+def on_this_machine(
+    checkpoint: Checkpoint, storage: Storage, announce: Callable[[int], None]
+) -> Iterator[Path]:
+    """The checkpoint as it was saved, secrets and all."""
     with tempfile.TemporaryDirectory() as download:
         source = checkpoint.path or _download(
             checkpoint.location, Path(download), storage, announce
         )
         announce(0)
+        yield source
+
+
+def _copy(
+    checkpoint: Checkpoint, target: Path, storage: Storage, announce: Callable[[int], None]
+) -> Path:
+    target.parent.mkdir(exist_ok=True)
+    with on_this_machine(checkpoint, storage, announce) as source:
         if is_policy(source):
-            copy_checkpoint(source, target)  # which leaves the replay buffer out
+            with written_atomically(target) as draft:
+                write_without_replay(source, draft)
+                write_manifest(draft, _without_secrets(load_manifest(draft)))
         else:
             shutil.copytree(source, target)
     return target
+
+
+def _without_secrets(manifest: Manifest) -> Manifest:
+    """What was hidden counts among the `objects`, so that no environment is built with it."""
+    config = redact(manifest["config"])
+    data = {name: text for name, text in manifest["data"].items() if redact(text) == text}
+    data = stored_for(config, data)
+    hidden = {*_texts_in(config)} - {*_texts_in(manifest["config"])}
+    hidden |= manifest["data"].keys() - data.keys()
+    policies = {
+        policy_id: entry | redact({key: entry[key] for key in _CONFIG_PARTS if key in entry})
+        for policy_id, entry in manifest["policies"].items()
+    }
+    objects = sorted({*manifest["objects"], *hidden})
+    return manifest | {"config": config, "data": data, "objects": objects, "policies": policies}
+
+
+def _texts_in(value: Any) -> list[str]:
+    if isinstance(value, str):
+        return [value]
+    return [text for part in parts_of(value) for text in _texts_in(part)]
 
 
 def _download(uri: str, target: Path, storage: Storage, announce: Callable[[int], None]) -> Path:

@@ -15,9 +15,11 @@ from ray.tune.experiment import Trial
 
 from tune_rl._ray.experiment import Experiment, error_text, restored_result
 from tune_rl._ray.trials import read_note
+from tune_rl.config.dicts import to_json
 from tune_rl.errors import ConfigError
 from tune_rl.records.files import RECOMMENDATION_FILE
 from tune_rl.records.journal import JournalWriter
+from tune_rl.records.values import redact_secrets_of
 from tune_rl.tracking.endings import Endings, TrialEnd
 from tune_rl.tracking.journal_settings import JournalSettings, journal_settings
 
@@ -200,7 +202,7 @@ class JournalCallback(tune.Callback):
             return
         if not self._run.endings.is_under_way(trial):  # it failed in its constructor
             self._write_start(trial, journal)
-        error = _COLOUR.sub("", error_text(trial))
+        error = redact_secrets_of(to_json(trial.config), _COLOUR.sub("", error_text(trial)))
         if will_retry:
             journal.retry(trial.trial_id, error)
         else:

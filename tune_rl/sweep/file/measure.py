@@ -13,6 +13,7 @@ from typing import Any
 
 from tune_rl.config.dicts import MISSING, covers, flatten, look_up, with_values
 from tune_rl.errors import ConfigError
+from tune_rl.records.values import redact
 from tune_rl.sampling.env_changes import Likeness, Reference
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sweep.file.plan import Plan
@@ -67,7 +68,7 @@ def describe_measure(plan: Plan) -> Iterator[str]:
     parts = [f"the default of env_config.{key}" for key in evaluation.training_only]
     for key, value in flatten({"env_config": evaluation.env_config}).items():
         if any(covers(each, key) for each in varied):
-            parts.append(f"{key} {value}")
+            parts.append(f"{key} {redact(value, key)}")
     if "horizon" in varied:
         parts.append(f"a horizon of {evaluation.horizon:,}")
     if "wrappers" in varied and isinstance(config.scored_wrappers, int):

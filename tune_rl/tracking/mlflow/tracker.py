@@ -42,7 +42,7 @@ class MLflowTracker:
         self._settings = settings
         self._store = Store(settings, folder, watch)
         self._watch = watch
-        self._tags = {legal_key(key): redact(value) for key, value in settings.tags.items()}
+        self._tags = {legal_key(key): redact(value, key) for key, value in settings.tags.items()}
         self._run_ids: dict[str, str] = {}  # by trial id; the parent's is under ""
         self._replayed: set[str] = set()
         self._series: dict[str, None] = {}  # that the saved view was made from
