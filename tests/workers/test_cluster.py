@@ -3,6 +3,7 @@
 import json
 import re
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -50,6 +51,37 @@ def test_a_private_ray_keeps_to_the_cpu_affinity():
             print(ray.cluster_resources()["CPU"])
     """
     assert run_python(code).splitlines()[-1] == "1.0"
+
+
+@pytest.mark.slow
+def test_no_sweep_is_kept_in_ray_s_copy_of_a_working_directory(tmp_path):
+    """A task runs in the same copy as a job's driver would."""
+    (tmp_path / "sweep.yaml").write_text("{algorithm: ppo, env: CartPole-v1, space: {}}")
+    code = """
+        import sys
+        import ray
+
+        @ray.remote
+        def in_the_copy():
+            from tune_rl import ConfigError, run_sweep
+            from tune_rl.sweep.running import default_folder
+
+            lines = [default_folder()]
+            for out, changes in (("runs/a", {}), (default_folder(), {"storage": "saved"})):
+                try:
+                    run_sweep("sweep.yaml", out, progress=False, **changes)
+                except ConfigError as error:
+                    lines.append(str(error))
+            return lines
+
+        copied = {"working_dir": sys.argv[1]}
+        ray.init(address="local", num_cpus=1, include_dashboard=False, runtime_env=copied)
+        print(*ray.get(in_the_copy.remote()), sep="\\n")
+    """
+    default, out, storage = run_python(code, tmp_path).splitlines()[-3:]
+    assert Path(default).parent == Path.home() / "runs"
+    assert re.match("out: runs/a lies in Ray's copy .* Give an absolute path", out)
+    assert re.match("storage: .*saved lies in Ray's copy", storage)
 
 
 @pytest.mark.slow

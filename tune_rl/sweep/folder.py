@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
+from tune_rl._ray.jobs import is_in_job_cache
 from tune_rl._ray.trials import open_storage
 from tune_rl.checkpoint.folders import (
     check_intact,
@@ -66,6 +67,12 @@ class SweepFolder:
         """Locks a folder for a new sweep. It holds one only after `save`."""
         if "://" in str(out):
             raise ConfigError("out: must be a local folder. For a URI, use the `storage` key.")
+        for key, place in (("out", out), ("storage", plan.settings.storage)):
+            if place and is_in_job_cache(place):
+                raise ConfigError(
+                    f"{key}: {place} lies in Ray's copy of the job's working directory, which Ray "
+                    "deletes when it needs room. Give an absolute path."
+                )
         path = Path(out).expanduser().resolve()
         try:
             path.mkdir(parents=True, exist_ok=True)

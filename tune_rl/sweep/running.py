@@ -8,8 +8,10 @@ import time
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 from typing import Any
 
+from tune_rl._ray.jobs import is_in_job_cache
 from tune_rl.config.ranges import positive_steps
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.records.history import Sweep, Trial
@@ -75,7 +77,8 @@ def run_sweep(
 
 
 def default_folder() -> str:
-    return os.path.join("runs", time.strftime("%Y%m%d-%H%M%S"))
+    root = Path.home() / "runs" if is_in_job_cache("runs") else "runs"
+    return os.path.join(root, time.strftime("%Y%m%d-%H%M%S"))
 
 
 def resume_sweep(

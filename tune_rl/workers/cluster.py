@@ -29,7 +29,7 @@ _PROVIDER_FILE = "ray_bootstrap_config.yaml"
 _NO_CLIENT = (
     "Ray Client (ray://) and the dashboard's address cannot be used: the driver must run on a node "
     "of the cluster. Run there with `--address auto`, or send the command with "
-    "`ray job submit --working-dir . -- tune-rl run ...`."
+    "`ray job submit --working-dir . -- tune-rl run ... --out /a/lasting/folder`."
 )
 
 
