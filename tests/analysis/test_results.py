@@ -154,3 +154,16 @@ def test_a_metric_of_unknown_direction_needs_a_mode(tmp_path):
     with pytest.raises(ConfigError, match="is a higher loss better"):
         load_sweep(tmp_path, metric="loss")
     assert load_sweep(tmp_path, metric="loss", mode="min").best_trial == "a"
+
+
+@pytest.mark.slow
+def test_without_a_journal_a_trial_that_reached_its_target_early_is_the_best(local_ray, tmp_path):
+    def train(config):
+        for step in range(1, 11):
+            tune.report({"score": config["gain"] * step, "timesteps_total": step})
+
+    stop, config = {"score": 20, "timesteps_total": 10}, {"gain": tune.grid_search([1, 10])}
+    tune.run(train, config=config, stop=stop, storage_path=str(tmp_path), name="plain", verbose=0)
+    sweep = load_sweep(tmp_path / "plain")
+    assert sweep.trials["status"].tolist() == ["finished", "finished"]
+    assert sweep.best_config == {"gain": 10}

@@ -15,7 +15,7 @@ from tune_rl.records.history import Sweep
 from tune_rl.records.reader import REMOTE_SILENCE_S, Event, sweep_from_events
 from tune_rl.records.values import scalars
 
-# Tune does not record who stopped a trial. One that ended this far short of the others was pruned.
+# Tune does not record who stopped a trial. One that ended this far short for no reason was pruned.
 _PRUNED_BELOW = 0.9
 
 
@@ -60,12 +60,23 @@ def _results(folder: Path) -> Iterator[dict[str, Any]]:
             yield json.loads(line)
 
 
-def _terminated(folder: Path) -> set[str]:
-    """A function Trainable's last result is not marked done, so only Tune's state tells."""
+def _terminated(folder: Path) -> dict[str, dict[str, Any]]:
+    """The `stop` dict of each, by id. A function Trainable's last result is not marked done."""
     states = sorted(folder.glob("experiment_state-*.json"))
     state = (_read_json(states[-1]) if states else None) or {}
     trials = [json.loads(trial) for trial, _ in state.get("trial_data", [])]
-    return {trial["trial_id"] for trial in trials if trial["status"] == "TERMINATED"}
+    ended = (trial for trial in trials if trial["status"] == "TERMINATED")
+    return {trial["trial_id"]: trial.get("stopping_criterion") or {} for trial in ended}
+
+
+def _reached(stop: dict[str, Any], result: dict[str, Any]) -> str | None:
+    flat = scalars(result)
+    met = (
+        f"reached {key} {limit}"
+        for key, limit in stop.items()
+        if isinstance(limit, int | float) and float(flat.get(key, "nan")) >= limit
+    )
+    return next(met, None)
 
 
 def _checkpoints(folder: Path) -> dict[int, Path]:
@@ -78,7 +89,7 @@ def _checkpoints(folder: Path) -> dict[int, Path]:
 
 
 def _events(
-    folder: Path, results: list[dict[str, Any]], searched: list[str], terminated: set[str]
+    folder: Path, results: list[dict[str, Any]], searched: list[str], terminated: dict[str, Any]
 ) -> Iterator[Event]:
     last = results[-1] if results else {}
     trial, checkpoints = last.get("trial_id", folder.name), _checkpoints(folder)
@@ -100,7 +111,8 @@ def _events(
             yield event("checkpoint", path=str(path))
     error = folder / "error.txt"
     if last.get("done") or trial in terminated:
-        yield event("end", status="finished", reason=last.get("stop_reason"), error=None)
+        reason = last.get("stop_reason") or _reached(terminated.get(trial, {}), last)
+        yield event("end", status="finished", reason=reason, error=None)
     elif error.is_file():
         yield event("end", status="failed", reason=None, error=error.read_text(errors="replace"))
     elif time.time() - moment > REMOTE_SILENCE_S:
