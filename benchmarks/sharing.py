@@ -69,11 +69,11 @@ def untuned(task: str, seed: int, times: int) -> Outcome:
 
 
 def agilerl(task: str, seed: int) -> Outcome:
-    from tune_rl.sweep.forecast import cores
+    from tune_rl.workers.cluster import usable_cores
 
     _, env, steps = TASKS[task]
     command = [python_of("agilerl"), HERE / "contestants" / "agile.py", env, BUDGET * steps, seed]
-    return measure([*command, EPISODES, EPISODES_SEED], cores())
+    return measure([*command, EPISODES, EPISODES_SEED], usable_cores())
 
 
 WAYS: dict[str, Callable[[str, int, Path], Outcome]] = {
@@ -124,9 +124,11 @@ def main() -> None:
     )
     import ray
 
-    from tune_rl.sweep.forecast import cores
+    from tune_rl.workers.cluster import usable_cores
 
-    with ray.init(address="local", num_cpus=cores(), include_dashboard=False, log_to_driver=False):
+    with ray.init(
+        address="local", num_cpus=usable_cores(), include_dashboard=False, log_to_driver=False
+    ):
         print_table(["Task", *ways], rows)
 
 

@@ -80,6 +80,13 @@ def test_what_a_script_has_set_reaches_the_processes_but_a_simulator_s_state_doe
     assert trainer.evaluate()["score"] == 111_114
 
 
+def test_a_setting_that_changes_between_iterations_holds_from_the_next_reset(build, monkeypatch):
+    trainer = build("ppo", env=Windy, evaluation_interval=None, **APART)
+    trainer.train()
+    monkeypatch.setattr(Windy, "level", 10.0)
+    assert trainer.train()["hist_stats"]["episode_reward"] == [4] * 17 + [14] * 15
+
+
 def test_a_simulator_s_subprocess_cannot_read_the_requests(build):
     trainer = build("ppo", env=simulators.WithConsole, num_workers=0, in_evaluation=True, **APART)
     assert trainer.evaluate()["score"] == 1

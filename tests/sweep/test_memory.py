@@ -3,6 +3,7 @@
 import collections
 
 import gymnasium as gym
+import numpy as np
 import pytest
 
 from tune_rl import run_sweep
@@ -41,6 +42,38 @@ def test_random_steps_tell_whether_the_state_is_whole(env, needed, timesteps, st
     run_spec = RunSpecs().of("ppo", {"env": env, "env_processes": False})
     facts = probe(run_spec, memory_steps=hidden_state_steps(run_spec, timesteps)).facts
     assert (facts.has_hidden_state, facts.steps) == (needed, steps)
+
+
+class Puck(gym.Env):
+    """A point mass that shows its position, and its velocity only if asked to."""
+
+    def __init__(self, shows_velocity, axes, length, speed, dt):
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (axes * (1 + shows_velocity),))
+        self.action_space = gym.spaces.Box(-1, 1, (axes,))
+        self.length, self.speed, self.dt = length, speed, dt
+
+    def observe(self):
+        return self.state.ravel()[: self.observation_space.shape[0]].astype(np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        self.state = self.np_random.normal(size=(2, *self.action_space.shape)) * [[1], [self.speed]]
+        return self.observe(), {}
+
+    def step(self, action):
+        self.time += 1
+        self.state[1] += self.dt * action
+        self.state[0] += self.dt * self.state[1]
+        return self.observe(), 0.0, False, self.time == self.length, {}
+
+
+@pytest.mark.parametrize("shows_velocity", [False, True])
+@pytest.mark.parametrize("kind", [(1, 1000, 0, 0.1), (2, 250, 1, 0.05), (3, 100, 2, 0.5)])
+def test_a_drifting_point_mass_needs_memory_unless_it_shows_its_velocity(kind, shows_velocity):
+    config = {"env": lambda: Puck(shows_velocity, *kind), "env_processes": False}
+    facts = probe(RunSpecs().of("ppo", config), memory_steps=1000).facts
+    assert facts.has_hidden_state is not shows_velocity
 
 
 def test_every_config_but_the_default_gets_the_stack():

@@ -135,7 +135,7 @@ def test_no_member_has_a_key_without_effect(algorithm):
 def test_check_says_what_a_search_will_cost_and_how_to_cut_it():
     found = check_sweep(sweep(SLOW, budget=100, max_concurrent_trials=2))["forecast"]
     assert found["seconds"] > 100 * STEPS * 0.002 / 2
-    back_end, sharing, cost, remedy = found["lines"]
+    back_end, sharing, _disk, cost, remedy = found["lines"]
     assert back_end.startswith("Back end: compiled")
     assert "separate" in sharing
     assert "200,000 environment steps" in cost

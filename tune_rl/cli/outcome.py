@@ -11,11 +11,12 @@ from tune_rl.checkpoint.folders import is_checkpoint
 from tune_rl.cli.tables import Lines, short_names
 from tune_rl.config.dicts import flatten, look_up
 from tune_rl.records.effects import effects_table
-from tune_rl.records.history import Sweep
+from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.standings import by_config, competing, config_order, has_value
-from tune_rl.records.values import number
-from tune_rl.sweep.file.settings import SweepSettings
+from tune_rl.records.values import number, redact
+from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.file.settings import SweepSettings, Task
 from tune_rl.sweep.folder import BEST, BEST_CONFIG, saved_plan
 from tune_rl.sweep.table import Table
 
@@ -24,11 +25,12 @@ _RUNS_SHOWN = 12
 
 
 def lines(summary: Mapping[str, Any], folder: Path) -> Lines:
-    settings, trials = saved_plan(folder.expanduser()).settings, summary["trials"]
+    plan, trials = saved_plan(folder.expanduser()), summary["trials"]
+    settings = plan.settings
     journal = JournalReader(folder.expanduser(), keep_metrics=False)
     if trials:
         journal.refresh()
-    yield from _leaderboard(summary, settings, journal.sweep)
+    yield from _leaderboard(summary, plan, journal.sweep)
     unstarted = len(trials) < settings.total_trials and not (settings.budget or settings.is_auto)
     cut_off = unstarted or any(trial["status"] == "interrupted" for trial in trials)
     if (cut_off or not trials) and not journal.sweep.recommendation:
@@ -85,14 +87,15 @@ def _command(*words: object) -> str:
     return shlex.join(["tune-rl", *map(str, words)])
 
 
-def _leaderboard(summary: Mapping[str, Any], settings: SweepSettings, record: Sweep) -> Lines:
+def _leaderboard(summary: Mapping[str, Any], plan: Plan, record: Sweep) -> Lines:
+    settings = plan.settings
     trials, best, metric = summary["trials"], summary["best"], summary["metric"]
     counts = Counter(trial["status"] for trial in trials)
     if not (settings.is_auto or settings.budget):
         counts["not started"] = max(settings.total_trials - len(trials), 0)
     yield f"{summary['name']}: " + ", ".join(f"{n} {status}" for status, n in counts.items() if n)
     yield from (
-        _by_config(summary, record) if record.recommendation else _by_trial(summary, settings)
+        _by_config(summary, plan, record) if record.recommendation else _by_trial(summary, settings)
     )
     failed: dict[str, list[str]] = {}
     for trial in trials:
@@ -127,18 +130,28 @@ def _by_trial(summary: Mapping[str, Any], settings: SweepSettings) -> Lines:
         )
 
 
-def _by_config(summary: Mapping[str, Any], record: Sweep) -> Lines:
-    """Each config's finished runs, in the order in which they began."""
+def _by_config(summary: Mapping[str, Any], plan: Plan, record: Sweep) -> Lines:
+    """Each config's finished runs, with a column for each task, in the order of their repeats."""
     yield f"{summary['steps_spent']:,} steps spent, evaluation included"
     finished = by_config(t for t in competing(record) if has_value(t, record.metric))
+    labels = [_task_label(task, plan.settings.env) for task in plan.tasks]
+    headers = [f"{record.metric} on {label}" for label in labels]
+    if len(labels) == 1:
+        headers = [f"{record.metric} of each run"]
+
+    def cell(runs: list[Trial], task: int) -> str:
+        own = sorted((run for run in runs if run.role.task == task), key=lambda t: t.role.repeat)
+        return "  ".join(number(run.last(record.metric)) for run in own[:_RUNS_SHOWN])
+
     rows = [
-        [
-            name,
-            finished[name][0].role.algorithm or "",
-            "  ".join(number(trial.last(record.metric)) for trial in finished[name][:_RUNS_SHOWN]),
-        ]
+        [name, runs[0].role.algorithm or "", *(cell(runs, task) for task in range(len(labels)))]
         for name in config_order(record)[:_LEADERBOARD_ROWS]
-        if name in finished
+        if (runs := finished.get(name))
     ]
     if rows:
-        yield from ("", Table(["config", "algorithm", f"{record.metric} of each run"], rows), "")
+        yield from ("", Table(["config", "algorithm", *headers], rows), "")
+
+
+def _task_label(task: Task, sweep_env: str) -> str:
+    own = flatten(redact(task.env_config))
+    return "\n".join([task.env or sweep_env, *(f"{key}: {number(own[key])}" for key in own)])

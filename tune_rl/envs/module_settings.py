@@ -7,10 +7,11 @@ an environment itself changes there is the state of its simulator, and each proc
 import contextlib
 import dataclasses
 import enum
+import itertools
 import os
 import pickle
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from numbers import Number
 from types import FunctionType, SimpleNamespace
 from typing import Any
@@ -25,17 +26,35 @@ Place = tuple[str, ...]  # a module's name, and then attributes' names or a dict
 Settings = dict[Place, bytes]
 
 _PLAIN = (type(None), Number, str, bytes, np.generic, enum.Enum, os.PathLike)
-_MAX_DEPTH, _MAX_KEYS = 6, 100  # a larger dict is a table, and counts only as a whole
+_MAX_DEPTH = 6
+_SMALL = 100  # entries. Anything larger is a table, and counts only as a whole.
 _STATE: set[Place] = set()
 
 
 def module_settings() -> Settings:
+    return _pickled(_values())
+
+
+def _pickled(values: Mapping[Place, Any]) -> Settings:
     settings = {}
-    for place, value in _values().items():
+    for place, value in values.items():
         if place not in _STATE:
             with contextlib.suppress(TypeError, pickle.PicklingError):
                 settings[place] = cloudpickle.dumps(value)
     return settings
+
+
+class SettingsWatcher:
+    """Finds what is set on some modules later on, as by a curriculum between iterations."""
+
+    def __init__(self, modules: Sequence[str]) -> None:
+        self._modules = modules
+        self._seen = _fingerprints(_values(self._modules))
+
+    def changes(self) -> Settings:
+        values = _values(self._modules)
+        before, self._seen = self._seen, _fingerprints(values)
+        return _pickled({at: values[at] for at in values if before.get(at) != self._seen[at]})
 
 
 def differ(settings: Settings) -> bool:
@@ -68,25 +87,31 @@ def apply_settings(settings: Settings) -> Settings:
 @contextlib.contextmanager
 def noting_state() -> Iterator[None]:
     """For a block in which only an environment runs."""
-    before = {place: _fingerprint(value) for place, value in _values().items()}
+    before = _fingerprints(_values())
     try:
         yield
     finally:
-        after = _values().items()
-        _STATE.update(place for place, value in after if before.get(place) != _fingerprint(value))
+        after = _fingerprints(_values())
+        _STATE.update(place for place in after if before.get(place) != after[place])
+
+
+def _fingerprints(values: Mapping[Place, Any]) -> dict[Place, Any]:
+    return {place: _fingerprint(value) for place, value in values.items()}
 
 
 def _fingerprint(value: Any) -> Any:
-    """An array or a table may be too large to read twice."""
-    if not (_is_bulk(value) or callable(value)):
+    """A large array or table would take too long to read."""
+    size = value.size if _is_bulk(value) else len(value) if isinstance(value, Sized) else 0
+    if size <= _SMALL and not callable(value):
         with contextlib.suppress(Exception):  # as for a class that was defined in a function
             return pickle.dumps(value)
-    return id(value)
+    return id(value), size
 
 
-def _values() -> dict[Place, Any]:
-    modules = ((name, vars(sys.modules[name])) for name, _ in users_modules())
-    return dict(item for name, members in modules for item in _within((name,), members))
+def _values(modules: Sequence[str] | None = None) -> dict[Place, Any]:
+    names = [name for name, _ in users_modules()] if modules is None else modules
+    loaded = ((name, vars(sys.modules[name])) for name in names if name in sys.modules)
+    return dict(item for name, members in loaded for item in _within((name,), members))
 
 
 def _within(place: Place, members: Mapping[str, Any]) -> Iterator[tuple[Place, Any]]:
@@ -103,7 +128,7 @@ def _within(place: Place, members: Mapping[str, Any]) -> Iterator[tuple[Place, A
             continue
         if _is_data(value):
             yield own, value
-        if type(value) is dict and len(value) <= _MAX_KEYS:  # it may hold both settings and state
+        if type(value) is dict and len(value) <= _SMALL:  # it may hold both settings and state
             parts = ((key, part) for key, part in value.items() if isinstance(key, str))
             yield from (((*own, key), part) for key, part in parts if _is_data(part))
 
@@ -123,4 +148,4 @@ def _is_data(value: Any, depth: int = 0) -> bool:
     if depth == _MAX_DEPTH or type(value) not in (dict, list, tuple, set, frozenset):
         return False
     parts = value.values() if isinstance(value, dict) else value
-    return all(_is_data(part, depth + 1) for part in parts)
+    return all(_is_data(part, depth + 1) for part in itertools.islice(parts, _SMALL))

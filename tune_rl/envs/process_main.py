@@ -18,6 +18,7 @@ from tune_rl.envs.making import close_envs
 from tune_rl.envs.module_settings import Settings, apply_settings, differ, noting_state
 from tune_rl.envs.multi_agent import MultiAgentEnv
 from tune_rl.envs.processes import Built
+from tune_rl.envs.users_code import users_modules
 from tune_rl.envs.wrappers import layers_of, time_limit
 
 _SPACES = ("observation_space", "action_space")
@@ -42,7 +43,13 @@ class Served:
         is_multi_agent = isinstance(env, MultiAgentEnv)
         names = _SPACES + _BY_AGENT if is_multi_agent else _SPACES
         attributes = {name: getattr(env, name) for name in names}
-        return Built(is_multi_agent, attributes, time_limit(env), is_atari(env), knows_its_place)
+        modules = [name for name, _ in users_modules()]
+        return Built(
+            is_multi_agent, attributes, time_limit(env), is_atari(env), knows_its_place, modules
+        )
+
+    def configure(self, settings: Settings) -> None:
+        apply_settings(settings)
 
     def reset(self, seed: int | None, options: Any) -> Any:
         if seed is not None:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import gymnasium as gym
 
-from tune_rl.envs.module_settings import module_settings
+from tune_rl.envs.module_settings import SettingsWatcher, module_settings
 from tune_rl.envs.multi_agent import Env, MultiAgentEnv
 from tune_rl.envs.users_code import Portable
 from tune_rl.envs.watchdog import calling_env
@@ -32,6 +32,7 @@ class Built(NamedTuple):
     time_limit: int | None
     is_atari: bool
     knows_its_place: bool  # whether it has read its `vector_index`
+    modules: list[str]  # the user's, that the process has imported
 
 
 class InProcess:
@@ -42,6 +43,7 @@ class InProcess:
 
     built: Built
     _process: "EnvProcess"
+    _watcher: SettingsWatcher
     _methods: set[str]
     _read: dict[str, tuple[Any, bytes]]  # by name: a value, and its pickle when it arrived
 
@@ -49,9 +51,13 @@ class InProcess:
         spec = gym.envs.registration.EnvSpec("InProcess-v0", None)
         spec.max_episode_steps = built.time_limit
         vars(self).update(built.attributes, built=built, spec=spec)
-        vars(self).update(_process=process, _methods=set(), _read={})
+        vars(self).update(
+            _process=process, _watcher=SettingsWatcher(built.modules), _methods=set(), _read={}
+        )
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        if settings := self._watcher.changes():
+            self._ask("configure", settings)
         return self._ask("reset", seed, options)
 
     def begin_step(self, action: Any) -> None:

@@ -24,6 +24,9 @@ _MOST_ENTRIES = 64  # with more, so few steps cannot fit them
 # On n steps of a smooth but curved task, the fit itself misses up to this / n of the variance.
 _OWN_ERROR = 250
 _LEFT_BY_HISTORY = 0.2  # of what was unexplained
+# On stretches of time that the fit has not seen, it misses more, and so history must explain more.
+_STRETCHES, _UNEXPLAINED_ELSEWHERE, _LEFT_ELSEWHERE = 5, 0.02, 0.02
+_PENALTIES = (1e-3, 1e-1, 10.0)
 
 
 def hidden_state_steps(run_spec: RunSpec, timesteps: int) -> int:
@@ -73,14 +76,20 @@ def _history_helps(batch: Batch, size: int) -> bool:
         return column("obs", steps_before)[:, :size]
 
     changes = _standardized(column("new_obs")[:, :size] - frame(0))
-    latest = _with_curves(_standardized(np.hstack([frame(0), column("actions")])))
+    latest = _standardized(np.hstack([frame(0), column("actions")]))
     frames = _standardized(np.hstack([frame(n - 1) - frame(n) for n in range(1, FRAMES)]))
     actions = _standardized(np.hstack([column("actions", n) for n in range(1, FRAMES)]))
-    alone = _errors(latest, changes)
-    with_history = _errors(np.hstack([latest, frames, actions]), changes)
-    is_unexplained = alone > _OWN_ERROR / len(ends)
-    is_revealed = is_unexplained & (with_history < _LEFT_BY_HISTORY * alone)
-    return bool(is_revealed.any())
+    curved, history = _with_curves(latest), np.hstack([frames, actions])
+    alone = _errors(curved, changes)
+    with_history = _errors(np.hstack([curved, history]), changes)
+    if ((alone > _OWN_ERROR / len(ends)) & (with_history < _LEFT_BY_HISTORY * alone)).any():
+        return True
+    # Where a position drifts, it tells the time, and the rows next to a row give its velocity away.
+    straight = np.hstack([latest, np.ones((len(rows), 1))])
+    alone = np.minimum(*(_errors_elsewhere(each, changes) for each in (straight, curved)))
+    with_history = _errors_elsewhere(np.hstack([straight, history]), changes)
+    limit = _LEFT_ELSEWHERE * np.minimum(alone, 1)
+    return bool(((alone > _UNEXPLAINED_ELSEWHERE) & (with_history < limit)).any())
 
 
 def _standardized(values: Array) -> Array:
@@ -101,10 +110,23 @@ def _errors(features: Array, targets: Array) -> Array:
     """Each target's mean squared error under ridge regression, with each row left out in turn."""
     bases, sizes, _ = np.linalg.svd(features, full_matrices=False)
     errors = []
-    for penalty in (1e-3, 1e-1, 10.0):
+    for penalty in _PENALTIES:
         kept = sizes**2 / (sizes**2 + penalty)
         residuals = targets - bases * kept @ (bases.T @ targets)
         leverages = bases**2 @ kept
         errors.append(np.mean((residuals / (1 - leverages)[:, None]) ** 2, axis=0))
     best: Array = np.min(errors, axis=0)
+    return best
+
+
+def _errors_elsewhere(features: Array, targets: Array) -> Array:
+    """The same, with a whole stretch of rows left out in turn."""
+    errors = np.zeros((len(_PENALTIES), targets.shape[1]))
+    for rows in np.array_split(np.arange(len(targets)), _STRETCHES):
+        known, answers = (np.delete(each, rows, axis=0) for each in (features, targets))
+        products, sums = known.T @ known, known.T @ answers
+        for row, penalty in enumerate(_PENALTIES):
+            weights = np.linalg.solve(products + penalty * np.eye(len(products)), sums)
+            errors[row] += np.square(targets[rows] - features[rows] @ weights).sum(0)
+    best: Array = errors.min(0) / len(targets)
     return best

@@ -9,8 +9,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-import psutil
-
 from tune_rl.algorithms.lookup import get_trainer
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.optimizers import ReplayConfig, SyncSGDConfig
@@ -20,12 +18,14 @@ from tune_rl.registry import ALGORITHMS
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.timing import StandIn
 from tune_rl.search.strategy.runs import Run
+from tune_rl.sweep.disk import describe_disk
 from tune_rl.sweep.file.measure import describe_measure
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.sharing import SHARED_BUDGET, can_share, obstacle_to_sharing
 from tune_rl.tracking.callbacks import callbacks_for
 from tune_rl.training.machine import limited_threads
 from tune_rl.training.replica import Replica
+from tune_rl.workers.cluster import usable_cores
 from tune_rl.workers.resources import Placement
 
 _TIMED_CONFIGS, _SECONDS_A_CONFIG = 6, 0.1
@@ -40,10 +40,6 @@ class Forecast(NamedTuple):
     lines: list[str]
 
 
-def cores() -> int:
-    return int(len(psutil.Process().cpu_affinity()) if psutil.LINUX else psutil.cpu_count())
-
-
 def forecast(plan: Plan) -> Forecast:
     """`plan` was read for a forecast. Takes no environment step."""
     settings = plan.settings
@@ -55,6 +51,7 @@ def forecast(plan: Plan) -> Forecast:
         )
     elif settings.is_auto and not plan.is_function:
         lines.append(f"Replay: not shared. The runs are separate, because {plan.sharing_reason}.")
+    lines += describe_disk(plan, _at_once(plan)) if not plan.is_function else []
     if settings.is_auto and not (settings.budget or settings.trials):
         lines.append(f"Cost: as many steps as fit in {_duration(settings.time_budget_s or 0)}.")
         return Forecast(settings.time_budget_s, lines)
@@ -68,8 +65,8 @@ def forecast(plan: Plan) -> Forecast:
     seconds = min(seconds, settings.time_budget_s or seconds)
     share = in_simulator / (in_simulator + in_learning)
     lines.append(
-        f"{cost}, about {_duration(seconds)} on this machine's {cores()} cores. The simulator "
-        f"takes {share:.0%} of that."
+        f"{cost}, about {_duration(seconds)} on this machine's {usable_cores()} cores. "
+        f"The simulator takes {share:.0%} of that."
     )
     lines.append(f"To cut it: {_remedy(plan, learning, share)}")
     return Forecast(seconds, lines)
@@ -91,7 +88,9 @@ def _at_once(plan: Plan) -> int:
     if plan.timetable:
         return plan.timetable.members
     config = plan.parse(plan.typical_config)
-    return plan.settings.max_concurrent_trials or max(cores() // config.num_cpus_for_driver, 1)
+    return plan.settings.max_concurrent_trials or max(
+        usable_cores() // config.num_cpus_for_driver, 1
+    )
 
 
 def overhead_seconds(plan: Plan, steps: int) -> float:
@@ -101,7 +100,7 @@ def overhead_seconds(plan: Plan, steps: int) -> float:
         work += _MEMBER_S * plan.timetable.members
     else:
         work += _RUN_S * steps / plan.settings.timesteps
-    return _START_S + work / cores()
+    return _START_S + work / usable_cores()
 
 
 def _step_seconds(plan: Plan) -> tuple[float, float]:
@@ -118,11 +117,11 @@ def _seconds(plan: Plan, steps: int, learning: float) -> tuple[float, float]:
     if not (plan.settings.budget or plan.settings.is_auto):
         stepping = min(stepping, plan.settings.total_trials * max(config.num_workers, 1))
     seconds, cpu_seconds = _step_seconds(plan)
-    in_simulator = steps * max(cpu_seconds / cores(), seconds / stepping)
+    in_simulator = steps * max(cpu_seconds / usable_cores(), seconds / stepping)
     learned = steps * _TRAINING_SHARE
     if plan.timetable:  # what dropped members save, new ones spend on catching up
         learned = plan.timetable.steps * plan.timetable.members
-    return in_simulator, learned * learning / min(cores(), stepping)
+    return in_simulator, learned * learning / min(usable_cores(), stepping)
 
 
 def _learning_seconds(plan: Plan, stand_in: StandIn) -> dict[str, float]:

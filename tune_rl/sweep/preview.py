@@ -15,7 +15,8 @@ from tune_rl.schedules import schedule_value
 from tune_rl.search.strategy.runs import Run
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import Source, read_plan
-from tune_rl.sweep.forecast import cores, forecast
+from tune_rl.sweep.forecast import forecast
+from tune_rl.workers.cluster import usable_cores
 from tune_rl.workers.resources import resource_bundles
 
 _SHOWN_TRIALS = 20
@@ -43,7 +44,7 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
     """
     plan = read_plan(sweep, overrides, for_forecast=True)
     settings, typical = plan.settings, plan.parse(plan.typical_config)
-    cpus = cores()
+    cpus = usable_cores()
     steps: list[int] = []
     if plan.is_function:  # whose environment and schedules are its own business
         bundles = plan.function_bundles()

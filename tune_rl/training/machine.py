@@ -125,10 +125,7 @@ def _cluster_memory() -> float:
     return ray.cluster_resources().get("memory", 0) if ray.is_initialized() else 0
 
 
-def _check_replay_fits(run_spec: RunSpec) -> None:
-    config = run_spec.config
-    if not isinstance(config, ReplayConfig) or config.in_evaluation:
-        return
+def replay_row_bytes(run_spec: RunSpec, config: ReplayConfig) -> int:
     row_bytes = 0
     for policy_id in run_spec.trained:
         layout = _row_layout(run_spec, policy_id)
@@ -141,10 +138,17 @@ def _check_replay_fits(run_spec: RunSpec) -> None:
         else:
             row_bytes += 2 * _observation_bytes(layout)
         row_bytes += 17 + 20 * config.prioritized_replay  # the other columns, and the sum tree
+    return row_bytes
+
+
+def _check_replay_fits(run_spec: RunSpec) -> None:
+    config = run_spec.config
+    if not isinstance(config, ReplayConfig) or config.in_evaluation:
+        return
     check_memory(
         "buffer_size",
         f"{config.buffer_size:,} rows",
-        row_bytes * config.buffer_size * config.num_seeds,
+        replay_row_bytes(run_spec, config) * config.buffer_size * config.num_seeds,
         _cluster_memory() if config.num_shard_actors else 0,
         "Lower it, or set compress_observations.",
     )
