@@ -22,4 +22,7 @@ def test_each_task_has_a_labelled_column_whichever_run_began_first(tmp_path):
         "score on CartPole-v1",
         "score on CartPole-v1\nmax_episode_steps: 9",
     ]
-    assert table.rows == [["a", "ppo", "400  300  200", "9  8  7"], ["b", "ppo", "100", "8"]]
+    assert table.rows == [
+        ["a", "ppo", "400.0  300.0  200.0", "9  8  7"],
+        ["b", "ppo", "100.0", "8"],
+    ]

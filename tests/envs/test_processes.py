@@ -1,12 +1,13 @@
 """Copies that share state get processes, and behave there as they would here."""
 
+import gymnasium as gym
 import numpy as np
 import psutil
 import pytest
 
 from tests.envs import simulators
 from tests.envs.simulators import Adjustable, Orders, OwnOrders, Prices, Windy
-from tune_rl import EpisodeCallbacks
+from tune_rl import ConfigError, EpisodeCallbacks
 from tune_rl.checkpoint import evaluate_checkpoint
 from tune_rl.envs import module_settings
 from tune_rl.sampling import isolation
@@ -38,6 +39,31 @@ def test_copies_are_kept_apart_if_a_whole_episode_would_cost_too_much(monkeypatc
     monkeypatch.setattr(isolation, "_SECONDS", 0)
     facts = probed(OwnOrders, wait_s=0.001)
     assert (facts.needs_processes, facts.steps) == (True, 3)
+
+
+def test_copies_that_share_state_inside_a_sync_vector_environment_are_refused(build):
+    def vector(kind):
+        return lambda: gym.vector.SyncVectorEnv([lambda: kind(length=8)] * 2)
+
+    facts = probed(vector(OwnOrders))
+    assert (facts.needs_processes, facts.steps) == (False, 3 * 8 + 1)
+    with pytest.raises(ConfigError, match="SyncVectorEnv disturb each other"):
+        probed(vector(Orders))
+    with pytest.raises(ConfigError, match="SyncVectorEnv disturb each other"):
+        build("ppo", env=vector(Orders))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_forked_copies_draw_their_own_numbers_which_follow_the_seed(build):
+    kind = type("Dice", (simulators.Quiet,), {"total": lambda self: np.random.random()})
+
+    def returns(seed):
+        env = lambda: gym.vector.AsyncVectorEnv([kind] * 2, context="fork")  # noqa: E731
+        return build("ppo", env=env, seed=seed).train()["hist_stats"]["episode_reward"]
+
+    first = returns(0)
+    assert len(set(first)) == len(first)
+    assert returns(0) == first != returns(1)
 
 
 class Curriculum(EpisodeCallbacks):

@@ -18,6 +18,7 @@ from tune_rl.config.dicts import merge
 from tune_rl.config.limits import check_memory
 from tune_rl.envs.atari import with_true_scores
 from tune_rl.envs.env_config import CopyNumber, EnvConfig, created, own_copy
+from tune_rl.envs.forks import seeding_forks
 from tune_rl.envs.info_totals import keep_fractions
 from tune_rl.envs.last_steps import keep_last_steps
 from tune_rl.envs.multi_agent import Env, MultiAgentEnv
@@ -163,7 +164,7 @@ def make_env(
     vars(config).update(place, copy_number=CopyNumber())
     failure = "env: could not be built"
     try:
-        with calling_env(is_building=True):
+        with calling_env(is_building=True), seeding_forks(config.seed):
             env = with_true_scores(_unshared(created(creator, config)), config.in_evaluation)
             unwrapped, recorder = env, None
             for depth, (name, arguments) in enumerate(named_wrappers(wrappers)):

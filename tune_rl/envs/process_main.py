@@ -3,16 +3,14 @@
 import contextlib
 import os
 import pickle
-import random
-import sys
 import traceback
 from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
 from tune_rl.envs.atari import is_atari
+from tune_rl.envs.forks import seed_process
 from tune_rl.envs.in_place import updated
 from tune_rl.envs.making import close_envs
 from tune_rl.envs.module_settings import Settings, apply_settings, differ, noting_state
@@ -35,7 +33,7 @@ class Served:
                 unset = builder()[0]
                 closing.callback(close_envs, [unset])
                 unset.reset(seed=0)
-        _seed_globals(seed)
+        seed_process(seed)
         later = apply_settings(settings)
         env, knows_its_place = builder()
         self.env = env
@@ -53,7 +51,7 @@ class Served:
 
     def reset(self, seed: int | None, options: Any) -> Any:
         if seed is not None:
-            _seed_globals(seed)
+            seed_process(seed)
         return self.env.reset(seed=seed, **({} if options is None else {"options": options}))
 
     def step(self, action: Any) -> Any:
@@ -82,13 +80,6 @@ class Served:
         layers = layers_of(self.env)
         layers.append(getattr(layers[-1], "unwrapped", layers[-1]))  # PettingZoo's
         return next((each for each in layers if hasattr(each, name)), layers[-1])
-
-
-def _seed_globals(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
 
 
 def _failure(error: Exception) -> bytes:

@@ -41,6 +41,7 @@ class VectorInterface(NamedTuple):
     can_cut_episodes: bool
     is_async_pool: bool
     loses_last_mask: bool
+    is_sync: bool  # whether its copies are single environments in this process
 
 
 class EnvInterface(NamedTuple):
@@ -109,6 +110,7 @@ def _vector_interface(config: AlgorithmConfig, env: VectorEnv) -> VectorInterfac
         can_cut_episodes=autoreset_mode(env) is AutoresetMode.DISABLED,
         is_async_pool=getattr(env, "is_async", False),
         loses_last_mask=config.adapt_env and _loses_last_mask(env),
+        is_sync=isinstance(env.unwrapped, SyncVectorEnv),
     )
 
 

@@ -9,7 +9,7 @@ from tune_rl.envs.module_settings import noting_state
 from tune_rl.envs.watchdog import watchdog
 from tune_rl.nn.compiled.random import new_rng
 from tune_rl.sampling.hidden_state import has_hidden_state
-from tune_rl.sampling.isolation import IsolationTest
+from tune_rl.sampling.isolation import IsolationTest, refuse_if_vector
 from tune_rl.sampling.random_play import RandomPlayer
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.seeding import seeded_globals
@@ -85,7 +85,9 @@ def probe(
             with new_player() as player:
                 facts.is_zero_sum = is_zero_sum(player)
 
-    facts.steps = sum(player.steps for player in players) + isolation.second_copy_steps
+    if facts.needs_processes:
+        refuse_if_vector(run_spec)
+    facts.steps = sum(player.steps for player in players) + isolation.own_steps
     watch = players[0].stopwatch if players and run_spec.is_single_agent else None
     if not (watch and watch.times):
         return Probed(facts, None)

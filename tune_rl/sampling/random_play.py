@@ -27,11 +27,11 @@ class RandomPlayer:
             policy = RandomPolicy(plan.observation_space, plan.action_space, config)
             policy.encoder.origin = plan.origin
             self.policies[policy_id] = policy
-        [self._env] = make_envs(config, run_spec.env_creator, 1, **place)
+        [self.env] = make_envs(config, run_spec.env_creator, 1, **place)
         self.stopwatch = None
-        if isinstance(self._env, gym.Env) and not run_spec.is_vector:  # an EnvPool is both
-            self.stopwatch = Stopwatch(self._env)
-        envs = [self.stopwatch or self._env]
+        if isinstance(self.env, gym.Env) and not run_spec.is_vector:  # an EnvPool is both
+            self.stopwatch = Stopwatch(self.env)
+        envs = [self.stopwatch or self.env]
         self._collector = collector_for(
             envs, self.policies, config, config.horizon, recorded=self.policies
         )
@@ -47,4 +47,4 @@ class RandomPlayer:
         self._collector.forget_episodes()
 
     def close(self) -> None:
-        close_envs([self._env])
+        close_envs([self.env])

@@ -78,6 +78,7 @@ class RunSpec:
     is_atari: bool
     is_adapted: bool  # whether `adapt_env` made a difference
     is_vector: bool
+    is_sync_vector: bool
     is_stock: bool
     is_clipped: bool  # whether its actions have the bounds under a `ClipAction`
     time_limit: int | None  # the environment's own
@@ -112,6 +113,7 @@ class RunSpec:
             is_atari=env.is_atari,
             is_adapted=env.is_adapted,
             is_vector=env.vector is not None,
+            is_sync_vector=bool(env.vector and env.vector.is_sync),
             is_stock=env.is_stock,
             is_clipped=env.is_clipped,
             time_limit=env.time_limit,
