@@ -37,7 +37,8 @@ def sections(item):
 
 
 def parameters(item):
-    return [each for each in inspect.signature(item).parameters.values() if each.name != "self"]
+    hidden = ("self", "_ray_trace_ctx")  # Ray adds the second to a class that it has run
+    return [each for each in inspect.signature(item).parameters.values() if each.name not in hidden]
 
 
 def call(name, item):

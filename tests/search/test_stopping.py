@@ -80,7 +80,8 @@ class Ladder(gymnasium.Env):
 
 @pytest.mark.slow
 def test_score_auc_ranks_first_the_trial_that_solved_the_task_first(local_ray, tmp_path):
-    config = small("ppo", evaluation_duration=1, evaluation_config={"training_only": []})
+    climbing = {"training_only": [], "reuse_env": True}  # one rung for each evaluation
+    config = small("ppo", evaluation_duration=1, evaluation_config=climbing)
     summary = run_sweep(
         {"algorithm": "ppo", "env": "tests.search.test_stopping:Ladder", "timesteps": 8 * 64},
         tmp_path,
