@@ -171,11 +171,16 @@ def _as_trained(config: Data, algorithm: str, sweep: Mapping[str, Any]) -> Data:
     return former_defaults(algorithm, sweep["defaults_revision"]) | kept | config
 
 
-def confirmation_file(saved: Data) -> tuple[str, str, dict[str, dict[int, list[float]]]]:
-    """The metric, its mode, and each config's values by seed, which no journal of format 1 has."""
+def confirmation_file(saved: Data) -> tuple[str, str, dict[str, dict[int, float]]]:
+    """The metric, its mode, and each config's values by seed, which no journal of format 1 has.
+
+    A run that failed has the worst of them.
+    """
+    known = [value for entry in saved["configs"] for value in entry["values"] if value is not None]
+    worst = (min if saved["mode"] == "max" else max)(known, default=math.nan)
     values = {
         entry["id"].partition("-")[0]: {
-            seed: [math.nan if value is None else value]
+            seed: worst if value is None else value
             for seed, value in zip(saved["seeds"], entry["values"], strict=True)
         }
         for entry in saved["configs"]

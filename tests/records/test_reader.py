@@ -177,9 +177,9 @@ def test_damage_and_other_formats_are_named(tmp_path):
     path.write_text("".join([*lines[:3], "\0\0\n", *lines[3:]]))
     with pytest.raises(ConfigError, match="line 4, is damaged"):
         read_journal(tmp_path)
-    path.write_text(json.dumps({"event": "sweep", "format": 3}) + "\n")
+    path.write_text(json.dumps({"event": "sweep", "format": 4}) + "\n")
     for use in (read_journal, Driver):
-        with pytest.raises(ConfigError, match="format 3"):
+        with pytest.raises(ConfigError, match="format 4"):
             use(tmp_path)
 
 

@@ -1,11 +1,12 @@
 """Plays `explain` on made-up runs, in which each key's true effect is known."""
 
-from tests.search.made_up import STEPS
+from tests.search.made_up import STEPS, report
+from tune_rl.records.history import Sweep, Trial
+from tune_rl.records.roles import Role
+from tune_rl.search.strategy.base import Setup
 from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.changes import Change, Questions
 from tune_rl.search.strategy.explaining import Explainer
-from tune_rl.search.strategy.ledger import Ledger
-from tune_rl.search.strategy.runs import Report
 
 
 def switches(count, first=0):
@@ -15,26 +16,26 @@ def switches(count, first=0):
     return Questions(values, changes[:first], [[change] for change in changes[first:]])
 
 
+def explainer(questions, score, budget, sweep=None):
+    """Of config t000, after its one run of a search."""
+    if not sweep:
+        sweep, role = Sweep(), Role("t000", "a", questions.values, seed=0, steps=STEPS)
+        sweep.start(searched := Trial("t000", role))
+        sweep.record(searched, {"timesteps_total": STEPS, "score": score(role)})
+        sweep.end(searched, "finished")
+    return Explainer(sweep, Setup(STEPS), Budget(STEPS, budget * STEPS), "t000", questions)
+
+
 def explained(questions, score, budget=32, slots=1):
-    """The explanation and the ledger. `score(run)` is a run's last score, or None if it fails."""
-    ledger = Ledger(STEPS, Budget(STEPS))
-    pick = ledger.candidate("a", questions.values)
-    explainer = Explainer(ledger, pick, questions, budget * STEPS, STEPS)
-
-    def finish(run, last):
-        if last is not None:
-            start = run.parent.steps if run.parent else 0
-            ledger.record(run, Report(run.steps, last, run.steps - start))
-        ledger.end(run, "failed" if last is None else "finished")
-
-    ledger.add(searched := ledger.missing(pick, "search", 0)[0])
-    finish(searched, score(searched))
-    for run in explainer.runs(pick):
-        if run:
-            ledger.add(run)
-        if not run or len(ledger.live) >= slots:
-            newest = list(ledger.live.values())[-1]
-            finish(newest, score(newest))
-    for run in list(ledger.live.values()):
-        finish(run, score(run))
-    return explainer.found(), ledger
+    """The explanation and the sweep. `score(role)` is a run's last score, or None if it fails."""
+    search = explainer(questions, score, budget)
+    live = search.sweep.live
+    while (run := search.ask()) or live:
+        if not run or len(live) >= slots:
+            run = list(live.values())[-1]
+            steps, start = run.role.steps, run.role.parent[1] if run.role.parent else 0
+            if (last := score(run.role)) is None:
+                search.end(run, "failed")
+            else:
+                report(search, run, steps, last, steps - start)
+    return search.found(), search.sweep

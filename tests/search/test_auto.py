@@ -6,10 +6,25 @@ import sys
 
 import pytest
 
-from tests.search.made_up import POINTS, STEPS, advance, advice, noisy, number, play, strategy
+from tests.search.made_up import (
+    NO_CHECK,
+    NO_RACE,
+    POINTS,
+    STEPS,
+    advance,
+    advice,
+    as_read,
+    noisy,
+    number,
+    play,
+    ranking,
+    report,
+    roles,
+    strategy,
+)
+from tune_rl.records.history import Sweep
 from tune_rl.records.roles import DEFAULT
 from tune_rl.search.strategy.budget import Budget
-from tune_rl.search.strategy.runs import Report, Run
 
 
 def test_a_strategy_needs_no_ray():
@@ -21,7 +36,7 @@ def test_a_strategy_needs_no_ray():
 @pytest.mark.parametrize("budget", [2, 5, 10, 32, 100])
 def test_the_budget_is_used_and_never_passed(budget, slots):
     search = play(strategy(budget), noisy(lambda n: 100 - n % 7), slots)
-    spent = sum(run.cost for run in search.ledger.runs.values()) / STEPS
+    spent = search.sweep.steps_spent / STEPS
     assert budget - 1.15 <= spent <= budget
 
 
@@ -32,24 +47,23 @@ def test_the_check_uses_seeds_that_chose_nothing():
     search = play(strategy(), lambda run: final(run) - 50 * (number(run) == 1), slots=2)
     found = advice(search)
     assert (found["config"], found["score"], found["default_score"]) == ({"n": 3}, 99, 50)
-    chose = {run.seed for run in search.ledger.runs.values() if run.stage != "check"}
+    chose = {run.seed for run in roles(search) if run.stage != "check"}
     assert len(found["seeds"]) >= 6
     assert not chose & set(found["seeds"])
     assert "better than the default" in found["text"]
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize("lead", [4, -4])
-def test_a_tie_says_when_the_default_is_the_one_ahead(lead, sign):
+@pytest.mark.parametrize(("mode", "sign"), [("max", 1), ("min", -1)])
+@pytest.mark.parametrize(("lead", "verdict"), [(4, "default"), (-4, "tied")])
+def test_the_default_is_recommended_if_the_check_has_it_ahead(lead, verdict, mode, sign):
     def final(run):
-        if run.stage == "check":
-            return 100 + 15 * (run.seed // 2 % 2) + lead * (number(run) == 1)
-        return 100 + 10 * (number(run) == 0)
+        if run.stage == "check" and number(run) < 2:
+            return sign * (100 + 15 * (run.seed // 2 % 2) + lead * (number(run) == 1))
+        return sign * {0: 130, 1: 100}.get(number(run), 50)
 
-    found = advice(play(strategy(count=8), final), sign=sign)
-    assert (found["config"], found["verdict"]) == ({"n": 0}, "tied")
-    assert (sign * found["default_score"] > sign * found["score"]) == (lead > 0)
-    assert ("keeping it is as sound" in found["text"]) == (lead > 0)
+    found = advice(play(strategy(sweep=Sweep(mode=mode)), final))
+    assert found["verdict"] == verdict
+    assert sign * found["score"] >= sign * found["default_score"]
 
 
 def test_the_race_unseats_a_lucky_run():
@@ -61,17 +75,8 @@ def test_the_race_unseats_a_lucky_run():
     def flat(run, steps):
         return 1 if steps == STEPS else 0
 
-    assert play(strategy(race=False), final, shape=flat).ranking()[0].name != "t003"
-    assert play(strategy(), final, shape=flat).ranking()[0].name == "t003"
-
-
-def test_the_order_outweighs_a_small_lead_on_one_seed():
-    def pick(last):
-        scores, search = [100, 20, 30, 40, 50, last], strategy(count=6, race=False, check=False)
-        play(search, lambda run: scores[number(run)], shape=lambda run, steps: steps == STEPS)
-        return search.ranking()[0].name
-
-    assert (pick(101), pick(130)) == ("t000", "t005")
+    assert ranking(play(strategy(**NO_RACE, **NO_CHECK), final, shape=flat))[0] != "t003"
+    assert ranking(play(strategy(**NO_CHECK), final, shape=flat))[0] == "t003"
 
 
 def test_only_runs_that_are_strictly_behind_their_own_algorithm_are_pruned():
@@ -79,19 +84,19 @@ def test_only_runs_that_are_strictly_behind_their_own_algorithm_are_pruned():
         return steps == STEPS
 
     ties = play(strategy(count=8), lambda run: 1 + number(run), shape=sparse)
-    assert {run.status for run in ties.ledger.runs.values()} == {"finished"}
-    assert ties.ranking()[0].name == "t007"
+    assert {run.status for run in ties.sweep.trials.values()} == {"finished"}
+    assert ranking(ties)[0] == "t007"
 
     def slow_start(run, steps):
-        return 1 if run.candidate.algorithm == "quick" or steps == STEPS else 0.01
+        return 1 if run.algorithm == "quick" or steps == STEPS else 0.01
 
     mixed = strategy(count=12, algorithms=("quick", "slow"))
     play(mixed, lambda run: 10 + number(run) % 2, shape=slow_start)
-    assert mixed.ranking()[0].algorithm == "slow"
+    assert advice(mixed)["algorithm"] == "slow"
     behind = play(strategy(count=4), lambda run: 10 - number(run))
-    assert [behind.ledger.runs[name].steps_done for name in ("t002", "t003")] == [20, 20]
-    warming_up = play(strategy(count=3, grace=lambda each: 30), lambda run: 10 - number(run))
-    assert warming_up.ledger.runs["t002"].steps_done == 50
+    assert [behind.sweep.trials[name].timesteps for name in ("t002", "t003")] == [20, 20]
+    warming_up = play(strategy(count=3, grace=30), lambda run: 10 - number(run))
+    assert warming_up.sweep.trials["t002"].timesteps == 50
 
 
 def test_no_task_dominates_by_its_scale():
@@ -107,15 +112,8 @@ def test_no_task_dominates_by_its_scale():
 def test_a_resumed_search_repeats_nothing_and_ends_the_same(stop_after):
     final = noisy(lambda n: 100 - n % 5)
     whole, first = play(strategy(), final), play(strategy(), final, stop_after=stop_after)
-    resumed = strategy()
-    for run in first.ledger.runs.values():
-        resumed.adopt(adopted := Run.from_role(run.id, run.role, STEPS))
-        for report in run.curve:
-            resumed.tell(adopted, report)
-        if run.status != "running":
-            resumed.end(adopted, run.status)
-    play(resumed, final)
-    assert list(resumed.ledger.runs) == list(whole.ledger.runs)
+    resumed = play(strategy(sweep=as_read(first)), final)
+    assert list(resumed.sweep.trials) == list(whole.sweep.trials)
     assert advice(resumed) == advice(whole)
 
 
@@ -137,7 +135,7 @@ def test_the_default_can_win_and_failures_count_against_a_config():
 @pytest.mark.parametrize("final", [None, math.nan])
 def test_a_search_without_any_score_ends_and_recommends_nothing(final):
     search = play(strategy(count=1000), lambda run: final)
-    assert len(search.ledger.runs) < 32
+    assert len(search.sweep.trials) < 32
     assert advice(search) is None
 
 
@@ -155,7 +153,7 @@ def test_a_search_that_cannot_tell_candidates_apart_says_why(shape, words):
 
 
 def test_lower_can_be_better():
-    found = advice(play(strategy(), noisy(lambda n: -10 - 10 * n), shape=lambda *_: 1), sign=-1)
+    found = advice(play(strategy(sweep=Sweep(mode="min")), noisy(lambda n: 10 + 10 * n)))
     assert found["interval"][0] < found["score"] < found["interval"][1] < found["default_score"]
 
 
@@ -167,10 +165,10 @@ def test_a_search_is_planned_to_end_on_time(seconds):
     final, due = noisy(lambda n: 100 - n % 7), {}
 
     def duration(run):
-        return 2 + 2 * (number(run) % 3)
+        return 2 + 2 * (number(run.role) % 3)
 
     def next_result(run):
-        steps = run.steps_done
+        steps = run.timesteps
         return now[0] + duration(run) * (next(p for p in POINTS if p > steps) - steps) / STEPS
 
     while True:
@@ -180,7 +178,7 @@ def test_a_search_is_planned_to_end_on_time(seconds):
             break
         run = min(due, key=due.get)
         now[0] = due.pop(run)
-        advance(search, run, lambda steps, run=run: final(run) * steps, duration(run))
+        advance(search, run, lambda steps, run=run: final(run.role) * steps, duration(run))
         if run.status == "running":
             due[run] = next_result(run)
     assert 0.7 * seconds - 4 <= now[0] <= seconds
@@ -203,7 +201,7 @@ def test_a_timed_search_prices_each_algorithm_at_its_own_speed():
     for run in iter(search.ask, None):
         seconds = 30 if run.candidate.algorithm == "slow" else 1
         while run.status == "running":
-            advance(search, run, lambda steps, run=run: 100 + (number(run) == 0), seconds)
+            advance(search, run, lambda steps, run=run: 100 + (number(run.role) == 0), seconds)
         now[0] += seconds * run.progress
     assert now[0] <= 100
     assert len(advice(search)["scores"]) >= 6
@@ -215,21 +213,21 @@ def test_a_collapse_in_the_race_costs_what_it_loses():
     def final(run):
         return scores[number(run)][run.repeat % 4] if number(run) in scores else 498
 
-    search = play(strategy(64, count=3, check=False), final, shape=lambda *_: 1)
-    assert search.ranking()[-1].name == "t000"
+    search = play(strategy(64, count=3, **NO_CHECK), final, shape=lambda *_: 1)
+    assert ranking(search)[-1] == "t000"
 
 
 def test_equal_evaluations_are_told_apart_by_the_training_return():
     def training(run):
-        return {"training_return": 0.3 if number(run) == 5 else 0.01 * number(run)}
+        return {"episode_reward_mean": 0.3 if number(run) == 5 else 0.01 * number(run)}
 
     search = play(strategy(count=8), lambda run: 1, shape=lambda *_: 0, more=training)
-    assert search.ranking()[0].name == "t005"
+    assert ranking(search)[0] == "t005"
 
 
 def test_searches_with_neighbouring_seeds_share_none():
     searches = [play(strategy(seed=seed), noisy(lambda n: 100)) for seed in range(4)]
-    seeds = [{run.seed for run in search.ledger.runs.values()} for search in searches]
+    seeds = [{run.seed for run in roles(search)} for search in searches]
     assert len(set.union(*seeds)) == sum(map(len, seeds)) > 30
 
 
@@ -237,12 +235,21 @@ def test_runs_that_cost_far_more_than_was_thought_are_stopped_at_the_budget():
     search = strategy(8)
     runs = list(iter(search.ask, None))
     for run in runs:
-        for steps in POINTS:
-            if not search.tell(run, Report(steps, 1.0, STEPS)):
-                break
-        search.end(run, "finished" if steps == STEPS else "pruned")
+        while run.status == "running":
+            report(search, run, next(at for at in POINTS if at > run.timesteps), 1.0, spent=STEPS)
     assert [run.status for run in runs[:3]] == ["finished", "finished", "pruned"]
     assert search.ask() is None
+
+
+def test_a_restart_is_paid_for_and_does_not_raise_the_price_of_other_runs():
+    final = noisy(lambda n: 100 - n % 7)
+    search = strategy()
+    for steps in (20, 50, 75):
+        report(search, run := search.sweep.trials.get("t000") or search.ask(), steps, 1.0, spent=29)
+    run.results.clear()  # it starts again from step 0
+    assert search.sweep.steps_spent == 87
+    assert 32 - 1.15 <= play(search, final).sweep.steps_spent / STEPS <= 32
+    assert len(advice(search)["scores"]) >= 7
 
 
 def test_choosing_a_run_does_not_go_through_the_earlier_ones():
@@ -253,6 +260,6 @@ def test_choosing_a_run_does_not_go_through_the_earlier_ones():
             play(search, lambda run: 100 - number(run) * 7919 % 101, slots=2)
         finally:
             sys.setprofile(None)
-        return calls[0] / len(search.ledger.runs)
+        return calls[0] / len(search.sweep.trials)
 
     assert calls_for_each_run(1000) < 1.3 * calls_for_each_run(100)

@@ -3,15 +3,15 @@ import pytest
 from tests.search.made_up import advice, confirm, number, play, strategy
 from tune_rl import ConfigError
 from tune_rl.records.constraints import Constraint, excess, in_words
+from tune_rl.records.history import Sweep
 from tune_rl.sweep.file.reading import read_plan
 
 COST = Constraint("cost", "cost", None, 1.0)
 
 
 def searched(score, cost):
-    search = strategy(count=12)
-    search.ledger.constraints = [COST]
-    more = {"more": lambda run: {"limited": {"cost": cost(run)}}}
+    search = strategy(count=12, sweep=Sweep(constraints=[COST]))
+    more = {"more": lambda run: {"cost": cost(run)}}
     return play(search, score, slots=2, **more), more
 
 

@@ -2,15 +2,16 @@ import math
 
 import pytest
 
-from tests.search.made_up import STEPS, advice, play
+from tests.search.made_up import STEPS, advice, play, roles
 from tune_rl.config.ranges import Range
+from tune_rl.records.history import Sweep
 from tune_rl.registry import ALGORITHMS
 from tune_rl.search.space.algorithm_search import AlgorithmSearch
 from tune_rl.search.space.candidates import auto_strategy
 from tune_rl.search.space.experience import experience_of
 from tune_rl.search.space.fitting import fitted_search, on_one_core
+from tune_rl.search.strategy.base import Setup
 from tune_rl.search.strategy.budget import Budget
-from tune_rl.search.strategy.ledger import Ledger
 from tune_rl.search.strategy.moves import moved
 
 LONGER = {"gamma": [0.9, 0.99, 0.999, 0.9999], "lambda": [0.8, 0.9, 0.95, 0.98]}
@@ -31,6 +32,7 @@ MOVES = {
         ([0.0, 0.9], 0.2, 0.9),
         ([[64, 64], [256, 256]], [32], [256, 256]),
         ([1, 100], None, 100),
+        ([None, 10, 100], 20, 100),
     ],
 )
 def test_a_move_goes_one_rung_on_from_the_nearest(rungs, current, reached):
@@ -58,9 +60,11 @@ def searched(score, budget=32, **options):
     search = AlgorithmSearch(
         "ppo", STEPS, {"env": "CartPole-v1", "lr": 1e-3}, ranges, portfolio, MOVES
     )
-    strategy = auto_strategy([search], Ledger(STEPS, Budget(1.15 * STEPS, budget * STEPS)), 0)
-    lengths = {"more": lambda run: {"episode_length": 1000}}
-    return play(strategy, lambda run: score(run.candidate.values), **lengths, **options)
+    strategy = auto_strategy(
+        Sweep(), Setup(STEPS), Budget(1.15 * STEPS, budget * STEPS), [search], 0
+    )
+    lengths = {"more": lambda run: {"episode_len_mean": 1000}}
+    return play(strategy, lambda run: score(run.values), **lengths, **options)
 
 
 def wants_three_moves(values):
@@ -76,19 +80,17 @@ def test_moves_that_help_are_combined_and_the_best_is_made_again(slots):
 
 def test_a_move_whose_gain_comes_late_is_not_pruned_at_the_first_rung():
     def shape(run, steps):
-        return 0.01 if "gamma" in run.candidate.values and steps < STEPS / 2 else 1
+        return 0.01 if "gamma" in run.values and steps < STEPS / 2 else 1
 
     search = searched(lambda values: 10 + 5 * ("gamma" in values), shape=shape)
     assert advice(search)["config"]["gamma"] == 0.9999
 
 
-def test_an_unbeaten_default_is_announced_and_gets_the_rest_of_the_budget():
+def test_an_unbeaten_default_is_recommended_and_the_search_goes_on_looking():
     search = searched(lambda values: 10 - len(values))
     found = advice(search)
-    assert "beat the default" in search.ledger.notice
-    assert found["verdict"] == "default"
-    assert len(found["scores"]) >= 10
-    assert not searched(wants_three_moves).ledger.notice
+    assert (found["verdict"], len(found["scores"])) == ("default", 7)
+    assert {role.move for role in roles(search)} >= set(MOVES)
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

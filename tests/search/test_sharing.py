@@ -4,47 +4,46 @@ import math
 
 import pytest
 
-from tune_rl.search.strategy.budget import Budget
-from tune_rl.search.strategy.ledger import Ledger
+from tests.search.made_up import ranking, report
+from tune_rl.records.history import Sweep
+from tune_rl.records.roles import DEFAULT, Candidate
+from tune_rl.search.strategy.base import Setup
 from tune_rl.search.strategy.population import Population, Timetable
-from tune_rl.search.strategy.runs import Report
 
 TIMETABLE = Timetable(8, 8, 1, 1, 1000)
 
 
-def played(candidates=20, fails=lambda run, step: False, timetable=TIMETABLE):
+def played(candidates=20, fails=lambda run, step: False, timetable=TIMETABLE, bonus=lambda step: 0):
     """Rounds in step, as the replay enforces them. Config n scores n, and the default the least."""
-    ledger = Ledger(100, Budget(100, 1000, math.inf))
-    field = [ledger.default("dqn")]
-    field += [ledger.candidate("dqn", {"n": n}) for n in range(1, candidates)]
-    strategy, seats = Population(ledger, field, timetable), []
+    field = [Candidate(DEFAULT, "dqn", {})]
+    field += [Candidate(f"t{n}", "dqn", {"n": n}) for n in range(1, candidates)]
+    strategy, seats = Population(Sweep(), Setup(100), field, timetable), []
+    live = strategy.sweep.live
 
-    def report(run, step):
-        is_scored = any(at <= step for at, _ in timetable.evaluations(run.joined_at))
-        score = run.candidate.values.get("n", 0) if is_scored else math.nan
+    def play_round(run, step):
+        scored = [at for at, _ in timetable.evaluations(run.role.joined_at) if at <= step]
+        score = run.role.values.get("n", 0) + bonus(scored[-1]) if scored else math.nan
         if fails(run, step):
             strategy.end(run, "failed")
-        elif not strategy.tell(run, Report(step, score)):
-            strategy.end(run, "pruned")
-        elif step == timetable.steps:
-            strategy.end(run, "finished")
+        else:
+            report(strategy, run, step, score)
 
     for step in range(8, timetable.steps + 1, 8):
         while run := strategy.ask():
             for earlier in range(8, step, 8):
                 if run.status == "running":
-                    report(run, earlier)
-        assert strategy.seats == len(ledger.live)
+                    play_round(run, earlier)
+        assert strategy.seats == len(live)
         seats.append(strategy.seats)
-        for run in list(ledger.live.values()):
-            report(run, step)
+        for run in list(live.values()):
+            play_round(run, step)
     assert strategy.ask() is None
     return strategy, seats
 
 
 def outcomes(strategy):
-    runs = strategy.ledger.runs.values()
-    return {run.candidate.values.get("n", 0): (run.joined_at, run.steps_done) for run in runs}
+    runs = strategy.sweep.trials.values()
+    return {run.candidate.values.get("n", 0): (run.role.joined_at, run.timesteps) for run in runs}
 
 
 def test_the_worse_half_is_replaced_and_then_dropped_but_for_the_default():
@@ -58,7 +57,18 @@ def test_the_worse_half_is_replaced_and_then_dropped_but_for_the_default():
         **dict.fromkeys([9, 10, 11], (first, end)),
     }
     assert seats == [8] * 61 + [4] * 29 == [TIMETABLE.seats(s) for s in range(0, 720, 8)]
-    assert [each.values.get("n") for each in strategy.ranking()] == [11, 10, 9, None]
+    assert ranking(strategy) == ["t11", "t10", "t9", DEFAULT]
+
+
+def test_a_member_that_joined_late_is_judged_by_its_policy_alone():
+    """The first members' early scores were far higher than any since."""
+    strategy, _ = played(bonus=lambda step: 1000 * (step == TIMETABLE.rungs[0]))
+    assert ranking(strategy)[0] == "t11"
+
+
+def test_of_two_members_the_better_one_wins():
+    strategy, seats = played(candidates=2, timetable=Timetable(2, 8, 1, 1, 1000))
+    assert (ranking(strategy), set(seats)) == (["t1", DEFAULT], {2})
 
 
 def test_no_member_leaves_the_first_rung_without_a_successor():
@@ -77,7 +87,7 @@ def test_a_member_that_fails_is_replaced_or_its_seat_given_up():
 
 def test_a_population_whose_members_all_fail_ends():
     strategy, _ = played(fails=lambda run, step: True)
-    assert (len(strategy.ledger.runs), strategy.ranking()) == (20, [])
+    assert (len(strategy.sweep.trials), ranking(strategy)) == (20, [])
 
 
 @pytest.mark.parametrize("members", range(2, 9))

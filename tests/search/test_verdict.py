@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 
-from tests.search.made_up import advance, advice, confirm, noisy, number, play, strategy
+from tests.search.made_up import advance, advice, confirm, noisy, number, play, roles, strategy
 
 SEARCHES = 300
 
@@ -50,8 +50,9 @@ def test_among_equals_the_interval_holds_the_median_and_none_is_called_better(no
     found = list(map(advice, searches))
     assert_covers(found, median_and_deviation(noise)[0])
     assert np.mean([each["verdict"] == "better" for each in found]) <= 0.05 + error_of(0.05) / 3
-    if budget == 32:
-        assert min(each["confidence"] or 1 for each in found) >= 0.95
+    if budget == 32:  # a pick that took over in the check has the four seeds that were left
+        for each in found:
+            assert (each["confidence"] or 1) >= (0.875 if "overtook" in each["text"] else 0.95)
 
 
 @pytest.mark.slow
@@ -111,32 +112,60 @@ def test_a_default_that_fails_by_wildly_different_amounts_is_beaten():
     assert advice(play(strategy(), final))["verdict"] == "better"
 
 
-def test_seeds_that_overturn_the_pick_in_the_check_give_no_forecast():
+def test_a_default_that_overturns_the_pick_in_the_check_is_measured_on_further_seeds():
     def final(run):
-        return 100 + (number(run) == (1 if run.stage == "check" else 0)) * 10 + run.seed % 3
+        best = 1 if run.stage == "check" else 0
+        return 100 + (number(run) == best) * (30 if best else 10) + run.seed % 3
+
+    search = play(strategy(), final)
+    found = advice(search)
+    assert found["verdict"] == "default"
+    assert "It overtook config t000 on new seeds, which so helped to choose it" in found["text"]
+    chose = {run.seed for run in roles(search) if run.stage != "check" or not run.round}
+    assert len(found["seeds"]) >= 4
+    assert not chose & set(found["seeds"])
+
+
+def test_seeds_that_overturn_the_pick_at_the_end_of_the_check_give_no_forecast():
+    def final(run):
+        if number(run) == 0:
+            return 25 if run.stage == "check" and run.round else 60
+        return 49 + run.seed % 3 if number(run) == 1 else 10
 
     found = advice(play(strategy(), final))
     assert (found["verdict"], found["interval"]) == ("default", None)
-    assert "It overtook config t000 on 4 seeds, which so helped to choose it" in found["text"]
-    assert "played no part" not in found["text"]
+    assert "It overtook config t000 on new seeds, which so helped to choose it" in found["text"]
+    assert "that is no forecast" in found["text"]
+
+
+def test_a_default_that_was_lucky_on_the_search_s_seed_gives_way():
+    """It solves the task there and on under half of the others. Config 3 solves it on all."""
+    for seed in range(20):
+
+        def final(run, seed=seed):
+            is_lucky = not run.repeat or np.random.default_rng([seed, run.seed]).random() < 0.45
+            return 10.0 if number(run) == 3 or (number(run) == 1 and is_lucky) else 1.0
+
+        found = advice(play(strategy(), final, slots=2, shape=lambda run, steps: steps == 100))
+        assert found["config"] == {"n": 3} or min(found["scores"]) == 10
 
 
 def test_a_rival_that_overtakes_in_confirm_is_measured_on_further_seeds():
     def final(run):
-        means = {0: 110, 2: 109} if run.stage in ("search", "race") else {0: 100, 2: 120}
+        means = {0: 100, 2: 120} if run.stage in ("confirm", "recheck") else {0: 110, 2: 109}
         return means.get(number(run), 90) + run.seed % 5 / 10
 
     search = play(strategy(count=4), final, shape=lambda *_: 1)
     assert advice(search)["config"] == {"n": 0}
     found = advice(confirm(search, final, seeds=7))
     assert (found["config"], found["verdict"], len(found["seeds"])) == ({"n": 2}, "better", 7)
-    stages = {run.stage for run in search.ledger.runs.values() if run.seed in found["seeds"]}
+    stages = {run.stage for run in roles(search) if run.seed in found["seeds"]}
     assert stages == {"recheck"}
-    assert "It overtook config t000 on 7 seeds, which so helped to choose it." in found["text"]
+    assert "It overtook config t000 on new seeds, which so helped to choose it." in found["text"]
 
-    runs = len(search.ledger.runs)
+    runs = len(search.sweep.trials)
     assert advice(confirm(search, final, seeds=7)) == found
-    assert len(search.ledger.runs) == runs
+    assert len(search.sweep.trials) == runs
     assert len(advice(confirm(search, final, seeds=9))["seeds"]) == 9
 
 
@@ -164,7 +193,14 @@ def test_a_training_return_that_does_not_rise_is_reported_as_just_that(gain, sai
     search, final = strategy(count=3), noisy(lambda n: 100)
     for run in iter(search.ask, None):
         while run.status == "running":
-            start = 500 if run.stage == "search" else 10 + run.seed % 3
-            returned = start + gain * run.progress
-            advance(search, run, lambda steps, run=run: final(run), training_return=returned)
+            start = 500 if run.role.stage == "search" else 60 + run.role.seed % 3
+            returned, score = start + gain * run.progress, final(run.role)
+            advance(search, run, lambda steps, score=score: score, episode_reward_mean=returned)
     assert ("training return did not clearly rise" in advice(search)["text"]) == said
+
+
+@pytest.mark.parametrize(("returned", "said"), [(-12, True), (-90, False)])
+def test_a_greedy_policy_that_earns_far_less_than_the_exploring_one_is_named(returned, said):
+    more = {"episode_reward_mean": returned, "score_episodes": 3}
+    search = play(strategy(6), lambda run: -100, shape=lambda *_: 1, more=lambda run: more)
+    assert ("Only the greedy policy stalls" in advice(search)["text"]) == said

@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 from ray import tune
 
+from tests.search.made_up import report
 from tests.sweep.small import counted_steps
 from tests.trainers import ALGORITHMS
 from tune_rl import ConfigError, EpisodeCallbacks, PPOTrainer, get_trainer, load_policy, run_sweep
@@ -14,7 +15,6 @@ from tune_rl.checkpoint import read_manifest
 from tune_rl.cli import main
 from tune_rl.records.reader import read_journal
 from tune_rl.search import auto_search
-from tune_rl.search.strategy.runs import Report
 from tune_rl.sweep import check_sweep, confirm_sweep, extend_sweep, resume_sweep
 from tune_rl.sweep.file.reading import read_plan
 
@@ -176,9 +176,8 @@ def candidates(**settings):
     strategy, configs = plan.strategy(), []
     while runs := list(iter(strategy.ask, None)):
         for run in runs:  # each beats the last, so that moves are tried and combined
-            strategy.tell(run, Report(run.steps, len(configs), run.steps))
-            strategy.end(run, "finished")
-            configs += [plan.config(run)] if run.stage == "search" else []
+            report(strategy, run, run.role.steps, len(configs))
+            configs += [plan.config(run.role)] if run.role.stage == "search" else []
     return configs
 
 

@@ -11,7 +11,7 @@ from tune_rl.analysis import write_report
 from tune_rl.checkpoint import read_manifest
 from tune_rl.cli import main
 from tune_rl.records.reader import read_journal
-from tune_rl.search.strategy.runs import Run
+from tune_rl.records.roles import DEFAULT, Role
 from tune_rl.sweep import check_sweep, confirm_sweep, extend_sweep, resume_sweep, train_policy
 from tune_rl.sweep.file.reading import read_plan
 
@@ -130,5 +130,4 @@ def test_a_grid_over_seeds_is_not_won_by_the_luckiest_run(tmp_path):
 def test_the_default_config_has_no_remains_of_searched_schedules():
     config = {"n_step": 2, "lr_schedule.steps": 50}
     plan = read_plan({"algorithm": "apex", "env": "CartPole-v1", "config": config, "trials": 2}, {})
-    default = plan.strategy().ledger.default("apex")
-    assert plan.config(Run("", default, 1)) == {"env": "CartPole-v1", "seed": 0, "n_step": 2}
+    assert plan.config(Role(DEFAULT, "apex")) == {"env": "CartPole-v1", "seed": 0, "n_step": 2}

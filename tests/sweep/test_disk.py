@@ -27,7 +27,7 @@ def test_the_forecast_counts_the_replays_of_running_trials_and_of_the_best(tmp_p
     (during, after), files = forecast_and_checkpoint(tmp_path, "dqn", config)
     replay = sum(size for name, size in files.items() if "replay" in name)
     policies = 2 * 10 * (sum(files.values()) - replay)
-    assert during == pytest.approx((2 * 3 + 3) * replay + policies, rel=0.25)
+    assert during == pytest.approx((2 * 3 + 6) * replay + policies, rel=0.25)
     assert after == pytest.approx(3 * replay + policies, rel=0.25)
 
 

@@ -79,11 +79,11 @@ def test_a_drifting_point_mass_needs_memory_unless_it_shows_its_velocity(kind, s
 def test_every_config_but_the_default_gets_the_stack():
     plan = read_plan({"algorithm": "ppo", "env": CARTPOLE}, {})
     runs = list(iter(plan.strategy().ask, None))
-    stacks = {run.candidate.name: plan.parse(plan.config(run)).frame_stack for run in runs}
+    stacks = {run.candidate.name: plan.parse(plan.config(run.role)).frame_stack for run in runs}
     assert stacks.pop("default") == 1
     assert set(stacks.values()) == {4}
     for_runs = 32 * 100_000 - 10_000 - plan.test_steps  # less the policy's own score, and the probe
-    assert plan.strategy().ledger.budget.steps == pytest.approx(for_runs)
+    assert plan.strategy().budget.steps == pytest.approx(for_runs)
 
 
 def test_a_stack_that_the_user_has_fixed_is_not_tested():

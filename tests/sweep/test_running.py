@@ -66,7 +66,7 @@ def test_a_folder_is_never_overwritten_or_shared(finished):
     ("name", "damage", "message"),
     [
         ("sweep.json", lambda text: text[: len(text) // 2], "sweep.json is damaged"),
-        ("sweep.json", lambda text: text.replace('"format": 2', '"format": 3'), "Upgrade"),
+        ("sweep.json", lambda text: text.replace('"format": 3', '"format": 4'), "Upgrade"),
         ("sweep.json", None, "has no sweep.json"),
         ("journal.jsonl", None, "missing or cut short"),
         ("journal.jsonl", lambda text: "", "missing or cut short"),

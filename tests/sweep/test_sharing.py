@@ -111,7 +111,7 @@ def test_a_member_acts_in_one_environment_and_its_schedules_span_the_population(
     given = sweep({"lr_schedule.shape": "linear"}, algorithm="apex", budget=3)
     plan = read_plan(given, {})
     run = plan.strategy().ask()
-    member, alone = plan.parse(plan.config(run)), plan.parse(plan.users_config(run))
+    member, alone = plan.parse(plan.config(run.role)), plan.parse(plan.users_config(run.role))
     assert (member.lr_schedule.steps, alone.lr_schedule.steps) == (plan.timetable.steps, STEPS)
     assert (member.num_envs_per_worker, member.exploration_config.is_adaptive) == (1, True)
     assert (alone.num_envs_per_worker, alone.exploration_config.is_adaptive) == (8, False)
@@ -125,7 +125,7 @@ def test_no_member_has_a_key_without_effect(algorithm):
     plan = read_plan(given, {})
     strategy, members = plan.strategy(), 0
     while run := strategy.ask():
-        config_class(algorithm).parse(plan.config(run))
+        config_class(algorithm).parse(plan.config(run.role))
         strategy.end(run, "failed")  # so that the next candidate takes its seat
         members += 1
     assert members >= 8

@@ -14,7 +14,7 @@ from tune_rl.errors import ConfigError, cannot_write
 SWEEP_FILE = "sweep.json"
 RECOMMENDATION_FILE = "recommendation.json"  # that of `auto_search`, in Tune's folder
 SUMMARY_FILE = "summary.json"
-FORMAT_VERSION = 2  # of sweep.json
+FORMAT_VERSION = 3  # of sweep.json
 
 
 def saved_ranges(folder: str | os.PathLike[str]) -> dict[str, Range]:

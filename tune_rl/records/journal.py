@@ -25,7 +25,7 @@ from tune_rl.errors import ConfigError, StorageError, cannot_write
 from tune_rl.records.values import redact, scalars
 
 JOURNAL_FILE = "journal.jsonl"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _PACKAGES = ("tune_rl", "ray", "torch", "numba", "numpy", "gymnasium", "mlflow", "wandb")
 

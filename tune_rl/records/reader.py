@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import json
-import math
 import os
 import platform
 import time
@@ -30,10 +29,6 @@ Event = dict[str, Any]
 
 # A driver on another machine cannot be asked whether it lives, so its silence has to tell.
 REMOTE_SILENCE_S = 900
-_ALWAYS_KEPT = (
-    *("score", "score_auc", "episode_reward_mean", "episode_len_mean"),
-    *("training_iteration", "time_total_s", "env_steps_this_iter"),
-)
 
 
 def read_journal(folder: str | os.PathLike[str]) -> Sweep:
@@ -164,7 +159,8 @@ class JournalReader:
                 sweep.driver_steps += event["steps"]
             case "end":
                 trial = sweep.trials[event["trial"]]
-                trial.status, trial.stop_reason = event["status"], event["reason"]
+                sweep.end(trial, event["status"])
+                trial.stop_reason = event["reason"]
                 trial.error, trial.end_time = event["error"], event["time"]
         sweep.last_time = event["time"]
         is_of_trial = "trial" in event and event["event"] != "policy_score"
@@ -182,7 +178,7 @@ class JournalReader:
         if other_metric and not self._keep_metrics:
             results = [r for position in self._positions.values() for r in position.reported]
             for result, metrics in zip(results, self.metrics_of(results), strict=True):
-                result.metrics = self._kept(metrics)
+                result.metrics = sweep.key_metrics(metrics)
 
     def _stop_driver(self, reason: str) -> set[str]:
         self.sweep.running = False
@@ -196,10 +192,9 @@ class JournalReader:
 
     def _start(self, event: Event) -> None:
         trials, trial_id, config = self.sweep.trials, event["trial"], event["config"]
-        if trial_id not in trials:
-            trials[trial_id] = Trial(
+        if not (trial := trials.get(trial_id)):
+            trial = Trial(
                 id=trial_id,
-                number=len(trials),
                 name=event["name"] or trial_id,
                 start_time=event["time"],
                 initial_config=config,
@@ -208,13 +203,15 @@ class JournalReader:
                 role=self._role(event),
                 defaults=self._defaults.get(str(config.get("algorithm", "")), {}),
             )
-            if trials[trial_id].role.stage in CHOOSING:
+            if trial.role.stage in CHOOSING:
                 self.sweep.recommendation, self.sweep.ranking = None, []
             self._positions[trial_id] = _Position()
-        trial, position = trials[trial_id], self._positions[trial_id]
+        elif trial.status == "paused":  # it goes on in a new role
+            trial.role = self._role(event)
+        position = self._positions[trial_id]
         if config != trial.config:  # otherwise share one dict, however often the trial pauses
             trial.config = config
-        trial.status, trial.stop_reason, trial.error, trial.end_time = "running", None, None, None
+        self.sweep.start(trial)
 
         source = self._source(event["origin"]) if event["origin"] else None
         trial.next_exploit = None
@@ -254,41 +251,15 @@ class JournalReader:
         return checkpoint.result if checkpoint else None
 
     def _result(self, trial: Trial, event: Event) -> None:
-        position, metrics = self._positions[trial.id], event["metrics"]
-        iteration = _count(metrics, "training_iteration", default=trial.timesteps + 1)
-        timesteps = _count(metrics, "timesteps_total", default=iteration)
-        while position.unplaced and trial.results and trial.timesteps >= timesteps:
-            trial.results.pop()
-        previous = trial.results[-1] if trial.results else None
-        parent = trial.next_exploit.source if trial.next_exploit else previous
-        advance = max(0, timesteps - (parent.timesteps if parent else 0))
-        trial.steps_spent += _count(metrics, "env_steps_this_iter", default=advance)
-        trial.evaluation_steps += _count(metrics, "evaluation_steps_this_iter", default=0)
-        result = Result(
-            trial_id=trial.id,
-            time=event["time"],
-            metrics=self._kept(metrics),
-            config=trial.config,
-            timesteps=timesteps,
-            env_steps=previous.env_steps + advance if previous else timesteps,
-            offset=self._offset,
-            previous=previous,
-            exploit=trial.next_exploit,
-        )
-        trial.results.append(result)
+        position, line = self._positions[trial.id], (event["metrics"], event["time"], self._offset)
+        result = self.sweep.record(trial, *line, position.unplaced, self._keep_metrics)
         position.reported.append(result)
-        trial.next_exploit, position.unplaced = None, False
+        position.unplaced = False
 
     def _checkpoint(self, trial: Trial, event: Event) -> None:
         if trial.results:
             checkpoint = Checkpoint(self._absolute(event["path"]), trial.results[-1])
             trial.saved[checkpoint.location] = self._checkpoints[checkpoint.location] = checkpoint
-
-    def _kept(self, metrics: dict[str, Scalar]) -> dict[str, Scalar]:
-        if self._keep_metrics:
-            return metrics
-        own = self.sweep.metric, *(constraint.key for constraint in self.sweep.constraints)
-        return {key: metrics[key] for key in (*own, *_ALWAYS_KEPT) if key in metrics}
 
     def _absolute(self, location: str) -> str:
         return location if "://" in location else str(self.sweep.folder / location)
@@ -306,14 +277,11 @@ def _go_back(trial: Trial, last: Result | None) -> None:
 
 
 def _inherited(branch: Trial, fork: Result) -> list[Result]:
-    """The parent's results up to the fork, as the branch's own: its config trains the same."""
-    originals = [fork]
-    while earlier := originals[-1].previous:
-        originals.append(earlier)
+    """The lineage of the checkpoint that a new trial starts from, as its own results."""
     results: list[Result] = []
-    for result in reversed(originals):
+    for result in fork.lineage():
         previous = results[-1] if results else None
-        results.append(replace(result, trial_id=branch.id, config=branch.config, previous=previous))
+        results.append(replace(result, trial_id=branch.id, previous=previous, exploit=None))
     return results
 
 
@@ -323,11 +291,6 @@ def _undo_repeated_exploit(trial: Trial, source: Result) -> None:
         if exploit.source is source and exploit.config == trial.config:
             _go_back(trial, exploit.replaced)
             return
-
-
-def _count(metrics: dict[str, Scalar], key: str, default: int) -> int:
-    value = metrics.get(key)
-    return int(value) if isinstance(value, int | float) and math.isfinite(value) else default
 
 
 def _is_alive(driver: Event, last_heard: float) -> bool:

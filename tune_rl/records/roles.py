@@ -7,6 +7,9 @@ from typing import Any, Literal, NamedTuple, Self
 
 DEFAULT = "default"  # the name of the config that the search has to beat
 
+Values = dict[str, Any]  # by dotted config key
+TASK_KEYS = ("horizon", "wrappers", "env_config")  # they may change what a policy can earn
+
 # The search tries configs, the race repeats its leaders, and the check measures the pick.
 # `confirm` adds seeds. If those overturn the pick, the recheck measures the new one.
 # `explain` changes the pick, one thing at a time.
@@ -14,39 +17,71 @@ Stage = Literal["search", "race", "check", "confirm", "recheck", "explain"]
 CHOOSING: tuple[Stage, ...] = ("search", "race")
 BUDGETED: tuple[Stage, ...] = (*CHOOSING, "check")
 JUDGING: tuple[Stage, ...] = ("check", "confirm", "recheck")
+_PHASES = {"search": 0, "race": 0, "check": 1, "confirm": 1, "recheck": 2, "explain": 3}
 
 
-class Parent(NamedTuple):
-    """The run whose checkpoint another run starts from."""
+class Moment(NamedTuple):
+    """Orders the rounds of a sweep. A round is planned from the results of earlier ones alone."""
 
-    run_id: str
-    steps: int
+    look: int
+    phase: int
+    round: int
+
+    @classmethod
+    def of(cls, look: int, stage: Stage, round: int = 0) -> Self:
+        return cls(look, _PHASES[stage], round)
+
+
+class Candidate(NamedTuple):
+    """A config that a search tries. Its runs differ in seed and task."""
+
+    name: str
+    algorithm: str
+    values: Values
+    moved_from: str | None = None  # the name of the candidate that this one is a change of
+    move: str | None = None  # that change
 
 
 @dataclass(frozen=True)
 class Role:
-    config_name: str  # which all runs of one config share, on any seed and task
+    """The first three fields, `moved_from` and `move` are those of its `Candidate`."""
+
+    config_name: str
     algorithm: str | None = None
-    values: dict[str, Any] = field(default_factory=dict)  # chosen by the search, by dotted key
+    values: Values = field(default_factory=dict)
     stage: Stage = "search"
     seed: int | None = None
     repeat: int = 0  # which a config's runs on one seed share, one for each task
     task: int = 0
     look: int = 0  # which test of the recommendation it was run for
-    moved_from: str | None = None  # the config that this one is a change of
-    move: str | None = None  # that change
-    parent: Parent | None = None
+    round: int = 0  # within its look and phase
+    pick: str | None = None  # the config that was recommended when this test of it was planned
+    moved_from: str | None = None
+    move: str | None = None
+    parent: tuple[str, int] | None = None  # the trial and step whose checkpoint it starts from
     steps: int | None = None  # of the run. None stands for the sweep's.
     forks: Sequence[int] = ()  # the steps by which it saves a checkpoint for its branches
     joined_at: int | None = None  # the step at which it joined a population, if it is a member
 
     @classmethod
+    def of(cls, candidate: Candidate, **fields: Any) -> Self:
+        name, algorithm, values, moved_from, move = candidate
+        return cls(name, algorithm, values, moved_from=moved_from, move=move, **fields)
+
+    @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
-        parent = saved.get("parent")
-        return cls(**{**saved, "parent": parent and Parent(*parent)})
+        parent, name = saved.get("parent"), saved["config_name"]
+        # Before format 3, only the pick and the default config had runs in these stages.
+        is_pick = saved.get("stage") in ("check", "recheck") and name != DEFAULT
+        fields = {"pick": name if is_pick else None, **saved, "parent": parent and tuple(parent)}
+        return cls(**fields)
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
+
+    @property
+    def moment(self) -> Moment:
+        return Moment.of(self.look, self.stage, self.round)
 
 
 class Grouping:

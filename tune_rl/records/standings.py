@@ -2,15 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from statistics import fmean
+from collections.abc import Iterable
 
 from tune_rl.errors import ConfigError
-from tune_rl.records.constraints import Constraint, Measures, excess
+from tune_rl.records.estimates import RETURNS, estimate_configs
 from tune_rl.records.history import Sweep, Trial
-from tune_rl.stats import score_unit
-
-RETURNS = ("score", "score_auc", "episode_reward_mean")  # in a trainer's result, more is better
+from tune_rl.records.scores import Scores
 
 
 def plain_mode(metric: str) -> str:
@@ -41,54 +38,9 @@ def by_config(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
     return grouped
 
 
-def last_measures(trials: Iterable[Trial]) -> list[Measures]:
-    return [
-        trial.results[-1].metrics
-        for trial in trials
-        if trial.status == "finished" and trial.results
-    ]
-
-
-def by_mean(
-    trials: Iterable[Trial], metric: str, mode: str, constraints: Sequence[Constraint] = ()
-) -> list[str]:
-    """The names of the configs that have a finished trial, best first.
-
-    A config counts with the mean of its runs, in which a failure is as bad as the worst value seen.
-    With several tasks, each counts in units of how much its configs differ, and so does none by
-    its scale. `score_auc` and then the training return break ties. Those that keep the
-    `constraints` come before all that do not.
-    """
-    ended = [trial for trial in trials if trial.status in ("finished", "failed")]
-    merits: defaultdict[int, list[float]] = defaultdict(list)  # by task, in ascending order
-    for trial in sorted(ended, key=lambda trial: merit(trial.last(metric), mode)):
-        if has_value(trial, metric):
-            merits[trial.role.task].append(merit(trial.last(metric), mode))
-
-    def behind(trial: Trial) -> float:
-        known = merits[trial.role.task]
-        own = merit(trial.last(metric), mode) if has_value(trial, metric) else known[0]
-        return (known[-1] - own) / score_unit(known)
-
-    def place(runs: list[Trial]) -> tuple[float, ...]:
-        runs = [run for run in runs if merits[run.role.task]]
-        tasks = {run.role.task for run in runs}
-        gap = fmean(fmean(behind(run) for run in runs if run.role.task == t) for t in tasks)
-        failures = sum(not has_value(run, metric) for run in runs)
-        ties = (-fmean(merit(run.last(key), "max") for run in runs) for key in RETURNS[1:])
-        return -len(tasks), excess(constraints, last_measures(runs)), gap, failures, *ties
-
-    configs = by_config(ended)
-    scored = [name for name, runs in configs.items() if any(has_value(t, metric) for t in runs)]
-    return sorted(scored, key=lambda name: place(configs[name]))
-
-
 def config_order(sweep: Sweep) -> list[str]:
-    """As the sweep's recommendation ranks them, and after those, by their means."""
-    order = [
-        *sweep.ranking,
-        *by_mean(competing(sweep), sweep.metric, sweep.mode, sweep.constraints),
-    ]
+    """As the sweep's recommendation ranks them, and after those, by their estimates."""
+    order = [*sweep.ranking, *estimate_configs(Scores(sweep), competing(sweep))]
     if sweep.recommendation:
         order.insert(0, sweep.trials[sweep.recommendation["trial"]].role.config_name)
     return list(dict.fromkeys(order))

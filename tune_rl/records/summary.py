@@ -1,21 +1,22 @@
 """A sweep's recommendation, as everything that reports reads it, and summary.json."""
 
 import math
+from collections.abc import Mapping
 from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
 from tune_rl.config.dicts import flatten, to_json
-from tune_rl.records.constraints import excess, in_words, outcomes
+from tune_rl.records.constraints import Measures, excess, in_words, outcomes
 from tune_rl.records.files import SUMMARY_FILE, SWEEP_FILE, read_saved, write_json
 from tune_rl.records.history import Checkpoint, Sweep, Trial
 from tune_rl.records.recommendation import Recommendation
+from tune_rl.records.scores import Scores
 from tune_rl.records.standings import (
     best_trial,
     by_config,
     competing,
     has_value,
-    last_measures,
     merit,
     ranking,
 )
@@ -53,10 +54,9 @@ def against_default(sweep: Sweep) -> tuple[list[str], list[list[Any]]]:
     if not (best and best.defaults):
         return [], []
     own, default = best.in_force(), best.defaults
-    rows = [[key, value_in(own, key), value_in(default, key)] for key in best.role.values]
-    return ["key", "recommended", "default"], redact(
-        [r for r in rows if r[0] not in ("env", "seed")]
-    )
+    keys = [key for key in best.role.values if key not in ("env", "seed")]
+    rows = [[key, *(redact(value_in(each, key), key) for each in (own, default))] for key in keys]
+    return ["key", "recommended", "default"], rows
 
 
 def key_of(checkpoint: Checkpoint) -> tuple[str, float]:
@@ -82,9 +82,9 @@ def _leader_so_far(sweep: Sweep) -> dict[str, Any] | None:
         text += " That is flattered by being the best of noisy runs."
     config = config_with_history(trial)
     algorithm = config.get("algorithm") or trial.role.algorithm or _algorithm(sweep)
-    config = {key: value for key, value in config.items() if key != "algorithm"}
+    config = {k: v for k, v in config.items() if k not in ("algorithm", "final_evaluation")}
     found = Recommendation(trial.id, algorithm, config, score, text=text)
-    if sweep.constraints and (measures := last_measures(runs)):
+    if sweep.constraints and (measures := Scores(sweep).measures(runs)):
         found.constraints = outcomes(sweep.constraints, measures)
         found.text += f" {in_words(sweep.constraints, measures)}"
         if excess(sweep.constraints, measures):
@@ -102,19 +102,33 @@ def checkpoint_metric(metric: str) -> str:
     return "score" if metric == "score_auc" else metric
 
 
+def checkpoint_worth(
+    sweep: Sweep, config: Mapping[str, Any], metrics: Measures, steps: int, is_measured: bool
+) -> tuple[float, ...]:
+    """Orders a trial's checkpoints, best last. One whose weights were evaluated comes first.
+
+    Under an evaluation schedule the early scores rest on few episodes, so the latest counts.
+    """
+    beyond = excess(sweep.constraints, [metrics])
+    if not is_measured:
+        return False, steps
+    if schedule := config.get("evaluation_schedule"):
+        is_full = any(step <= steps and size >= schedule[-1][1] for step, size in schedule)
+        return True, is_full, -beyond, steps
+    score = metrics.get(checkpoint_metric(sweep.metric), math.nan)
+    return True, -beyond, merit(score, sweep.mode), steps
+
+
 def best_checkpoint(sweep: Sweep, trial: Trial) -> Checkpoint | None:
-    """The trial's highest-scoring checkpoint that is still there; of equals, the latest."""
-    if trial.config.get("evaluation_schedule"):  # its earlier scores rest on few episodes
-        return next(reversed(trial.checkpoints), None)
+    """Of the trial's checkpoints that are still there."""
     metric = checkpoint_metric(sweep.metric)
-    return max(
-        reversed(trial.checkpoints),
-        key=lambda checkpoint: (
-            -excess(sweep.constraints, [checkpoint.result.metrics]),
-            merit(checkpoint.result.value(metric), sweep.mode),
-        ),
-        default=None,
-    )
+
+    def worth(checkpoint: Checkpoint) -> tuple[float, ...]:
+        result = checkpoint.result
+        measured = result.metrics, result.timesteps, result.measures(metric)
+        return checkpoint_worth(sweep, trial.config, *measured)
+
+    return max(reversed(trial.checkpoints), key=worth, default=None)
 
 
 def config_with_history(trial: Trial) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def read_tune_results(folder: Path) -> Sweep:
     for trial in sweep.trials.values():
         short = trial.timesteps < _PRUNED_BELOW * longest
         if trial.status == "finished" and not trial.stop_reason and short:
-            trial.status = "pruned"
+            sweep.end(trial, "pruned")
     if found := _read_json(folder / RECOMMENDATION_FILE):
         sweep.recommendation, sweep.is_judged = found["recommendation"], True
     sweep.running = any(trial.status == "running" for trial in sweep.trials.values())

@@ -3,26 +3,23 @@
 import contextlib
 import math
 import time
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pyarrow.fs import FileType
 from ray import tune
 from ray.tune.experiment import Trial
-from ray.tune.utils import flatten_dict
 
 from tune_rl._ray.trials import forget_checkpoints, latest_save, read_note, start_from, start_over
-from tune_rl.records.constraints import Constraint, excess
 from tune_rl.records.history import Sweep
-from tune_rl.records.standings import merit
-from tune_rl.records.summary import checkpoint_metric
+from tune_rl.records.summary import checkpoint_metric, checkpoint_worth
+from tune_rl.records.values import is_new_measurement, scalars
 from tune_rl.search.adapters.trial_source import tune_checkpoint, tune_result
 
 _MAX_SECONDS_UNSAVED = 300
 
 
 class _Saved(NamedTuple):
-    score: float
+    is_measured: bool
     checkpoint: Any
     result: dict[str, Any]
 
@@ -34,23 +31,19 @@ class CheckpointKeeper(tune.Callback):
     Tune's `num_to_keep` would rewrite the state of the whole sweep at every checkpoint. With no
     `interval`, the scheduler does the saving, and lends checkpoints. A run of `explain` saves only
     for its branches, at the last iteration before each fork.
+
+    With `waits_for_score`, a save that is due waits for an iteration that is evaluated, so that its
+    weights have a score of their own.
     """
 
     def __init__(
-        self,
-        interval: int | None,
-        metric: str,
-        mode: str,
-        past: Sweep,
-        time_budget_s: float | None,
-        constraints: Sequence[Constraint] = (),
+        self, past: Sweep, interval: int | None, time_budget_s: float | None, waits_for_score: bool
     ) -> None:
-        self._constraints = constraints
+        self._waits_for_score = waits_for_score
         self._is_timed = time_budget_s is not None
         self._seconds = min(_MAX_SECONDS_UNSAVED, max((time_budget_s or math.inf) / 10, 1))
         self._interval = interval
-        self._metric = checkpoint_metric(metric)
-        self._mode = mode
+        self._metric = checkpoint_metric(past.metric)
         self._past = past
         self._kept: dict[str, list[_Saved]] = {}
         self._ended: list[Trial] = []
@@ -65,7 +58,7 @@ class CheckpointKeeper(tune.Callback):
             storage: Any = trial.storage
             self._kept[trial.trial_id] = [
                 _Saved(
-                    old.result.value(self._metric),
+                    old.result.measures(self._metric),
                     tune_checkpoint(old, storage.storage_filesystem),
                     tune_result(old),
                 )
@@ -88,18 +81,23 @@ class CheckpointKeeper(tune.Callback):
             return True
         if not self._interval:
             return False
+        is_measured, kept = self._is_measured(result), self._kept[trial.trial_id]
+        if is_measured and kept and not kept[-1].is_measured:
+            return True
         is_new_interval: bool = steps // self._interval > saved_steps // self._interval
-        return is_new_interval or time.monotonic() - saved_at > self._seconds
+        is_due = is_new_interval and (is_measured or not self._waits_for_score)
+        return is_due or time.monotonic() - saved_at > self._seconds
+
+    def _is_measured(self, result: dict[str, Any]) -> bool:
+        return is_new_measurement(result, self._metric)
 
     def on_checkpoint(
         self, iteration: int, trials: Any, trial: Trial, checkpoint: tune.Checkpoint, **info: Any
     ) -> None:
         result = trial.last_result
         self._last_save[trial.trial_id] = (result["timesteps_total"], time.monotonic())
-        flat = result if self._metric in result else flatten_dict(result)
-        score = flat.get(self._metric, math.nan)
         self._forget(trial, checkpoint)
-        self._kept[trial.trial_id].append(_Saved(score, checkpoint, result))
+        self._kept[trial.trial_id].append(_Saved(self._is_measured(result), checkpoint, result))
         self._prune(trial, trials, latest=2)
         forget_checkpoints(trial)
 
@@ -111,7 +109,8 @@ class CheckpointKeeper(tune.Callback):
             trial = self._ended.pop()
             if self._kept.get(trial.trial_id):
                 self._prune(trial, trials, latest=1)
-                del self._kept[trial.trial_id]
+                if not read_note(trial, "paused_because"):
+                    del self._kept[trial.trial_id]
 
     def fall_back(self, trial: Trial) -> int:
         """Makes the trial start from an earlier checkpoint or from none, and returns the step."""
@@ -129,13 +128,13 @@ class CheckpointKeeper(tune.Callback):
         kept = self._kept[trial.trial_id]
         kept[:] = [saved for saved in kept if saved.checkpoint.path != checkpoint.path]
 
-    def _worth(self, saved: _Saved) -> tuple[float, float]:
-        beyond = excess(self._constraints, [flatten_dict(saved.result)]) if self._constraints else 0
-        return -beyond, merit(saved.score, self._mode)
+    def _worth(self, trial: Trial, saved: _Saved) -> tuple[float, ...]:
+        measured = scalars(saved.result), saved.result["timesteps_total"], saved.is_measured
+        return checkpoint_worth(self._past, trial.config, *measured)
 
     def _prune(self, trial: Trial, trials: list[Trial], latest: int) -> None:
         kept = self._kept[trial.trial_id]
-        best = max(reversed(kept), key=self._worth)
+        best = max(reversed(kept), key=lambda saved: self._worth(trial, saved))
         needed = {saved.checkpoint.path for saved in (best, *kept[-latest:])}
         for fork in (read_note(trial, "role") or {}).get("forks", ()):
             before = [saved for saved in kept if saved.result["timesteps_total"] <= fork]

@@ -9,11 +9,11 @@ from tune_rl.config.optimizers import ReplayConfig
 from tune_rl.errors import ConfigError
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.replays import EXTENDED_CONFIGS, KEPT_WHILE_RUNNING
 from tune_rl.training.machine import replay_row_bytes
 
 _CONFIGS = 3  # of each algorithm's portfolio
 _WHILE_RUNNING, _AFTERWARDS = 3, 2  # a trial's checkpoints: its best, and its latest two or one
-_KEPT_REPLAYS = 3  # for `extend`
 
 
 def describe_disk(plan: Plan, at_once: int) -> Iterator[str]:
@@ -31,8 +31,8 @@ def describe_disk(plan: Plan, at_once: int) -> Iterator[str]:
     else:
         replay = max(_replay_bytes(each, settings.timesteps) for each in run_specs)
         running = min(at_once, runs)
-        after = replay * int(min(_KEPT_REPLAYS, runs))
-        during = int(replay * (_WHILE_RUNNING * running + min(_KEPT_REPLAYS, runs - running)))
+        after = replay * int(min(EXTENDED_CONFIGS, runs))
+        during = int(replay * (_WHILE_RUNNING * running + min(KEPT_WHILE_RUNNING, runs - running)))
     policies = _AFTERWARDS * policy * (at_once if is_timed else runs)
     # How well observations compress is unknown.
     bound = "at least" if any(each.config.compress_observations for each in run_specs) else "about"

@@ -34,7 +34,7 @@ from tune_rl.records.files import (
     read_saved,
     write_json,
 )
-from tune_rl.records.history import Checkpoint, Sweep, Trial
+from tune_rl.records.history import Checkpoint, Sweep, Trial, checkpoint_number
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.summary import (
@@ -46,7 +46,7 @@ from tune_rl.records.values import redact
 from tune_rl.search.adapters.trial_source import tune_checkpoint
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
-from tune_rl.sweep.resuming import checkpoint_number
+from tune_rl.sweep.replays import drop_unneeded_replays
 
 TRIALS, LOCK_FILE = "trials", ".lock"
 BEST, EARLIER_BEST = "best", "earlier_best"
@@ -160,6 +160,8 @@ class SweepFolder:
             trial = sweep.trials[advice["trial"]]
             write_json(self.path / BEST_CONFIG, advice["config"])
             self._copy_best(sweep, trial)
+        if not self.request:
+            drop_unneeded_replays(sweep, self.storage[0])
         return write_summary(sweep)
 
     def _copy_best(self, sweep: Sweep, trial: Trial) -> None:

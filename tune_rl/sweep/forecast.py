@@ -14,10 +14,10 @@ from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.optimizers import ReplayConfig, SyncSGDConfig
 from tune_rl.errors import ConfigError, DivergenceError
 from tune_rl.policies.learning_policy import LearningPolicy
+from tune_rl.records.roles import Role
 from tune_rl.registry import ALGORITHMS
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.timing import StandIn
-from tune_rl.search.strategy.runs import Run
 from tune_rl.sweep.disk import describe_disk
 from tune_rl.sweep.file.measure import describe_measure
 from tune_rl.sweep.file.plan import Plan
@@ -132,13 +132,13 @@ def _learning_seconds(plan: Plan, stand_in: StandIn) -> dict[str, float]:
     runs = itertools.islice(iter(plan.strategy().ask, None), _TIMED_CONFIGS)
     for run in runs:
         with contextlib.suppress(ConfigError, DivergenceError):  # its trial will say so
-            if not (config := _on_stand_in(plan, run)).num_gpus:
+            if not (config := _on_stand_in(plan, run.role)).num_gpus:
                 seconds = _time_training(config, stand_in)
                 found.setdefault(run.candidate.algorithm, []).append(seconds)
     return {algorithm: fmean(times) for algorithm, times in found.items()}
 
 
-def _on_stand_in(plan: Plan, run: Run) -> AlgorithmConfig:
+def _on_stand_in(plan: Plan, run: Role) -> AlgorithmConfig:
     """The run's config, with the same work for each step, but a short way to its first update."""
     left_out = ("env_config", "wrappers", "callbacks", "info_keys", "evaluation_config")
     given = {key: value for key, value in plan.config(run).items() if key not in left_out}

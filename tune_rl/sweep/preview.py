@@ -8,11 +8,11 @@ from typing import Any
 
 from tune_rl.config.sections import EvaluationConfig
 from tune_rl.errors import ConfigError, ConfigWarning, DivergenceError, last_frame
+from tune_rl.records.history import Trial
 from tune_rl.records.values import redact
 from tune_rl.sampling.evaluation import Evaluator
 from tune_rl.sampling.waste import waste_notes
 from tune_rl.schedules import schedule_value
-from tune_rl.search.strategy.runs import Run
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import Source, read_plan
 from tune_rl.sweep.forecast import forecast
@@ -72,8 +72,8 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
     }
 
 
-def _is_shown(plan: Plan, run: Run) -> bool:
-    return run.stage == "search" and not (run.task and plan.settings.is_auto)
+def _is_shown(plan: Plan, run: Trial) -> bool:
+    return run.role.stage == "search" and not (run.role.task and plan.settings.is_auto)
 
 
 def _count_gpus() -> int:
@@ -102,11 +102,11 @@ def _try_environment(plan: Plan) -> list[str]:
         return [f"A trial would fail in its first steps: {cause}"]
 
 
-def _trial(plan: Plan, run: Run, steps: list[int]) -> dict[str, Any]:
+def _trial(plan: Plan, run: Trial, steps: list[int]) -> dict[str, Any]:
     trial: dict[str, Any] = {"id": run.id, "algorithm": run.candidate.algorithm}
     trial |= {"values": redact(run.candidate.values), "lr": [], "epsilon": [], "error": None}
     try:
-        parsed = plan.parse(plan.config(run))
+        parsed = plan.parse(plan.config(run.role))
     except ConfigError as error:  # values that are valid one by one can clash
         return trial | {"error": str(error)}
     for step in steps:

@@ -8,7 +8,6 @@ import math
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -39,9 +38,7 @@ class Progress(tune.Callback):
         settings: SweepSettings,
         count: int | None,
         waiting: Waiting,
-        notice: Callable[[], str],
     ) -> None:
-        self._notice, self._notice_said = notice, ""
         self._waiting, self._reason_said = waiting, ""
         self._reader = JournalReader(folder, keep_metrics=False)
         self._journal = folder / JOURNAL_FILE
@@ -102,9 +99,6 @@ class Progress(tune.Callback):
                 self._announce(trial)
             self._rank(trial)
         reason = self._waiting.reason
-        if (notice := self._notice()) != self._notice_said:
-            self._notice_said = notice
-            self._say(notice)
         if self._cell:
             self._cell.update(self._bundle(), raw=True)
         elif self._live:

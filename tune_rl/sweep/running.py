@@ -20,14 +20,16 @@ from tune_rl.records.roles import BUDGETED, JUDGING
 from tune_rl.records.standings import best_configs
 from tune_rl.schedules import schedule_value
 from tune_rl.search.adapters.trial_source import Start, TrialSource
-from tune_rl.search.strategy.auto import CHECK_SHARE, RACE_SHARE
+from tune_rl.search.space.algorithm_search import with_final_evaluation
+from tune_rl.search.strategy.auto import AutoSettings
 from tune_rl.sweep.file.imports import import_files
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import Source, read_plan
 from tune_rl.sweep.file.settings import MAX_TRIALS
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.forecast import forecast
-from tune_rl.sweep.resuming import has_ended, restart
+from tune_rl.sweep.replays import EXTENDED_CONFIGS, lacks_replay
+from tune_rl.sweep.resuming import restart
 from tune_rl.sweep.searching import SweepSearch
 from tune_rl.sweep.session import Session, session
 from tune_rl.tracking.callbacks import callbacks_for
@@ -189,11 +191,13 @@ def _budget_for(more_configs: int, plan: Plan, past: Sweep) -> float:
     settings = plan.settings
     if settings.budget and not more_configs:
         return settings.budget
-    repeat = plan.strategy().ledger.budget.run_cost * len(plan.tasks)
-    searched, repeated = _steps_spent(past, ["search"]), _steps_spent(past, ["race", "check"])
-    search_share = (1 - CHECK_SHARE) * (1 - RACE_SHARE)
-    steps = (searched + (more_configs + 1) * repeat) / search_share + repeated
-    return min(max(settings.budget or 0, math.ceil(steps / settings.timesteps)), MAX_TRIALS)
+    sizes = (size for size in range(1, MAX_TRIALS) if _has_room(size, more_configs))
+    steps = next(sizes, MAX_TRIALS) * plan.run_cost * len(plan.tasks) + _steps_spent(past, BUDGETED)
+    return min(max(settings.budget or 0, math.ceil(steps / settings.timesteps) + 1), MAX_TRIALS)
+
+
+def _has_room(size: int, configs: int) -> bool:
+    return AutoSettings().stage_sizes(size)[0] >= configs + 1
 
 
 def _steps_spent(past: Sweep, stages: Collection[str]) -> int:
@@ -203,7 +207,7 @@ def _steps_spent(past: Sweep, stages: Collection[str]) -> int:
 def _may_search(folder: SweepFolder, past: Sweep, new_limits: bool) -> bool:
     """False for a search that is plainly over, which then needs none of the user's code."""
     trials = [trial for trial in past.trials.values() if trial.role.stage in BUDGETED]
-    ended = [trial for trial in trials if has_ended(trial) or trial.id in folder.extensions]
+    ended = [trial for trial in trials if trial.has_ended or trial.id in folder.extensions]
     is_confirmed = any(trial.role.stage in JUDGING for trial in past.trials.values())
     if (folder.settings.is_auto or is_confirmed) and not past.recommendation:
         return True
@@ -217,7 +221,7 @@ def extend_sweep(
     folder: Folder,
     timesteps: int | None = None,
     *,
-    top: int = 3,
+    top: int = EXTENDED_CONFIGS,
     imports: Sequence[Folder] = (),
     address: str | None = None,
     progress: bool = True,
@@ -260,8 +264,16 @@ def extend_sweep(
             )
         opened.check_storage()
         for trial in chosen:
-            if trial.restart_point()[0] is None:
+            if (checkpoint := trial.restart_point()[0]) is None:
                 raise ConfigError(f"Trial {trial.id} has no checkpoint left to go on from.")
+            has_stored = trial.in_force().get("store_buffer_in_checkpoints")
+            if has_stored and lacks_replay(trial, checkpoint, opened.storage[0]):
+                warnings.warn(
+                    f"Trial {trial.id} goes on with an empty replay, and fills it first. A sweep "
+                    f"keeps the replays of its best {EXTENDED_CONFIGS} configs.",
+                    ConfigWarning,
+                    stacklevel=2,
+                )
             _warn_if_rate_is_zero(opened.plan, trial, steps)
         with session(opened, address, progress) as running, _outcome_on_interrupt(opened):
             opened.extensions |= {trial.id: steps for trial in chosen}
@@ -284,7 +296,7 @@ def _to_extend(folder: SweepFolder, past: Sweep) -> list[Trial]:
     return [
         trial
         for trial, steps in targets
-        if not has_ended(trial) or (trial.status == "finished" and trial.timesteps < steps)
+        if not trial.has_ended or (trial.status == "finished" and trial.timesteps < steps)
     ]
 
 
@@ -314,6 +326,8 @@ def _scored_at(start: Start, steps: int) -> Start:
     """A trial with an evaluation schedule needs one more entry, or its score would stand still."""
     if (schedule := start.config.get("evaluation_schedule")) and schedule[-1][0] < steps:
         start.config = start.config | {"evaluation_schedule": [*schedule, [steps, schedule[-1][1]]]}
+    config = {key: value for key, value in start.config.items() if key != "final_evaluation"}
+    start.config = with_final_evaluation(config, steps)
     return start
 
 

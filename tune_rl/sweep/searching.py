@@ -9,12 +9,12 @@ from typing import Any
 from tune_rl.config.dicts import to_json
 from tune_rl.errors import ConfigError
 from tune_rl.records.effects import Explanation
-from tune_rl.records.history import Checkpoint, Sweep
+from tune_rl.records.history import Checkpoint, Trial
 from tune_rl.records.journal import JournalWriter
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.recommendation import Recommendation
-from tune_rl.records.roles import BUDGETED, JUDGING, Parent, Stage
-from tune_rl.records.standings import by_mean
+from tune_rl.records.roles import BUDGETED, DEFAULT, JUDGING, Candidate, Role, Stage
+from tune_rl.records.standings import best_trial
 from tune_rl.records.summary import config_with_history
 from tune_rl.search.adapters.population import Pb2
 from tune_rl.search.adapters.stopping import StopWhen, stop_when
@@ -22,20 +22,18 @@ from tune_rl.search.adapters.strategy_source import StrategyScheduler, StrategyS
 from tune_rl.search.space.algorithm_search import cost_under_auto, has_own_evaluation
 from tune_rl.search.space.changing import Kept
 from tune_rl.search.space.questions import questions_about
-from tune_rl.search.strategy.auto import Auto
-from tune_rl.search.strategy.confirmation import confirmation_runs
+from tune_rl.search.strategy.base import Strategy
+from tune_rl.search.strategy.budget import Budget
+from tune_rl.search.strategy.confirmation import Confirmation
 from tune_rl.search.strategy.explaining import Explainer
 from tune_rl.search.strategy.population import Population
-from tune_rl.search.strategy.ranking import by_constraints
-from tune_rl.search.strategy.recommendation import final_ranking, recommend
-from tune_rl.search.strategy.runs import Candidate, Run
+from tune_rl.search.strategy.recommendation import recommend
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.policy_score import record_policy_score
+from tune_rl.sweep.replays import lacks_replay
 from tune_rl.sweep.resuming import (
-    fork_of,
-    has_ended,
+    checkpoint_at,
     replay_gains,
-    replay_search,
     replay_stopper,
     restart,
     start_again,
@@ -51,78 +49,86 @@ class SweepSearch:
 
     def __init__(self, folder: SweepFolder, started: float | None = None) -> None:
         """`started` is when a command that may search began, by `time.monotonic`."""
-        plan, settings = folder.plan, folder.settings
+        settings = folder.settings
         self._folder, self._deadline = folder, math.inf
         if started is not None and settings.is_auto and (seconds := settings.time_budget_s):
             self._deadline = started + seconds - min(_OVERHEAD_S, seconds / 4)
-        self._past: Sweep = folder.read(keep_metrics=bool(settings.stop.plateau))
-        self._strategy = plan.strategy(self._deadline, len(self._past.trials))
-        self._ledger = self._strategy.ledger
-        replay_search(self._past, self._strategy, plan, folder.extensions)
-        objective = settings.metric, settings.mode
-        self._source = StrategySource(self._strategy, self._config, *objective, self._fork_of)
+        self._sweep = folder.plan.with_roles(folder.read(bool(settings.stop.plateau)))
         self._reader = JournalReader(folder.path, keep_metrics=False)
-        self._is_searching = True
-        self._explainer: Explainer | None = None
+        self._is_searching = False
+        self._source: StrategySource | None = None
 
     def for_search(self) -> "SweepSearch":
-        self._queue_cut_off(BUDGETED)
-        return self
+        self._is_searching = True
+        return self._following(self._folder.plan.strategy(self._sweep, self._deadline), BUDGETED)
 
     def for_request(self) -> "SweepSearch":
         """For the stage after the search that the folder's `request` asks for."""
-        request, ledger = self._folder.request, self._ledger
+        request, plan = self._folder.request, self._folder.plan
         assert request
-        self._is_searching = False
-        self._queue_cut_off(("confirm", "recheck", "explain"))
-        leader = by_constraints(ledger, self._ranking(self._past))[0]
+        stages: tuple[Stage, ...] = ("confirm", "recheck", "explain")
         if request["stage"] == "explain":
-            self._explainer = self._explainer_for(request)
-            self._strategy.follow(self._explainer.runs(leader))
-            return self
-        default = ledger.default(self._folder.settings.algorithms[0])
-        field = [*(ledger.candidates[name] for name in request["configs"]), default]
-        self._strategy.follow(confirmation_runs(ledger, leader, field, request["seeds"]))
-        return self
+            return self._following(self._explainer_for(request), stages)
+        best = best_trial(self._sweep)
+        assert best
+        field = [best.role.config_name, *request["configs"], DEFAULT]
+        default = Candidate(DEFAULT, plan.settings.algorithms[0], {})
+        confirmation = Confirmation(self._sweep, plan.setup, field, default, request["seeds"])
+        return self._following(confirmation, stages)
 
     def _explainer_for(self, request: dict[str, Any]) -> Explainer:
-        plan, settings, ledger = self._folder.plan, self._folder.settings, self._ledger
-        pick = ledger.candidates[request["config"]]
-        search = plan.searches[pick.algorithm]
-        runs = [run for run in ledger.runs.values() if run.candidate.name == pick.name]
-        first = next(run for run in runs if run.has_score)
-        kept = Kept.of(search, pick.values, self._users_config(first))
+        plan, settings = self._folder.plan, self._folder.settings
+        first = next(run for run in self._sweep.configs[request["config"]] if run.final)
+        search = plan.searches[first.candidate.algorithm]
+        kept = Kept.of(search, first.role.values, self._users_config(first.role))
         questions = questions_about(kept, request["keys"])
         if not (questions.first or questions.further):
             raise ConfigError("The sweep has searched no key, so there is nothing to change.")
         run_cost = cost_under_auto(settings.timesteps)
         runs_alike = settings.is_auto or plan.is_function or has_own_evaluation(search.config)
-        if runs_alike and first.joined_at is None:
-            run_cost = first.own_cost
-        budget = request["budget"] * settings.timesteps
-        if (least := 2 * run_cost * len(ledger.tasks)) > budget:
+        if runs_alike and first.role.joined_at is None:
+            run_cost = first.own_steps
+        budget = Budget(run_cost, request["budget"] * settings.timesteps)
+        if (least := 2 * run_cost * len(plan.tasks)) > budget.steps:
             enough = math.ceil(least / settings.timesteps)
             raise ConfigError(f"budget: one change and the config beside it take {enough}.")
-        return Explainer(ledger, pick, questions, budget, run_cost)
+        return Explainer(self._sweep, plan.setup, budget, request["config"], questions)
 
-    def _fork_of(self, parent: Parent) -> Checkpoint | None:
+    def _following(self, strategy: Strategy, stages: Collection[Stage]) -> "SweepSearch":
+        """The runs of those stages that were cut off come first."""
+        self._source = source = StrategySource(strategy, self._config, self._origin_of)
+        for trial in list(self._sweep.live.values()):
+            if trial.role.stage not in stages:
+                del self._sweep.live[trial.id]  # it waits for another command
+            elif trial.role.stage == "explain":
+                source.queue(start_again(trial, self._fork_of(trial)))
+            else:
+                source.queue(restart(trial, self._folder.plan))
+        return self
+
+    def _origin_of(self, trial: Trial) -> Checkpoint | None:
+        if not trial.results:
+            return self._fork_of(trial)
         self._reader.refresh()
-        sweep = self._reader.sweep
-        has_replay = sweep.trials[parent.run_id].in_force().get("store_buffer_in_checkpoints", True)
-        return fork_of(sweep, parent) if has_replay else None
+        return checkpoint_at(self._reader.sweep, trial.id, trial.timesteps)
 
-    def _queue_cut_off(self, stages: Collection[Stage]) -> None:
-        for trial in self._past.trials.values():
-            is_cut_off = not has_ended(trial) and trial.id not in self._folder.extensions
-            if is_cut_off and trial.role.stage in stages:
-                if trial.role.stage == "explain":
-                    self._source.queue(start_again(self._past, trial))
-                else:
-                    self._source.queue(restart(trial, self._folder.plan))
+    def _fork_of(self, trial: Trial) -> Checkpoint | None:
+        """None also where it has no replay to go on with."""
+        if not trial.role.parent:
+            return None
+        self._reader.refresh()
+        sweep, storage = self._reader.sweep, self._folder.storage[0]
+        fork, parent = checkpoint_at(sweep, *trial.role.parent), sweep.trials[trial.role.parent[0]]
+        return None if not fork or lacks_replay(parent, fork, storage) else fork
+
+    @property
+    def source(self) -> StrategySource:
+        assert self._source
+        return self._source
 
     @property
     def is_done(self) -> bool:
-        return self._source.completed
+        return self.source.completed
 
     def run(self, session: Session, trackers: list[Any]) -> bool:
         """Returns False if the time ran out."""
@@ -130,21 +136,21 @@ class SweepSearch:
         # Under `auto`, runs on new seeds are pooled with the check's, and so must end as those do.
         follows_file = self._is_searching or settings.is_auto
         stopper = plan.stopper() if follows_file else stop_when(timesteps=settings.timesteps)
-        replay_stopper(self._past, stopper)
+        replay_stopper(self._sweep, stopper)
         population = plan.population() if self._is_searching else None
         if isinstance(population, Pb2):
-            replay_gains(self._past, population)
+            replay_gains(self._sweep, population)
         with ExitStack() as stack:
             members = None
-            if self._is_searching and isinstance(self._strategy, Population):
-                members, seat_keeper = stack.enter_context(members_of(self._folder, self._strategy))
+            if isinstance(strategy := self.source.strategy, Population):
+                members, seat_keeper = stack.enter_context(members_of(self._folder, strategy))
                 trackers = [seat_keeper, *trackers]
             return session.run(
-                self._source,
+                self.source,
                 self._count(),
-                past=self._past,
+                past=self._sweep,
                 stopper=self._with_own_lengths(stopper),
-                scheduler=population or StrategyScheduler(self._source),
+                scheduler=population or StrategyScheduler(self.source),
                 trackers=trackers,
                 deadline=self._deadline,
                 is_timed=self._is_searching,
@@ -153,10 +159,10 @@ class SweepSearch:
             )
 
     def _with_own_lengths(self, stopper: StopWhen) -> Callable[[str, dict[str, Any]], bool]:
-        live, usual = self._ledger.live, self._folder.settings.timesteps  # Tune pickles a stopper
+        live, usual = self._sweep.live, self._folder.settings.timesteps  # Tune pickles a stopper
 
         def stops(trial_id: str, result: dict[str, Any]) -> bool:
-            steps = live[trial_id].steps if trial_id in live else usual
+            steps = live[trial_id].role.steps if trial_id in live else usual
             return (stopper if steps == usual else stop_when(timesteps=steps))(trial_id, result)
 
         return stops
@@ -166,64 +172,64 @@ class SweepSearch:
         settings = self._folder.settings
         if not self._is_searching or settings.budget or (settings.is_auto and not settings.trials):
             return None
-        runs = self._ledger.runs.values()
+        runs = self._sweep.trials.values()
         return settings.total_trials - sum(
-            r.status != "running" and r.stage == "search" for r in runs
+            r.is_complete or r.has_ended for r in runs if r.role.stage == "search"
         )
 
     def conclude(self, journal: JournalWriter) -> None:
         """Writes the recommendation. A plain search has none before it is confirmed."""
-        folder, ledger, settings = self._folder, self._ledger, self._folder.settings
-        looks = [run.look for run in ledger.runs.values() if run.stage in JUDGING]
-        if settings.is_auto or looks:
-            ranking = self._ranking(self._past if settings.is_auto else folder.read())
-            sign = 1 if settings.mode == "max" else -1
-            if found := recommend(ledger, ranking, self._users_config, sign, folder.extensions):
-                found.text += f"\nNext: tune-rl {shlex.join(self._next_command(found))}"
-                names = final_ranking(ledger, ranking)
-                journal.recommend(found.to_dict(), names, max(looks, default=0))
+        folder, trials = self._folder, self._sweep.trials.values()
+        looks = [trial.role.look for trial in trials if trial.role.stage in JUDGING]
+        is_due = folder.settings.is_auto or looks
+        sweep = folder.plan.with_roles(folder.read()) if is_due else None
+        if sweep and (advice := recommend(sweep, self._users_config)):
+            found = advice.recommendation
+            found.text += f"\nNext: tune-rl {shlex.join(self._next_command(found))}"
+            journal.recommend(found.to_dict(), advice.ranking, max(looks, default=0))
         if explanation := self._new_explanation():
             journal.explain(explanation.to_dict())
-        if not self._source.timed_out:
+        if not self._timed_out:
             record_policy_score(folder, journal)
+
+    @property
+    def _timed_out(self) -> bool:
+        return bool(self._source and self._source.timed_out)
+
+    @property
+    def _explainer(self) -> Explainer | None:
+        strategy = self._source and self._source.strategy
+        return strategy if isinstance(strategy, Explainer) else None
 
     def _new_explanation(self) -> Explanation | None:
         """None unless it differs from the journal's."""
         if not self._explainer:
             return None
-        earlier = self._past.explanation
+        earlier = self._sweep.explanation
         found = Explanation.from_dict(to_json(self._explainer.found().after(earlier).to_dict()))
         return None if found == earlier else found
 
     def conclude_late(self) -> None:
         """For a sweep that was killed between its last run and its conclusion."""
-        past = self._past
+        past = self._sweep
         needs_advice = self._folder.settings.is_auto or past.looks or not self._explainer
         if (needs_advice and not past.is_judged) or self._new_explanation():
             journal = JournalWriter(past.folder, past.name, past.metric, past.mode)
             self.conclude(journal)
             journal.close()
 
-    def _ranking(self, sweep: Sweep) -> list[Candidate]:
-        """The search's own, which knows nothing of the runs on new seeds."""
-        if isinstance(self._strategy, Auto | Population):
-            return self._strategy.ranking()
-        searched = [trial for trial in sweep.trials.values() if trial.role.stage == "search"]
-        names = by_mean(searched, sweep.metric, sweep.mode, sweep.constraints)
-        return [self._ledger.candidates[name] for name in names]
-
-    def _config(self, run: Run) -> dict[str, Any]:
+    def _config(self, run: Role) -> dict[str, Any]:
         return self._with_history(self._folder.plan.config(run), run)
 
-    def _users_config(self, run: Run) -> dict[str, Any]:
+    def _users_config(self, run: Role) -> dict[str, Any]:
         return self._with_history(self._folder.plan.users_config(run), run)
 
-    def _with_history(self, config: dict[str, Any], run: Run) -> dict[str, Any]:
+    def _with_history(self, config: dict[str, Any], run: Role) -> dict[str, Any]:
         """A config that PBT has changed on its way is trained anew as its replayed history."""
-        trial = self._past.trials.get(run.candidate.name)
-        if not (trial and has_ended(trial) and self._past.mutates):
+        trial = self._sweep.trials.get(run.config_name)
+        if not (trial and trial.has_ended and self._sweep.mutates):
             return config
-        own = ("seed", "num_seeds")
+        own = ("seed", "num_seeds", "final_evaluation")
         history = {k: v for k, v in config_with_history(trial).items() if k not in own}
         return self._folder.plan.as_begun(history) | {k: config[k] for k in own if k in config}
 
@@ -235,10 +241,11 @@ class SweepSearch:
         if is_settled or not self._is_searching:
             return ["train", folder, "--timesteps", str(4 * settings.timesteps)]
         if self._folder.plan.timetable:
-            return ["resume" if self._source.timed_out else "export", folder]
+            return ["resume" if self._timed_out else "export", folder]
         if (found.confidence or 0) >= 0.95 or not settings.is_auto:
             return ["confirm", folder]
-        spent = self._ledger.budget.spent / settings.timesteps
+        trials = (trial for trial in self._sweep.trials.values() if trial.role.stage in BUDGETED)
+        spent = sum(t.steps_spent - t.extension_steps for t in trials) / settings.timesteps
         steps_are_left = spent + 2 < settings.budget if settings.budget else not settings.trials
         if settings.time_budget_s and steps_are_left:
             return ["resume", folder, "--time-budget-s", str(math.ceil(2 * settings.time_budget_s))]

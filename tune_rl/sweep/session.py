@@ -29,12 +29,14 @@ from tune_rl.sweep.file.code import with_users_code
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.folder import LOCK_FILE, TRIALS, SweepFolder
 from tune_rl.sweep.progress import Progress
+from tune_rl.sweep.replays import ReplayCleaner
 from tune_rl.sweep.signals import StopSignals
 from tune_rl.sweep.waiting import Waiting
 from tune_rl.tracking import JournalCallback
 from tune_rl.workers.cluster import capacity, environment_defaults, nodes_without, using_ray
 from tune_rl.workers.resources import check_bundles, request_for
 
+_SAVES = 10  # in a run, at most, unless the sweep has a `checkpoint_interval`
 _TUNE_SETTINGS = {
     # The journal is the record. Tune's loggers cost more than all else that the driver does with
     # a result, and its snapshots of the whole sweep grow with the number of trials.
@@ -97,8 +99,6 @@ class Session:
         seconds = settings.time_budget_s if is_timed else None
         if math.isfinite(deadline):
             seconds = max(deadline - time.monotonic(), 0.001)
-        saves = 4 if settings.is_auto else 10  # under `auto`, one for each evaluation
-        interval = settings.checkpoint_interval or max(settings.timesteps // saves, 1)
         journal = JournalCallback(
             self.folder.path,
             name=settings.name,
@@ -106,24 +106,23 @@ class Session:
             mode=settings.mode,
             resumable=True,
         )
+        interval = settings.checkpoint_interval or max(settings.timesteps // _SAVES, 1)
         keeper = CheckpointKeeper(
+            plan.with_roles(past),
             None if population else interval,
-            settings.metric,
-            settings.mode,
-            past,
             seconds,
-            plan.constraints,
+            waits_for_score=not (settings.checkpoint_interval or members),
         )
         faults, waiting = Faults(keeper, self.output, self.signals), Waiting(source)
         source.excuse = faults.excuse
         callbacks = [_Adviser(source, conclude, journal), journal, faults, keeper, waiting]
         guard = _MetricGuard(settings.metric, stopper)
         storage_path, name = self.folder.storage
+        if not population:  # whose trials may borrow the checkpoints of those that have ended
+            callbacks.append(ReplayCleaner(self.folder.path, storage_path))
         with _tune_as_a_library(), ExitStack() as stack:
             if self.progress:
-                progress = Progress(
-                    self.folder.path, settings, count, waiting, lambda: source.notice
-                )
+                progress = Progress(self.folder.path, settings, count, waiting)
                 callbacks.append(stack.enter_context(progress))
             tune.run(
                 with_users_code(members or plan.trainable),

@@ -51,7 +51,7 @@ def members_of(folder: SweepFolder, population: Population) -> Iterator[tuple[ty
         }
         trainers = {each: _member(get_trainer(each), terms) for each in folder.settings.algorithms}
         yield trainable_for(trainers), SeatKeeper(actor, population)
-    if not population.ledger.live:
+    if not population.sweep.live:
         shutil.rmtree(path, ignore_errors=True)
 
 

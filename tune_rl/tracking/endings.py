@@ -76,8 +76,9 @@ class Endings:
 
     def _why_done(self, trial: Trial, result: dict[str, Any]) -> TrialEnd:
         """Tune marks a result done in one way, whether the trial, a stopper or a scheduler asks."""
-        if reason := read_note(trial, "pruned_because"):
-            return TrialEnd("pruned", reason)
+        for status in ("pruned", "paused"):
+            if reason := read_note(trial, f"{status}_because"):
+                return TrialEnd(status, reason)
         flat = flatten_dict(result)
         for key, limit in trial.stopping_criterion.items():
             if key in flat and flat[key] >= limit:

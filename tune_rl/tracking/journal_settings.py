@@ -7,7 +7,7 @@ import pyarrow.fs
 
 from tune_rl._ray.experiment import Experiment
 from tune_rl.errors import ConfigError
-from tune_rl.records.standings import RETURNS
+from tune_rl.records.estimates import RETURNS
 
 Given = dict[str, Any]  # a callback's arguments. None leaves one to the others, or to Tune.
 

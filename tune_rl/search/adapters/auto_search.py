@@ -7,7 +7,6 @@ from typing import Any
 
 from ray import cloudpickle
 from ray.tune.experiment import Trial
-from ray.tune.utils import flatten_dict
 
 from tune_rl._ray.experiment import saved_trials, tuner_config
 from tune_rl._ray.trials import holds_placeholder, read_note, write_note
@@ -16,24 +15,29 @@ from tune_rl.config.dicts import flatten, merge, nest, to_json
 from tune_rl.config.keys import resolve_aliases
 from tune_rl.config.ranges import positive_steps
 from tune_rl.errors import ConfigError
+from tune_rl.records import history
 from tune_rl.records.files import RECOMMENDATION_FILE, write_json
-from tune_rl.records.roles import Role
+from tune_rl.records.roles import TASK_KEYS, Role
+from tune_rl.records.values import scalars
 from tune_rl.registry import algorithm_name
 from tune_rl.sampling.hidden_state import hidden_state_steps
 from tune_rl.sampling.probe import EnvFacts, probe
 from tune_rl.search.adapters.domains import split_space
-from tune_rl.search.adapters.strategy_source import StrategySource, report_of
+from tune_rl.search.adapters.strategy_source import StrategySource
 from tune_rl.search.adapters.trial_source import TrialSource
-from tune_rl.search.space.algorithm_search import AlgorithmSearch, as_auto_runs_it, cost_under_auto
+from tune_rl.search.space.algorithm_search import (
+    as_auto_runs_it,
+    cost_under_auto,
+    with_final_evaluation,
+)
 from tune_rl.search.space.candidates import auto_strategy
 from tune_rl.search.space.fitting import fitted_search, on_one_core
 from tune_rl.search.space.memory import leaves_memory_open, with_memory
 from tune_rl.search.space.run_specs import RunSpecs
-from tune_rl.search.strategy.auto import DEFAULT_BUDGET, Auto
+from tune_rl.search.strategy.auto import DEFAULT_BUDGET
+from tune_rl.search.strategy.base import Setup
 from tune_rl.search.strategy.budget import Budget
-from tune_rl.search.strategy.ledger import Ledger
-from tune_rl.search.strategy.recommendation import final_ranking, recommend
-from tune_rl.search.strategy.runs import Report, Run
+from tune_rl.search.strategy.recommendation import Advice, recommend
 
 _SPEC_FILE = "auto_search_spec.pkl"  # Tune gives its config only to a search that starts anew
 
@@ -75,8 +79,8 @@ def auto_search(
 class AutoSearch(StrategySource):
     """Each trial carries its role and its results, so Tune's own snapshot holds the search."""
 
-    strategy: Auto
     _a_trial: Trial | None = None  # whose config has the objects that the search is not shown
+    _begun_with: tuple[Any, ...]  # the search, hidden objects, metric, mode and the probe's steps
     may_grow = True
 
     def __init__(self, algorithm: str, steps: int, budget: float, at_once: int | None) -> None:
@@ -96,6 +100,13 @@ class AutoSearch(StrategySource):
         for key in ("seed", "num_seeds", *(k for k, s in ranges.items() if s.kind == "grid")):
             if key in ranges:
                 raise ConfigError(f"{key}: auto_search takes no grid, and chooses seeds itself.")
+        says_how = any(key.startswith(("evaluation_config", "scored_wrappers")) for key in fixed)
+        for key in ranges:
+            if key.partition(".")[0] in TASK_KEYS and not says_how:
+                raise ConfigError(
+                    f"{key}: may change what a config can earn. Say in evaluation_config or "
+                    "scored_wrappers which task scores them all, or use run_sweep, which finds it."
+                )
         name, steps = self._algorithm, self._steps
         given = on_one_core(name, resolve_aliases(nest(fixed), {}, warn=False), [*ranges])
         # Classes and functions reach the trials, but the search is not shown them.
@@ -107,28 +118,32 @@ class AutoSearch(StrategySource):
             facts = probe(run_spec, memory_steps=hidden_state_steps(run_spec, steps)).facts
         if facts.has_hidden_state:
             search = with_memory(search)
-        self._begin(search, hidden, metric or "score", mode or "max", facts.steps)
+        self._begun_with = search, hidden, metric or "score", mode or "max", facts.steps
+        self._begin([])
         return True
 
-    def _begin(
-        self,
-        search: AlgorithmSearch,
-        hidden: dict[str, Any],
-        metric: str,
-        mode: str,
-        test_steps: int = 0,
-    ) -> None:
-        self._begun_with = search, hidden, metric, mode, test_steps
-        self._search, self._hidden, steps = search, hidden, self._steps
-        seed, seeds_a_run = search.config.get("seed") or 0, search.config.get("num_seeds", 1)
-        budget = Budget(cost_under_auto(steps) * seeds_a_run, self._budget * steps - test_steps)
-        strategy = auto_strategy([search], Ledger(steps, budget, 1, seed, seeds_a_run), seed)
+    def _begin(self, restored: list[Trial]) -> None:
+        self._search, self._hidden, metric, mode, test_steps = self._begun_with
+        sweep, config, steps = (
+            history.Sweep(metric=metric, mode=mode),
+            self._search.config,
+            self._steps,
+        )
+        for trial in restored:
+            _restore(sweep, trial)
+        setup = Setup(steps, 1, config.get("seed") or 0, config.get("num_seeds", 1))
+        cost = cost_under_auto(steps) * setup.seeds_per_run
+        budget = Budget(cost, self._budget * steps - test_steps)
 
-        def config_of(run: Run) -> dict[str, Any]:
-            config = as_auto_runs_it(search.config_for(run.candidate.values), steps)
-            return merge(config, hidden) | {"seed": run.seed}
+        def config_of(role: Role) -> dict[str, Any]:
+            own = as_auto_runs_it(self._search.config_for(role.values), steps)
+            return with_final_evaluation(merge(own, self._hidden), steps) | {"seed": role.seed}
 
-        super().__init__(strategy, config_of, metric, mode)
+        super().__init__(auto_strategy(sweep, setup, budget, [self._search], setup.seed), config_of)
+        # A trial that was under way goes on in Tune's hands, and can no longer be pruned.
+        for trial in restored:
+            if read_note(trial, "pruned_because") and trial.trial_id in sweep.live:
+                self._stopping[trial.trial_id] = "pruned"
         self._has_config = True
 
     def add_configurations(self, experiments: Any) -> None:
@@ -145,7 +160,7 @@ class AutoSearch(StrategySource):
 
     def _has_room(self) -> bool:
         # Those that Tune has restored are not in `live`, and those in the queue have not begun.
-        running = len(self.strategy.ledger.live) - len(self._starts)
+        running = len(self.strategy.sweep.live) - len(self._starts)
         return running < self.max_concurrent if self.max_concurrent else super()._has_room()
 
     def next_trial(self) -> Trial | None:
@@ -154,18 +169,17 @@ class AutoSearch(StrategySource):
             if not issubclass(own, config_class(self._algorithm)):
                 raise ConfigError(f"auto_search: is for {self._algorithm}, not for this trainer.")
             trial.stopping_criterion.setdefault("timesteps_total", self._steps)
-            write_note(trial, "objective", list(self.objective))
+            write_note(trial, "objective", [self.strategy.sweep.metric, self.strategy.sweep.mode])
             self._a_trial = trial
         return trial
 
     def is_finished(self) -> bool:
-        return self.timed_out or (self.completed and not self.strategy.ledger.live)
+        return self.timed_out or (self.completed and not self.strategy.sweep.live)
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         goes_on = self.goes_on(trial_id, result)
         if trial := self.live.get(trial_id):
-            run = self.strategy.ledger.runs[trial_id]
-            write_note(trial, "results", {"curve": to_json(run.curve), "cost": run.cost})
+            write_note(trial, "results", _noted(self.strategy.sweep.trials[trial_id]))
             if not goes_on:  # Tune sees this with the trial's next result
                 trial.stopping_criterion = {"timesteps_total": result["timesteps_total"]}
                 trial.invalidate_json_state()
@@ -178,51 +192,52 @@ class AutoSearch(StrategySource):
             draft = Path(dirpath, f"{_SPEC_FILE}.tmp")
             draft.write_bytes(cloudpickle.dumps((self._spec, *self._begun_with)))
             os.replace(draft, Path(dirpath, _SPEC_FILE))
-        if self.is_finished() and (found := self.recommendation):
-            ranking = final_ranking(self.strategy.ledger, self.strategy.ranking())
-            saved = {"recommendation": found, "ranking": ranking, "look": 1}
-            write_json(Path(dirpath, RECOMMENDATION_FILE), saved)
+        if self.is_finished() and (advice := self._advice()):
+            saved = {"recommendation": advice.recommendation.to_dict(), "ranking": advice.ranking}
+            write_json(Path(dirpath, RECOMMENDATION_FILE), saved | {"look": 1})
 
     def restore_from_dir(self, dirpath: str) -> None:
         spec, *planned = cloudpickle.loads(Path(dirpath, _SPEC_FILE).read_bytes())
-        self._begin(*planned)
+        self._begun_with = tuple(planned)
+        self._begin(list(saved_trials(Path(dirpath))))
         self._spec = spec
         self._limit_as_tuner_says()
-        for trial in saved_trials(Path(dirpath)):
-            self._restore(trial)
 
-    def _restore(self, trial: Trial) -> None:
-        """A trial that was under way goes on in Tune's hands, and can no longer be pruned."""
-        run = Run.from_role(trial.trial_id, Role.from_dict(read_note(trial, "role")), self._steps)
-        self.strategy.adopt(run)
-        noted = read_note(trial, "results") or {"curve": [], "cost": 0}
-        for report in noted["curve"]:
-            self.strategy.tell(run, Report(*report)._replace(cost=0))
-        self.strategy.ledger.charge(run, noted["cost"])
-        if trial.last_result.get("timesteps_total", 0) > run.steps_done:
-            last = report_of(flatten_dict(trial.last_result), *self.objective)
-            self.strategy.tell(run, last._replace(cost=max(last.cost, last.steps - run.steps_done)))
-        was_pruned = read_note(trial, "pruned_because")
-        if trial.status == Trial.ERROR:
-            self.strategy.end(run, "failed")
-        elif trial.status == Trial.TERMINATED:
-            self.strategy.end(run, "pruned" if was_pruned else "finished")
-        elif was_pruned:
-            self._pruned.add(run.id)
-
-    def _users_config(self, run: Run) -> dict[str, Any]:
+    def _users_config(self, role: Role) -> dict[str, Any]:
         objects = {key: self._a_trial.config[key] for key in self._hidden if self._a_trial}
-        return merge(self._search.config_for(run.candidate.values), objects)
+        return merge(self._search.config_for(role.values), objects)
+
+    def _advice(self) -> Advice | None:
+        return recommend(self.strategy.sweep, self._users_config) if self._has_config else None
 
     @property
     def recommendation(self) -> dict[str, Any] | None:
         """As in a sweep's summary.json, and final once Tune has returned."""
-        if not self._has_config:
-            return None
-        found = recommend(
-            self.strategy.ledger,
-            self.strategy.ranking(),
-            self._users_config,
-            1 if self.objective[1] == "max" else -1,
-        )
-        return found.to_dict() if found else None
+        return advice.recommendation.to_dict() if (advice := self._advice()) else None
+
+
+def _noted(run: history.Trial) -> dict[str, Any]:
+    results = [
+        result.metrics
+        | {"timesteps_total": result.timesteps}
+        | ({} if result.is_evaluated else {"score_timesteps": -1})
+        for result in run.results
+    ]
+    return {"metrics": to_json(results), "cost": run.steps_spent}
+
+
+def _restore(sweep: history.Sweep, trial: Trial) -> None:
+    run = history.Trial(trial.trial_id, Role.from_dict(read_note(trial, "role")))
+    sweep.start(run)
+    noted = read_note(trial, "results") or {}
+    for metrics in noted.get("metrics", ()):
+        sweep.record(run, metrics)
+    if (steps := trial.last_result.get("timesteps_total", 0)) > run.timesteps:
+        last = scalars(trial.last_result)
+        cost = max(trial.last_result.get("env_steps_this_iter", 0), steps - run.timesteps)
+        sweep.record(run, last | {"env_steps_this_iter": cost})
+    run.steps_spent = max(run.steps_spent, noted.get("cost", 0))  # with those of restarts
+    if trial.status == Trial.ERROR:
+        sweep.end(run, "failed")
+    elif trial.status == Trial.TERMINATED:
+        sweep.end(run, "pruned" if read_note(trial, "pruned_because") else "finished")

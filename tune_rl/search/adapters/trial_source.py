@@ -126,11 +126,6 @@ class TrialSource(SearchAlgorithm):
         return len(self._starts) or 1
 
     @property
-    def notice(self) -> str:
-        """What the user should hear while trials still run."""
-        return ""
-
-    @property
     def completed(self) -> bool:
         return not self.live and not self._has_next()
 

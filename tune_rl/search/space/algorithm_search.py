@@ -9,14 +9,14 @@ from tune_rl.algorithms.lookup import config_class, training_function
 from tune_rl.config.dicts import look_up, with_values
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
+from tune_rl.records.roles import Values
 from tune_rl.search.space.checks import with_schedule_steps
-from tune_rl.search.strategy.auto import RUNGS
+from tune_rl.search.strategy.auto import AutoSettings
 from tune_rl.search.strategy.moves import Ladder
 from tune_rl.search.strategy.pruner import steps_before_learning
-from tune_rl.search.strategy.runs import Values
 
 # Under `auto`: when a run is evaluated and for how long, both as shares of its steps.
-EVALUATIONS = (*((rung, 0.02) for rung in RUNGS), (0.75, 0.01), (1.0, 0.1))
+EVALUATIONS = (*((rung, 0.02) for rung in AutoSettings.rungs), (0.75, 0.01), (1.0, 0.1))
 _ITERATIONS = 40
 _LONGEST_ITERATION = 10_000
 
@@ -100,3 +100,18 @@ def with_evaluation(
         return config
     spells = {math.ceil(at * steps): math.ceil(share * steps) for at, share in shares}
     return {"evaluation_schedule": [list(spell) for spell in spells.items()], **config}
+
+
+def with_final_evaluation(config: dict[str, Any], steps: int, **limits: Any) -> dict[str, Any]:
+    """Evaluates a run's last policy, where its own evaluations may miss that.
+
+    It ends at `steps`, or at one of the other `limits` on its result that are not None.
+    """
+    limits = {key: limit for key, limit in limits.items() if limit is not None}
+    if schedule := config.get("evaluation_schedule"):
+        may_miss = bool(limits) or all(step != steps for step, _ in schedule)
+    else:
+        may_miss = config.get("evaluation_interval") not in (None, 1)
+    return (
+        config | {"final_evaluation": {"timesteps_total": steps, **limits}} if may_miss else config
+    )

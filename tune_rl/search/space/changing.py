@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from tune_rl.config.dicts import covers
 from tune_rl.config.fields import ScheduleShape
+from tune_rl.records.roles import Values
 from tune_rl.search.space.algorithm_search import AlgorithmSearch
-from tune_rl.search.strategy.runs import Values
 
 _LATE = 0.2  # the last part of a run, over which a branch decays
 FORK = 1 - _LATE

@@ -13,8 +13,8 @@ import yaml
 
 from tune_rl.algorithms.lookup import built_in_base
 from tune_rl.config.ranges import Range
+from tune_rl.records.roles import Values
 from tune_rl.registry import family_folder
-from tune_rl.search.strategy.runs import Values
 
 _LONGEST_RUN = 1_000_000  # replay and exploration grow with a run's length only up to here
 

@@ -1,269 +1,269 @@
-"""The strategy of `searcher: auto`: try candidates, race the leaders, check the pick.
+"""The strategy of `searcher: auto`: try configs and race the leaders, in cycles; check the pick.
 
-The search runs every candidate on one seed, and prunes. Each round of the race runs the leaders on
-another, so that they are compared on equal seeds and starts. The check's seeds choose nothing.
-The constants were chosen in replay (benchmarks/landscapes/replay.py).
+A cycle runs new configs on the sweep's seed, and prunes. Its race then gives the leaders more
+seeds, so no one seed decides where the next cycle looks. The check tests the pick on new seeds.
+Each round is planned from the earlier ones alone, so a resumed search plans the same runs.
 """
 
 import itertools
 import math
-from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
-from tune_rl.records.roles import BUDGETED, CHOOSING, DEFAULT
-from tune_rl.search.strategy.base import Strategy
-from tune_rl.search.strategy.budget import Reserve
-from tune_rl.search.strategy.ledger import Ledger
-from tune_rl.search.strategy.pruner import Pruner
-from tune_rl.search.strategy.ranking import by_constraints, ranked
-from tune_rl.search.strategy.runs import Candidate, Run
+from tune_rl.records.estimates import Estimate, estimate_configs
+from tune_rl.records.history import Status, Sweep, Trial
+from tune_rl.records.roles import BUDGETED, CHOOSING, DEFAULT, Candidate, Moment, Stage
+from tune_rl.records.scores import Scores
+from tune_rl.search.strategy.base import FIRST_REPEAT, Decision, Runs, Setup, Strategy
+from tune_rl.search.strategy.budget import Budget
+from tune_rl.search.strategy.evidence import runs_before, weigh_evidence
+from tune_rl.search.strategy.pruner import Pruner, RunPruner
 
 DEFAULT_BUDGET = 32
-RUNGS = (0.2, 0.5)  # as shares of a run
-KEPT_SHARE = 0.25
-FEWEST_RIVALS = 2
-MOST_IN_VAIN = 8  # runs that fail, or candidates that are passed over, in a row
-CHECK_SHARE = 0.25
-MOST_CHECKS = 20
-TRIAL_CHECKS = 3  # seeds on which a pick must keep the constraints, before it gets the rest
-COST_MARGIN = 0.03  # for the pick's runs, whose evaluation may take longer than any before
-RACE_SHARE = 0.35  # of the repeats that the check leaves
-RACE_FROM = 13  # with fewer repeats than this, more candidates pay better than more seeds
-RACE_ROUNDS = range(1, 21)
 
-# Given the results so far, it yields candidates, and None while it waits for the runs under way.
-Source = Callable[[Ledger], Iterator[Candidate | None]]
+# Given the estimates so far, best first, it yields the configs to try. Known ones are skipped.
+Source = Callable[[dict[str, Estimate]], Iterable[Candidate]]
 
 
-# Whose turn it is in the check, the pick's or the default's. Six runs give an interval of 95%, and
-# against two they can show a lead. Seven against three can also where one run is out of order.
-CHECK_TURNS = "pdpdpppp" + "dp" * 10
+@dataclass(frozen=True)
+class CheckPlan:
+    pick_seeds: int
+    default_seeds: int
+
+    @property
+    def seeds(self) -> int:
+        return self.pick_seeds + self.default_seeds
+
+    def resized(self, seeds: int) -> "CheckPlan":
+        """In the same proportion. One seed of the default config would show nothing."""
+        of_default = round(seeds * self.default_seeds / max(self.seeds, 1))
+        return CheckPlan(seeds - of_default, of_default) if of_default > 1 else CheckPlan(seeds, 0)
 
 
-def check_sizes(total: float) -> tuple[int, int]:
-    """The pick's and the default's repeats in the check, in a search of `total` repeats."""
-    if total < 4:
-        return 0, 0
-    if total < 8:
-        return 2, 0
-    if total < 18:
-        fewest = 5
-    elif total < 24:
-        fewest = 8
-    else:
-        fewest = 10
-    size = max(round(min(CHECK_SHARE * total, MOST_CHECKS)), fewest)
-    return CHECK_TURNS[:size].count("p"), CHECK_TURNS[:size].count("d")
+@dataclass(frozen=True)
+class AutoSettings:
+    """Sizes count full runs on all tasks. benchmarks/landscapes/replay.py has the ablations."""
 
+    rungs: tuple[float, ...] = (0.2, 0.5)  # shares of a run, at which it may be pruned
+    kept_share: float = 0.25
+    max_cycles: int = 5
+    min_cycle_size: float = 3.5
+    race_share: float = 0.35  # of what the check leaves
+    race_from: float = 13  # where it leaves less, more configs pay better than more seeds
+    race_rounds: int = 3  # in a cycle. Each is half as large as the one before.
+    # Seven seeds give an interval of over 95%, and against three they can show a lead.
+    check: CheckPlan = CheckPlan(pick_seeds=7, default_seeds=3)
+    max_check_share: float = 0.4
+    max_consecutive_failures: int = 8
 
-def search_share(total: float) -> float:
-    """The repeats that are left for trying candidates, in a search of `total` repeats."""
-    before_check = total - sum(check_sizes(total))
-    return before_check * (1 - RACE_SHARE) if before_check >= RACE_FROM else before_check
+    def check_plan(self, total: float) -> CheckPlan:
+        """For a search of that size."""
+        seeds = min(self.max_check_share * total, self.check.seeds)
+        return self.check.resized(math.ceil(seeds) if seeds >= 1.5 else 0)
+
+    def stage_sizes(self, total: float) -> tuple[float, float]:
+        """Of the search stage and of the race."""
+        rest = total - self.check_plan(total).seeds
+        if rest < self.race_from or not self.race_share:
+            return rest, 0
+        return (1 - self.race_share) * rest, self.race_share * rest
 
 
 class Auto(Strategy):
-    """A candidate that is called `DEFAULT` is the check's rival.
+    """The config that is called `DEFAULT` is the check's rival, and is never pruned.
 
-    No candidate is pruned within its `grace`, in steps.
+    The first cycle tries at least `opening` configs, and all cycles at most `max_configs`. No
+    config is pruned within its `grace`, in steps.
     """
 
     def __init__(
         self,
-        ledger: Ledger,
+        sweep: Sweep,
+        setup: Setup,
+        budget: Budget,
         source: Source,
-        race: bool = True,
-        check: bool = True,
+        settings: AutoSettings,
         grace: Callable[[Candidate], float] = lambda candidate: 0,
+        opening: int = 0,
+        max_configs: float = math.inf,
     ) -> None:
-        super().__init__(ledger)
-        self._source, self._races, self._checks, self._grace = source, race, check, grace
-        rungs = (round(share * ledger.steps) for share in RUNGS)
-        self._pruner = Pruner(rungs, KEPT_SHARE, FEWEST_RIVALS)
-        self._places: dict[str, int] = {}  # in the order of promise
-        self._unmoved = itertools.count()
-        self._leaders: list[Candidate] = []  # the search stage's best three
-        self._tries: Counter[str] = Counter()  # ended runs of the search stage, by algorithm
-        self._failures_in_a_row = 0
-
-    def _plan(self) -> Iterator[Run | None]:
-        yield from self._search()
-        yield from self._race()
-        if not (self._checks and (order := self.ranking())):
-            return
-        pick = order[0]
-        if self.ledger.constraints:
-            pick = yield from self._first_to_keep(order)
-        yield from self._check(pick)
-
-    def _search(self) -> Iterator[Run | None]:
-        ledger, passed_over = self.ledger, 0
-        for candidate in self._source(ledger):
-            if candidate is None:
-                yield from self._wait()
-                continue
-            if ledger.runs and not ledger.repeats(candidate, "search"):
-                while ledger.is_running(CHOOSING) and self._search_left(candidate) < 1:
-                    yield self._filler()  # a run that is pruned leaves room for another
-                # Runs that fail at once cost nothing, so no budget would end such a search.
-                if max(self._failures_in_a_row, passed_over) >= MOST_IN_VAIN:
-                    break
-                if self._search_left(candidate) < 1 or self._has_lost(candidate.algorithm):
-                    passed_over += 1  # another algorithm's may do, or be quick enough
-                    continue
-            passed_over = 0
-            yield from ledger.missing(candidate, "search", 0)
-        yield from self._wait()
-
-    def _race(self) -> Iterator[Run | None]:
-        field = self._ranked(self._finishers(), seeds=1)
-        for number in RACE_ROUNDS:
-            field = field[: self._field_size(field, number)]
-            if len(field) < 2:
-                return
-            for candidate in field:
-                yield from self.ledger.missing(candidate, "race", number)
-            yield from self._wait()
-            field = self._ranked(self._ended_round(field, number), seeds=number + 1)
-
-    def _first_to_keep(self, order: list[Candidate]) -> Generator[Run | None, None, Candidate]:
-        """Begins the check with one after another, until one keeps the constraints there too."""
-        ledger = self.ledger
-        for candidate in order:
-            if ledger.excess(ledger.ended(candidate, *CHOOSING)):
-                continue
-            numbers = list(
-                itertools.islice(ledger.repeat_numbers(candidate, "check"), TRIAL_CHECKS)
-            )
-            if not ledger.repeats(candidate, "check") and ledger.repeats_left(candidate) < 2:
-                break
-            for number in numbers:
-                yield from self._check_runs(candidate, number)
-            while ledger.is_running(["check"]):
-                yield None
-            if not ledger.excess(ledger.ended(candidate, "check")):
-                return candidate
-        return by_constraints(ledger, order)[0]
-
-    def _check(self, pick: Candidate) -> Iterator[Run]:
-        """It also spends what the search and the race have left."""
-        ledger = self.ledger
-        default = ledger.candidates.get(DEFAULT)
-        rival = default if default and self._check_sizes()[1] else pick
-        numbers = {each.name: ledger.repeat_numbers(each, "check") for each in (pick, rival)}
-        for turn in CHECK_TURNS:
-            candidate = pick if turn == "p" else rival
-            yield from self._check_runs(candidate, next(numbers[candidate.name]))
-
-    def _check_runs(self, candidate: Candidate, number: int) -> list[Run]:
-        """Those that the repeat lacks, if it has begun or the budget pays for it."""
-        ledger = self.ledger
-        is_due = number in ledger.repeats(candidate, "check") or ledger.repeats_left(candidate) >= 1
-        return ledger.missing(candidate, "check", number) if is_due else []
-
-    def _wait(self) -> Iterator[Run | None]:
-        while self.ledger.is_running(CHOOSING):
-            yield self._filler()
-
-    def _filler(self) -> Run | None:
-        """A run of the default for the check, which waits for no decision."""
-        ledger, default = self.ledger, self.ledger.candidates.get(DEFAULT)
-        if not default or ledger.repeats_left(default) < 2:
-            return None
-        numbers = itertools.islice(ledger.repeat_numbers(default, "check"), self._check_sizes()[1])
-        return next((run for n in numbers for run in ledger.missing(default, "check", n)), None)
-
-    def _check_sizes(self) -> tuple[int, int]:
-        if not self._checks:
-            return 0, 0
-        return check_sizes(self.ledger.repeats_spent(*BUDGETED) + self.ledger.repeats_left())
-
-    def _check_reserve(self, pick: Candidate | None) -> Reserve:
-        of_pick, of_default = self._check_sizes()
-        default = self.ledger.candidates.get(DEFAULT)
-        begun = len(self.ledger.repeats(default, "check")) if default else 0
-        return [(pick, of_pick * (1 + COST_MARGIN)), (default, max(of_default - begun, 0))]
-
-    def _search_left(self, candidate: Candidate) -> float:
-        """Repeats of the candidate that fit, with room to check it should it win."""
-        ledger, leader = self.ledger, next(iter(self._leaders), None)
-        reserve = self._check_reserve(ledger.budget.slower(candidate, leader))
-        before_check = ledger.repeats_left(None, reserve) + ledger.repeats_spent(*CHOOSING)
-        if self._races and RACE_FROM <= before_check < math.inf:
-            to_race = max(RACE_SHARE * before_check - ledger.repeats_spent("race"), 0)
-            reserve = [*reserve, (leader, to_race)]
-        return ledger.repeats_left(candidate, reserve)
-
-    def _field_size(self, field: list[Candidate], number: int) -> int:
-        """A round takes half of what is left for the race, or more if it has begun with more."""
-        if not (field and self._races):
-            return 0
-        ledger = self.ledger
-        begun = [n for n, each in enumerate(field, 1) if number in ledger.repeats(each, "race")]
-        reserve = self._check_reserve(field[0])
-        left = ledger.repeats_left(field[0], reserve) + len(begun)
-        size = int(min(max(left / 2, 2), len(field))) if left >= 2 else 0
-
-        def fits(runners: list[Candidate]) -> bool:
-            return ledger.repeats_left(None, [*reserve, *((each, 1) for each in runners)]) >= 0
-
-        if ledger.budget.is_timed:  # some of the field may be far slower than its leader
-            while size and not fits(field[:size]):
-                size -= 1
-        return max([size, *begun])
-
-    def _prunes(self, run: Run) -> bool:
-        if run.progress < 1 and run.stage in BUDGETED and self.ledger.budget.is_exhausted:
-            return True
+        super().__init__(sweep, setup, budget)
+        self._source, self._settings = source, settings
+        self._opening, self._max_configs = opening, max_configs
         # With several tasks, pruning on one would let that one decide.
-        if run.stage != "search" or len(self.ledger.tasks) > 1:
-            return False
+        rungs = [round(share * setup.steps) for share in settings.rungs if setup.tasks == 1]
         # Algorithms start at different speeds, so each is compared with its own runs.
-        group, counts = run.candidate.algorithm, not self.ledger.excess([[run]])
-        behind = self._pruner.is_behind(run.id, run.steps_done, run.score, group, counts)
-        return behind and self._grace(run.candidate) < run.steps_done < run.steps
+        pruner = Pruner(rungs, settings.kept_share, fewest_rivals=2)
+        self._pruner = RunPruner(sweep, pruner, grace, lambda trial: trial.role.algorithm)
+        self._leader: Candidate | None = None
+        self._ended_runs: defaultdict[Stage, float] = defaultdict(
+            float
+        )  # of this look, in full runs
+        self._configs = self._consecutive_failures = 0
+        for trial in sweep.trials.values():
+            self._configs += trial.role.stage == "search" and not trial.role.task
+            if trial.role.stage in BUDGETED and trial.id not in sweep.live:
+                budget.add(trial)
+                self._count(trial)
 
-    def adopt(self, run: Run) -> None:
-        super().adopt(run)
-        candidate = run.candidate
-        if candidate.name not in self._places:
-            base = self._places.get(candidate.moved_from or "")  # a move comes right after its base
-            self._places[candidate.name] = next(self._unmoved) if base is None else base + 1
+    def decide(self, trial: Trial) -> Decision:
+        if trial.progress < 1 and self.budget.is_exhausted(self.sweep.live.values()):
+            return "prune"
+        is_behind = self._pruner.is_behind(trial)
+        return "prune" if is_behind and trial.role.config_name != DEFAULT else "continue"
 
-    def end(self, run: Run, status: str) -> None:
-        super().end(run, status)
-        self._failures_in_a_row = self._failures_in_a_row + 1 if status == "failed" else 0
-        if run.stage == "search":
-            self._tries[run.candidate.algorithm] += 1
-            if self.ledger.has_finished(run.candidate):
-                self._leaders = self._ranked([*self._leaders, run.candidate], seeds=1)[:3]
+    def end(self, trial: Trial, status: Status) -> None:
+        super().end(trial, status)
+        self._count(trial)
 
-    def _has_lost(self, algorithm: str) -> bool:
-        """It has had three tries, and none of them is among the best three."""
-        if self._tries[algorithm] < 3 * len(self.ledger.tasks) or not self._leaders:
-            return False
-        return algorithm not in [candidate.algorithm for candidate in self._leaders]
+    def _count(self, trial: Trial) -> None:
+        if trial.role.look == self.look:
+            has_failed = trial.status == "failed"
+            self._ended_runs[trial.role.stage] += 1 if has_failed else trial.progress
+            self._consecutive_failures = self._consecutive_failures + 1 if has_failed else 0
 
-    def _finishers(self) -> list[Candidate]:
-        return list(filter(self.ledger.has_finished, self.ledger.candidates.values()))
+    def _plan(self) -> Runs:
+        roles = [trial.role for trial in self.sweep.trials.values() if trial.role.look == self.look]
+        checked = [role.round for role in roles if role.stage == "check" and role.pick]
+        if not checked:
+            chosen = [role.round for role in roles if role.stage in CHOOSING]
+            yield from self._cycles(first_round=max(chosen, default=0))
+        yield from self._check(first_round=max(checked, default=0))
 
-    def _ended_round(self, field: list[Candidate], number: int) -> list[Candidate]:
-        ended = self.ledger.ended
-        return [
-            each for each in field if number in [runs[0].repeat for runs in ended(each, "race")]
-        ]
+    def _cycles(self, first_round: int) -> Runs:
+        rounds = 1 + self._settings.race_rounds
+        for number in itertools.count(first_round):
+            cycle, place = divmod(number, rounds)
+            known = runs_before(self.sweep, Moment.of(self.look, "search", number))
+            estimates = estimate_configs(Scores(self.sweep), known)
+            self._leader = self.candidates[next(iter(estimates))] if estimates else None
+            configs = self._configs
+            if place:
+                yield from self._race(number, estimates, cycle, rounds_left=rounds - place)
+            else:
+                yield from self._search(number, estimates, cycle)
+            while self.sweep.is_running(*CHOOSING):
+                yield self._filler()
+            # A cycle beyond the planned ones takes what a raised limit or quicker runs have freed.
+            is_extra = cycle and self._share(cycle - 1) == 1
+            if is_extra and not place and self._configs == configs and number > first_round:
+                return
 
-    def _ranked(self, field: list[Candidate], seeds: int) -> list[Candidate]:
-        return ranked(self.ledger, field, seeds, self._places)
+    def _search(self, number: int, estimates: dict[str, Estimate], cycle: int) -> Runs:
+        too_slow = 0  # configs in a row that the time left would not pay for
+        for proposed in self._source(estimates):
+            if not (candidate := self.candidates.find(proposed)):
+                while self.sweep.is_running(*CHOOSING) and not self._has_room(cycle):
+                    yield self._filler()  # a run that is pruned leaves room for another
+                in_vain = max(self._consecutive_failures, too_slow)
+                if self.sweep.trials and not self._has_room(cycle):
+                    return
+                if in_vain >= self._settings.max_consecutive_failures:
+                    return
+                if self.sweep.trials and not self._can_check_after(proposed):
+                    too_slow += 1
+                    continue
+                candidate, too_slow = self.candidates.add(proposed), 0
+                self._configs += 1
+            elif not self._begun(candidate.name, "search", 0):  # as one that `explain` has tried
+                continue
+            yield from self._missing(candidate, "search", 0, round=number)
 
-    def ranking(self) -> list[Candidate]:
-        """The candidates that have finished, best first: by how far they got in the race."""
-        order = field = self._ranked(self._finishers(), seeds=1)
-        for number in RACE_ROUNDS:
-            ended = self._ended_round(field, number)
-            if len(ended) < 2 or field[0] not in ended:
-                break
-            field = self._ranked(ended, seeds=number + 1)
-            names = {candidate.name for candidate in field}
-            order = [*field, *(each for each in order if each.name not in names)]
-        return order
+    def _race(
+        self, number: int, estimates: dict[str, Estimate], cycle: int, rounds_left: int
+    ) -> Runs:
+        moment = Moment.of(self.look, "race", number)
+        repeats = {name: 1 + len(self._repeat_numbers(name, "race", moment)) for name in estimates}
+        field = [name for name in estimates if repeats[name] < FIRST_REPEAT["check"]]
+        begun = [name for name in field if self._begun(name, "race", repeats[name])]
+        for_search, for_race = self._settings.stage_sizes(self._total())
+        if for_race and self._share(cycle) == 1:  # it also takes what the search has left
+            for_race += for_search - self._spent("search")
+        left = self._share(cycle) * for_race - self._spent("race") + len(begun)
+        if not (2 <= left < math.inf and len(field) > 1):
+            return
+        size = max(int(left / (2 - 2 ** (1 - rounds_left))), 2)
+        for name in dict.fromkeys([*begun, *field[:size]]):
+            if name in begun or self._can_check_after(self.candidates[name]):
+                yield from self._missing(self.candidates[name], "race", repeats[name], round=number)
+
+    def _check(self, first_round: int) -> Runs:
+        """A pick gets a few seeds beside its rival. The one that is ahead then gets the rest."""
+        for number in itertools.count(first_round):
+            moment = Moment.of(self.look, "check", number)
+            if not (evidence := weigh_evidence(Scores(self.sweep), moment, is_final=False)):
+                return
+            pick = evidence.pick
+            self._leader = self.candidates[pick]
+            is_new = self._checks(pick, moment) == self._checks(pick, self._check_start)
+            # Under constraints, one pick after another may have to give way.
+            is_last = not (is_new and (self.sweep.constraints or not number))
+            rival = next((name for name in evidence.order if name != pick), None)
+            if pick != DEFAULT:
+                rival = DEFAULT if DEFAULT in self.candidates else None
+            seeds = self._seeds_in_check(pick, rival, is_last)
+            totals = {name: self._checks(name, self._check_start) + n for name, n in seeds.items()}
+            runs = len(self.sweep.trials)
+            yield from self._top_up("check", totals, round=number, pick=pick)
+            yield from self._wait("check")
+            if is_last or (len(self.sweep.trials) == runs and number > first_round):
+                return
+
+    def _seeds_in_check(self, pick: str, rival: str | None, is_last: bool) -> dict[str, int]:
+        """How many each is to have in this look, once the round has ended."""
+        settings = self._settings
+        plan = settings.check_plan(self._total())
+        if not is_last:
+            first = min(max(plan.default_seeds, 2), plan.pick_seeds)
+            return {pick: first} | ({rival: plan.default_seeds} if rival else {})
+        # It also takes what earlier stages have left, up to twice its usual size.
+        size = min(self._spent("check") + self.repeats_left(self._leader), 2 * settings.check.seeds)
+        plan = settings.check.resized(int(size))
+        if rival != DEFAULT:
+            return {pick: plan.seeds}
+        return {pick: plan.pick_seeds, DEFAULT: plan.default_seeds}
+
+    def _filler(self) -> Trial | None:
+        """A run of the default config for the check, which waits for no decision."""
+        if DEFAULT not in self.candidates or self.repeats_left(self.candidates[DEFAULT]) < 2:
+            return None
+        seeds = self._settings.check_plan(self._total()).default_seeds
+        total = self._checks(DEFAULT, self._check_start) + seeds
+        return next(self._top_up("check", {DEFAULT: total}), None)
+
+    @property
+    def _check_start(self) -> Moment:
+        return Moment.of(self.look, "check")
+
+    def _checks(self, name: str, before: Moment) -> int:
+        return len(self._repeat_numbers(name, "check", before))
+
+    def _spent(self, *stages: Stage) -> float:
+        """In this look. A run under way counts whole."""
+        live = sum(trial.role.stage in stages for trial in self.sweep.live.values())
+        return (live + sum(self._ended_runs[stage] for stage in stages)) / self.setup.tasks
+
+    def _total(self) -> float:
+        """The size of this look. Under a time limit, it goes by the leader's speed."""
+        return self._spent(*BUDGETED) + max(self.repeats_left(self._leader), 0)
+
+    def _share(self, cycle: int) -> float:
+        """Of each stage, which may be spent by the end of that cycle."""
+        settings = self._settings
+        size = min(settings.stage_sizes(self._total())[0], self._max_configs)
+        cycles = max(int(min(size / settings.min_cycle_size, settings.max_cycles)), 1)
+        return min((cycle + 1) / cycles, 1)
+
+    def _has_room(self, cycle: int) -> bool:
+        """For one more config."""
+        share = 1 if self._configs < self._opening else self._share(cycle)
+        size = self._settings.stage_sizes(self._total())[0]
+        is_allowed = self._configs < share * self._max_configs
+        return is_allowed and self._spent("search") + 1 <= share * size
+
+    def _can_check_after(self, candidate: Candidate) -> bool:
+        """Whether a seed of it fits, and the check afterwards. Configs may differ in speed."""
+        own, of_leader = self.repeats_left(candidate), self.repeats_left(self._leader)
+        to_check = self._settings.check_plan(self._total()).seeds - self._spent("check")
+        return own >= 1 and (own == math.inf or of_leader * (1 - 1 / own) >= to_check - 1e-9)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tune_rl.search.strategy.runs import Values
+from tune_rl.records.roles import Values
 
 
 class Trunk(NamedTuple):

@@ -1,41 +1,48 @@
 """The strategy of `confirm`: more seeds for the recommendation, its rivals and the default."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from tune_rl.records.roles import DEFAULT, Stage
+from tune_rl.records.history import Sweep
+from tune_rl.records.roles import DEFAULT, Candidate, Moment
+from tune_rl.records.scores import Scores
+from tune_rl.search.strategy.base import Runs, Setup, Strategy
+from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.evidence import weigh_evidence
-from tune_rl.search.strategy.ledger import Ledger
-from tune_rl.search.strategy.runs import Candidate, Run
 
 
-def confirmation_runs(
-    ledger: Ledger, leader: Candidate, field: Sequence[Candidate], seeds: int, to_judge: int = 0
-) -> Iterator[Run | None]:
-    """Gives each of the `field` that many seeds. `leader` is the search's own pick.
+class Confirmation(Strategy):
+    """Gives each config of the `field` that many seeds. The first of them is the pick so far.
 
-    If they overturn the pick, they have helped to choose the new one. That one and the default
-    then get as many again, or `to_judge` if that is more, so that the verdict still rests on seeds
-    that chose nothing.
+    If they overturn it, they have helped to choose the new pick. That one and the default then get
+    as many again, or `to_judge` if that is more, so that the verdict rests on seeds that chose
+    nothing.
     """
-    yield from _in_turn(ledger, "confirm", [(candidate, seeds) for candidate in field])
-    while ledger.is_running(["confirm"]):
-        yield None
-    evidence = weigh_evidence(ledger, leader)
-    wanted = []
-    for name in dict.fromkeys([evidence.pick.name, DEFAULT]):
-        candidate = ledger.candidates[name]
-        lacking = max(max(seeds, to_judge) - len(evidence.unbiased(candidate)), 0)
-        wanted.append((candidate, len(ledger.ended(candidate, "recheck")) + lacking))
-    yield from _in_turn(ledger, "recheck", wanted)
 
+    def __init__(
+        self,
+        sweep: Sweep,
+        setup: Setup,
+        field: Sequence[str],
+        default: Candidate,
+        seeds: int,
+        to_judge: int = 0,
+    ) -> None:
+        super().__init__(sweep, setup, Budget())
+        self.candidates.add(default)
+        self._field, self._seeds, self._to_judge = field, seeds, max(seeds, to_judge)
 
-def _in_turn(ledger: Ledger, stage: Stage, wanted: list[tuple[Candidate, int]]) -> Iterator[Run]:
-    """What each candidate lacks of so many repeats in the stage, a seed at a time."""
-    queues = [
-        [(candidate, n) for n in itertools.islice(ledger.repeat_numbers(candidate, stage), count)]
-        for candidate, count in wanted
-    ]
-    for turn in itertools.zip_longest(*queues):
-        for candidate, number in filter(None, turn):
-            yield from ledger.missing(candidate, stage, number)
+    def _plan(self) -> Runs:
+        return self.runs()
+
+    def runs(self) -> Runs:
+        """For a strategy that ends with a confirmation."""
+        totals = dict.fromkeys(self._field, self._seeds)
+        yield from self._top_up("confirm", totals, pick=self._field[0])
+        yield from self._wait("confirm")
+        if not (evidence := weigh_evidence(Scores(self.sweep), Moment.of(self.look, "recheck"))):
+            return
+        totals = {}
+        for name in (evidence.pick, DEFAULT):
+            lacking = max(self._to_judge - len(evidence.unbiased(name)), 0)
+            totals[name] = len(self.sweep.repeats(name, "recheck")) + lacking
+        yield from self._top_up("recheck", totals, pick=evidence.pick)

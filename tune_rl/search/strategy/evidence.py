@@ -1,84 +1,107 @@
-"""Which config the runs on new seeds recommend, and which of those runs may speak for it."""
+"""Which config all the runs so far recommend, and which of them may speak for it."""
 
+import sys
 from dataclasses import dataclass
+from statistics import fmean
 
 from tune_rl import stats
-from tune_rl.records.roles import DEFAULT, JUDGING
-from tune_rl.search.strategy.ledger import Ledger, Repeat
-from tune_rl.search.strategy.runs import Candidate
+from tune_rl.records.estimates import Estimate, estimate_configs
+from tune_rl.records.history import Repeat, Sweep, Trial
+from tune_rl.records.roles import CHOOSING, DEFAULT, JUDGING, Moment
+from tune_rl.records.scores import Scores
 
-Moment = tuple[int, bool]  # a look, and whether its recheck has begun
+END = Moment(sys.maxsize, 0, 0)
+# The standard errors by which a rival must lead, to take over from a pick that is being tested.
+# A change costs the seeds that spoke for the pick, so a small lead is not worth it.
+OVERTURN_ERRORS = 1.0
 
 
 @dataclass(frozen=True)
 class Evidence:
-    ledger: Ledger
-    pick: Candidate
-    chosen_at: Moment = (0, False)  # runs up to here have helped to choose the pick
-    overtaken: Candidate | None = None  # the pick before it
+    scores: Scores
+    order: list[str]  # the configs by their estimates, best first
+    pick: str
+    since: Moment  # runs before it have helped to choose the pick
+    overtaken: str | None = None  # the pick before it
 
-    def repeats(self, candidate: Candidate) -> list[Repeat]:
-        """Those on new seeds, in the order of the looks."""
-        return sorted(self.ledger.ended(candidate, *JUDGING), key=_moment)
+    def repeats(self, name: str) -> list[Repeat]:
+        """Those on new seeds, oldest first."""
+        return self.scores.sweep.repeats(name, *JUDGING)
 
-    def unbiased(self, candidate: Candidate) -> list[Repeat]:
-        return [runs for runs in self.repeats(candidate) if _moment(runs) > self.chosen_at]
-
-    def choosing(self, candidate: Candidate) -> list[Repeat]:
-        return [runs for runs in self.repeats(candidate) if _moment(runs) <= self.chosen_at]
+    def unbiased(self, name: str) -> list[Repeat]:
+        return [runs for runs in self.repeats(name) if runs[0].role.moment >= self.since]
 
     def merits(self, repeats: list[Repeat]) -> list[float]:
-        """A number for each seed, in which no task dominates by its scale."""
-        ledger = self.ledger
-        return [sum(ledger.value(run) / ledger.unit(run.task) for run in runs) for runs in repeats]
+        return list(map(self.scores.merit, repeats))
 
-    def by_mean(self, candidates: list[Candidate]) -> list[Candidate]:
-        """Those that have runs on new seeds, best first."""
-        merits = {each.name: self.merits(self.repeats(each)) for each in candidates}
-        judged = [each for each in candidates if merits[each.name]]
-        return sorted(judged, key=lambda each: -sum(merits[each.name]) / len(merits[each.name]))
+    def test(self) -> tuple[list[float], list[float], float]:
+        """The merits of the pick and of the default config that a verdict compares, and its level.
 
+        After an overturn in the check, the default has no later seeds. Its earlier ones then serve:
+        the pick's later seeds are the only ones that they are tested against.
+        """
+        own, theirs = self.unbiased(self.pick), self.unbiased(DEFAULT)
+        theirs = theirs if len(theirs) > 1 else self.repeats(DEFAULT)
+        look = max((run.role.look for runs in own + theirs for run in runs), default=1)
+        return self.merits(own), self.merits(theirs), stats.level_of_look(look)
 
-def weigh_evidence(ledger: Ledger, leader: Candidate) -> Evidence:
-    """Starts from the search's `leader`, and goes through the looks in turn."""
-    evidence = Evidence(ledger, leader)
-    for look in sorted({run.look for run in ledger.runs.values() if run.stage in JUDGING}):
-        if winner := _overtaker(Evidence(ledger, evidence.pick, (look, False))):
-            evidence = Evidence(ledger, winner, (look, False), evidence.pick)
-    return evidence
-
-
-def _overtaker(so_far: Evidence) -> Candidate | None:
-    """The config that replaces the pick at this look. None does that breaks a constraint."""
-    confirmed = [
-        candidate
-        for candidate in so_far.ledger.candidates.values()
-        if any(runs[0].stage == "confirm" for runs in so_far.choosing(candidate))
-    ]
-    if so_far.pick in confirmed:
-        return _leading_rival(so_far, confirmed)
-    return _proven_default(so_far)
+    def is_behind_default(self, name: str) -> bool:
+        """On new seeds: all of them, or those that would speak for it."""
+        of_default = self.repeats(DEFAULT)
+        if name == DEFAULT or DEFAULT not in self.order or not of_default:
+            return False
+        if self.scores.excess(run for runs in of_default for run in runs):
+            return False
+        own = [self.repeats(name), self.unbiased(name) if name == self.pick else []]
+        bar = fmean(self.merits(of_default))
+        return any(fmean(self.merits(repeats)) < bar for repeats in own if repeats)
 
 
-def _leading_rival(so_far: Evidence, confirmed: list[Candidate]) -> Candidate | None:
-    """After `confirm`, a rival takes over by a lead in the mean, in which a collapse counts."""
-    ledger, own = so_far.ledger, so_far.merits(so_far.choosing(so_far.pick))
-    feasible = [each for each in confirmed if not ledger.excess(so_far.repeats(each))]
-    merits = {each.name: so_far.merits(so_far.choosing(each)) for each in feasible}
-    ahead = [name for name in merits if stats.leads(merits[name], own)]
-    best = max(ahead, key=lambda name: sum(merits[name]) / len(merits[name]), default=None)
-    return ledger.candidates[best] if best else None
+def runs_before(sweep: Sweep, moment: Moment) -> list[Trial]:
+    """Those that count for a choice. The runs of `explain` only test changes to the pick."""
+    runs = sweep.trials.values()
+    return [run for run in runs if run.role.stage != "explain" and run.role.moment < moment]
 
 
-def _proven_default(so_far: Evidence) -> Candidate | None:
-    """The check has no runs left to measure another pick, so there the default needs proof."""
-    ledger, look = so_far.ledger, so_far.chosen_at[0]
-    default = ledger.candidates.get(DEFAULT)
-    if not default or default is so_far.pick or ledger.excess(so_far.repeats(default)):
+def weigh_evidence(scores: Scores, before: Moment = END, is_final: bool = True) -> Evidence | None:
+    """From the runs before that moment. None if none has a score.
+
+    A final pick is never one that new seeds have behind the default config. Until then, more seeds
+    may settle that.
+    """
+    runs = sorted(runs_before(scores.sweep, before), key=lambda run: run.role.moment)
+    estimates = estimate_configs(scores, runs)
+    order = list(estimates)
+    alone = [run for run in runs if run.role.joined_at is None]
+    if len(alone) < len(runs):  # a member of a population has profited from the others' steps
+        estimates = estimate_configs(scores, alone) or estimates
+        order = list(dict.fromkeys([*estimates, *order]))
+    if not order:
         return None
-    theirs, own = (so_far.merits(so_far.choosing(each)) for each in (default, so_far.pick))
-    return default if stats.is_better(theirs, own, stats.level_of_look(look)) else None
+
+    evidence, is_tested = None, False
+    for role in (run.role for run in runs):
+        if role.pick and not (evidence and evidence.pick == role.pick):
+            overtaken = evidence.pick if evidence and is_tested else None
+            evidence = Evidence(scores, order, role.pick, role.moment, overtaken)
+        is_tested = role.stage not in CHOOSING and (is_tested or bool(role.pick))
+    evidence = evidence or Evidence(scores, order, order[0], before)
+    ahead = [name for name in estimates if not (is_final and evidence.is_behind_default(name))]
+    winner = _challenger(evidence.pick, ahead, estimates) if is_tested else ahead[0]
+    if winner == evidence.pick:
+        return evidence
+    return Evidence(scores, order, winner, before, evidence.pick if is_tested else None)
 
 
-def _moment(runs: Repeat) -> Moment:
-    return max(run.look for run in runs), runs[0].stage == "recheck"
+def _challenger(pick: str, field: list[str], estimates: dict[str, Estimate]) -> str:
+    """The first of the `field` that takes over from the pick, or else the pick."""
+    if pick not in field:
+        pick = DEFAULT if DEFAULT in field else field[0]
+    held = estimates[pick]
+    for name in field:
+        rival = estimates[name]
+        errors = 0 if name == DEFAULT else OVERTURN_ERRORS
+        leads = rival.excess == held.excess and rival.seeds > 1 and rival.leads(held, errors)
+        if leads or rival.excess < held.excess:
+            return name
+    return pick

@@ -5,19 +5,23 @@ in whatever order the runs end, and a resume comes to the same effects.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
 
 from tune_rl.records.effects import Effect, Explanation
-from tune_rl.records.roles import Parent
-from tune_rl.search.strategy import estimates
+from tune_rl.records.history import Repeat, Status, Sweep, Trial
+from tune_rl.records.roles import DEFAULT, Candidate, Values
+from tune_rl.records.scores import Scores
+from tune_rl.records.values import redact, redact_secrets_of
+from tune_rl.search.strategy import contrasts
+from tune_rl.search.strategy.base import FIRST_REPEAT, Runs, Setup, Strategy
+from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.changes import Change, Questions
-from tune_rl.search.strategy.confirmation import confirmation_runs
-from tune_rl.search.strategy.estimates import Estimate
-from tune_rl.search.strategy.ledger import FIRST_REPEAT, Ledger, Repeat
-from tune_rl.search.strategy.runs import Candidate, Run, Values
+from tune_rl.search.strategy.confirmation import Confirmation
+from tune_rl.search.strategy.contrasts import Contrast
 
 DEFAULT_BUDGET = 32
 FEWEST_SEEDS = 3  # for a verdict. A screen counts as one.
@@ -33,23 +37,25 @@ REFINING_SEEDS, JUDGING_SEEDS = 3, 5
 Wanted = Counter[str]  # how many seeds each config is to have, by name
 
 
-class Explainer:
-    """`budget` and `run_cost`, that of one full run, are in environment steps."""
+class Explainer(Strategy):
+    """The budget is given a round's runs when that has ended, and no restart counts."""
 
     def __init__(
-        self, ledger: Ledger, pick: Candidate, questions: Questions, budget: float, run_cost: float
+        self, sweep: Sweep, setup: Setup, budget: Budget, pick: str, questions: Questions
     ) -> None:
-        self._ledger, self._pick, self._questions = ledger, pick, questions
-        self._budget, self._repeat_cost = budget, run_cost * len(ledger.tasks)
+        super().__init__(sweep, setup, budget)
+        self._pick, self._questions = self.candidates[pick], questions
+        self._repeat_cost = budget.expected_cost * setup.tasks
         self._seeds: Wanted = Counter()  # that each config has had, in the rounds so far
-        self._screened: dict[Change, Estimate] = {}
-        self._screen_cost = 0
+        self._screened: dict[Change, Contrast] = {}
         self._tried: dict[Change, Candidate] = {}
         self._branches: dict[str, Change] = {}
         self._left_out: list[str] = []
 
-    def runs(self, leader: Candidate) -> Iterator[Run | None]:
-        """`leader` is the search's own pick, from which any later one has taken over."""
+    def end(self, trial: Trial, status: Status) -> None:
+        self.sweep.end(trial, status)
+
+    def _plan(self) -> Runs:
         alone, screened = self._choose()
         for change in (*alone, *screened):
             self._tried[change] = candidate = self._candidate(change.values, change.label)
@@ -62,14 +68,14 @@ class Explainer:
         while True:
             if not refines and self.found().better and self._left() >= self._refining_cost():
                 refines = True
-                self._budget -= self._refining_cost()
+                self.budget.steps -= self._refining_cost()
             if not (wanted := self._next_round()):
                 break
             yield from self._round(wanted)
         if refines and (better := self.found().better):
-            field = [self._pick, self._ledger.candidates[better[0]]]
-            self._ledger.default(self._pick.algorithm)
-            yield from confirmation_runs(self._ledger, leader, field, REFINING_SEEDS, JUDGING_SEEDS)
+            field, seeds = [self._pick.name, better[0]], (REFINING_SEEDS, JUDGING_SEEDS)
+            default = Candidate(DEFAULT, self._pick.algorithm, {})
+            yield from Confirmation(self.sweep, self.setup, field, default, *seeds).runs()
 
     def _choose(self) -> tuple[list[Change], list[Change]]:
         """The changes to try alone, and those to screen: the finest that the budget allows."""
@@ -80,7 +86,7 @@ class Explainer:
         for further in (every, one_each):
             if (FEWEST_SEEDS + 1) * len(further) <= room:
                 return [*questions.first, *further], []
-        if one_each and estimates.screen_size(len(one_each), room - AFTER_SCREEN):
+        if one_each and contrasts.screen_size(len(one_each), room - AFTER_SCREEN):
             return questions.first, one_each
         if questions.group:
             alone = list(questions.first)
@@ -91,45 +97,45 @@ class Explainer:
     def _room(self) -> float:
         """For the further keys, in seeds of a full run, once the first changes have enough."""
         cost = self._repeat_cost + sum(map(self._expected_cost, self._questions.first))
-        return (self._budget - FEWEST_SEEDS * cost) / self._repeat_cost
+        return (self.budget.steps - FEWEST_SEEDS * cost) / self._repeat_cost
 
-    def _opening(self, changes: Sequence[Change]) -> Iterator[Run | None]:
+    def _opening(self, changes: Sequence[Change]) -> Runs:
         """One seed for as many changes as fit, and a second if it fits for all of them."""
-        limit, taken = OPENING_SHARE * self._budget, list[Change]()
+        limit, taken = OPENING_SHARE * self.budget.steps, list[Change]()
         for change in changes:
             cost = self._cost(self._with_seeds([*taken, change], 1))
-            if cost <= (limit if taken else self._budget):
+            if cost <= (limit if taken else self.budget.steps):
                 taken.append(change)
             elif change.key not in self._left_out:
                 self._left_out.append(change.key)
         yield from self._round(self._with_seeds(taken, 1))
-        if self._spent() + self._cost(second := self._with_seeds(taken, 1)) <= limit:
+        if self._cost(second := self._with_seeds(taken, 1)) <= limit - self._spent():
             yield from self._round(second)
 
-    def _screen(self, changes: Sequence[Change]) -> Iterator[Run | None]:
+    def _screen(self, changes: Sequence[Change]) -> Runs:
         """Runs that each make half of the changes, to learn which are worth trying alone."""
-        size = estimates.screen_size(len(changes), self._room() - AFTER_SCREEN)
+        size = contrasts.screen_size(len(changes), self._room() - AFTER_SCREEN)
         assert size
         design, rows = [], []
-        for number, row in enumerate(estimates.screen_design(len(changes), size)):
+        for number, row in enumerate(contrasts.screen_design(len(changes), size)):
             made = [change for change, is_made in zip(changes, row, strict=True) if is_made]
             values = self._questions.values | {change.key: change.tried for change in made}
             if self._questions.is_valid(values):
                 candidate = self._candidate(values, ", ".join(change.key for change in made))
                 design.append(row)
                 rows.append((candidate, number % SCREEN_SEEDS))
-                yield from self._missing(*rows[-1])
-        yield from self._wait()
+                yield from self._runs(*rows[-1])
+        yield from self._wait("explain")
         repeats = [self._repeat(*row) for row in rows]
-        self._screen_cost = sum(run.own_cost for runs in repeats for run in runs)
+        self._pay(repeats)
         matrix = np.array(design).reshape(-1, len(changes))
-        found = estimates.screen_estimates(matrix, list(map(self._score, repeats)))
+        found = contrasts.screen_contrasts(matrix, self._merits(Scores(self.sweep), repeats))
         self._screened = {c: each for c, each in zip(changes, found, strict=True) if each}
         self._left_out += [change.key for change in changes if change not in self._screened]
 
     def _next_round(self) -> Wanted:
         """More seeds for the unclear changes that are likeliest to become clear."""
-        found = self._estimates()
+        found = self._contrasts()
         unclear = [change for change in found if not self._effect(change, found).is_clear]
         unclear.sort(key=lambda change: -found[change].promise)
         left = self._left()
@@ -156,136 +162,129 @@ class Explainer:
             wanted |= Counter(dict.fromkeys(names, self._seeds[name] + more))
         return wanted
 
-    def _round(self, wanted: Wanted) -> Iterator[Run | None]:
+    def _round(self, wanted: Wanted) -> Runs:
         """Trunks go first, so that other runs fill the time until their branches can start."""
-        ledger = self._ledger
         order = sorted(wanted, key=lambda name: (name in self._branches, not self._forks(name)))
-        for name in order:
-            for seed in range(self._seeds[name], wanted[name]):
-                for run in self._missing(ledger.candidates[name], seed):
-                    if (change := self._branches.get(name)) and change.trunk:
-                        trunk = self._repeat(self._candidate(change.trunk.values), seed)[run.task]
-                        while trunk.status == "running":
-                            yield None
-                        run.parent = Parent(trunk.id, change.trunk.fork)
-                    yield run
-        yield from self._wait()
+        new = [(name, seed) for name in order for seed in range(self._seeds[name], wanted[name])]
+        for name, seed in new:
+            for run in self._runs(self.candidates[name], seed):
+                if (change := self._branches.get(name)) and change.trunk:
+                    trunk = self._repeat(self._candidate(change.trunk.values), seed)[run.role.task]
+                    while trunk.id in self.sweep.live:
+                        yield None
+                    run.role = replace(run.role, parent=(trunk.id, change.trunk.fork))
+                yield run
+        yield from self._wait("explain")
+        self._pay(self._repeat(self.candidates[name], seed) for name, seed in new)
         self._seeds = wanted
 
-    def _missing(self, candidate: Candidate, seed: int) -> list[Run]:
-        runs = self._ledger.missing(candidate, "explain", FIRST_REPEAT["explain"] + seed)
+    def _runs(self, candidate: Candidate, seed: int) -> list[Trial]:
         lengths = [change.steps for change, tried in self._tried.items() if tried is candidate]
-        for run in runs:
-            run.steps = next(filter(None, lengths), run.steps)
-            run.forks = self._forks(candidate.name)
-        return runs
+        steps, forks = next(filter(None, lengths), self.setup.steps), self._forks(candidate.name)
+        repeat = FIRST_REPEAT["explain"] + seed
+        return self._missing(candidate, "explain", repeat, steps=steps, forks=forks)
+
+    def _pay(self, repeats: Iterable[Repeat]) -> None:
+        for runs in repeats:
+            for run in runs:
+                self.budget.add(run, run.own_steps)
 
     def _forks(self, name: str) -> list[int]:
         trunks = [change.trunk for change in self._branches.values() if change.trunk]
         return sorted({t.fork for t in trunks if self._candidate(t.values).name == name})
 
-    def _wait(self) -> Iterator[None]:
-        while self._ledger.is_running(["explain"]):
-            yield None
-
     def _candidate(self, values: Values, move: str | None = None) -> Candidate:
         pick = self._pick
         if values == self._questions.values:
             return pick
-        return self._ledger.candidate(pick.algorithm, values, pick.name, move, prefix="x")
+        return self.candidates.add(Candidate("", pick.algorithm, values, pick.name, move), "x")
 
     def _repeat(self, candidate: Candidate, seed: int) -> Repeat:
-        return self._ledger.repeats(candidate, "explain")[FIRST_REPEAT["explain"] + seed]
+        runs = self._begun(candidate.name, "explain", FIRST_REPEAT["explain"] + seed)
+        return sorted(runs, key=lambda run: run.role.task)
 
     def _repeats(self, name: str) -> list[Repeat]:
-        candidate = self._ledger.candidates[name]
+        candidate = self.candidates[name]
         return [self._repeat(candidate, seed) for seed in range(self._seeds[name])]
 
     def _expected_cost(self, change: Change) -> float:
         """Of one seed. Evaluation is counted in full, also for a branch."""
-        steps = self._ledger.steps
+        steps = self.setup.steps
         skipped = steps - (change.steps or steps) + (change.trunk.fork if change.trunk else 0)
-        return self._repeat_cost - skipped * len(self._ledger.tasks)
+        return self._repeat_cost - skipped * self.setup.tasks
 
-    def _costs(self, name: str) -> list[float]:
-        """Of each seed that the config has had. A failure counts as a whole run."""
-        expected = self._repeat_cost
-        if name in self._branches:
-            expected = self._expected_cost(self._branches[name])
-        costs = [
-            sum(run.own_cost for run in runs) if all(run.has_score for run in runs) else expected
-            for runs in self._repeats(name)
-        ]
-        return costs or [expected]
-
-    def _trained(self) -> list[str]:
-        """The configs that have had a seed."""
-        return [name for name, seeds in self._seeds.items() if seeds]
+    def _seed_cost(self, name: str) -> float:
+        """A branch goes by its own seeds, since it trains only a part of a run."""
+        if name not in self._branches:
+            return self.budget.run_cost * self.setup.tasks
+        whole = (runs for runs in self._repeats(name) if all(run.final for run in runs))
+        costs = (sum(run.own_steps for run in runs) for runs in whole)
+        return max(costs, default=self._expected_cost(self._branches[name]))
 
     def _cost(self, wanted: Wanted) -> float:
-        """Evaluation takes longer on some seeds, so this goes by the dearest run so far."""
-        costs = (cost for name in self._trained() for cost in self._costs(name))
-        dearest = max(costs, default=self._repeat_cost)
-        return sum(
-            more * (max(self._costs(name)) if name in self._branches else dearest)
-            for name, more in (wanted - self._seeds).items()
-        )
+        return sum(more * self._seed_cost(name) for name, more in (wanted - self._seeds).items())
 
     def _spent(self) -> float:
-        return self._screen_cost + sum(sum(self._costs(name)) for name in self._trained())
+        return self.budget.steps - self._left()
 
     def _left(self) -> float:
-        return self._budget - self._spent()
+        return self.budget.steps_left()
 
     def _refining_cost(self) -> float:
-        searched = self._ledger.ended(self._pick, "search")
-        costs = [self._repeat_cost, *(sum(run.own_cost for run in runs) for runs in searched)]
+        searched = self.sweep.repeats(self._pick.name, "search")
+        costs = [self._repeat_cost, *(sum(run.own_steps for run in runs) for runs in searched)]
         return 2 * (REFINING_SEEDS + JUDGING_SEEDS) * max(costs)
 
-    def _score(self, runs: Repeat) -> float:
-        return fmean(map(self._ledger.value, runs))
+    def _merits(self, scores: Scores, repeats: list[Repeat]) -> list[float]:
+        return [fmean(map(scores.of, runs)) for runs in repeats]
 
-    def _estimates(self) -> dict[Change, Estimate]:
-        scores = {name: list(map(self._score, self._repeats(name))) for name in self._trained()}
+    def _contrasts(self) -> dict[Change, Contrast]:
+        of_runs, trained = Scores(self.sweep), [name for name, n in self._seeds.items() if n]
+        scores = {name: self._merits(of_runs, self._repeats(name)) for name in trained}
         kept = scores.pop(self._pick.name, [])
         # A branch shares most of its noise with its trunk, and would count that again.
-        noise = estimates.run_noise(kept, [scores[n] for n in scores if n not in self._branches])
+        noise = contrasts.run_noise(kept, [scores[n] for n in scores if n not in self._branches])
         found = {}
         for change, candidate in self._tried.items():
             screened = self._screened.get(change)
             if candidate.name in scores:
-                alone = estimates.paired_estimate(kept, scores[candidate.name], noise)
-                found[change] = estimates.combined(alone, screened) if screened else alone
+                alone = contrasts.paired_contrast(kept, scores[candidate.name], noise)
+                found[change] = contrasts.combined(alone, screened) if screened else alone
             elif screened:
                 found[change] = screened
         return found
 
-    def _effect(self, change: Change, found: dict[Change, Estimate]) -> Effect:
+    def _effect(self, change: Change, found: dict[Change, Contrast]) -> Effect:
         name, estimate = self._tried[change].name, found[change]
         repeats, interval = self._repeats(name), estimate.interval(len(found))
         needed = FEWEST_SEEDS - 1 if change in self._screened else FEWEST_SEEDS
         if interval and len(repeats) < needed:  # so few seeds may all have collapsed by chance
             interval = [min(interval[0], 0.0), max(interval[1], 0.0)]
-        seeds = [runs[0].seed for runs in repeats if runs[0].seed is not None]
+        seeds = [runs[0].role.seed for runs in repeats if runs[0].role.seed is not None]
+        scores, runs = Scores(self.sweep), [run for repeat in repeats for run in repeat]
+        failures = sum(not scores.has_score(run) for run in runs)
         effect = Effect(
             key=change.key,
-            kept=change.kept,
-            tried=change.tried,
+            kept=redact(change.kept, change.key),
+            tried=redact(change.tried, change.key),
             change=estimate.change,
             interval=interval,
             seeds=seeds,
             verdict="unclear",
-            label=change.label,
+            label=redact_secrets_of({change.key: change.tried}, change.label),
             config=name if repeats else None,
         )
         if interval and not interval[0] <= 0 <= interval[1]:
             effect.verdict = "better" if estimate.change > 0 else "worse"
-        if repeats and self._ledger.excess(repeats):
+        if runs and failures == len(runs):  # the worst score seen only stands in for theirs
+            effect.label += " (failed on every seed)"
+            effect.verdict = "worse" if len(repeats) >= needed else "unclear"
+        elif runs and scores.excess(runs):
             effect.label += " (breaks a constraint)"
         return effect
 
     def found(self) -> Explanation:
         """From the rounds that have ended."""
-        found = self._estimates()
+        found = self._contrasts()
         effects = [self._effect(change, found) for change in found]
         return Explanation(self._pick.name, effects, list(self._left_out))

@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from tune_rl.search.strategy.runs import Values
+from tune_rl.records.roles import Values
 
 Ladder = dict[str, list[Any]]
 
@@ -48,9 +48,10 @@ def _nearest(rungs: list[Any], value: Any) -> int:
     """A key that is not in force, as in a schedule that is not there, is on the first rung."""
     if value in rungs:
         return rungs.index(value)
-    if not isinstance(value, int | float | list):
+    sized = [place for place, rung in enumerate(rungs) if isinstance(rung, int | float | list)]
+    if not (sized and isinstance(value, int | float | list)):
         return 0
-    return min(range(len(rungs)), key=lambda place: _distance(rungs[place], value))
+    return min(sized, key=lambda place: _distance(rungs[place], value))
 
 
 def _distance(first: Any, second: Any) -> float:

@@ -5,18 +5,18 @@ half is dropped. The default config stays throughout.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from tune_rl.records.constraints import excess
-from tune_rl.records.roles import DEFAULT
-from tune_rl.search.strategy.base import Strategy
-from tune_rl.search.strategy.ledger import Ledger
-from tune_rl.search.strategy.ranking import ranked
-from tune_rl.search.strategy.runs import Candidate, Run
+from tune_rl.records.history import Sweep, Trial
+from tune_rl.records.roles import DEFAULT, Candidate
+from tune_rl.records.standings import merit
+from tune_rl.search.strategy.base import Decision, Runs, Setup, Strategy
+from tune_rl.search.strategy.budget import Budget
 
 MOST_MEMBERS = 8
-_FEWEST_MEMBERS = 3  # with two, only the default config would get to the end
+_FEWEST_MEMBERS = 3
 MOST_CANDIDATES = 20  # with those that stand in for members that fail
 _ROUNDS = 90
 _AT_A_RUNG, _AT_THE_END = 0.004, 0.025  # one evaluation's share of the budget
@@ -41,7 +41,7 @@ class Timetable(NamedTuple):
         It has fewer `members` if evaluating so many would leave too few steps for training.
         """
         at_a_rung, at_the_end = math.ceil(_AT_A_RUNG * budget), math.ceil(_AT_THE_END * budget)
-        kept = math.ceil(members / 2)
+        kept = _kept(members)
         evaluation = 2 * members * max(at_a_rung, longest_episode)
         evaluation += (kept + 1) * max(at_the_end, longest_episode)  # and the policy's own score
         if members > _FEWEST_MEMBERS and evaluation > _MOST_EVALUATION * budget:
@@ -56,7 +56,7 @@ class Timetable(NamedTuple):
 
     @property
     def kept(self) -> int:
-        return math.ceil(self.members / 2)
+        return _kept(self.members)
 
     @property
     def rungs(self) -> tuple[int, int]:
@@ -75,58 +75,63 @@ class Timetable(NamedTuple):
         return [*at_rungs, [self.steps, self.last_evaluation]]
 
 
+def _kept(members: int) -> int:
+    """Half of them. The default config always stays, so it needs a rival."""
+    return min(max(math.ceil(members / 2), 2), members)
+
+
 class Population(Strategy):
-    def __init__(self, ledger: Ledger, candidates: Sequence[Candidate], timetable: Timetable):
-        super().__init__(ledger)
-        self._candidates, self._timetable = candidates, timetable
+    """The timetable spends the budget."""
+
+    def __init__(
+        self, sweep: Sweep, setup: Setup, candidates: Sequence[Candidate], timetable: Timetable
+    ) -> None:
+        super().__init__(sweep, setup, Budget())
+        self._queue, self._timetable = list(map(self.candidates.add, candidates)), timetable
 
     @property
     def seats(self) -> int:
         """The members that the next round should wait for."""
-        return min(self._timetable.seats(self._front()), len(self.ledger.live) + len(self._spare()))
+        return min(self._timetable.seats(self._front()), len(self.sweep.live) + len(self._spare()))
 
     def _front(self) -> int:
         """The steps that the population has got through."""
-        return max((run.steps_done for run in self._members()), default=0)
-
-    def _members(self) -> list[Run]:
-        return [run for run in self.ledger.runs.values() if run.joined_at is not None]
+        members = (trial for trial in self.sweep.trials.values() if trial.role.stage == "search")
+        return max((trial.timesteps for trial in members), default=0)
 
     def _spare(self) -> list[Candidate]:
-        return [each for each in self._candidates if not self.ledger.repeats(each, "search")]
+        return [each for each in self._queue if not self._begun(each.name, "search", 0)]
 
-    def _plan(self) -> Iterator[Run | None]:
+    def _plan(self) -> Runs:
         steps = self._timetable.steps
-        while self.ledger.live or (self._spare() and self._front() < steps):
-            if len(self.ledger.live) < self.seats and self._front() < steps:
-                [run] = self.ledger.missing(self._spare()[0], "search", 0)
-                run.steps, run.joined_at = steps, self._front()
-                yield run
+        while self.sweep.live or (self._spare() and self._front() < steps):
+            if len(self.sweep.live) < self.seats and self._front() < steps:
+                joins = {"steps": steps, "joined_at": self._front()}
+                yield from self._missing(self._spare()[0], "search", 0, **joins)
             else:
                 yield None
 
-    def _prunes(self, run: Run) -> bool:
+    def decide(self, trial: Trial) -> Decision:
         """A round after a rung, since only then has every member reported its score there."""
-        passed = [rung for rung in self._timetable.rungs if rung < run.steps_done]
-        if not passed or run.progress == 1:
-            return False
+        passed = [rung for rung in self._timetable.rungs if rung < trial.timesteps]
+        if not passed or trial.progress == 1:
+            return "continue"
         rung = passed[-1]
-        rivals = [each for each in self.ledger.live.values() if _was_scored(each, rung)]
+        rivals = [each for each in self.sweep.live.values() if _was_scored(each, rung)]
         kept = self._timetable.kept
         if rung == self._timetable.rungs[0]:  # each that leaves is replaced
-            empty_seats = self._timetable.members - len(self.ledger.live)
+            empty_seats = self._timetable.members - len(self.sweep.live)
             kept = max(kept, len(rivals) - len(self._spare()) + empty_seats)
-        return run in sorted(rivals, key=lambda each: self._place(each, rung))[kept:]
+        behind = sorted(rivals, key=lambda each: self._place(each, rung))[kept:]
+        return "prune" if trial in behind else "continue"
 
-    def _place(self, run: Run, rung: int) -> tuple[bool, float, float]:
-        report = next(report for report in run.curve if report.steps == rung)
-        beyond = excess(self.ledger.constraints, [report.limited])
-        return run.candidate.name != DEFAULT, beyond, -report.score
-
-    def ranking(self) -> list[Candidate]:
-        """The members that have finished, best first."""
-        return ranked(self.ledger, [run.candidate for run in self._members() if run.has_score])
+    def _place(self, trial: Trial, rung: int) -> tuple[bool, float, float]:
+        sweep, result = self.sweep, next(each for each in trial.results if each.timesteps >= rung)
+        score = merit(result.value(sweep.metric), sweep.mode)
+        is_rival = trial.role.config_name != DEFAULT
+        return is_rival, excess(sweep.constraints, [result.metrics]), -score
 
 
-def _was_scored(run: Run, rung: int) -> bool:
-    return run.joined_at is not None and run.joined_at < rung <= run.steps_done
+def _was_scored(trial: Trial, rung: int) -> bool:
+    joined_at = trial.role.joined_at
+    return joined_at is not None and joined_at < rung <= trial.timesteps

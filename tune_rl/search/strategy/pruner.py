@@ -3,10 +3,13 @@
 import bisect
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Self
 
 from tune_rl.errors import ConfigError
+from tune_rl.records.constraints import excess
+from tune_rl.records.history import Result, Sweep, Trial
+from tune_rl.records.roles import Candidate
 
 
 class Pruner:
@@ -59,6 +62,35 @@ class Pruner:
         place = (1 - self._kept_share) * (len(ordered) - 1)
         below, above = ordered[math.floor(place)], ordered[math.ceil(place)]
         return below + (above - below) * (place % 1)
+
+
+class RunPruner:
+    """Judges the runs of a sweep's search stage at their measurements, the past ones first."""
+
+    def __init__(
+        self,
+        sweep: Sweep,
+        pruner: Pruner,
+        grace: Callable[[Candidate], float],
+        group: Callable[[Trial], Hashable],
+    ) -> None:
+        self._sweep, self._pruner, self._grace, self._group = sweep, pruner, grace, group
+        for trial in sweep.trials.values():
+            for result in trial.results:
+                self._judge(trial, result)
+
+    def is_behind(self, trial: Trial) -> bool:
+        """At its latest result. No run is within its grace, or at its end."""
+        is_behind = self._judge(trial, trial.results[-1])
+        return is_behind and trial.progress < 1 and self._grace(trial.candidate) < trial.timesteps
+
+    def _judge(self, trial: Trial, result: Result) -> bool:
+        sweep = self._sweep
+        if trial.role.stage != "search" or not result.measures(sweep.metric):
+            return False
+        score = result.value(sweep.metric) * (1 if sweep.mode == "max" else -1)
+        counts = not excess(sweep.constraints, [result.metrics])
+        return self._pruner.is_behind(trial.id, result.timesteps, score, self._group(trial), counts)
 
 
 def steps_before_learning(config: Mapping[str, Any]) -> float:

@@ -1,124 +1,98 @@
 """What a sweep has found: the config, its scores on seeds that chose nothing, and a verdict."""
 
-import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from tune_rl import stats
-from tune_rl.records.constraints import outcomes
+from tune_rl.records.constraints import excess, outcomes
+from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.recommendation import Recommendation, Verdict
-from tune_rl.records.roles import CHOOSING, DEFAULT, JUDGING
+from tune_rl.records.roles import CHOOSING, DEFAULT, Role
+from tune_rl.records.scores import Scores
+from tune_rl.records.standings import merit
 from tune_rl.search.strategy import wording
 from tune_rl.search.strategy.evidence import Evidence, weigh_evidence
-from tune_rl.search.strategy.ledger import Ledger, Repeat, measures
-from tune_rl.search.strategy.ranking import by_constraints
-from tune_rl.search.strategy.runs import Candidate, Run
 
-ConfigOf = Callable[[Run], dict[str, Any]]  # what a user would train, to get such a run
+ConfigOf = Callable[[Role], dict[str, Any]]  # what a user would train, to get such a run
 
 
-def recommend(
-    ledger: Ledger,
-    ranking: Sequence[Candidate],
-    config_of: ConfigOf,
-    sign: int = 1,
-    extended: Collection[str] = (),
-) -> Recommendation | None:
-    """None if nothing can be recommended.
+class Advice(NamedTuple):
+    recommendation: Recommendation
+    ranking: list[str]  # the pick, the configs that `confirm` has compared, and then the rest
 
-    `ranking` is the search's own, best first. `sign` is -1 if the metric's lower is better.
-    One of the `extended` runs gives the policy to ship, if it is of the recommended config.
-    """
-    if not ranking:
-        return _best_bet(ledger, config_of, sign)
-    evidence = weigh_evidence(ledger, by_constraints(ledger, ranking)[0])
-    pick, default = evidence.pick, ledger.candidates.get(DEFAULT)
-    unbiased = evidence.unbiased(pick)
-    judged = unbiased or evidence.repeats(pick)
-    shown = judged or ledger.ended(pick, *CHOOSING)
-    of_default = evidence.unbiased(default) if default else []
-    if pick is default:
-        of_default = shown
-    shipped = _run_to_ship(ledger, pick, extended)
 
-    def scores(repeats: list[Repeat]) -> list[float]:
-        return [sign * fmean(map(ledger.value, runs)) for runs in repeats]
-
+def recommend(sweep: Sweep, config_of: ConfigOf) -> Advice | None:
+    """None if nothing can be recommended."""
+    scores = Scores(sweep)
+    evidence = weigh_evidence(scores)
+    judged = evidence and (evidence.unbiased(evidence.pick) or evidence.repeats(evidence.pick))
+    if not (evidence and (shown := judged or sweep.repeats(evidence.pick, *CHOOSING))):
+        return _best_bet(sweep, config_of)
+    pick, judged = evidence.pick, judged or []
+    of_default = shown if pick == DEFAULT else evidence.repeats(DEFAULT)
+    shipped = _run_to_ship(scores, pick)
     found = Recommendation(
         trial=shipped.id,
-        algorithm=pick.algorithm,
-        config=config_of(shipped),
-        score=fmean(scores(shown)),
-        scores=scores(judged),
-        seeds=[runs[0].seed for runs in judged if runs[0].seed is not None],
-        default_score=fmean(scores(of_default)) if of_default and judged else None,
-        verdict=_verdict(evidence, unbiased, of_default),
+        algorithm=shipped.role.algorithm,
+        config=config_of(shipped.role),
+        score=fmean(map(scores.of_repeat, shown)),
+        scores=list(map(scores.of_repeat, judged)),
+        seeds=[runs[0].role.seed for runs in judged if runs[0].role.seed is not None],
+        default_score=fmean(map(scores.of_repeat, of_default)) if of_default and judged else None,
+        verdict=_verdict(evidence),
     )
-    if ledger.constraints:
+    if sweep.constraints:
         # All its runs on new seeds count, as they did when it was chosen for keeping the limits.
-        measured = measures(evidence.repeats(pick) or shown)
-        found.constraints = outcomes(ledger.constraints, measured)
+        measured = scores.measures(run for runs in evidence.repeats(pick) or shown for run in runs)
+        found.constraints = outcomes(sweep.constraints, measured)
         if not all(each["met"] for each in found.constraints):
             found.verdict = "infeasible"
-    has_scores = sum(all(run.has_score for run in runs) for runs in unbiased) >= 2
+    has_scores = sum(all(map(scores.has_score, runs)) for runs in evidence.unbiased(pick)) >= 2
     if has_scores and (interval := stats.median_interval(found.scores)):
         found.interval, found.confidence = [interval.low, interval.high], interval.confidence
-    if shipped.joined_at is not None and not judged:
+    if shipped.role.joined_at is not None and not judged:
         if found.verdict != "infeasible":
             found.verdict = "unconfirmed"
-        found.text = wording.best_member(found, ledger, shipped)
+        found.text = wording.best_member(found, scores, shipped)
     else:
-        found.text = wording.explain(found, evidence, shown, of_default, sign)
-    return found
+        found.text = wording.explain(found, evidence, shown)
+    confirmed = [name for name in evidence.order if sweep.repeats(name, "confirm")]
+    return Advice(found, list(dict.fromkeys([pick, *confirmed, *evidence.order])))
 
 
-def final_ranking(ledger: Ledger, ranking: Sequence[Candidate]) -> list[str]:
-    """The names of the configs: the pick, those that `confirm` has compared, and then the rest."""
-    if not ranking:
-        return []
-    ranking = by_constraints(ledger, ranking)
-    evidence = weigh_evidence(ledger, ranking[0])
-    confirmed = [each for each in ledger.candidates.values() if ledger.ended(each, "confirm")]
-    order = [evidence.pick, *evidence.by_mean(confirmed), *ranking]
-    return list(dict.fromkeys(candidate.name for candidate in order))
-
-
-def _verdict(evidence: Evidence, own: list[Repeat], of_default: list[Repeat]) -> Verdict:
-    if evidence.pick.name == DEFAULT:
+def _verdict(evidence: Evidence) -> Verdict:
+    if evidence.pick == DEFAULT:
         return "default"
+    own, of_default, level = evidence.test()
     if min(len(own), len(of_default)) < 2:
         return "unconfirmed"
-    if evidence.ledger.excess(of_default):
+    if evidence.scores.excess(run for runs in evidence.repeats(DEFAULT) for run in runs):
         return "better"
-    level = stats.level_of_look(max(run.look for runs in own + of_default for run in runs))
-    is_better = stats.is_better(evidence.merits(own), evidence.merits(of_default), level)
-    return "better" if is_better else "tied"
+    return "better" if stats.is_better(own, of_default, level) else "tied"
 
 
-def _run_to_ship(ledger: Ledger, pick: Candidate, extended: Collection[str]) -> Run:
-    runs = [
-        run
-        for stage in (*CHOOSING, *JUDGING)
-        for repeat in ledger.repeats(pick, stage).values()
-        for run in repeat
-    ]
+def _run_to_ship(scores: Scores, pick: str) -> Trial:
+    """It goes by each run's latest policy, which `extend` may have changed."""
+    sweep = scores.sweep
 
-    def preference(run: Run) -> tuple[float, ...]:
-        on_first_task, is_extended = run.task == 0, run.id in extended
-        return run.has_score, on_first_task, -ledger.excess([[run]]), is_extended, ledger.value(run)
+    def preference(run: Trial) -> tuple[float, ...]:
+        beyond = excess(sweep.constraints, [each.metrics for each in run.results[-1:]])
+        is_extended = run.extension_steps > 0 and run.status == "finished"
+        score = merit(run.last(sweep.metric), sweep.mode)
+        return scores.has_score(run), run.role.task == 0, -beyond, is_extended, score
 
-    return max(runs, key=preference)
+    return max((run for run in sweep.configs[pick] if run.role.stage != "explain"), key=preference)
 
 
-def _best_bet(ledger: Ledger, config_of: ConfigOf, sign: int) -> Recommendation | None:
+def _best_bet(sweep: Sweep, config_of: ConfigOf) -> Advice | None:
     """For a search whose time ran out before any run had finished."""
-    runs = [run for run in ledger.runs.values() if run.curve and run.status != "failed"]
-    if not any(run.status == "running" for run in runs):
+    runs = [run for run in sweep.trials.values() if run.results and run.status != "failed"]
+    if not any(run.id in sweep.live for run in runs):
         return None
     # With no score to go by, the first in the order is the best bet.
-    run = max(
-        runs, key=lambda run: (not run.task, run.score if math.isfinite(run.score) else -math.inf)
+    run = max(runs, key=lambda run: (not run.role.task, merit(run.last(sweep.metric), sweep.mode)))
+    score, text = run.last(sweep.metric), wording.no_full_run(run)
+    return Advice(
+        Recommendation(run.id, run.role.algorithm, config_of(run.role), score, text=text), []
     )
-    algorithm, text = run.candidate.algorithm, wording.no_full_run(run)
-    return Recommendation(run.id, algorithm, config_of(run), sign * run.score, text=text)

@@ -2,18 +2,21 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tune_rl.config.dicts import MISSING
 from tune_rl.config.ranges import Range
-from tune_rl.records.roles import Grouping
-from tune_rl.search.strategy.base import Strategy
-from tune_rl.search.strategy.ledger import Ledger
-from tune_rl.search.strategy.pruner import Pruner
-from tune_rl.search.strategy.runs import Candidate, Run, Values
+from tune_rl.records.constraints import excess
+from tune_rl.records.history import Status, Sweep, Trial
+from tune_rl.records.roles import Candidate, Grouping, Values
+from tune_rl.records.standings import merit
+from tune_rl.search.strategy.base import Decision, Runs, Setup, Strategy
+from tune_rl.search.strategy.budget import Budget
+from tune_rl.search.strategy.pruner import Pruner, RunPruner
 
 
 class RandomSearch(Strategy):
@@ -24,7 +27,9 @@ class RandomSearch(Strategy):
 
     def __init__(
         self,
-        ledger: Ledger,
+        sweep: Sweep,
+        setup: Setup,
+        budget: Budget,
         algorithm: str,
         ranges: Mapping[str, Range],
         trials: int,
@@ -33,11 +38,17 @@ class RandomSearch(Strategy):
         pruner: Pruner | None = None,
         grace: Callable[[Candidate], float] = lambda candidate: 0,
     ) -> None:
-        super().__init__(ledger)
+        super().__init__(sweep, setup, budget)
         self.algorithm, self.ranges, self.trials, self.seed = algorithm, ranges, trials, seed
-        self.points, self._pruner, self._grace = points, pruner, grace
+        self.points = points
+        self._pruner = pruner and RunPruner(sweep, pruner, grace, lambda trial: trial.role.task)
         self._grouping = Grouping(ranges["env"].values if "env" in ranges else ())
-        self._failed_at_once = 0
+        for trial in self._ended():
+            budget.add(trial)
+
+    def _ended(self) -> list[Trial]:
+        searched = (trial for trial in self.sweep.trials.values() if trial.role.stage == "search")
+        return [trial for trial in searched if trial.id not in self.sweep.live]
 
     def values(self, number: int) -> Values:
         grid = {key: span.values for key, span in self.ranges.items() if span.kind == "grid"}
@@ -49,33 +60,19 @@ class RandomSearch(Strategy):
             values[key] = options[index]
         return values | (self.points[number] if number < len(self.points) else {})
 
-    def _plan(self) -> Iterator[Run | None]:
-        ledger = self.ledger
+    def _plan(self) -> Runs:
+        sweep = self.sweep
         for number in range(self.trials):
-            if run := ledger.runs.get(run_id := _run_id(number)):
-                self._grouping.role(run_id, run.candidate.values)
+            if trial := sweep.trials.get(run_id := _run_id(number)):
+                self._grouping.role(run_id, trial.role.values)
                 continue
-            while ledger.runs and not self._affords_another():
+            while sweep.trials and self.budget.runs_left(sweep.live.values()) < 1:
                 yield None  # a run that is pruned may yet leave room
             role = self._grouping.role(run_id, self.values(number), self.algorithm)
-            yield Run.from_role(run_id, role, ledger.steps)
+            yield Trial(run_id, replace(role, steps=self.setup.steps))
 
-    def _affords_another(self) -> bool:
-        """A run that fails at once takes no step, and would leave a budget as it was."""
-        runs_left = self.ledger.repeats_left() * len(self.ledger.tasks)
-        return runs_left >= 1 + self._failed_at_once
-
-    def end(self, run: Run, status: str) -> None:
-        super().end(run, status)
-        if status == "failed" and not run.cost:
-            self._failed_at_once += 1
-
-    def _prunes(self, run: Run) -> bool:
-        if not self._pruner or run.stage != "search":
-            return False
-        counts = not self.ledger.excess([[run]])
-        behind = self._pruner.is_behind(run.id, run.steps_done, run.score, run.task, counts)
-        return behind and self._grace(run.candidate) < run.steps_done < run.steps
+    def decide(self, trial: Trial) -> Decision:
+        return "prune" if self._pruner and self._pruner.is_behind(trial) else "continue"
 
 
 def _run_id(number: int) -> str:
@@ -85,7 +82,7 @@ def _run_id(number: int) -> str:
 class OptunaSearch(RandomSearch):
     """Optuna's tree-structured Parzen estimator, after some random trials."""
 
-    def __init__(self, *arguments: Any, already_started: int = 0, **keywords: Any) -> None:
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
         import optuna
 
         super().__init__(*arguments, **keywords)
@@ -94,7 +91,7 @@ class OptunaSearch(RandomSearch):
         self._asked: dict[str, optuna.Trial] = {}
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         # A resumed sweep must not draw its first trials again.
-        seed = np.random.SeedSequence([self.seed, already_started]).generate_state(1)[0]
+        seed = np.random.SeedSequence([self.seed, len(self.sweep.trials)]).generate_state(1)[0]
         with warnings.catch_warnings(action="ignore"):  # Optuna 4 calls the options experimental
             sampler = optuna.samplers.TPESampler(
                 seed=int(seed),
@@ -103,6 +100,8 @@ class OptunaSearch(RandomSearch):
                 constant_liar=True,
             )
         self._study = optuna.create_study(sampler=sampler, direction="maximize")
+        for trial in self._ended():
+            self._tell(trial)
 
     def values(self, number: int) -> Values:
         if number < len(self.points):
@@ -113,21 +112,24 @@ class OptunaSearch(RandomSearch):
             for key, span in self.ranges.items()
         }
 
-    def end(self, run: Run, status: str) -> None:
-        super().end(run, status)
-        if run.stage != "search":
-            return
-        asked = self._asked.pop(run.id, None) or self._asked_afterwards(run.candidate.values)
+    def end(self, trial: Trial, status: Status) -> None:
+        super().end(trial, status)
+        self._tell(trial)
+
+    def _tell(self, trial: Trial) -> None:
+        asked = self._asked.pop(trial.id, None) or self._asked_afterwards(trial.role.values)
         if not asked:
             return
-        is_usable = math.isfinite(run.score) and not self.ledger.excess([[run]])
-        if status == "finished" and is_usable:
-            self._study.tell(asked, run.score)
+        sweep, last = self.sweep, trial.final or next(reversed(trial.results), None)
+        score = merit(last.value(sweep.metric), sweep.mode) if last else -math.inf
+        is_usable = last and math.isfinite(score) and not excess(sweep.constraints, [last.metrics])
+        if trial.final and is_usable:
+            self._study.tell(asked, score)
             return
         # Optuna would ignore a failed trial and return to where it diverged. Pruned before its
         # first value, it ranks last. So does one that breaks a constraint.
-        if status == "pruned" and is_usable:
-            asked.report(run.score, run.steps_done)
+        if trial.status == "pruned" and is_usable:
+            asked.report(score, trial.timesteps)
         self._study.tell(asked, state=self._optuna.trial.TrialState.PRUNED)
 
     def _asked_afterwards(self, values: Values) -> Any:

@@ -1,65 +1,66 @@
 """A recommendation in words. Each sentence says only what the runs have shown."""
 
-import math
 from statistics import fmean
 
 from tune_rl import stats
+from tune_rl.config.dicts import MISSING, look_up
 from tune_rl.records.constraints import in_words
+from tune_rl.records.estimates import RETURNS
+from tune_rl.records.history import Repeat, Trial
 from tune_rl.records.recommendation import Recommendation
 from tune_rl.records.roles import CHOOSING, DEFAULT
+from tune_rl.records.scores import Scores
 from tune_rl.records.values import counted, number, percent
 from tune_rl.search.strategy.evidence import Evidence
-from tune_rl.search.strategy.ledger import Ledger, Repeat, measures
-from tune_rl.search.strategy.runs import Candidate, Run
 
 
-def explain(
-    found: Recommendation,
-    evidence: Evidence,
-    own: list[Repeat],
-    of_default: list[Repeat],
-    sign: int,
-) -> str:
-    """`own` and `of_default` are the repeats that the two scores come from."""
-    ledger = evidence.ledger
+def explain(found: Recommendation, evidence: Evidence, own: list[Repeat]) -> str:
+    """`own` are the repeats that its score comes from."""
+    scores, of_default = evidence.scores, evidence.repeats(DEFAULT)
+    measured = scores.measures(_runs(evidence.repeats(evidence.pick) or own))
     opening = "Do not rely on" if found.verdict == "infeasible" else "Use"
     sentences = [
         f"{opening} {found.algorithm} with {_name(evidence.pick)}.",
-        in_words(ledger.constraints, measures(evidence.repeats(evidence.pick) or own)),
+        in_words(scores.sweep.constraints, measured),
         _memory(found),
         _overturn(evidence),
         _forecast(found, evidence),
-        _tasks(ledger, own, sign),
-        _collapses(ledger, own, sign) if found.scores else "",
-        _stopped_early(own),
-        _limits_of_default(ledger, found, of_default) or _comparison(found, own, of_default, sign),
-        _caution(ledger, own, sign),
+        _tasks(scores, own),
+        _collapses(scores, own) if found.scores else "",
+        _stopped_early(scores, own),
+        _limits_of_default(scores, found, of_default) or _comparison(found, evidence, of_default),
+        _caution(scores, own),
     ]
     return " ".join(filter(None, sentences))
 
 
-def best_member(found: Recommendation, ledger: Ledger, run: Run) -> str:
+def best_member(found: Recommendation, scores: Scores, run: Trial) -> str:
     opening = "Do not rely on" if found.verdict == "infeasible" else "Use"
+    members = sum(each.role.joined_at is not None for each in scores.sweep.trials.values())
     sentences = [
-        f"{opening} the policy of {found.algorithm} with {_name(run.candidate)}, the best of "
-        f"{len(ledger.runs)} members that learned from one replay of {run.steps:,} steps.",
-        in_words(ledger.constraints, measures([[run]])),
+        f"{opening} the policy of {found.algorithm} with {_name(run.role.config_name)}, the best "
+        f"of {members} members that learned from one replay of {run.role.steps:,} steps.",
+        in_words(scores.sweep.constraints, scores.measures([run])),
         _memory(found),
         "That says nothing sure about its config trained alone, which `tune-rl confirm` measures.",
     ]
     return " ".join(filter(None, sentences))
 
 
-def no_full_run(run: Run) -> str:
+def no_full_run(run: Trial) -> str:
     return (
-        f"The time allowed no full trial. The best bet is {run.candidate.algorithm} with "
-        f"{_name(run.candidate)}, which got through {run.steps_done:,} of its {run.steps:,} "
-        "steps. Give the search more time, or fewer timesteps."
+        f"The time allowed no full trial. The best bet is {run.role.algorithm} with "
+        f"{_name(run.role.config_name)}, which got through {run.timesteps:,} of its "
+        f"{run.role.steps:,} steps. Give the search more time, or fewer timesteps."
     )
 
 
-def _name(candidate: Candidate) -> str:
-    return "the default config" if candidate.name == DEFAULT else f"config {candidate.name}"
+def _name(config: str) -> str:
+    return "the default config" if config == DEFAULT else f"config {config}"
+
+
+def _runs(repeats: list[Repeat]) -> list[Trial]:
+    return [run for repeat in repeats for run in repeat]
 
 
 def _memory(found: Recommendation) -> str:
@@ -75,8 +76,7 @@ def _memory(found: Recommendation) -> str:
 def _overturn(evidence: Evidence) -> str:
     if not evidence.overtaken:
         return ""
-    seeds = counted(len(evidence.choosing(evidence.pick)), "seed")
-    return f"It overtook {_name(evidence.overtaken)} on {seeds}, which so helped to choose it."
+    return f"It overtook {_name(evidence.overtaken)} on new seeds, which so helped to choose it."
 
 
 def _forecast(found: Recommendation, evidence: Evidence) -> str:
@@ -94,55 +94,54 @@ def _forecast(found: Recommendation, evidence: Evidence) -> str:
     )
 
 
-def _tasks(ledger: Ledger, own: list[Repeat], sign: int) -> str:
-    if len(ledger.tasks) == 1:
+def _tasks(scores: Scores, own: list[Repeat]) -> str:
+    if scores.sweep.tasks == 1:
         return ""
-    means = (sign * fmean(ledger.value(runs[task]) for runs in own) for task in ledger.tasks)
+    means = (scores.sign * fmean(map(scores.of, runs)) for runs in zip(*own, strict=True))
     return f"Those are means over the tasks, which score {', '.join(map(number, means))}."
 
 
-def _collapses(ledger: Ledger, own: list[Repeat], sign: int) -> str:
-    runs = [run for repeat in own for run in repeat]
+def _collapses(scores: Scores, own: list[Repeat]) -> str:
+    runs = _runs(own)
     if len(runs) < 2:
         return ""
-    failed = sum(not run.has_score for run in runs)
+    failed = sum(not scores.has_score(run) for run in runs)
     fallen = [
         score
-        for task in ledger.tasks
-        for score in stats.collapses([r.score for r in runs if r.has_score and r.task == task])
+        for on_task in zip(*own, strict=True)
+        for score in stats.collapses(list(map(scores.of, filter(scores.has_score, on_task))))
     ]
     if not (failed or fallen):
         rarer = ", though so few can miss a rare collapse" if len(own) < 10 else ""
         return f"None of those {len(runs)} runs collapsed{rarer}."
     causes = []
     if fallen:
-        causes.append(f"the worst ended at {number(sign * min(fallen))}")
+        causes.append(f"the worst ended at {number(scores.sign * min(fallen))}")
     if failed:
         causes.append(f"{failed} failed, which counts as the worst score seen")
     return f"{failed + len(fallen)} of those {len(runs)} runs collapsed: {', and '.join(causes)}."
 
 
-def _stopped_early(own: list[Repeat]) -> str:
-    short = [run for runs in own for run in runs if run.has_score and run.progress < 1]
+def _stopped_early(scores: Scores, own: list[Repeat]) -> str:
+    short = [run for run in _runs(own) if scores.has_score(run) and run.progress < 1]
     if not short:
         return ""
-    steps = round(fmean(run.steps_done for run in short))
+    steps = round(fmean(run.timesteps for run in short))
     return (
-        f"{len(short)} of its runs stopped early, after {steps:,} of {short[0].steps:,} steps on "
-        "average, and count with the score that they had then."
+        f"{len(short)} of its runs stopped early, after {steps:,} of {short[0].role.steps:,} steps "
+        "on average, and count with the score that they had then."
     )
 
 
-def _limits_of_default(ledger: Ledger, found: Recommendation, of_default: list[Repeat]) -> str:
-    if found.verdict != "better" or not ledger.excess(of_default):
+def _limits_of_default(scores: Scores, found: Recommendation, of_default: list[Repeat]) -> str:
+    if found.verdict != "better" or not scores.excess(_runs(of_default)):
         return ""
-    means = ", ".join(each.describe(measures(of_default)) for each in ledger.constraints)
+    measured = scores.measures(_runs(of_default))
+    means = ", ".join(each.describe(measured) for each in scores.sweep.constraints)
     return f"The default config scores {number(found.default_score)}, but breaks them: {means}."
 
 
-def _comparison(
-    found: Recommendation, own: list[Repeat], of_default: list[Repeat], sign: int
-) -> str:
+def _comparison(found: Recommendation, evidence: Evidence, of_default: list[Repeat]) -> str:
     if found.verdict == "infeasible":
         return ""
     if found.verdict == "default":
@@ -151,48 +150,64 @@ def _comparison(
         return "Too few runs were left to compare it with the default config on new seeds."
     rival = f"the default config, which scores {number(found.default_score)} on "
     rival += f"{len(of_default)} new seeds"
-    if failed := sum(not run.has_score for runs in of_default for run in runs):
+    if failed := sum(not evidence.scores.has_score(run) for run in _runs(of_default)):
         rival += f", with {counted(failed, 'failed run')} counted as the worst score seen"
     if found.verdict == "better":
         return f"It is better than {rival}."
-    level = stats.level_of_look(max(run.look for runs in own + of_default for run in runs))
-    if stats.can_tell_apart(len(own), len(of_default), level):
-        tied = f"It is tied with {rival}: the gap may be luck."
-    else:
-        tied = f"It counts as tied with {rival}: so few seeds cannot tell any gap from luck."
-    if sign * found.default_score > sign * found.score:
-        return f"{tied} The default config is the one ahead, so keeping it is as sound a choice."
-    return tied
+    own, theirs, level = evidence.test()
+    if stats.can_tell_apart(len(own), len(theirs), level):
+        return f"It is tied with {rival}: the gap may be luck."
+    return f"It counts as tied with {rival}: so few seeds cannot tell any gap from luck."
 
 
-def _caution(ledger: Ledger, own: list[Repeat], sign: int) -> str:
-    if len(ledger.tasks) > 1:
+def _caution(scores: Scores, own: list[Repeat]) -> str:
+    if scores.sweep.tasks > 1:
         return ""
-    runs = [run for run in ledger.runs.values() if run.has_score]
-    seen = {report.score for run in runs for report in run.curve if math.isfinite(report.score)}
+    config, finished = own[0][0].config, list(filter(scores.has_score, _runs(own)))
+    # With either of these, training earns on another task than evaluation.
+    is_one_task = not (config.get("evaluation_config") or config.get("wrappers"))
+    is_a_return = scores.metric in RETURNS and scores.sign > 0
+    if is_a_return and is_one_task and (stall := _greedy_stall(scores, finished)):
+        return stall
+    runs = list(filter(scores.has_score, scores.sweep.trials.values()))
+    seen = {each.mean for run in runs for each in run.measurements(scores.metric)}
     if len(seen) == 1 and len(runs) > 1:
         return (
-            f"Every run scored {number(sign * seen.pop())} at every evaluation. Either the task is "
+            f"Every run scored {number(seen.pop())} at every evaluation. Either the task is "
             "solved at once, or no run got far enough to change its score, which more timesteps "
             "or a shaped reward may cure."
         )
-    finals = [run.score for run in runs if run.stage in CHOOSING]
-    if len(finals) > 1 and len({run.score for run in runs}) == 1:
+    finals = [scores.of(run) for run in runs if run.role.stage in CHOOSING]
+    if len(finals) > 1 and len(set(map(scores.of, runs))) == 1:
         return (
-            f"All finished runs tie at {number(sign * finals[0])}. If that is the task's limit, "
-            "fewer timesteps would tell them apart."
+            f"All finished runs tie at {number(scores.sign * finals[0])}. If that is the task's "
+            "limit, fewer timesteps would tell them apart."
         )
-    return _no_progress([runs[0] for runs in own if runs[0].has_score])
+    is_self_play = look_up(config, "evaluation_config.opponent") not in (MISSING, None, "auto")
+    return _no_progress(finished) if is_a_return and not is_self_play else ""
 
 
-def _no_progress(runs: list[Run]) -> str:
+def _greedy_stall(scores: Scores, runs: list[Trial]) -> str:
+    """As where observations look alike, so that only a policy that samples can get on."""
+    greedy, exploring = list(map(scores.of, runs)), [run.last(RETURNS[-1]) for run in runs]
+    gaps = (b - a > max(abs(a), abs(b)) / 2 for a, b in zip(greedy, exploring, strict=True))
+    if not (runs and all(gaps) and any(run.measurements("score_episodes") for run in runs)):
+        return ""
+    return (
+        f"Only the greedy policy stalls: while it explores, it earns {number(fmean(exploring))} in "
+        "training. If the task needs chance, set evaluation_config.explore. If its observations "
+        "hide the state, try frame_stack or model.use_lstm."
+    )
+
+
+def _no_progress(runs: list[Trial]) -> str:
     """Compares several runs with their own starts, since one untrained policy can be lucky."""
     firsts, lasts = [], []
     for run in runs:
-        reports = [report for report in run.curve if math.isfinite(report.training_return)]
-        if len(reports) >= 2 and reports[0].steps <= run.steps / 4:
-            firsts.append(reports[0].training_return)
-            lasts.append(reports[-1].training_return)
+        returns = run.measurements("episode_reward_mean")
+        if len(returns) >= 2 and returns[0].step <= run.timesteps / 4:
+            firsts.append(returns[0].mean)
+            lasts.append(returns[-1].mean)
     if len(firsts) < 2 or stats.leads(lasts, firsts):
         return ""
     return (

@@ -13,6 +13,7 @@ from typing import Any
 
 from tune_rl.config.dicts import MISSING, covers, flatten, look_up, with_values
 from tune_rl.errors import ConfigError
+from tune_rl.records.roles import TASK_KEYS
 from tune_rl.records.values import redact
 from tune_rl.sampling.env_changes import Likeness, Reference
 from tune_rl.sampling.run_spec import RunSpec
@@ -21,7 +22,6 @@ from tune_rl.sweep.file.settings import SweepSettings
 
 Varied = dict[str, list[Any]]  # by dotted key: a choice's options, a range's ends, and the points'
 
-_TASK_KEYS = ("horizon", "wrappers", "env_config")
 _HORIZON, _TRAINING_ONLY = "evaluation_config.horizon", "evaluation_config.training_only"
 _MEASURE_KEYS = (
     *(_HORIZON, _TRAINING_ONLY, "evaluation_config.env_config"),
@@ -32,7 +32,7 @@ _TRAINING_METRICS = ("episode_reward", "policy_reward", "episode_len")
 
 def trains_on_one_task(settings: SweepSettings) -> bool:
     """Whether the training returns of different configs can be compared."""
-    return not any(covers(own, key) for own in _TASK_KEYS for key in _varied(settings))
+    return not any(covers(own, key) for own in TASK_KEYS for key in _varied(settings))
 
 
 def with_one_measure(plan: Plan) -> Plan:

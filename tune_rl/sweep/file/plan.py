@@ -19,7 +19,8 @@ from tune_rl.config.dicts import merge
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.migrations import DEFAULTS_REVISION, former_defaults
 from tune_rl.records.constraints import Constraint
-from tune_rl.records.roles import DEFAULT
+from tune_rl.records.history import Sweep
+from tune_rl.records.roles import DEFAULT, Candidate, Role
 from tune_rl.sampling.probe import EnvFacts
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.timing import StandIn
@@ -30,17 +31,16 @@ from tune_rl.search.space.algorithm_search import (
     AlgorithmSearch,
     as_auto_runs_it,
     cost_under_auto,
+    with_final_evaluation,
 )
 from tune_rl.search.space.candidates import auto_strategy, first_candidates
 from tune_rl.search.space.checks import typical_values
 from tune_rl.search.space.members import as_a_member, in_one_env
 from tune_rl.search.space.run_specs import RunSpecs
-from tune_rl.search.strategy.base import Strategy
+from tune_rl.search.strategy.base import Setup, Strategy
 from tune_rl.search.strategy.budget import Budget
-from tune_rl.search.strategy.ledger import Ledger
 from tune_rl.search.strategy.population import MOST_CANDIDATES, Population, Timetable
 from tune_rl.search.strategy.pruner import Pruner
-from tune_rl.search.strategy.runs import Candidate, Run
 from tune_rl.search.strategy.samplers import OptunaSearch, RandomSearch
 from tune_rl.sweep.file.code import moved, refuse_changes
 from tune_rl.sweep.file.constraints import constraints_of
@@ -148,9 +148,10 @@ class Plan:
             request = resource_dict_to_pg_factory(request)
         return list(request.bundles)
 
-    def users_config(self, run: Run) -> dict[str, Any]:
+    def users_config(self, run: Role) -> dict[str, Any]:
         """What a user would train, to get such a run on a seed of their own."""
-        settings, (name, algorithm, values, *_) = self.settings, run.candidate
+        settings, name, values = self.settings, run.config_name, run.values
+        algorithm = run.algorithm or settings.algorithms[0]
         search = self.searches[algorithm]
         if name == DEFAULT and not (settings.is_auto or self.is_function):
             # What is left of a searched schedule, such as its length, would be no one's default.
@@ -163,21 +164,25 @@ class Plan:
         config = search.config_for({key: value for key, value in values.items() if key != "seed"})
         return self.as_begun(self.tasks[run.task].applied_to(config, settings.env), algorithm)
 
-    def config(self, run: Run) -> dict[str, Any]:
+    def config(self, run: Role) -> dict[str, Any]:
         """What the trial is given. A search's trials share a seed, to differ by their values."""
         settings, config = self.settings, self.users_config(run)
-        seeds = (run.seed, run.candidate.values.get("seed"), config.get("seed", settings.seed))
+        seeds = (run.seed, run.values.get("seed"), config.get("seed", settings.seed))
         config["seed"] = next((seed for seed in seeds if seed is not None), None)
+        steps = run.steps or settings.timesteps
         if self.is_function:
-            return config | {"timesteps": run.steps}
+            return config | {"timesteps": steps}
         if run.joined_at is not None:
             config = self._as_a_member(config, run)
         elif settings.is_auto or run.stage == "explain":
             config = as_auto_runs_it(config, settings.timesteps)
-        is_cut_short = run.steps < settings.timesteps and run.joined_at is None
+        is_cut_short = steps < settings.timesteps and run.joined_at is None
         if is_cut_short and (spells := config.get("evaluation_schedule")):
-            earlier = [spell for spell in spells if spell[0] < run.steps]
-            config["evaluation_schedule"] = [*earlier, [run.steps, spells[-1][1]]]
+            earlier = [spell for spell in spells if spell[0] < steps]
+            config["evaluation_schedule"] = [*earlier, [steps, spells[-1][1]]]
+        stop = settings.stop
+        limits = {"training_iteration": stop.iterations, "time_total_s": stop.seconds}
+        config = with_final_evaluation(config, steps, **(limits if run.stage == "search" else {}))
         if not settings.is_auto and run.stage != "search" and "num_seeds" in config:
             config["num_seeds"] = 1
         if (needs_processes := self.facts(run.task).needs_processes) is not None:
@@ -186,13 +191,14 @@ class Plan:
             opponent = "random" if is_zero_sum else None
             config = merge(config, {"evaluation_config": {"opponent": opponent}})
         if len(self.searches) > 1:
-            config["algorithm"] = run.candidate.algorithm
+            config["algorithm"] = run.algorithm
         return config
 
-    def _as_a_member(self, config: dict[str, Any], run: Run) -> dict[str, Any]:
+    def _as_a_member(self, config: dict[str, Any], run: Role) -> dict[str, Any]:
         assert self.timetable
+        assert run.algorithm
         assert run.joined_at is not None
-        parsed = config_class(run.candidate.algorithm).parse(config, warn=False)
+        parsed = config_class(run.algorithm).parse(config, warn=False)
         if not self.members_keep_their_envs:
             config = in_one_env(config, parsed)
         return as_a_member(config, parsed, self.settings.timesteps, self.timetable, run.joined_at)
@@ -203,10 +209,9 @@ class Plan:
         own = {key.partition(".")[0] for key in (*self.settings.config, *self.settings.ranges)}
         return bool(own & {"num_envs_per_worker", "exploration_config"})
 
-    def population_candidates(self, ledger: Ledger | None = None) -> list[Candidate]:
+    def population_candidates(self) -> list[Candidate]:
         settings, searches = self.settings, list(self.searches.values())
-        ledger = ledger or self._ledger(math.inf)
-        return first_candidates(searches, ledger, settings.seed, settings.points, MOST_CANDIDATES)
+        return first_candidates(searches, settings.seed, settings.points, MOST_CANDIDATES)
 
     @property
     def has_former_defaults(self) -> bool:
@@ -228,8 +233,8 @@ class Plan:
         self, values: Mapping[str, Any], task: int = 0, algorithm: str = ""
     ) -> dict[str, Any]:
         """That of a trial with these values."""
-        candidate = Candidate("", algorithm or self.settings.algorithms[0], dict(values))
-        return self.config(Run("", candidate, self.settings.timesteps, task=task))
+        algorithm = algorithm or self.settings.algorithms[0]
+        return self.config(Role("", algorithm, dict(values), task=task))
 
     def parse(self, config: Mapping[str, Any]) -> AlgorithmConfig:
         """A trial's config, checked and with its defaults."""
@@ -256,35 +261,52 @@ class Plan:
             return self.parse(self.config_with(values, algorithm=algorithm))
         return self.parse(self.typical_config)
 
-    def strategy(self, deadline: float = math.inf, already_started: int = 0) -> Strategy:
-        settings, ledger = self.settings, self._ledger(deadline)
-        searches = list(self.searches.values())
+    def strategy(self, sweep: Sweep | None = None, deadline: float = math.inf) -> Strategy:
+        """Of the search. It goes on from what `sweep` holds, and adds to that."""
+        settings, searches = self.settings, list(self.searches.values())
+        sweep, setup = self.with_roles(sweep or Sweep()), self.setup
         if self.timetable:
-            return Population(ledger, self.population_candidates(ledger), self.timetable)
+            return Population(sweep, setup, self.population_candidates(), self.timetable)
+        for_policy_score = 0 if self.is_function else EVALUATIONS[-1][1]
+        limit = ((settings.budget or math.inf) - for_policy_score) * setup.steps
+        budget = Budget(self.run_cost, limit - self.test_steps, deadline)
         if settings.is_auto:
             # A function's first point is its default config.
             points = settings.points[1:] if self.is_function else settings.points
-            return auto_strategy(searches, ledger, settings.seed, points, settings.trials)
+            sources = searches, settings.seed, points, settings.trials
+            return auto_strategy(sweep, setup, budget, *sources)
 
         def grace(candidate: Candidate) -> float:
             return searches[0].grace(candidate.values)
 
+        kind = OptunaSearch if settings.searcher == "optuna" else RandomSearch
         sampling = (settings.algorithms[0], settings.ranges, settings.total_trials, settings.seed)
-        arguments = (ledger, *sampling, settings.points, self.pruner(), grace)
-        if settings.searcher == "optuna":
-            return OptunaSearch(*arguments, already_started=already_started)
-        return RandomSearch(*arguments)
+        return kind(sweep, setup, budget, *sampling, settings.points, self.pruner(), grace)
 
-    def _ledger(self, deadline: float) -> Ledger:
-        settings, steps = self.settings, self.settings.timesteps
+    def with_roles(self, sweep: Sweep) -> Sweep:
+        """Completes a sweep that was read, or that is new, with what only its plan says."""
+        settings = self.settings
+        sweep.metric, sweep.mode = settings.metric, settings.mode
+        sweep.constraints, sweep.tasks = self.constraints, len(self.tasks)
+        for trial in sweep.trials.values():
+            algorithm = trial.role.algorithm or settings.algorithms[0]
+            steps = trial.role.steps or settings.timesteps
+            trial.role = replace(trial.role, algorithm=algorithm, steps=steps)
+        return sweep
+
+    @property
+    def setup(self) -> Setup:
+        settings = self.settings
         config = self.searches[settings.algorithms[0]].config
-        seeds_a_run = config.get("num_seeds", 1) if settings.is_auto else 1
-        seed = settings.seed * seeds_a_run if config.get("seed") is None else config["seed"]
-        run_cost = cost_under_auto(steps) * seeds_a_run if settings.is_auto else steps
-        for_policy_score = 0 if self.is_function else EVALUATIONS[-1][1]
-        limit = ((settings.budget or math.inf) - for_policy_score) * steps
-        budget = Budget(run_cost, limit - self.test_steps, deadline)
-        return Ledger(steps, budget, len(self.tasks), seed, seeds_a_run, self.constraints)
+        seeds_per_run = config.get("num_seeds", 1) if settings.is_auto else 1
+        seed = settings.seed * seeds_per_run if config.get("seed") is None else config["seed"]
+        return Setup(settings.timesteps, len(self.tasks), seed, seeds_per_run)
+
+    @property
+    def run_cost(self) -> float:
+        """The steps that a full run is expected to take."""
+        steps = self.settings.timesteps
+        return cost_under_auto(steps) * self.setup.seeds_per_run if self.settings.is_auto else steps
 
     def pruner(self) -> Pruner | None:
         asha = self.settings.scheduler

@@ -7,6 +7,7 @@ from tune_rl.errors import ConfigError
 from tune_rl.records.files import read_saved
 from tune_rl.records.history import Trial
 from tune_rl.records.reader import JournalReader
+from tune_rl.records.roles import DEFAULT
 from tune_rl.records.standings import best_configs
 from tune_rl.registry import algorithm_name
 from tune_rl.search.space.experience import experience_of
@@ -60,7 +61,8 @@ def _best_of(folder: str, settings: SweepSettings) -> list[dict[str, Any]]:
     points = []
     for trial in best_configs(journal.sweep):
         name = trial.config.get("algorithm", earlier.algorithms[0])
-        if name in settings.algorithms and (values := _carried_over(trial, settings)):
+        values = _carried_over(trial, settings)
+        if name in settings.algorithms and (values or trial.role.config_name == DEFAULT):
             points.append({"algorithm": name} | _stretched(values, name, stretch))
     if not points:
         raise ConfigError(

@@ -29,6 +29,7 @@ _NOTE = "mlflow.note.content"
 _STATUS = {
     "finished": "FINISHED",
     "pruned": "FINISHED",
+    "paused": "FINISHED",
     "failed": "FAILED",
     "interrupted": "KILLED",
 }

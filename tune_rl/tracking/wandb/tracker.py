@@ -25,7 +25,7 @@ TRIAL_JOB, SUMMARY_JOB = "trial", "summary"
 CONFIRMATION_TABLE = "confirmed_configs"
 PICTURES = "pictures/"  # what their keys begin with
 
-_EXIT_CODE = {"finished": 0, "pruned": 0, "failed": 1, "interrupted": 255}
+_EXIT_CODE = {"finished": 0, "pruned": 0, "paused": 0, "failed": 1, "interrupted": 255}
 
 
 def group_name(settings: WandbSettings, sweep: Sweep) -> str:

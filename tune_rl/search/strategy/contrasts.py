@@ -27,7 +27,7 @@ class Noise(NamedTuple):
     degrees: float  # of freedom. With none, the variance is unknown.
 
 
-class Estimate(NamedTuple):
+class Contrast(NamedTuple):
     change: float
     noise: Noise  # of `change`
     precision: float  # what the runs are worth: 1 / variance, if one run has a variance of 1
@@ -98,7 +98,7 @@ def _chance_of_excess(whole: Noise, rest: Noise) -> float:
     return float(special.fdtrc(degrees, rest.degrees, excess / degrees / rest.variance))
 
 
-def paired_estimate(kept: Scores, tried: Scores, noise: Noise) -> Estimate:
+def paired_contrast(kept: Scores, tried: Scores, noise: Noise) -> Contrast:
     """`tried` less `kept`, seed by seed.
 
     Its own spread counts where that is far wider than the pooled one, so one collapse proves
@@ -110,7 +110,7 @@ def paired_estimate(kept: Scores, tried: Scores, noise: Noise) -> Estimate:
     pooled = 2 * noise.variance  # of a difference
     variance = own if own > _WIDER * pooled else pooled
     of_mean = Noise(variance / count, max(noise.degrees, count - 1))
-    return Estimate(float(differences.mean()), of_mean, count / 2)
+    return Contrast(float(differences.mean()), of_mean, count / 2)
 
 
 def screen_size(changes: int, most: float) -> int | None:
@@ -137,7 +137,7 @@ def screen_design(changes: int, size: int) -> np.ndarray:
     return np.array([*rows, [True] * changes])
 
 
-def screen_estimates(design: np.ndarray, scores: Scores) -> list[Estimate | None]:
+def screen_contrasts(design: np.ndarray, scores: Scores) -> list[Contrast | None]:
     """Each change's effect, if effects add up. None for all, if the rows cannot part them."""
     full = np.column_stack([design, np.ones(len(design))])
     if len(full) <= full.shape[1] or np.linalg.matrix_rank(full) < full.shape[1]:
@@ -145,12 +145,12 @@ def screen_estimates(design: np.ndarray, scores: Scores) -> list[Estimate | None
     coefficients, noise = _fit(full, np.asarray(scores))
     factors = np.diag(np.linalg.inv(full.T @ full))
     return [
-        Estimate(float(change), Noise(noise.variance * factor, noise.degrees), 1 / factor)
+        Contrast(float(change), Noise(noise.variance * factor, noise.degrees), 1 / factor)
         for change, factor in zip(coefficients[:-1], factors[:-1].tolist(), strict=True)
     ]
 
 
-def combined(alone: Estimate, screened: Estimate) -> Estimate:
+def combined(alone: Contrast, screened: Contrast) -> Contrast:
     """What the runs with one change say, helped by the screen where that can help.
 
     It cannot if the two disagree, as when changes interact, or if it is far noisier.
@@ -167,4 +167,4 @@ def combined(alone: Estimate, screened: Estimate) -> Estimate:
         return alone
     degrees = variance**2 / sum(part.variance**2 / part.degrees for part in parts)  # Satterthwaite
     change = sum(weight * each.change for weight, each in weighted)
-    return Estimate(change, Noise(variance, degrees), precision)
+    return Contrast(change, Noise(variance, degrees), precision)
