@@ -9,7 +9,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from tune_rl.config.dicts import MISSING, look_up
+import numpy as np
+
+from tune_rl.config.dicts import MISSING, look_up, merge
 
 Data = dict[str, Any]
 
@@ -29,6 +31,12 @@ _UP_TO_REVISION_2: dict[str, Data] = {
     "a2c": {"lr": 1e-3, "train_batch_size": 128, "standardize_fields": []},
     "impala": {"lr": 1e-3, "train_batch_size": 256, "rollout_fragment_length": 32},
 }
+_PLAIN_RELU = {"model": {"fcnet_activation": "relu"}}
+_UP_TO_REVISION_3: dict[str, Data] = {
+    "dqn": _PLAIN_RELU,
+    "apex": _PLAIN_RELU,
+    "rainbow": _PLAIN_RELU | {"target_network_update_freq": 500, "sigma0": 0.5},
+}
 _FORMER_VARIANCE_FLOOR = 1e-8
 _FIRST_CHECK_SEED = 500
 
@@ -41,7 +49,8 @@ def former_defaults(algorithm: str | None, revision: int = 1) -> Data:
     if revision <= 2:
         former |= _UP_TO_REVISION_2.get(algorithm or "", {})
     if revision <= 3:
-        former["scored_wrappers"] = "all"
+        former |= {"scored_wrappers": "all", "weight_averaging": 0.0}
+        former |= _UP_TO_REVISION_3.get(algorithm or "", {})
     return former
 
 
@@ -49,11 +58,15 @@ def checkpoint_manifest(manifest: Data) -> Data:
     """Format 1 may lack some keys, and its replay never holds raw rewards.
 
     Either format may lack `objects`. Then all text that looks like an object's name is one.
+    Either may be from before weights were averaged.
     """
     if "objects" not in manifest:
         manifest["objects"] = re.findall(r'"(<\w+(?:\.[\w<>]+)+>)"', json.dumps(manifest["config"]))
     if manifest["config"].get("store_buffer_in_checkpoints", True) is None:  # by replay's size
         manifest["config"]["store_buffer_in_checkpoints"] = True
+    manifest["config"].setdefault("weight_averaging", 0.0)
+    for entry in manifest["policies"].values():
+        entry.setdefault("weight_averaging", 0.0)
     if manifest["format_version"] > 1:
         return manifest
     for run in manifest["runs"]:
@@ -65,11 +78,22 @@ def checkpoint_manifest(manifest: Data) -> Data:
 
 def checkpoint_arrays(arrays: Data, version: int) -> Data:
     """Format 1's filters added a constant to each variance. It becomes part of their moments."""
-    for name in arrays:
-        if version == 1 and name.startswith("filters/"):
-            moments = arrays[name] = arrays[name].copy()
-            moments[2] += _FORMER_VARIANCE_FLOOR * moments[0]
+    for name in ("observation", "reward"):
+        if f"filters/{name}" in arrays and f"summaries/{name}" not in arrays:
+            moments = arrays[f"filters/{name}"] = arrays[f"filters/{name}"].copy()
+            if version == 1:
+                moments[2] += _FORMER_VARIANCE_FLOOR * moments[0]
+            arrays[f"summaries/{name}"] = _filter_summary(name, moments)
     return arrays
+
+
+def _filter_summary(name: str, moments: Any) -> Any:
+    """Filters once held only moments, and scaled a constant entry by its rounding error."""
+    count, mean, squares = moments
+    least = 1.000001 * (1e-7 * abs(mean) + 1e-14)  # just too large to count as constant
+    extremes = [0.0] * 5 if name == "reward" else [-np.inf] * 16 + [np.inf] * 16
+    rows = [count, mean, np.maximum(squares, count * least**2)]
+    return np.array([*rows, *(np.full_like(mean, value) for value in extremes)])
 
 
 def sweep_file(saved: Data) -> Data:
@@ -168,7 +192,7 @@ def _as_trained(config: Data, algorithm: str, sweep: Mapping[str, Any]) -> Data:
         return config
     saved = sweep["searches"][algorithm]["config"]
     kept = {key: saved[key] for key in ("adapt_env",) if key in saved}
-    return former_defaults(algorithm, sweep["defaults_revision"]) | kept | config
+    return merge(former_defaults(algorithm, sweep["defaults_revision"]) | kept, config)
 
 
 def confirmation_file(saved: Data) -> tuple[str, str, dict[str, dict[int, float]]]:

@@ -8,6 +8,7 @@ import json
 import numpy as np
 from record import CURVES, experience_named, merits, read_configs, table
 
+REPEATS, REPEAT_STRIDE = CURVES / "repeats", 1000  # see repeat.py
 STEADINESS = 0.2
 KEPT_SHARE = 2 / 3  # the rest did so badly that a new sample is the better bet
 FEWEST_KEPT = 6  # to fill a default search's opening
@@ -26,6 +27,11 @@ def greedy_order(merit, steadiness=0.0):
         order.append(int(gain.argmax()))
         best = np.maximum(best, merit[:, order[-1:]])
     return order
+
+
+def first_order(algorithm):
+    """Of all the configs, by their first seed."""
+    return greedy_order(merits(table(algorithm)[1]), STEADINESS)
 
 
 def portfolio(algorithm):

@@ -53,9 +53,9 @@ def read_configs(algorithm):
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
-def read_curves(algorithm):
-    """The scores by (task, config number). They are NaN from where a run diverged."""
-    path = CURVES / f"{algorithm}.csv"
+def read_curves(algorithm, folder=CURVES):
+    """The scores by (task, seed). They are NaN from where a run diverged."""
+    path = folder / f"{algorithm}.csv"
     rows = csv.reader(path.read_text().splitlines()) if path.exists() else []
     return {(task, int(number)): list(map(float, scores)) for task, number, _, *scores in rows}
 
@@ -127,14 +127,12 @@ def train(algorithm, experience, values, task, seed):
     return scores
 
 
-def csv_row(algorithm, task, number, values):
+def csv_row(algorithm, task, seed, values):
     warnings.simplefilter("ignore")
     started = time.process_time()
-    scores = train(
-        algorithm, experience_named(algorithm), values, tasks_of(algorithm)[task], number
-    )
+    scores = train(algorithm, experience_named(algorithm), values, tasks_of(algorithm)[task], seed)
     seconds = f"{time.process_time() - started:.2f}"
-    return ",".join([task, str(number), seconds, *(f"{score:.4g}" for score in scores)])
+    return ",".join([task, str(seed), seconds, *(f"{score:.4g}" for score in scores)])
 
 
 def record(algorithm, tasks, pool):

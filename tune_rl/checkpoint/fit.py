@@ -7,6 +7,7 @@ from tune_rl.checkpoint.format import Arrays, Manifest
 from tune_rl.checkpoint.loading import Entry, describe_policy
 from tune_rl.checkpoint.spaces import space_from_json
 from tune_rl.config.base import AlgorithmConfig
+from tune_rl.config.dicts import flatten
 from tune_rl.errors import CheckpointError
 from tune_rl.migrations import former_defaults
 from tune_rl.nn.catalog import REGISTERED_MODELS
@@ -15,17 +16,17 @@ from tune_rl.policies.policy import Policy
 
 
 def left_to_checkpoint(manifest: Manifest, config: AlgorithmConfig) -> dict[str, dict[str, Any]]:
-    """By policy, the saved values of the keys that give weights their meaning, if they are open.
+    """By policy, the saved values of the open, dotted keys that give weights their meaning.
 
     A key is open if it is at its default, and that is `auto` or was another when it was saved.
     """
-    defaults, former = config.defaults(), former_defaults(config.algorithm)
+    defaults, former = flatten(config.defaults()), flatten(former_defaults(config.algorithm))
     found = {}
     for policy_id in config.multiagent.specs.keys() & manifest["policies"].keys():
-        own = config.for_policy(policy_id)
+        own = flatten(config.for_policy(policy_id).to_dict())
         found[policy_id] = {
             key: saved
-            for key, saved in manifest["policies"][policy_id]["architecture"].items()
+            for key, saved in flatten(manifest["policies"][policy_id]["architecture"]).items()
             if key in former
             and own[key] == defaults[key]
             and (defaults[key] == "auto" or saved == former[key])
@@ -45,7 +46,8 @@ def check_fit(what: str, entry: Entry, state: Arrays, policy: Policy) -> None:
         policy = policy.fitted_to(state)
     own_entry, own_state = describe_policy(policy), policy.get_state()
     _check_equal(what, _settings(entry, policy), _settings(own_entry, policy))
-    for name in policy.get_shared():  # which a policy takes over, or drops
+    averaged = [name for name in own_state if name.startswith("average")]
+    for name in (*policy.get_shared(), *averaged):  # which a policy takes over, or drops
         own_state.pop(name, None)
     for name in (*own_state, *(name for name in state if name.startswith("weights/"))):
         saved, own = (each[name].shape if name in each else "absent" for each in (state, own_state))

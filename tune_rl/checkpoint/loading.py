@@ -34,6 +34,7 @@ def describe_policy(policy: Policy) -> Entry:
         "observation_space": space_to_json(policy.observation_space),
         "action_space": space_to_json(policy.action_space),
         "architecture": {key: settings[key] for key in policy.architecture_keys},
+        "weight_averaging": policy.config.weight_averaging,
     }
     if policy.is_built_in:
         return entry
@@ -97,6 +98,7 @@ def build_policy(folder: Any, manifest: Manifest, policy_id: str, run: int) -> P
     try:
         _adopt_model_class(entry["architecture"].get("model", {}))
         policy_type, config_type, settings = _recipe(entry, manifest["objects"])
+        settings["weight_averaging"] = entry["weight_averaging"]
         policy = policy_type(
             space_from_json(entry["observation_space"]),
             space_from_json(entry["action_space"]),

@@ -30,6 +30,7 @@ LIMITS = {
     "hiddens": 65_536,
     "critic_hiddens": 65_536,
     "num_atoms": 65_536,
+    "exploration_config.hold": 1_000_000,
 }
 MAX_LAYERS = 1000
 MAX_ENV_PROCESSES = 4096  # on one machine

@@ -26,7 +26,8 @@ class GreedyActing(nn.Module):
 
     def __init__(self, policy: LearningPolicy) -> None:
         super().__init__()
-        self.policy, self.model = policy, policy.model
+        with policy.acting_weights():
+            self.policy, self.model, self.filter = policy, policy.model, policy.observation_filter
         encoder, space = policy.encoder, policy.observation_space
         self.inputs: list[tuple[Path, Any]] = list(
             leaves(encoder.space, (encoder.sole_key,) if encoder.sole_key else ())
@@ -64,7 +65,7 @@ class GreedyActing(nn.Module):
         return (obs - _like(np.pad(encoder.origin, (0, encoder.mask_size)), obs)).float()
 
     def _filtered(self, obs: Tensor) -> Tensor:
-        active = self.policy.observation_filter
+        active = self.filter
         if not active:
             return obs
         mean, deviation = np.zeros(obs.shape[1]), np.ones(obs.shape[1])

@@ -69,7 +69,7 @@ class ObservationEncoder(RowLayout):
     array, so that it travels wherever the observation does; the model sees only `model_space`.
     """
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, bools_as_floats: bool = False) -> None:
         for path, leaf in leaves(space):
             if not isinstance(leaf, LEAF_SPACES):
                 raise ConfigError(
@@ -87,7 +87,7 @@ class ObservationEncoder(RowLayout):
         self.is_box = isinstance(space, spaces.Box)
         self.boxes, self._leaves = list(_boxes(space)), list(leaves(space))
         model_shape = (space.shape or (1,)) if self.is_box else (spaces.flatdim(space),)
-        is_bytes = self.is_box and space.dtype in (np.uint8, np.bool_)
+        is_bytes = self.is_box and space.dtype in (_BYTES[:1] if bools_as_floats else _BYTES)
         self.dtype = np.dtype(np.uint8 if is_bytes else np.float32)
         self.is_pixels = self.is_box and self.boxes[0].is_pixels
         self.model_shape = model_shape

@@ -1,58 +1,73 @@
 """Running means and deviations that scale observations and rewards."""
 
-import math
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
-from tune_rl.arrays import Array, Flags, Floats
+from tune_rl.arrays import Array, Flags, Floats, Integers
 from tune_rl.batch import Batch
-from tune_rl.nn.compiled.checks import check_lengths, check_width
+from tune_rl.nn.compiled.checks import check_lengths
 from tune_rl.nn.compiled.jit import kernel
 from tune_rl.nn.frame_stack import FrameStack
+from tune_rl.policies.moments import (
+    ABSOLUTE_NOISE,
+    add_moments,
+    add_value,
+    deviation_of,
+    empty_summary,
+    keep_extreme,
+    merge_summaries,
+    robust_moments,
+    with_rows,
+)
 
-OBSERVATION_LIMIT, REWARD_LIMIT = 10.0, 5.0  # deviations
-# Smaller differences are rounding errors: of a float32 value, or of float64 arithmetic near 1.
-RELATIVE_NOISE, ABSOLUTE_NOISE = 1e-7, 1e-14
-
-# Moments are [3, size]: the count, the mean, and the sum of squared deviations from it.
-
-
-@kernel
-def moments_of(rows: Array, size: int) -> Array:
-    """Of the first `size` columns."""
-    moments = np.zeros((3, size))
-    for row in range(len(rows)):
-        for column in range(size):
-            moments[1, column] += rows[row, column]
-    for column in range(size):
-        moments[0, column] = len(rows)
-        moments[1, column] /= len(rows)
-    for row in range(len(rows)):
-        for column in range(size):
-            moments[2, column] += (rows[row, column] - moments[1, column]) ** 2
-    return moments
+OBSERVATION_LIMIT, REWARD_LIMIT = 10.0, 5.0  # after scaling
+PENDING_SHARE, MAX_PENDING_ROWS = 1 / 32, 256  # how far the moments may lag within a fragment
+RECURRENCES = 5  # a size of reward that has come this often is no outlier
+OUTLIER_RATIO = 100.0  # to that size, beyond which a reward adds no more to the returns' deviation
 
 
-@kernel
-def merge_moments(first: Array, second: Array) -> Array:
-    """The moments of two sets of rows together (Chan, Golub and LeVeque 1979)."""
-    check_width(second, first.shape[1])
-    merged = first.copy()
-    for column in range(first.shape[1] if second[0, 0] else 0):
-        merged[0, column] += second[0, column]
-        gap, share = second[1, column] - first[1, column], second[0, column] / merged[0, column]
-        merged[1, column] += gap * share
-        merged[2, column] += second[2, column] + gap * gap * first[0, column] * share
-    return merged
+class Filter(ABC):
+    """`summary` covers all that this filter knows of; `delta`, what it has not yet reported.
+
+    Arrays are replaced and never changed, so that snapshots and other threads may hold them.
+    """
+
+    def __init__(self, empty: Array) -> None:
+        self.summary = self.delta = self._empty = empty
+        self.moments: Array = empty[:3]  # what it scales by
+
+    @abstractmethod
+    def _merged(self, first: Array, second: Array) -> Array: ...
+
+    @abstractmethod
+    def _adopt(self, summary: Array) -> None:
+        """Sets `summary` and `moments`."""
+
+    def take_delta(self) -> Array:
+        delta, self.delta = self.delta, self._empty
+        return delta
+
+    def merge(self, delta: Array) -> None:
+        # Arrays from Ray are read-only, which would compile the kernel again.
+        self._adopt(self._merged(self.summary, np.array(delta)))
+
+    def set_summary(self, summary: Array) -> None:
+        self._adopt(self._merged(np.array(summary), self.delta))
+
+    def replace_summary(self, summary: Array) -> None:
+        """As `set_summary`, and forgets what was seen since the last `take_delta`."""
+        self.take_delta()
+        self.set_summary(summary)
 
 
 @kernel
 def deviations(moments: Array) -> Array:
+    """Infinite for an entry that has never changed: no network has learnt what a change means."""
     found = np.ones(moments.shape[1])
     for column in range(len(found) if moments[0, 0] > 1 else 0):
-        noise = RELATIVE_NOISE * abs(moments[1, column]) + ABSOLUTE_NOISE
-        found[column] = max(math.sqrt(moments[2, column] / moments[0, column]), noise)
+        found[column] = deviation_of(moments, column) or np.inf
     return found
 
 
@@ -69,49 +84,47 @@ def standardize(rows: Floats, moments: Array) -> Floats:
     return result
 
 
-class Filter:
-    """`moments` covers all that this filter knows of; `delta`, what it has not yet reported."""
-
-    def __init__(self, size: int) -> None:
-        self.moments: Array = np.zeros((3, size))
-        self.delta: Array = np.zeros((3, size))
-
-    def observe(self, rows: Array) -> None:
-        seen = moments_of(rows, self.moments.shape[1])
-        self.moments = merge_moments(self.moments, seen)
-        self.delta = merge_moments(self.delta, seen)
-
-    def take_delta(self) -> Array:
-        delta, self.delta = self.delta, np.zeros(self.delta.shape)
-        return delta
-
-    def merge(self, delta: Array) -> None:
-        # Arrays from Ray are read-only, which would compile the kernel again.
-        self.moments = merge_moments(self.moments, np.array(delta))
-
-    def set_moments(self, moments: Array) -> None:
-        self.moments = merge_moments(np.array(moments), self.delta)
-
-    def replace_moments(self, moments: Array) -> None:
-        """As `set_moments`, and forgets what was seen since the last `take_delta`."""
-        self.take_delta()
-        self.set_moments(moments)
-
-    def deviation(self) -> Array:
-        return deviations(self.moments)
-
-
 class ObservationFilter(Filter):
     """Standardises the first `size` entries of each observation; an action mask may follow."""
 
     pixels: tuple[slice, ...] = ()  # entries that it leaves, because the model scales them
+
+    def __init__(self, size: int) -> None:
+        super().__init__(empty_summary(size))
+        self._pending: list[Floats] = []  # adding rows step by step would slow sampling down
+
+    def _merged(self, first: Array, second: Array) -> Array:
+        return merge_summaries(first, second)
+
+    def _adopt(self, summary: Array) -> None:
+        self.summary, self.moments = summary, robust_moments(summary)
+
+    def observe(self, rows: Array) -> None:
+        rows = self._measured(rows)
+        self.delta = with_rows(self.delta, rows)
+        self._adopt(with_rows(self.summary, rows))
+
+    def _observe_pending(self) -> None:
+        if self._pending:
+            rows, self._pending = np.concatenate(self._pending), []
+            self.observe(rows)
+
+    def take_delta(self) -> Array:
+        self._observe_pending()
+        return super().take_delta()
+
+    def deviation(self) -> Array:
+        return deviations(self.moments)
 
     def __call__(self, obs: Floats, update: bool = False) -> Floats:
         rows = obs.reshape(len(obs), -1)
         if rows.shape[1] < self.moments.shape[1]:
             raise ValueError(f"Observations have {rows.shape[1]} entries, too few for the filter.")
         if update:
-            self.observe(rows)
+            self._pending.append(rows.copy())
+            most = min(PENDING_SHARE * self.moments[0, 0], MAX_PENDING_ROWS)
+            if len(self._pending) * len(rows) > most:
+                self._observe_pending()
         result = standardize(self._measured(rows), self.moments)
         for columns in self.pixels:
             result[:, columns] = rows[:, columns]
@@ -128,7 +141,8 @@ class ObservationFilter(Filter):
         """Observations that the filter, as it now is, would turn into these."""
         rows = filtered.reshape(len(filtered), -1)
         result, size = rows.copy(), self.moments.shape[1]
-        result[:, :size] = rows[:, :size] * self.deviation() + self.moments[1]
+        scales = np.nan_to_num(self.deviation(), posinf=0)
+        result[:, :size] = rows[:, :size] * scales + self.moments[1]
         result = self._from_measured(result)
         for columns in self.pixels:
             result[:, columns] = rows[:, columns]
@@ -150,9 +164,6 @@ class StackFilter(ObservationFilter):
         self._frames = stack.frame_columns[:, is_box]
         self.older, self.newer = self._frames[:-1].ravel(), self._frames[1:].ravel()
 
-    def observe(self, rows: Array) -> None:
-        super().observe(self._measured(rows))
-
     def _measured(self, rows: Floats) -> Floats:
         return differences(rows, self.older, self.newer)
 
@@ -172,66 +183,112 @@ def differences(rows: Floats, older: Array, newer: Array) -> Floats:
     return result
 
 
+# A summary of rewards is [3 + RECURRENCES, 1]: the moments of the discounted returns, and then the
+# largest sizes of a reward, in falling order.
+
+
 @kernel
-def running_returns(rewards: Floats, dones: Flags, gamma: float, carried: float) -> Array:
-    """The discounted sum of the episode's rewards so far, at each row of one stream."""
+def recurring_size(summary: Array) -> float:
+    """The largest size of reward that has recurred. Of the first few that are not 0, the least."""
+    size = 0.0
+    for row in range(3, len(summary)):
+        size = summary[row, 0] or size
+    return size
+
+
+@kernel
+def merge_reward_summaries(first: Array, second: Array) -> Array:
+    """Drops the returns of a side that could not yet tell that its only rewards were outliers."""
+    merged = first.copy()
+    for row in range(3, len(second)):
+        keep_extreme(merged, 3, len(merged), 0, second[row, 0], 1)
+    limit = OUTLIER_RATIO * recurring_size(merged)
+    if recurring_size(first) > limit:
+        merged[:3] = 0
+    if recurring_size(second) <= limit:
+        add_moments(merged, 0, second[0, 0], second[1, 0], second[2, 0])
+    return merged
+
+
+@kernel
+def summarize_rewards(
+    known: Array, rewards: Floats, dones: Flags, bounds: Integers, carried: Array, gamma: float
+) -> Array:
+    """The summary of new rows alone. Each stream's rows lie between two of `bounds`.
+
+    `carried` is [streams, 2], and is updated: the return so far, and the limit on its rewards.
+    """
     check_lengths(len(rewards), (len(dones),))
-    returns = np.empty(len(rewards), np.float64)
+    new = np.zeros(known.shape)
     for row in range(len(rewards)):
-        returns[row] = gamma * carried + rewards[row]
-        carried = 0.0 if dones[row] else returns[row]
-    return returns
+        keep_extreme(new, 3, len(new), 0, abs(np.float64(rewards[row])), 1)
+    limit = OUTLIER_RATIO * recurring_size(merge_reward_summaries(known, new))
+    for stream in range(len(carried)):
+        total = carried[stream, 0] if carried[stream, 1] <= OUTLIER_RATIO * limit else 0.0
+        for row in range(bounds[stream], bounds[stream + 1]):
+            total = gamma * total + min(max(rewards[row], -limit), limit)
+            add_value(new, 0, total)
+            total = 0.0 if dones[row] else total
+        carried[stream, 0], carried[stream, 1] = total, limit
+    return new
 
 
 @kernel
-def reward_scale(moments: Array) -> float:
-    """The returns' deviation. Where they hardly differ, that alone would clip every reward."""
-    return max(float(deviations(moments)[0]), abs(float(moments[1, 0])) / (REWARD_LIMIT - 1))
+def _stream_bounds(streams: Integers) -> Integers:
+    bounds, count = np.zeros(len(streams) + 1, np.int64), 1
+    for row in range(1, len(streams) + 1):
+        if row == len(streams) or streams[row] != streams[row - 1]:
+            bounds[count], count = row, count + 1
+    return bounds[:count]
 
 
 @kernel
-def scaled_rewards(rewards: Floats, moments: Array) -> Floats:
-    scaled, scale = np.empty(len(rewards), np.float32), reward_scale(moments)
+def reward_scale(summary: Array) -> float:
+    """The returns' deviation, or more if that would clip a recurring reward."""
+    deviation = deviation_of(summary, 0) if summary[0, 0] > 1 else 1.0
+    level = abs(float(summary[1, 0])) / (REWARD_LIMIT - 1)
+    return max(deviation, level, recurring_size(summary) / REWARD_LIMIT, ABSOLUTE_NOISE)
+
+
+@kernel
+def scaled_rewards(rewards: Floats, summary: Array) -> Floats:
+    scaled, scale = np.empty(len(rewards), np.float32), reward_scale(summary)
     for row in range(len(rewards)):
         scaled[row] = min(max(rewards[row] / scale, -REWARD_LIMIT), REWARD_LIMIT)
     return scaled
 
 
 class RewardFilter(Filter):
-    """Divides rewards by the deviation of the discounted return, and clips them at 5.
+    """Divides rewards by the deviation of the discounted return, and clips only outliers.
 
     The mean stays in: taking it out would change whether a long episode is better than a short one.
     """
 
     def __init__(self) -> None:
-        super().__init__(1)
-        self.carried: dict[int, float] = {}  # the return so far of each unfinished stream
+        super().__init__(np.zeros((3 + RECURRENCES, 1)))
+        self.carried: dict[int, Sequence[float]] = {}  # by unfinished stream
+
+    def _merged(self, first: Array, second: Array) -> Array:
+        return merge_reward_summaries(first, second)
+
+    def _adopt(self, summary: Array) -> None:
+        self.summary, self.moments = summary, summary[:3]
 
     def observe_returns(self, batch: Batch, gamma: float) -> None:
         rewards, streams = batch["rewards"], batch["streams"]
         dones = batch["terminateds"] | batch["truncateds"]
-        starts = ((streams[1:] != streams[:-1]).nonzero()[0] + 1).tolist()
-        returns = []
-        for start, end in zip([0, *starts], [*starts, len(streams)], strict=True):
-            carried = self.carried.pop(int(streams[start]), 0.0)
-            returns.append(running_returns(rewards[start:end], dones[start:end], gamma, carried))
-            if not dones[end - 1]:
-                self.carried[int(streams[start])] = float(returns[-1][-1])
-        self.observe(np.concatenate(returns)[:, None])
+        bounds = _stream_bounds(streams)
+        names = streams[bounds[:-1]].tolist()
+        carried = np.array([self.carried.pop(name, (0.0, 0.0)) for name in names])
+        new = summarize_rewards(self.summary, rewards, dones, bounds, carried, gamma)
+        self.carried |= {
+            name: pair for name, pair in zip(names, carried.tolist(), strict=True) if pair[0]
+        }
+        self.delta = new if self.delta is self._empty else self._merged(self.delta, new)
+        self._adopt(self._merged(self.summary, new))
 
     def __call__(self, rewards: Floats) -> Floats:
-        return scaled_rewards(rewards, self.moments)
+        return scaled_rewards(rewards, self.summary)
 
     def undone(self, scaled: Floats) -> Floats:
-        return scaled * np.float32(reward_scale(self.moments))
-
-
-class FilteredWeights(dict[str, Array]):
-    """A network's arrays by name, with the scaling without which it would act differently."""
-
-    def __init__(
-        self, arrays: Mapping[str, Array], filters: Mapping[str, Filter], origin: Array | None
-    ) -> None:
-        super().__init__(arrays)
-        self.moments = {name: each.moments for name, each in filters.items()}
-        self.origin = origin
+        return scaled * np.float32(reward_scale(self.summary))

@@ -1,15 +1,17 @@
 """A policy with networks to train: their back end, learning rate, statistics and saved state."""
 
+import contextlib
 import copy
 import dataclasses
 import math
+import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from tune_rl.arrays import Floats
+from tune_rl.arrays import Array, Floats
 from tune_rl.batch import Batch, Stats
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.errors import ConfigError, DivergenceError
@@ -20,7 +22,8 @@ from tune_rl.nn.frame_stack import FrameStack
 from tune_rl.nn.network import GROUPS, Network, Networks, Weights
 from tune_rl.nn.observations import Space
 from tune_rl.packing import compressed
-from tune_rl.policies.filters import FilteredWeights, ObservationFilter, RewardFilter, StackFilter
+from tune_rl.policies.averaging import WeightAverage
+from tune_rl.policies.filters import ObservationFilter, RewardFilter, StackFilter
 from tune_rl.policies.policy import Policy, group_of
 from tune_rl.schedules import schedule_value
 
@@ -28,6 +31,27 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from tune_rl.nn.torch.model import Model
+
+_FILTER_MOMENTS = "filters/observation"  # among the averaged arrays
+
+
+class PolicyWeights(dict[str, Array]):
+    """A policy's live arrays by name, with all else that another needs to act as it does."""
+
+    def __init__(self, policy: "LearningPolicy") -> None:
+        super().__init__(policy.networks.read("weights"))
+        self.summaries = {name: each.summary for name, each in policy.filters.items()}
+        self.origin = policy.encoder.origin
+        self._average = policy.average if policy.is_averaging else None
+        self._checksum = self._current_checksum() if self._average else None
+
+    def _current_checksum(self) -> list[int]:
+        return [zlib.crc32(np.ascontiguousarray(array).data) for array in self.values()]
+
+    @property
+    def average(self) -> WeightAverage | None:
+        """None if the caller has edited the arrays, since the policy must then act on the edit."""
+        return self._average if self._checksum == self._current_checksum() else None
 
 
 class LearningPolicy(Policy):
@@ -86,6 +110,10 @@ class LearningPolicy(Policy):
         self.network = next(iter(self.networks.values()))
         self.state_size = self.network.architecture.state_size
         self.learner = self._learner()
+        self.average = WeightAverage()
+        # The attributes that `acting_weights` swaps in, and the average that they hold.
+        self._greedy_parts: tuple[Networks, Network, Any, ObservationFilter | None] | None = None
+        self._greedy_average: WeightAverage | None = None
         self._shared_models: dict[tuple[Network, bool], Model] = {}
         if self.observation_filter and not self.encoder.is_box:
             parts = [image.part for image in self.network.architecture.images]
@@ -139,6 +167,57 @@ class LearningPolicy(Policy):
         from tune_rl.nn.torch.network import TorchNetwork
 
         return TorchNetwork(architecture, seed, self.device)
+
+    @property
+    def is_averaging(self) -> bool:
+        return bool(self.config.weight_averaging and self.average.arrays)
+
+    def arrays_to_average(self) -> Weights:
+        """The filter's moments are among them: weights fit the scaling that they learnt on."""
+        arrays = Networks(acting=self.network).read("weights")
+        if self.observation_filter:
+            arrays[_FILTER_MOMENTS] = self.observation_filter.moments
+        return arrays
+
+    def _update_average(self) -> None:
+        share, updates = self.config.weight_averaging, self.num_updates
+        if not share:
+            self.average = WeightAverage(updates=updates)
+        elif self.average.is_due(updates, share):
+            self.average = self.average.with_sample(self.arrays_to_average(), updates, share)
+
+    @contextlib.contextmanager
+    def acting_weights(self, explore: bool = False) -> Iterator[None]:
+        """Unless it explores, `model`, `learner` and `observation_filter` become the average's.
+
+        So a subclass's own `compute_actions` uses the average too. Do not learn inside it.
+        """
+        if explore or not self.is_averaging:
+            yield
+            return
+        live = self.networks, self.network, self.learner, self.observation_filter
+        try:
+            self._swap_in_average()
+            yield
+        finally:
+            self.networks, self.network, self.learner, self.observation_filter = live
+
+    def _swap_in_average(self) -> None:
+        if self._greedy_parts:
+            self.networks, self.network, self.learner, self.observation_filter = self._greedy_parts
+        else:
+            self.network = self._build_network(self.network.architecture, self._seed)
+            self.networks = Networks(self.networks | {next(iter(self.networks)): self.network})
+            self.learner = self._learner()
+            self.observation_filter = copy.copy(self.observation_filter)
+            self._greedy_parts = self.networks, self.network, self.learner, self.observation_filter
+        if self._greedy_average is not self.average:
+            arrays = dict(self.average.arrays)
+            moments = arrays.pop(_FILTER_MOMENTS, None)
+            if self.observation_filter:
+                self.observation_filter.moments = np.array(moments)
+            Networks(acting=self.network).write("weights", arrays)
+            self._greedy_average = self.average
 
     @property
     def model(self) -> "Model":
@@ -228,7 +307,7 @@ class LearningPolicy(Policy):
         raise NotImplementedError
 
     def record_stats(self, stats: Stats) -> Stats:
-        """Add an update's statistics to the means, unless they show that it diverged."""
+        """After an update: add it to the means and the weights' average, unless it diverged."""
         if not math.isfinite(stats["total_loss"] + stats["grad_gnorm"]):
             raise DivergenceError(
                 f"Training diverged at step {self.timestep}, by update {self.num_updates}: the "
@@ -240,6 +319,7 @@ class LearningPolicy(Policy):
             if name != "td_error":
                 sums[name] += value
         self._stat_counts[tuple(stats)] += 1
+        self._update_average()
         return stats
 
     def take_stats(self) -> dict[str, float]:
@@ -268,23 +348,29 @@ class LearningPolicy(Policy):
             adam[2] = config.grad_clip or math.inf
 
     def get_weights(self) -> Weights:
-        return FilteredWeights(self.networks.read("weights"), self.filters, self.encoder.origin)
+        return PolicyWeights(self)
 
     def set_weights(self, weights: Weights) -> None:
         if (fitted := self.fitted_to(weights)) is not self:
             fitted.networks.write("weights", weights)  # a misfit raises before this policy changes
             self._build(*fitted._built_with)
         self.networks.write("weights", weights)
-        if isinstance(weights, FilteredWeights):
+        self.average = WeightAverage(updates=self.num_updates)
+        if isinstance(weights, PolicyWeights):
             self.encoder.origin = weights.origin
-            for name in self.filters.keys() & weights.moments.keys():
-                self.filters[name].replace_moments(weights.moments[name])
+            for name in self.filters.keys() & weights.summaries.keys():
+                self.filters[name].replace_summary(weights.summaries[name])
+            given = weights.average
+            if given and (_FILTER_MOMENTS in given.arrays) == bool(self.observation_filter):
+                self.average = WeightAverage(given.arrays, self.num_updates, given.mass)
 
     def get_state(self) -> Weights:
         state = super().get_state()
         for group in GROUPS[1:]:
             state |= {f"{group}/{name}": array for name, array in self.networks.read(group).items()}
         steps = np.array([network.steps for network in self.networks.values()])
+        if self.is_averaging:
+            state |= self.average.get_state()
         return state | {"adam_steps": steps, "stream": self.rng.copy()}
 
     def set_state(self, state: Weights) -> None:
@@ -294,6 +380,8 @@ class LearningPolicy(Policy):
         for network, steps in zip(self.networks.values(), state["adam_steps"], strict=True):
             network.steps = int(steps)
         self.rng[:] = state["stream"]
+        updates, mass = state.get("average_progress", (self.num_updates, 0))
+        self.average = WeightAverage(group_of(state, "average"), int(updates), float(mass))
 
 
 def _unconvolved(architecture: Architecture) -> Architecture:

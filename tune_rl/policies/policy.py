@@ -1,5 +1,6 @@
 """The base of every policy: acting, and filters."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -54,7 +55,8 @@ class Policy:
         self.action_space = action_space
         self.config = config
         self.device = device
-        self.encoder = ObservationEncoder(observation_space)
+        is_filtered = config.observation_filter == "MeanStdFilter"
+        self.encoder = ObservationEncoder(observation_space, bools_as_floats=is_filtered)
         self.actions = self._actions()
         mask_size = self.encoder.mask_size
         if mask_size not in (0, self.actions.mask_size):
@@ -97,6 +99,10 @@ class Policy:
         """An action for each row of encoded, filtered observations, and the next LSTM state."""
         raise NotImplementedError
 
+    def acting_weights(self, explore: bool = False) -> AbstractContextManager[None]:
+        """Inside this context, the policy has the weights with which it acts in that way."""
+        return nullcontext()
+
     def initial_noise(self, rows: int) -> Array:
         """`Acting.noise` for that many new episodes."""
         return np.full((rows, self.actions.log_stds), np.nan)
@@ -129,7 +135,7 @@ class Policy:
             obs: The environment's raw observation.
             state: For an LSTM or stacked frames: `initial_state()` at an episode's start, and then
                 the state that each call returns.
-            explore: Whether to act as in training. Otherwise it is greedy.
+            explore: Whether to act as in training. Otherwise it is greedy, on averaged weights.
             full_fetch: Whether to return the state and more, for any policy.
             action_mask: For an environment that gives its mask apart from the observation.
 
@@ -150,9 +156,11 @@ class Policy:
         lstm_state, stack_state = self._split_state(state)
         if self.stack:
             row = self.stack.from_state(stack_state, row)
-        seen = self.observation_filter(row, update=False) if self.observation_filter else row
-        acting = Acting(explore, self._single_action_rng)
-        actions, next_lstm_state = self.compute_actions(seen, lstm_state, acting)
+        with self.acting_weights(explore):
+            seen = self.observation_filter(row, update=False) if self.observation_filter else row
+            acting = Acting(explore, self._single_action_rng)
+            actions, next_lstm_state = self.compute_actions(seen, lstm_state, acting)
+            info = self.action_info(seen, lstm_state, actions) if as_tuple else {}
         action = self.actions.for_env(actions)[0]
         if not as_tuple:
             return action
@@ -160,7 +168,7 @@ class Policy:
         if self.stack:
             parts.append(self.stack.to_state(row, actions)[0])
         next_state = [np.concatenate(parts)] if parts else []
-        return action, next_state, self.action_info(seen, lstm_state, actions)
+        return action, next_state, info
 
     def _split_state(self, state: Any) -> tuple[Floats | None, Floats]:
         """A caller's state as the LSTM's and the stack's, each a batch of one."""
@@ -211,13 +219,15 @@ class Policy:
         """All that a checkpoint keeps, as arrays named `group/name`."""
         state = {f"weights/{name}": array for name, array in self.get_weights().items()}
         state |= self.get_shared()
-        return state | {f"filters/{name}": each.moments for name, each in self.filters.items()}
+        for name, each in self.filters.items():
+            state |= {f"filters/{name}": each.moments, f"summaries/{name}": each.summary}
+        return state
 
     def set_state(self, state: Weights) -> None:
         self.set_weights(group_of(state, "weights"))
         self.set_shared(state)
         for name, each in self.filters.items():
-            each.replace_moments(state[f"filters/{name}"])
+            each.replace_summary(state[f"summaries/{name}"])
 
 
 def built_in_class(cls: type[Any]) -> type[Any]:

@@ -1,5 +1,6 @@
 """The general way to step environments: any agents, acting at any steps, each with its own rows."""
 
+import contextlib
 import itertools
 import math
 import warnings
@@ -135,10 +136,13 @@ class AgentCollector(Collector):
 
     def play(self, seeds: list[int], acting: Acting) -> list[FinishedEpisode]:
         games = self._games[: len(seeds)]
-        for game, seed in zip(games, seeds, strict=True):
-            self._start(game, seed)
-        while games := [game for game in games if game.episode]:
-            self._step(games, acting)
+        with contextlib.ExitStack() as stack:
+            for policy in self._policies.values():
+                stack.enter_context(policy.acting_weights(acting.explore))
+            for game, seed in zip(games, seeds, strict=True):
+                self._start(game, seed)
+            while games := [game for game in games if game.episode]:
+                self._step(games, acting)
         episodes, self._finished = self._finished, []
         return episodes
 

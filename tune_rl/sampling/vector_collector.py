@@ -134,6 +134,10 @@ class VectorCollector(Collector):
         return non_finite(what, value, self._places.start + index, where)
 
     def play(self, seeds: list[int], acting: Acting) -> list[FinishedEpisode]:
+        with self._policy.acting_weights(acting.explore):
+            return self._play(seeds, acting)
+
+    def _play(self, seeds: list[int], acting: Acting) -> list[FinishedEpisode]:
         policy, scale = self._policy, self._policy.observation_filter
         frame = self._envs.reset(seeds, autoreset=False)
         running, rewards = self._envs.running, np.empty(len(frame), np.float32)

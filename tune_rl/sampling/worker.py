@@ -24,14 +24,14 @@ from tune_rl.sampling.run_spec import RunSpec, collector_for
 from tune_rl.sampling.seeding import seeded_globals
 
 Result = TypeVar("Result")
-FilterMoments = dict[tuple[str, str], Array]  # by policy id and filter name
+FilterSummaries = dict[tuple[str, str], Array]  # by policy id and filter name
 
 
 class Snapshot(NamedTuple):
     """What the learner's side sends to workers."""
 
     weights: dict[str, Weights]
-    filters: FilterMoments
+    filters: FilterSummaries
     shared: dict[str, Weights]
 
 
@@ -42,7 +42,7 @@ class SampleReport(NamedTuple):
     env_steps: int
     agent_steps: int
     episodes: list[FinishedEpisode]
-    filter_deltas: FilterMoments
+    filter_deltas: FilterSummaries
     seconds: float
 
 
@@ -172,20 +172,20 @@ class RolloutWorker:
             self.get_policy(policy_id).set_weights(named)
 
     def get_snapshot(self) -> Snapshot:
-        moments = {key: each.moments for key, each in self._filters.items()}
+        summaries = {key: each.summary for key, each in self._filters.items()}
         shared = {key: policy.get_shared() for key, policy in self.policies.items()}
         # Plain dicts, since a worker must keep what its filters have not yet reported.
         weights = {key: dict(policy.get_weights()) for key, policy in self.policies.items()}
-        return Snapshot(weights, moments, shared)
+        return Snapshot(weights, summaries, shared)
 
     def set_snapshot(self, snapshot: Snapshot) -> None:
         self.set_weights(snapshot.weights)
-        for key, moments in snapshot.filters.items():
-            self._filters[key].set_moments(moments)
+        for key, summary in snapshot.filters.items():
+            self._filters[key].set_summary(summary)
         for policy_id, shared in snapshot.shared.items():
             self.policies[policy_id].set_shared(shared)
 
-    def merge_filters(self, deltas: FilterMoments) -> None:
+    def merge_filters(self, deltas: FilterSummaries) -> None:
         """Add what another worker has seen."""
         for key, delta in deltas.items():
             self._filters[key].merge(delta)

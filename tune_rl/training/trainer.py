@@ -21,7 +21,7 @@ from tune_rl.checkpoint.fit import left_to_checkpoint, unbounded_actions
 from tune_rl.checkpoint.folders import next_checkpoint_path, opened, written_atomically
 from tune_rl.checkpoint.format import Manifest, load_manifest
 from tune_rl.config.base import AlgorithmConfig
-from tune_rl.config.dicts import MISSING, merge, restore_keys
+from tune_rl.config.dicts import MISSING, look_up, merge, nest, restore_keys
 from tune_rl.config.keys import REPEAT_INDEX, with_parameters
 from tune_rl.envs.watchdog import watchdog
 from tune_rl.errors import ConfigError
@@ -323,7 +323,7 @@ class Trainer(TuneTrainable):
         by_policy = left_to_checkpoint(manifest, given)
         unbounded = unbounded_actions(manifest) if self.workers.run_spec.is_clipped else None
         differs = any(
-            built.for_policy(policy_id)[key] != value
+            look_up(built.for_policy(policy_id).to_dict(), key) != value
             for policy_id, saved in by_policy.items()
             for key, value in saved.items()
         )
@@ -332,10 +332,11 @@ class Trainer(TuneTrainable):
         if not (changes or differs):
             return {}
         if not given.multiagent.policies:
-            return changes | by_policy.get(DEFAULT_POLICY_ID, {})
+            return changes | nest(by_policy.get(DEFAULT_POLICY_ID, {}))
         multiagent = given.multiagent.to_dict()
         for policy_id, saved in by_policy.items():
-            multiagent["policies"][policy_id]["config"] |= saved
+            spec = multiagent["policies"][policy_id]
+            spec["config"] = merge(spec["config"], nest(saved))
         return changes | {"multiagent": multiagent}
 
     def _first_run(self) -> Replica:

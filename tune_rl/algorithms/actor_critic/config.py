@@ -57,6 +57,7 @@ class A2CConfig(ActorCriticConfig, SyncSGDConfig):
     train_batch_size: Size = 512
     standardize_fields: list[str] = Field(default=["advantages"])
     timesteps_per_iteration: Count = 5120
+    weight_averaging: Fraction = 0.2
 
     use_gae: bool = True
     """Off: the advantage is the discounted return less the value."""
@@ -81,6 +82,7 @@ class PPOConfig(A2CConfig):
     lr: NonNegative = 6e-4
     train_batch_size: Size = 1024
     timesteps_per_iteration: Count = 0
+    weight_averaging: Fraction = 0.0
     lambda_: Fraction = Field(default=0.95, alias="lambda")
 
     sgd_minibatch_size: Size = 64

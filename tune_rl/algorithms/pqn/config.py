@@ -23,6 +23,7 @@ class PQNConfig(SyncSGDConfig):
 
     lr: NonNegative = 1e-3
     grad_clip: Positive | None = 10.0
+    weight_averaging: Fraction = 0.2
     num_envs_per_worker: Size = 16
     train_batch_size: Size = 512
     timesteps_per_iteration: Count = 5120

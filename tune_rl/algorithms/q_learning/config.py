@@ -6,6 +6,7 @@ from pydantic import Field
 
 from tune_rl.config.fields import (
     Count,
+    Fraction,
     NonNegative,
     Positive,
     Real,
@@ -32,7 +33,9 @@ class DQNConfig(NStepConfig):
     grad_clip: Positive | None = 10.0
     rollout_fragment_length: Size | None = 4
     timesteps_per_iteration: Count = 2000
-    model: ModelConfig = ModelConfig.model_construct(fcnet_activation="relu")
+    weight_averaging: Fraction = 0.1
+    # At a high rate, plain ReLUs die for good while the values are small and flat.
+    model: ModelConfig = ModelConfig.model_construct(fcnet_activation="leaky_relu")
 
     exploration_config: ExplorationConfig = ExplorationConfig.model_construct()
     double_q: bool = True
@@ -84,12 +87,16 @@ class RainbowConfig(DQNConfig):
     algorithm = "rainbow"
 
     adam_epsilon: Positive = 1.5e-4
+    weight_averaging: Fraction = 0.05
+    # The return distribution starts flat, and narrows only a little with each new target.
+    target_network_update_freq: Size = 100
     exploration_config: ExplorationConfig = ExplorationConfig.model_construct(
         initial_epsilon=0.0, final_epsilon=0.0
     )
     hiddens: list[Size] = Field(default=[64])
     num_atoms: Size = 51
     noisy: bool = True
+    sigma0: Positive = 0.2
     prioritized_replay_alpha: NonNegative = 0.5
 
 
@@ -98,6 +105,7 @@ class ApexConfig(DQNConfig, AsyncReplayConfig):
 
     algorithm = "apex"
 
+    weight_averaging: Fraction = 0.2
     num_workers: Count = 3
     rollout_fragment_length: Size | None = 50
     train_batch_size: Size = 128

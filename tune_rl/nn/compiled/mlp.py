@@ -22,8 +22,9 @@ from tune_rl.nn.compiled.products import product, product_of_columns, product_of
 # The sigmas' offsets are -1 in a layer without noise. Only `noisy.py` reads them.
 SOURCE, INPUTS, OUTPUTS, WEIGHT, BIAS, ACTIVATION, IS_NORM, WEIGHT_SIGMA, BIAS_SIGMA = range(9)
 CONVOLUTION = 9  # the layer's row in the table of convolutions, which has its offsets; or -1
-LINEAR, RELU, TANH = range(3)
-ACTIVATIONS = {"linear": LINEAR, "relu": RELU, "tanh": TANH}
+LINEAR, RELU, TANH, LEAKY_RELU = range(4)
+ACTIVATIONS = {"linear": LINEAR, "relu": RELU, "tanh": TANH, "leaky_relu": LEAKY_RELU}
+NEGATIVE_SLOPE = 0.1  # of a leaky ReLU
 
 BETA_1, BETA_2 = 0.9, 0.999
 SMALLEST_MEAN, SMALLEST_SQUARE = 1e-30, 1e-34
@@ -60,11 +61,19 @@ def tanh(x: np.float32) -> np.float32:
 
 
 @kernel
+def _leaky_slope(x: np.float32) -> np.float32:
+    return f32(NEGATIVE_SLOPE) + f32(1 - NEGATIVE_SLOPE) * f32(x > 0)
+
+
+@kernel
 def activate(values: Floats, activation: int) -> None:
     if activation == RELU:
         for index in range(len(values)):
             # A product, since a condition here compiles to masked stores, which are slow.
             values[index] *= f32(values[index] > 0)
+    elif activation == LEAKY_RELU:
+        for index in range(len(values)):
+            values[index] *= _leaky_slope(values[index])
     elif activation == TANH:
         for index in range(len(values)):
             values[index] = tanh(values[index])
@@ -75,6 +84,9 @@ def back_through_activation(deltas: Floats, outputs: Floats, activation: int) ->
     if activation == RELU:
         for index in range(len(deltas)):
             deltas[index] *= f32(outputs[index] > 0)
+    elif activation == LEAKY_RELU:
+        for index in range(len(deltas)):
+            deltas[index] *= _leaky_slope(outputs[index])
     elif activation == TANH:
         for index in range(len(deltas)):
             deltas[index] *= f32(1) - outputs[index] * outputs[index]

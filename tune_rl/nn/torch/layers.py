@@ -1,17 +1,21 @@
 """The torch layers that networks are made of."""
 
+import functools
+
 import torch
 from torch import Tensor, nn
 
 from tune_rl.errors import ConfigError
 from tune_rl.nn.architecture import Architecture, DenseLayer
 from tune_rl.nn.catalog import find_model
+from tune_rl.nn.compiled.mlp import NEGATIVE_SLOPE
 from tune_rl.nn.compiled.norm import NORM_EPSILON
 from tune_rl.nn.images import ConvolutionLayer, Image
 
 _ACTIVATIONS = {
     "linear": None,
     "relu": torch.relu,
+    "leaky_relu": functools.partial(nn.functional.leaky_relu, negative_slope=NEGATIVE_SLOPE),
     "tanh": torch.tanh,
     "elu": nn.functional.elu,
     "swish": nn.functional.silu,

@@ -15,7 +15,7 @@ from ray.tune.schedulers import TrialScheduler
 from tune_rl.algorithms.lookup import built_in_base, config_class, get_trainer, training_function
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.data import STORED, stored_for
-from tune_rl.config.dicts import merge
+from tune_rl.config.dicts import flatten, look_up, merge, nest
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.migrations import DEFAULTS_REVISION, former_defaults
 from tune_rl.records.constraints import Constraint
@@ -224,10 +224,11 @@ class Plan:
             return config
         base = built_in_base(algorithm)
         own, inherited = config_class(algorithm).defaults(), config_class(base or "ppo").defaults()
-        changed = former_defaults(base, self.defaults_revision)
-        former = {key: value for key, value in changed.items() if own[key] == inherited[key]}
+        changed = flatten(former_defaults(base, self.defaults_revision))
+        former = {k: v for k, v in changed.items() if look_up(own, k) == look_up(inherited, k)}
         saved = self.searches[algorithm].config
-        return former | {key: saved[key] for key in ("adapt_env",) if key in saved} | config
+        kept = {key: saved[key] for key in ("adapt_env",) if key in saved}
+        return merge(nest(former) | kept, config)
 
     def config_with(
         self, values: Mapping[str, Any], task: int = 0, algorithm: str = ""
