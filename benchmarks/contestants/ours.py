@@ -27,6 +27,7 @@ DQN = {
     "double_q": False,
     "dueling": False,
     "n_step": 1,
+    "model": {"fcnet_activation": "relu"},
 }
 BREAKOUT = {"env": "minatar.gym:BaseEnv", "env_config": {"game": "breakout"}}
 BATCHED = PPO | {"num_envs_per_worker": 256, "rollout_fragment_length": 32, "lr": 1e-3}
@@ -57,15 +58,15 @@ WORKLOADS = {
     "dqn-wide": (
         "dqn",
         DQN
-        | {"model": {"fcnet_hiddens": [256, 256]}, "timesteps_per_iteration": 1024}
+        | {"model": DQN["model"] | {"fcnet_hiddens": [256, 256]}, "timesteps_per_iteration": 1024}
         | {"rollout_fragment_length": 256, "training_intensity": 32},
     ),
     "dqn-minatar": (
         "dqn",
         DQN
         | BREAKOUT
-        | {"model": {"fcnet_hiddens": [128]}, "lr": 2.5e-4, "rollout_fragment_length": 1}
-        | {"train_batch_size": 32, "timesteps_per_iteration": 500},
+        | {"model": DQN["model"] | {"fcnet_hiddens": [128]}, "lr": 2.5e-4}
+        | {"rollout_fragment_length": 1, "train_batch_size": 32, "timesteps_per_iteration": 500},
     ),
     "ppo-minatar": (
         "ppo",
@@ -86,6 +87,7 @@ WORKLOADS = {
             "rollout_fragment_length": 50,
             "train_batch_size": 512,
             "training_intensity": 4,
+            "model": DQN["model"],
             "hiddens": [64],
             "buffer_size": 20_000,
             "target_network_update_freq": 500,

@@ -6,7 +6,7 @@ python benchmarks/landscapes/build.py
 import json
 
 import numpy as np
-from record import CURVES, experience_named, merits, read_configs, table
+from record import CURVES, experience_named, merits, read_configs, read_curves, table
 
 REPEATS, REPEAT_STRIDE = CURVES / "repeats", 1000  # see repeat.py
 STEADINESS = 0.2
@@ -17,8 +17,8 @@ FEWEST_KEPT = 6  # to fill a default search's opening
 def greedy_order(merit, steadiness=0.0):
     """Each next config most raises the mean over tasks of the best so far.
 
-    `merit` is [task, config]. A config's own mean counts too, by `steadiness`: with one seed a
-    run, being best on one task is often luck.
+    `merit` is [task, config]. A config's own mean counts too, by `steadiness`: with so few
+    seeds, being best on one task is often luck.
     """
     order, best = [], np.zeros((len(merit), 1))
     for _ in range(merit.shape[1]):
@@ -34,8 +34,22 @@ def first_order(algorithm):
     return greedy_order(merits(table(algorithm)[1]), STEADINESS)
 
 
+def order_over_seeds(algorithm):
+    """The configs that ran on more seeds come first, by their mean merit. The rest follow."""
+    (tasks, scores), order = table(algorithm), first_order(algorithm)
+    seeds = {(row, number): [score] for (row, number), score in np.ndenumerate(scores)}
+    for (task, seed), curve in read_curves(algorithm, REPEATS).items():
+        seeds[tasks.index(task), seed % REPEAT_STRIDE].append(curve[-1])
+    repeated = [n for n in order if any(len(seeds[row, n]) > 1 for row in range(len(tasks)))]
+    merit = np.zeros((len(tasks), len(repeated)))
+    for row, column in np.ndindex(merit.shape):
+        merit[row, column] = merits(scores[[row]], [seeds[row, repeated[column]]]).mean()
+    first = [repeated[column] for column in greedy_order(merit, STEADINESS)]
+    return first + [number for number in order if number not in first]
+
+
 def portfolio(algorithm):
-    configs, order = read_configs(algorithm), greedy_order(merits(table(algorithm)[1]), STEADINESS)
+    configs, order = read_configs(algorithm), order_over_seeds(algorithm)
     keys = experience_named(algorithm).ranges  # a config may have been recorded with more
     kept = order[: max(round(KEPT_SHARE * len(order)), FEWEST_KEPT)]
     return [{key: configs[number][key] for key in keys} for number in kept]

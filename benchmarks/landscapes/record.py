@@ -70,13 +70,17 @@ def table(algorithm):
     return tasks, np.array([[curves[task, n][-1] for n in range(count)] for task in tasks])
 
 
-def merits(scores):
-    """Final scores [task, config] on one scale: 0 at a task's median or below, 1 at its best."""
+def merits(scores, others=None):
+    """Final scores [task, config] on one scale: 0 at a task's median or below, 1 at its best.
+
+    With `others`, it gives those on that scale.
+    """
     final = np.nan_to_num(scores, nan=-np.inf)
     median, best = np.median(final, axis=1)[:, None], final.max(axis=1)[:, None]
     floor = np.where(
         median < best, median, np.quantile(final, 0.1, axis=1, method="higher")[:, None]
     )
+    final = final if others is None else np.nan_to_num(others, nan=-np.inf)
     return np.clip((final - floor) / np.maximum(best - floor, 1e-9), 0, 1)
 
 

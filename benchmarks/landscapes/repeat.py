@@ -1,6 +1,6 @@
 """Trains the best recorded configs on new seeds. It goes on where it was stopped.
 
-    python benchmarks/landscapes/repeat.py ppo --configs 15 --seeds 1
+    python benchmarks/landscapes/repeat.py ppo --configs 12 --seeds 1 --skip walker cheetah
 
 Repeat r of config n trains with seed 1000 r + n.
 """
@@ -17,6 +17,7 @@ def main():
     parser.add_argument("algorithm")
     parser.add_argument("--configs", type=int, default=12)
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--skip", nargs="+", default=[], help="tasks to leave out")
     parser.add_argument("--processes", type=int)
     options = parser.parse_args()
     algorithm, configs = options.algorithm, read_configs(options.algorithm)
@@ -26,8 +27,10 @@ def main():
         for repeat in range(1, options.seeds + 1)
         for number in first_order(algorithm)[: options.configs]
         for task in tasks
-        if (task, seed := REPEAT_STRIDE * repeat + number) not in done
+        if (task, seed := REPEAT_STRIDE * repeat + number) not in done and task not in options.skip
     ]
+    if not missing:
+        return
     REPEATS.mkdir(exist_ok=True)
     with ProcessPoolExecutor(options.processes) as pool:
         for row in pool.map(csv_row, *zip(*missing, strict=True)):

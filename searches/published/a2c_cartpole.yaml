@@ -5,6 +5,7 @@ timesteps: 500_000
 config:
   observation_filter: NoFilter
   reward_filter: NoFilter
+  weight_averaging: 0
   train_batch_size: 40
   standardize_fields: []
   lr: 7e-4

@@ -6,6 +6,8 @@ timesteps: 250_000
 config:
   observation_filter: NoFilter
   reward_filter: NoFilter
+  weight_averaging: 0
+  model: {fcnet_activation: relu}
   num_workers: 3
   optimizer: {num_replay_buffer_shards: 2}
   buffer_size: 20_000

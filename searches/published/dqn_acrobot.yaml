@@ -5,7 +5,8 @@ timesteps: 100_000
 config:
   observation_filter: NoFilter
   reward_filter: NoFilter
-  model: {fcnet_hiddens: [128, 128]}
+  weight_averaging: 0
+  model: {fcnet_hiddens: [128, 128], fcnet_activation: relu}
   lr_schedule: {shape: linear}
   train_batch_size: 128
   target_network_update_freq: 250

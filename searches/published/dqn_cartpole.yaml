@@ -5,7 +5,8 @@ timesteps: 50_000
 config:
   observation_filter: NoFilter
   reward_filter: NoFilter
-  model: {fcnet_hiddens: [256, 256]}
+  weight_averaging: 0
+  model: {fcnet_hiddens: [256, 256], fcnet_activation: relu}
   lr: 2.3e-3
   lr_schedule: {shape: linear}
   rollout_fragment_length: 256

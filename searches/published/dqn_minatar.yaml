@@ -5,7 +5,8 @@ timesteps: 1_000_000
 imports: published_envs.py
 config:
   reward_filter: NoFilter
-  model: {fcnet_hiddens: [128]}
+  weight_averaging: 0
+  model: {fcnet_hiddens: [128], fcnet_activation: relu}
   num_envs_per_worker: 16
   rollout_fragment_length: 2
   lr_schedule: {shape: linear, final_scale: 0.1}

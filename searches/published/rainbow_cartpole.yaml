@@ -5,6 +5,10 @@ timesteps: 200_000
 config:
   observation_filter: NoFilter
   reward_filter: NoFilter
+  weight_averaging: 0
+  model: {fcnet_activation: relu}
+  sigma0: 0.5
+  target_network_update_freq: 500
   v_min: -100
   v_max: 100
   num_atoms: 101

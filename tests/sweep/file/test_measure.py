@@ -157,6 +157,7 @@ def test_the_user_may_choose_the_measure(evaluation, expected):
         (("env_config.bonus", [1, 2], "needs_a_bonus"), {}, "Give the value to score them"),
         (("horizon", [5, None], "endless"), {}, "Say how many steps a score covers"),
         (("evaluation_config.horizon", [2, 3]), {}, "says what a score is"),
+        (("evaluation_config.opponent", ["auto", None]), {}, "says what a score is"),
         (("wrappers", [[], [{"TimeLimit": {"max_episode_steps": 2}}]]), {}, "time limits"),
         (("horizon", [2, 3]), {"metric": "episode_reward_mean"}, "Rank by score"),
         (("env_config.bonus", [1, 2]), {"config": {"evaluation_interval": None}}, "Set config"),

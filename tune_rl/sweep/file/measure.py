@@ -24,7 +24,7 @@ Varied = dict[str, list[Any]]  # by dotted key: a choice's options, a range's en
 
 _HORIZON, _TRAINING_ONLY = "evaluation_config.horizon", "evaluation_config.training_only"
 _MEASURE_KEYS = (
-    *(_HORIZON, _TRAINING_ONLY, "evaluation_config.env_config"),
+    *(_HORIZON, _TRAINING_ONLY, "evaluation_config.env_config", "evaluation_config.opponent"),
     *("scored_wrappers", "multiagent.score_policy"),
 )
 _TRAINING_METRICS = ("episode_reward", "policy_reward", "episode_len")
