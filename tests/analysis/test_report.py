@@ -87,7 +87,9 @@ def test_the_command_writes_a_page_with_a_video_and_a_config_to_paste(tmp_path):
     assert "data:image/gif;base64," in page
     exec(html.unescape(re.search("<pre>(.*?)</pre>", page, re.DOTALL)[1]), pasted)
     saved = json.loads((folder / "best_config.json").read_text())
-    assert pasted["config"] == UNFILTERED | {"adapt_env": False} | saved
+    saved["model"]["fcnet_activation"] = "relu"
+    former = UNFILTERED | {"adapt_env": False, "scored_wrappers": "all", "weight_averaging": 0}
+    assert pasted["config"] == former | saved
     assert len((tmp_path / "t.csv").read_text().splitlines()) == 3
 
 

@@ -113,6 +113,18 @@ def test_it_can_be_turned_off_and_on_in_a_run(build):
     assert outputs(trained(changing).get_policy()) != outputs(trained(off).get_policy())
 
 
+@pytest.mark.parametrize("algorithm", ["dqn", "ppo", "sac"])
+def test_a_new_share_takes_effect_after_a_restore(build, tmp_path, algorithm):
+    saved = trained(build(algorithm, **ON)).save(tmp_path)
+
+    def outcome(share):
+        trainer = build(algorithm, **ON | {"weight_averaging": share})
+        trainer.restore(saved)
+        return outputs(trained(trainer).get_policy())
+
+    assert outcome(0.1) == outcome(0.1) != outcome(1)
+
+
 def test_a_checkpoint_without_an_average_acts_on_its_weights(build, tmp_path):
     on, off = trained(build("dqn", seed=1, **ON)), trained(build("dqn", **OFF))
     on.restore(off.save(tmp_path))

@@ -75,8 +75,8 @@ def test_every_mutable_key_is_tried(algorithm):
     config = config_class(algorithm)
     mutable = filter(config.is_mutable, flatten(config.defaults()))
     untried = {key for key in mutable if key.split(".")[0] not in MUTATIONS}
-    # The first needs workers, and the second has the next test.
-    assert untried <= {"optimizer.max_weight_sync_delay", "noise_correlation"}
+    # The first needs workers, the second has the next test, and the third test_averaging.py.
+    assert untried <= {"optimizer.max_weight_sync_delay", "noise_correlation", "weight_averaging"}
 
 
 @pytest.mark.parametrize("algorithm", ACTOR_CRITIC)

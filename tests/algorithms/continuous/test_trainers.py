@@ -66,7 +66,8 @@ def test_every_mutable_key_is_tried(algorithm):
     config = config_class(algorithm)
     mutable = filter(config.is_mutable, flatten(config.defaults()))
     untried = {key for key in mutable if key.split(".")[0] not in MUTATIONS}
-    assert untried <= {"optimizer.max_weight_sync_delay"}  # which needs workers
+    # The first needs workers, and the second has test_averaging.py.
+    assert untried <= {"optimizer.max_weight_sync_delay", "weight_averaging"}
 
 
 @every_backend
