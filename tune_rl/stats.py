@@ -5,13 +5,16 @@ trainer imports this module.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from tune_rl.arrays import Array
+
 ALPHA = 0.05
 _FIRST_LEVEL = 1 / 28  # the chance that six runs all beat two others of the same config
+_RESAMPLES = 4000
 _MOST_COUNTED = 100  # runs, above which a rank sum is as good as normal
 
 
@@ -57,6 +60,55 @@ def mean_interval(values: Sequence[float]) -> Interval | None:
     error = float(np.std(values, ddof=1)) / math.sqrt(len(values))
     mean, reach = float(np.mean(values)), error * special.stdtrit(len(values) - 1, 1 - ALPHA / 2)
     return Interval(mean - float(reach), mean + float(reach), 1 - ALPHA)
+
+
+def mean_over_tasks(tasks: Sequence[Array]) -> Array:
+    """Each task's scores lie along its last axis."""
+    return np.asarray(np.mean([scores.mean(axis=-1) for scores in tasks], axis=0))
+
+
+def iqm_over_tasks(tasks: Sequence[Array]) -> Array:
+    """Of all their scores together."""
+    from scipy import stats
+
+    return np.asarray(stats.trim_mean(np.concatenate(tasks, axis=-1), 0.25, axis=-1))
+
+
+def stratified_interval(
+    tasks: Sequence[Array], statistic: Callable[[Sequence[Array]], Array]
+) -> Interval:
+    """A percentile bootstrap that draws each task's seeds apart (Agarwal et al. 2021).
+
+    With few seeds those percentiles lie too close, so they are moved apart as Student's interval
+    is from the normal one (Hesterberg 2015). Each task needs two seeds.
+    """
+    from scipy import special
+
+    rng, fewest = np.random.default_rng(0), min(map(len, tasks))
+    draws = statistic([rng.choice(scores, (_RESAMPLES, len(scores))) for scores in tasks])
+    student = special.stdtrit(sum(len(scores) - 1 for scores in tasks), 1 - ALPHA / 2)
+    widening = math.sqrt(fewest / (fewest - 1)) * student / special.ndtri(1 - ALPHA / 2)
+    centre = float(statistic(tasks))
+    low, high = centre + widening * (np.quantile(draws, [ALPHA / 2, 1 - ALPHA / 2]) - centre)
+    return Interval(float(low), float(high), 1 - ALPHA)
+
+
+def probability_of_improvement(first: Sequence[Array], second: Sequence[Array]) -> float:
+    """That a run of `first` beats one of `second` on the same task. A tie counts half."""
+    signs = [np.sign(a[:, None] - b).mean() for a, b in zip(first, second, strict=True)]
+    return float(1 + np.mean(signs)) / 2
+
+
+def stratified_rank_test(first: Sequence[Array], second: Sequence[Array]) -> float:
+    """As `rank_test`, with an array for each task (van Elteren 1960)."""
+    from scipy import special
+
+    if len(first) == 1:
+        return rank_test(first[0].tolist(), second[0].tolist())
+    lead = probability_of_improvement(first, second) - 0.5
+    sizes = [(len(a), len(b)) for a, b in zip(first, second, strict=True)]
+    variance = sum((m + n + 1) / (12 * m * n) for m, n in sizes) / len(sizes) ** 2
+    return float(special.ndtr(-lead / math.sqrt(variance)))
 
 
 def level_of_look(look: int) -> float:

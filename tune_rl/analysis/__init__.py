@@ -9,6 +9,7 @@ __all__, __getattr__, __dir__ = lazy_exports(
     __name__,
     {
         "analysis.results": ["SweepResults", "load_sweep"],
+        "analysis.comparing": ["compare"],
         "analysis.curves": [
             "plot_diagnostic",
             "plot_learning_rates",

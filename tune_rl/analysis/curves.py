@@ -15,6 +15,8 @@ from tune_rl.analysis.drawing import (
     marker_for,
     scored_trials,
 )
+from tune_rl.analysis.group_curves import plot_groups
+from tune_rl.analysis.groups import Groups, Keys, Sources
 from tune_rl.analysis.results import SweepResults
 from tune_rl.errors import ConfigError, did_you_mean
 from tune_rl.records.diagnostics import DIAGNOSTICS, stat_keys
@@ -22,13 +24,17 @@ from tune_rl.records.history import Trial
 from tune_rl.records.values import values_under
 
 
-def plot_scores(sweep: SweepResults, metric: str | None = None, ax: Axes | None = None) -> Axes:
+def plot_scores(
+    sweep: Sources, metric: str | None = None, ax: Axes | None = None, by: Keys = None
+) -> Axes:
     """`score`, or another metric, over steps. Pruned trials are faded; a band spans the seeds.
 
     Args:
-        sweep: What `load_sweep` returned.
+        sweep: What `load_sweep` returned, or a list of those.
         metric: What to show in place of `score`.
         ax: Where to draw. Default: a new figure.
+        by: Keys, as for `compare`. With them, or with a list, each group of whole runs gets one
+            labelled curve: its mean, with a 95% interval over seeds.
 
     Returns:
         The axes.
@@ -36,6 +42,8 @@ def plot_scores(sweep: SweepResults, metric: str | None = None, ax: Axes | None 
     Raises:
         ValueError: The sweep holds nothing of this kind.
     """
+    if by is not None or not isinstance(sweep, SweepResults):
+        return plot_groups(Groups(sweep, by, metric, "max" if metric else None), ax)
     trials = scored_trials(sweep)
     shown = metric or ("score" if "score" in trials[0].results[-1].metrics else sweep.metric)
     if not any(shown in trial.results[-1].metrics for trial in trials):

@@ -18,7 +18,7 @@ from tune_rl.records.history import Trial
 BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE, GREY = (
     "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#999999",
 )  # fmt: skip
-SIZE = (7, 4)
+SIZE, WIDE = (7, 4), (8.5, 4)  # the second leaves room for a legend
 STEPS = "environment steps"
 # Viridis without its lightest yellow, which is hard to see on white.
 _SCORES = ListedColormap(colormaps["viridis"]([step / 100 for step in range(93)]))

@@ -18,9 +18,12 @@ from matplotlib.figure import Figure
 
 from tune_rl.analysis import curves, exploration, outcomes
 from tune_rl.analysis.answer import Picture, answer_pictures, pictures
-from tune_rl.analysis.drawing import NothingToPlot
+from tune_rl.analysis.drawing import WIDE, NothingToPlot
+from tune_rl.analysis.group_curves import plot_groups
+from tune_rl.analysis.groups import Groups
 from tune_rl.analysis.parameters import BY_CHANCE, plot_importance, plot_parameters
 from tune_rl.analysis.results import SweepResults
+from tune_rl.analysis.tables import shown_tables
 from tune_rl.checkpoint.playing import CannotRender, write_gif
 from tune_rl.errors import CheckpointError, ConfigError
 from tune_rl.records.diagnostics import DIAGNOSTICS
@@ -92,6 +95,7 @@ def _text(tag: str, text: str, attributes: str = "") -> str:
 
 def _body(sweep: SweepResults) -> Iterator[str]:
     yield _text("title", sweep.name) + _text("h1", sweep.name)
+    yield from _grid_comparison(sweep)
     if sweep.best:
         yield _text("p", sweep.verdict())
     is_tested = sweep.record.recommendation is not None
@@ -115,6 +119,16 @@ def _body(sweep: SweepResults) -> Iterator[str]:
     yield from _plots(sweep)
     if sweep.best and (video := _video(sweep)):
         yield _text("h2", "Best policy") + video
+
+
+def _grid_comparison(sweep: SweepResults) -> Iterator[str]:
+    """For a sweep that repeats its configs over seeds."""
+    if sweep.record.is_auto or sweep.record.mutates or not (sweep.best and "seed" in sweep.ranges):
+        return
+    groups = Groups(sweep)
+    for caption, cells in shown_tables(groups):
+        yield _text("p", caption) + _table(list(cells.columns), cells.to_numpy().tolist())
+    yield _grid(pictures(sweep, [lambda _, ax: plot_groups(groups, ax)], WIDE))
 
 
 def _what_matters(sweep: SweepResults) -> Iterator[str]:

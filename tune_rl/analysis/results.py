@@ -264,7 +264,7 @@ class SweepResults:
         """
         table = self.history if history else self.trials.reset_index()
         try:
-            table.map(_as_text).rename(columns=_as_text).to_csv(path, index=False)
+            csv_safe(table).to_csv(path, index=False)
         except OSError as error:
             raise ConfigError(f"Cannot write {path}: {error}.") from None
 
@@ -310,6 +310,11 @@ class SweepResults:
 def value_of(trial: Trial, key: str) -> Any:
     """Its latest value at a dotted key, be that a default."""
     return redact(value_in(trial.in_force(), key), key)
+
+
+def csv_safe(table: pd.DataFrame) -> pd.DataFrame:
+    """Text that a spreadsheet would take for a formula gets a leading `'`."""
+    return table.map(_as_text).rename(columns=_as_text)
 
 
 def _as_text(cell: Any) -> Any:

@@ -284,6 +284,36 @@ def report(
             raise click.ClickException(str(error)) from None
 
 
+@main.command()
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=click.Path())
+@click.option("--by", metavar="KEY,KEY", help="Default: the keys in which the configs differ.")
+@click.option("--metric", help="Default: the sweeps' own.")
+@click.option("--mode", type=click.Choice(["max", "min"]), help="Which end of it is best.")
+@click.option(
+    "--format", "form", type=click.Choice(["text", "markdown", "latex", "csv"]), default="text"
+)
+@click.option("--figure", type=click.Path(), metavar="FILE", help="Save the curves, as PDF or PNG.")
+def compare(folders: tuple[str, ...], form: str, figure: str | None, **options: Any) -> None:
+    """Compare groups of runs, with intervals over seeds.
+
+    \b
+    Examples:
+      tune-rl compare runs/grid --by lr_schedule.shape --figure curves.pdf
+      tune-rl compare runs/ppo runs/sac --by algorithm --format latex
+    """
+    from tune_rl.analysis import group_curves, tables
+    from tune_rl.analysis.groups import Groups
+    from tune_rl.cli.tables import comparison
+
+    groups = Groups(folders, **options)
+    writers = {"markdown": tables.as_markdown, "latex": tables.as_latex, "csv": tables.as_csv}
+    print_lines(
+        [writers[form](groups)] if form in writers else comparison(tables.shown_tables(groups))
+    )
+    if figure:
+        group_curves.save_figure(groups, figure)
+
+
 def _require_sweep(file: Path | None, options: dict[str, Any]) -> None:
     if file is None and not options["env"]:
         raise click.UsageError("Give a sweep file, or --env.")

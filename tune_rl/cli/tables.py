@@ -34,6 +34,13 @@ def confirmation(report: Mapping[str, Any]) -> Lines:
             yield f"{entry['id']}: {len(errors)} runs failed and count as the worst: {errors[0]}"
 
 
+def comparison(tables: Iterable[tuple[str, Any]]) -> Lines:
+    """Each is a caption and a DataFrame of text."""
+    for index, (caption, cells) in enumerate(tables):
+        yield "\n" * bool(index) + caption + "\n"
+        yield Table(list(cells.columns), cells.to_numpy().tolist())
+
+
 def evaluation(found: Mapping[str, Any]) -> Lines:
     yield from _returns("Mean return", found)
     if baseline := found.get("baseline"):

@@ -14,10 +14,16 @@ from tune_rl.stats import score_unit
 class Scores:
     """Of one metric, by default the sweep's. It caches, so make a new one after new results."""
 
-    def __init__(self, sweep: Sweep, metric: str | None = None, mode: str | None = None) -> None:
+    def __init__(
+        self,
+        sweep: Sweep,
+        metric: str | None = None,
+        mode: str | None = None,
+        at_planned_length: bool = False,
+    ) -> None:
         self.sweep, self.metric = sweep, metric or sweep.metric
         self.sign = 1 if (mode or sweep.mode) == "max" else -1
-        self._is_auto = sweep.is_auto
+        self._at_planned_length = at_planned_length or sweep.is_auto
 
     def result(self, trial: Trial) -> Result | None:
         """The one that counts, if the run finished.
@@ -25,7 +31,7 @@ class Scores:
         Runs that are compared over seeds count at their planned length. The trials of a plain
         search stand for their policies, and so count with what `extend` has added.
         """
-        if trial.role.stage == "search" and not self._is_auto:
+        if trial.role.stage == "search" and not self._at_planned_length:
             return (
                 trial.results[-1] if trial.results and trial.status == "finished" else trial.final
             )
@@ -45,7 +51,10 @@ class Scores:
     def of(self, trial: Trial) -> float:
         """Leaving a failure out would flatter its config, so it counts as the worst score seen."""
         last = self.last(trial)
-        return self._worst.get(trial.role.task, math.nan) if math.isnan(last) else last
+        return self.worst_on_task(trial) if math.isnan(last) else last
+
+    def worst_on_task(self, trial: Trial) -> float:
+        return self._worst.get(trial.role.task, math.nan)
 
     def of_repeat(self, runs: Repeat) -> float:
         """The mean over the tasks, with the metric's own sign."""
