@@ -42,14 +42,14 @@ def test_branches_have_whole_curves_and_cost_only_their_own_steps(local_ray, tmp
 
     sweep = read_journal(out)
     branches = [trial for trial in sweep.trials.values() if trial.role.parent]
-    assert {(t.role.parent.steps, t.timesteps) for t in branches} == {(320, 400), (160, 200)}
+    assert {(t.role.parent[1], t.timesteps) for t in branches} == {(320, 400), (160, 200)}
     assert not sweep.mutates
     for branch in branches[:3]:
         alone = DQNTrainer(config=branch.config)
         results = [alone.train() for _ in branch.results]
         stats = [result["info"]["learner"]["default_policy"]["learner_stats"] for result in results]
         assert rates(branch.results) == pytest.approx([each["cur_lr"] for each in stats])
-        shared = branch.role.parent.steps // 40
+        shared = branch.role.parent[1] // 40
         assert [r.value("score") for r in branch.results[:shared]] == [
             result["score"] for result in results[:shared]
         ]
