@@ -150,6 +150,16 @@ def test_a_default_that_was_lucky_on_the_search_s_seed_gives_way():
         assert found["config"] == {"n": 3} or min(found["scores"]) == 10
 
 
+def test_one_very_lucky_run_does_not_outweigh_new_seeds():
+    def final(run):
+        is_lucky = run.stage == "search" and not number(run)
+        return 1000 if is_lucky else {0: 2, 2: 5}.get(number(run), 1) + run.seed % 5 / 100
+
+    search = play(strategy(8, count=3), final, shape=lambda run, steps: steps == 100)
+    assert advice(search)["config"] == {"n": 0}
+    assert advice(confirm(search, final, seeds=5))["config"] == {"n": 2}
+
+
 def test_a_rival_that_overtakes_in_confirm_is_measured_on_further_seeds():
     def final(run):
         means = {0: 100, 2: 120} if run.stage in ("confirm", "recheck") else {0: 110, 2: 109}

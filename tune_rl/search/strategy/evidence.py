@@ -56,6 +56,12 @@ class Evidence:
         bar = fmean(self.merits(of_default))
         return any(fmean(self.merits(repeats)) < bar for repeats in own if repeats)
 
+    def best_on_new_seeds(self, name: str, rivals: list[str]) -> str:
+        """`name`, unless a rival clearly leads it there. No earlier luck outweighs that."""
+        merits = {each: self.merits(self.repeats(each)) for each in (name, *rivals)}
+        leading = [each for each in rivals if stats.leads(merits[each], merits[name])]
+        return max(leading, key=lambda each: fmean(merits[each]), default=name)
+
 
 def runs_before(sweep: Sweep, moment: Moment) -> list[Trial]:
     """Those that count for a choice. The runs of `explain` only test changes to the pick."""
@@ -87,7 +93,11 @@ def weigh_evidence(scores: Scores, before: Moment = END, is_final: bool = True) 
         is_tested = role.stage not in CHOOSING and (is_tested or bool(role.pick))
     evidence = evidence or Evidence(scores, order, order[0], before)
     ahead = [name for name in estimates if not (is_final and evidence.is_behind_default(name))]
-    winner = _challenger(evidence.pick, ahead, estimates) if is_tested else ahead[0]
+    winner = ahead[0]
+    if is_tested:
+        winner = _challenger(evidence.pick, ahead, estimates)
+        feasible = [name for name in ahead if estimates[name].excess <= estimates[winner].excess]
+        winner = evidence.best_on_new_seeds(winner, feasible)
     if winner == evidence.pick:
         return evidence
     return Evidence(scores, order, winner, before, evidence.pick if is_tested else None)
