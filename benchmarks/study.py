@@ -205,6 +205,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("tasks", nargs="*", help=f"of {', '.join(TASKS)}; default: all")
     parser.add_argument("--searches", type=int, default=3, help="search seeds for each task")
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--optuna", action="store_true", help="also run Optuna with ASHA")
     parser.add_argument("--zoo", action="store_true", help="also run RL Zoo's tuning")
     parser.add_argument("--out", type=Path, default=Path("runs/study"))
@@ -219,7 +220,7 @@ def main() -> None:
         (
             row(task, seed, args.out.resolve(), args.optuna, args.zoo and not seed)
             for task in args.tasks or TASKS
-            for seed in range(args.searches)
+            for seed in range(args.first_seed, args.first_seed + args.searches)
         ),
     )
 

@@ -40,6 +40,7 @@ ABLATIONS = {
     "No moves": {"has_moves": False},
     "One cycle": {"max_cycles": 1},
     "No race": {"race_share": 0},
+    "Pruning ignores the training return": {"spares_best_return": False},
     "No grace for moves and long horizons": {"patch": (candidates, "fmean", lambda rungs: 0)},
     "No late evaluations": {"patch": (estimates, "_late_evaluations", lambda *_: math.nan)},
     "No training return": {"patch": (estimates, "_training_return", lambda *_: math.nan)},

@@ -47,6 +47,7 @@ class AutoSettings:
 
     rungs: tuple[float, ...] = (0.2, 0.5)  # shares of a run, at which it may be pruned
     kept_share: float = 0.25
+    spares_best_return: bool = True
     max_cycles: int = 5
     min_cycle_size: float = 3.5
     race_share: float = 0.35  # of what the check leaves
@@ -95,11 +96,11 @@ class Auto(Strategy):
         rungs = [round(share * setup.steps) for share in settings.rungs if setup.tasks == 1]
         # Algorithms start at different speeds, so each is compared with its own runs.
         pruner = Pruner(rungs, settings.kept_share, fewest_rivals=2)
-        self._pruner = RunPruner(sweep, pruner, grace, lambda trial: trial.role.algorithm)
+        self._pruner = RunPruner(
+            sweep, pruner, grace, lambda trial: trial.role.algorithm, settings.spares_best_return
+        )
         self._leader: Candidate | None = None
-        self._ended_runs: defaultdict[Stage, float] = defaultdict(
-            float
-        )  # of this look, in full runs
+        self._ended_runs = defaultdict[Stage, float](float)  # of this look, in full runs
         self._configs = self._consecutive_failures = 0
         for trial in sweep.trials.values():
             self._configs += trial.role.stage == "search" and not trial.role.task

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from tune_rl.errors import ConfigError
 from tune_rl.records.constraints import excess
+from tune_rl.records.estimates import RETURNS
 from tune_rl.records.history import Result, Sweep, Trial
 from tune_rl.records.roles import Candidate
 
@@ -65,7 +66,11 @@ class Pruner:
 
 
 class RunPruner:
-    """Judges the runs of a sweep's search stage at their measurements, the past ones first."""
+    """Judges the runs of a sweep's search stage at their measurements, the past ones first.
+
+    With `reads_training`, it spares a run whose training return is the highest yet at its rung.
+    A greedy policy can stall for a while after the exploring one has found the reward.
+    """
 
     def __init__(
         self,
@@ -73,8 +78,11 @@ class RunPruner:
         pruner: Pruner,
         grace: Callable[[Candidate], float],
         group: Callable[[Trial], Hashable],
+        reads_training: bool = False,
     ) -> None:
         self._sweep, self._pruner, self._grace, self._group = sweep, pruner, grace, group
+        self._reads_training = reads_training and sweep.metric in RETURNS and sweep.mode == "max"
+        self._highest_returns: dict[tuple[Hashable, float], float] = {}  # by group and rung
         for trial in sweep.trials.values():
             for result in trial.results:
                 self._judge(trial, result)
@@ -90,7 +98,14 @@ class RunPruner:
             return False
         score = result.value(sweep.metric) * (1 if sweep.mode == "max" else -1)
         counts = not excess(sweep.constraints, [result.metrics])
-        return self._pruner.is_behind(trial.id, result.timesteps, score, self._group(trial), counts)
+        group, rungs = self._group(trial), self._pruner.new_rungs(trial.id, result.timesteps, score)
+        is_behind = self._pruner.is_behind(trial.id, result.timesteps, score, group, counts)
+        returned = result.value("episode_reward_mean")
+        if self._reads_training and counts and rungs and math.isfinite(returned):
+            highest = self._highest_returns.setdefault((group, rungs[-1]), returned)
+            self._highest_returns[group, rungs[-1]] = max(highest, returned)
+            return is_behind and returned <= highest
+        return is_behind
 
 
 def steps_before_learning(config: Mapping[str, Any]) -> float:
