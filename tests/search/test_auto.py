@@ -265,10 +265,13 @@ def test_choosing_a_run_does_not_go_through_the_earlier_ones():
     assert calls_for_each_run(1000) < 1.3 * calls_for_each_run(100)
 
 
-@pytest.mark.parametrize(("returned", "status"), [(80, "finished"), (-5, "pruned")])
-def test_a_run_whose_exploring_policy_earns_the_most_is_not_pruned(returned, status):
+@pytest.mark.parametrize(
+    ("returned", "of_others", "status"),
+    [(80, -5, "finished"), (-5, -5, "pruned"), (80, math.nan, "finished")],
+)
+def test_a_run_whose_exploring_policy_earns_the_most_is_not_pruned(returned, of_others, status):
     def more(run):
-        return {"episode_reward_mean": returned if number(run) == 3 else -5}
+        return {"episode_reward_mean": returned if number(run) == 3 else of_others}
 
     search = play(strategy(count=4), lambda run: 10 - number(run), more=more)
     assert [search.sweep.trials[name].status for name in ("t002", "t003")] == ["pruned", status]

@@ -102,7 +102,7 @@ class RunPruner:
         is_behind = self._pruner.is_behind(trial.id, result.timesteps, score, group, counts)
         returned = result.value("episode_reward_mean")
         if self._reads_training and counts and rungs and math.isfinite(returned):
-            highest = self._highest_returns.setdefault((group, rungs[-1]), returned)
+            highest = self._highest_returns.get((group, rungs[-1]), -math.inf)
             self._highest_returns[group, rungs[-1]] = max(highest, returned)
             return is_behind and returned <= highest
         return is_behind
