@@ -103,7 +103,7 @@ def sweep_file(saved: Data) -> Data:
     revision of its defaults, and the test of whether its environments need processes.
     """
     untested = {"env_processes": None, "test_steps": 0}
-    unshared = {"timetable": None, "sharing_reason": ""}
+    unshared = {"timetable": None, "sharing_reason": "", "long_run": None}
     saved = {"workdir": "", "code": {}, "constraints": [], **untested, **unshared} | saved
     is_first_revision = saved.pop("has_former_defaults", saved["format"] == 1)
     saved.setdefault("defaults_revision", 1 if is_first_revision else 2)

@@ -53,13 +53,20 @@ def mean_interval(values: Sequence[float]) -> Interval | None:
 
     Unlike the rest here, it is only nearly right where they are far from normal.
     """
-    from scipy import special
-
     if len(values) < 2:
         return None
     error = float(np.std(values, ddof=1)) / math.sqrt(len(values))
-    mean, reach = float(np.mean(values)), error * special.stdtrit(len(values) - 1, 1 - ALPHA / 2)
-    return Interval(mean - float(reach), mean + float(reach), 1 - ALPHA)
+    return student_interval(float(np.mean(values)), error, len(values))
+
+
+def student_interval(mean: float, error: float, count: int) -> Interval | None:
+    """As `mean_interval`, from the mean's standard error."""
+    from scipy import special
+
+    if count < 2:
+        return None
+    reach = error * float(special.stdtrit(count - 1, 1 - ALPHA / 2))
+    return Interval(mean - reach, mean + reach, 1 - ALPHA)
 
 
 def mean_over_tasks(tasks: Sequence[Array]) -> Array:

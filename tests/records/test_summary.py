@@ -2,8 +2,9 @@ import json
 import math
 
 from tests.records.journals import Driver
+from tune_rl.records.checkpoints import best_checkpoint
 from tune_rl.records.reader import read_journal
-from tune_rl.records.summary import best_checkpoint, best_trial, ranking, write_summary
+from tune_rl.records.summary import best_trial, ranking, write_summary
 
 
 def test_the_best_trial_is_finished_finite_and_judged_by_its_last_value(tmp_path):

@@ -11,8 +11,9 @@ from tests.trainers import small
 from tune_rl import A2CTrainer
 from tune_rl._ray.trials import write_note
 from tune_rl.errors import ConfigError
+from tune_rl.records.checkpoints import best_checkpoint
 from tune_rl.records.reader import read_journal
-from tune_rl.records.summary import best_checkpoint, best_trial
+from tune_rl.records.summary import best_trial
 from tune_rl.tracking import JournalCallback
 
 pytestmark = [

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from tune_rl.analysis import drawing
 from tune_rl.analysis.drawing import BLUE, GREY, STEPS, VERMILION, NothingToPlot, axes, literal
 from tune_rl.analysis.results import SweepResults
-from tune_rl.records.history import Result
+from tune_rl.records.results import Result
 from tune_rl.records.values import percent
 
 _LABELLED_TRIALS = 24

@@ -18,6 +18,7 @@ from tune_rl.checkpoint.loading import load_policy
 from tune_rl.config.ranges import Range
 from tune_rl.errors import CheckpointError, ConfigError, did_you_mean
 from tune_rl.policies.policy import Policy
+from tune_rl.records.checkpoints import best_checkpoint
 from tune_rl.records.comparison import comparison
 from tune_rl.records.diagnostics import SUCCESS_RATES
 from tune_rl.records.effects import effects_table
@@ -26,12 +27,7 @@ from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import read_journal
 from tune_rl.records.standings import best_trial, merit, plain_mode, ranking
-from tune_rl.records.summary import (
-    best_checkpoint,
-    config_with_history,
-    explanation_text,
-    recommendation,
-)
+from tune_rl.records.summary import config_with_history, explanation_text, recommendation
 from tune_rl.records.tune_results import read_tune_results
 from tune_rl.records.values import arms_in, number, redact, value_in
 
@@ -98,6 +94,8 @@ class SweepResults:
         self.metric, self.mode = record.metric, record.mode
         self.ranked = ranking(record)
         self.recommendation, self.best = recommendation, best_trial(record)
+        if recommendation and record.chooses_length:  # whose leader need not have finished
+            self.best = record.trials[recommendation["trial"]]
         self.explanation = explanation_text(record)
 
     @cached_property

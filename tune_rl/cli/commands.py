@@ -72,6 +72,7 @@ def check(file: Path | None, **options: Any) -> None:
 @shared.folder
 @shared.budget
 @shared.trials
+@shared.total_timesteps
 @shared.time_budget
 @shared.moved
 @shared.address
@@ -81,7 +82,8 @@ def resume(folder: Path, address: str | None, **limits: Any) -> None:
     \b
     Examples:
       tune-rl resume runs/demo
-      tune-rl resume runs/demo --budget 64
+      tune-rl resume runs/demo --time-budget-s 600
+      tune-rl resume runs/configs --budget 64
     """
     from tune_rl.sweep.running import resume_sweep
 

@@ -45,6 +45,9 @@ out = click.option("--out", type=click.Path(), metavar="DIR", help="Default: a n
 trials = click.option("--trials", type=Count(), help="How many configs to try in all.")
 budget = click.option("--budget", type=Count(), help="All steps, in units of the timesteps.")
 time_budget = click.option("--time-budget-s", type=Count(), help="End after this many seconds.")
+total_timesteps = click.option(
+    "--total-timesteps", type=Count(), help="All steps of a search that chooses its run length."
+)
 top = click.option("--top", type=Count(), default=3, show_default=True, help="Trials to take.")
 
 
@@ -52,6 +55,10 @@ def sweep_options(command: Any) -> Any:
     for option in [
         imports,
         click.option("--warm-start", metavar="DIR", help="Try an earlier sweep's best first."),
+        click.option(
+            "--baseline", metavar="MODULE:FUNCTION", help="Your controller, to compare with."
+        ),
+        total_timesteps,
         time_budget,
         click.option(
             "--share-replay/--no-share-replay",
@@ -60,7 +67,9 @@ def sweep_options(command: Any) -> Any:
         ),
         budget,
         click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The sweep's seed."),
-        click.option("--timesteps", type=Count(), help="Environment steps for each trial."),
+        click.option(
+            "--timesteps", type=Count(), help="For each trial. Default: the search chooses."
+        ),
         trials,
         click.option("--env", help="A Gymnasium id, or another name of an environment."),
         click.option("--algorithm", help="A name, names with commas, module:name, or auto."),

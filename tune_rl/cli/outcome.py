@@ -94,9 +94,12 @@ def _leaderboard(summary: Mapping[str, Any], plan: Plan, record: Sweep) -> Lines
     if not (settings.is_auto or settings.budget):
         counts["not started"] = max(settings.total_trials - len(trials), 0)
     yield f"{summary['name']}: " + ", ".join(f"{n} {status}" for status, n in counts.items() if n)
-    yield from (
-        _by_config(summary, plan, record) if record.recommendation else _by_trial(summary, settings)
-    )
+    if record.chooses_length:
+        yield from _by_length(summary, record)
+    elif record.recommendation:
+        yield from _by_config(summary, plan, record)
+    else:
+        yield from _by_trial(summary, settings)
     failed: dict[str, list[str]] = {}
     for trial in trials:
         if trial["status"] == "failed":
@@ -128,6 +131,22 @@ def _by_trial(summary: Mapping[str, Any], settings: SweepSettings) -> Lines:
             Table(["trial", "status", "steps", *shown, *short_names(settings.ranges)], rows),
             "",
         )
+
+
+def _by_length(summary: Mapping[str, Any], record: Sweep) -> Lines:
+    yield f"{summary['steps_spent']:,} steps spent, evaluation included"
+    runs = sorted(competing(record), key=lambda run: -run.timesteps)[:_LEADERBOARD_ROWS]
+    rows = [
+        [
+            run.id,
+            run.role.algorithm or "",
+            run.role.move or "",
+            f"{run.timesteps:,}",
+            number(run.last(record.metric)),
+        ]
+        for run in runs
+    ]
+    yield from ("", Table(["run", "algorithm", "move", "steps", record.metric], rows), "")
 
 
 def _by_config(summary: Mapping[str, Any], plan: Plan, record: Sweep) -> Lines:

@@ -74,7 +74,10 @@ def preview(checked: Mapping[str, Any]) -> Lines:
     yield f"{settings.name}: {names} on {settings.env}, seed {settings.seed}"
     limited = settings.budget or (settings.is_auto and not settings.trials)
     count = "as many as fit" if limited else f"{checked['total_trials']:,}"
-    yield f"Trials: {count}, of up to {settings.timesteps:,} steps each"
+    if checked["chooses_length"]:
+        yield f"Trials: {len(checked['trials'])} at first. The search chooses how long each trains."
+    else:
+        yield f"Trials: {count}, of up to {settings.timesteps:,} steps each"
     if settings.budget:
         yield f"Budget: {settings.budget * settings.timesteps:,.0f} steps, evaluation included"
     scheduler: list[str] = [settings.scheduler.type]

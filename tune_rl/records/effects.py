@@ -51,11 +51,12 @@ class Explanation:
     config: str  # the name of the one that was changed
     effects: list[Effect]
     left_out: list[str]  # the keys with a change that the budget did not reach
+    timesteps: int | None = None  # of its runs, where the recommended policy had another length
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Explanation":
         effects = [Effect(**effect) for effect in saved["effects"]]
-        return cls(saved["config"], effects, saved["left_out"])
+        return cls(saved["config"], effects, saved["left_out"], saved.get("timesteps"))
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -66,7 +67,7 @@ class Explanation:
             return self
         keys = {effect.key for effect in self.effects}
         kept = [effect for effect in earlier.effects if effect.key not in keys]
-        return Explanation(self.config, [*self.effects, *kept], self.left_out)
+        return Explanation(self.config, [*self.effects, *kept], self.left_out, self.timesteps)
 
     @property
     def better(self) -> list[str]:
@@ -84,6 +85,8 @@ class Explanation:
     def text(self, recommended: str) -> str:
         """`recommended` is the name of the config that the sweep recommends now."""
         sentences = list(self._findings())
+        if self.timesteps:
+            sentences.append(f"That holds for runs of {self.timesteps:,} steps.")
         if self.left_out:
             sentences.append(f"The budget left out changes to {_listed(self.left_out)}.")
         if not any(effect.is_clear for effect in self.effects):

@@ -1,20 +1,28 @@
 """The one model of a sweep's runs and their lineage. Strategies and reports both read it."""
 
+import bisect
 import math
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from tune_rl.config.dicts import merge
 from tune_rl.config.ranges import Range
 from tune_rl.errors import last_frame
 from tune_rl.records.constraints import Constraint
 from tune_rl.records.effects import Explanation
+from tune_rl.records.results import (
+    Checkpoint,
+    Exploit,
+    Measurement,
+    PolicyScore,
+    Result,
+    episode_deviation,
+)
 from tune_rl.records.roles import DEFAULT, Candidate, Role, Stage
-from tune_rl.records.values import Scalar, is_evaluated_key
+from tune_rl.records.values import Scalar
 
 Status = Literal["running", "paused", "finished", "pruned", "failed", "interrupted"]
 Repeat = list["Trial"]  # a config's runs on one seed, in the order of the tasks
@@ -22,111 +30,14 @@ Repeat = list["Trial"]  # a config's runs on one seed, in the order of the tasks
 # What a result keeps when memory matters, beside the sweep's metric and its constraints.
 _KEY_METRICS = (
     *("score", "score_error", "score_episodes", "score_auc"),
-    *("episode_reward_mean", "episode_len_mean"),
+    *(
+        "episode_reward_mean",
+        "episode_reward_max",
+        "episode_len_mean",
+        "evaluation/episode_len_mean",
+    ),
     *("training_iteration", "time_total_s", "env_steps_this_iter"),
 )
-
-
-def checkpoint_number(location: str) -> int:
-    """The one in Tune's name for its folder, or -1."""
-    found = re.search(r"checkpoint_(\d+)$", location)
-    return int(found[1]) if found else -1
-
-
-class PolicyScore(NamedTuple):
-    score: float
-    episodes: int | None  # None in a journal that does not say
-
-
-@dataclass(eq=False, slots=True)
-class Result:
-    """One iteration of one trial."""
-
-    trial_id: str
-    time: float
-    metrics: dict[str, Scalar] = field(repr=False)  # under Tune's flat "a/b" keys
-    config: dict[str, Any] = field(repr=False)  # in force during this iteration
-    # `timesteps_total`, or the iteration if there is none. An exploit makes it the donor's.
-    timesteps: int
-    # The steps that this trial took itself. It never falls, and is `timesteps` until an exploit.
-    env_steps: int
-    offset: int  # of its line in the journal
-    previous: "Result | None" = field(repr=False)  # the same trial's result before this one
-    exploit: "Exploit | None" = field(repr=False)  # set on the first result after an exploit
-    is_evaluated: bool = True  # or else its score repeats that of earlier weights
-
-    @property
-    def parent(self) -> "Result | None":
-        """The result whose weights this iteration began with."""
-        return self.exploit.source if self.exploit else self.previous
-
-    def lineage(self) -> list["Result"]:
-        """The iterations that made its weights, through all donors and parents, oldest first."""
-        chain = [self]
-        while parent := chain[-1].parent:
-            chain.append(parent)
-        return chain[::-1]
-
-    def value(self, metric: str) -> float:
-        """The metric's value, or NaN if it was not reported as a number."""
-        value = self.metrics.get(metric)
-        return float(value) if isinstance(value, int | float) else math.nan
-
-    def measures(self, metric: str) -> bool:
-        """Whether it has a new, finite value of the metric."""
-        is_new = self.is_evaluated or not is_evaluated_key(metric)
-        return is_new and math.isfinite(self.value(metric))
-
-
-class Measurement(NamedTuple):
-    """A metric's value for the weights of one result. `error` and `episodes` may be NaN."""
-
-    result: Result
-    mean: float
-    error: float
-    episodes: float
-
-    @property
-    def step(self) -> int:
-        return self.result.timesteps
-
-
-@dataclass(eq=False, slots=True)
-class Exploit:
-    """A trial took over a donor's checkpoint, and went on with a new config."""
-
-    checkpoint: "Checkpoint"  # the donor's
-    replaced: Result | None  # the trial's own last result
-    config: dict[str, Any] = field(repr=False)
-
-    @property
-    def source(self) -> Result:
-        """The donor's result at that checkpoint."""
-        return self.checkpoint.result
-
-    @property
-    def donor(self) -> str:
-        return self.source.trial_id
-
-    @property
-    def timesteps(self) -> int:
-        """The step from which the new config applies."""
-        return self.source.timesteps
-
-
-@dataclass(eq=False, slots=True)
-class Checkpoint:
-    location: str  # an absolute path, or a URI on remote storage
-    result: Result
-
-    @property
-    def path(self) -> Path | None:
-        """None on remote storage."""
-        return None if "://" in self.location else Path(self.location)
-
-    def exists(self) -> bool:
-        """False once it has been deleted. Remote storage is not asked."""
-        return self.path is None or self.path.is_dir()
 
 
 @dataclass(eq=False)
@@ -294,6 +205,9 @@ class Sweep:
     start_time: float = 0.0
     last_time: float = 0.0  # of the newest line in the journal
     running: bool = False
+    # The limits of a search that chooses its run length, if that is what runs now.
+    total_timesteps: int | None = None
+    deadline: float | None = None  # by `time.time`
     trials: dict[str, Trial] = field(default_factory=dict, repr=False)
     # The latest advice, unless the search has gone on since. `summary.recommendation` completes it.
     recommendation: dict[str, Any] | None = field(default=None, repr=False)
@@ -305,6 +219,7 @@ class Sweep:
     policy_scores: dict[tuple[str, float], PolicyScore] = field(default_factory=dict, repr=False)
     driver_steps: int = 0  # that those episodes took, and the tests before the first trial
     tasks: int = 1
+    episode_deviations: list[float] = field(default_factory=list, repr=False)  # of scores, sorted
     # Indexes of `trials`: each config's, and those that have yet to end or pause.
     configs: dict[str, list[Trial]] = field(default_factory=dict, repr=False)
     live: dict[str, Trial] = field(default_factory=dict, repr=False)
@@ -318,6 +233,12 @@ class Sweep:
         """Whether its search has the default config, trained alone, as `searcher: auto` does."""
         roles = (trial.role for trial in self.configs.get(DEFAULT, ()))
         return any(role.stage == "search" and role.joined_at is None for role in roles)
+
+    @property
+    def chooses_length(self) -> bool:
+        """Whether it is a search for the best policy, and not for a config."""
+        first = next(iter(self.trials.values()), None)
+        return bool(first and first.role.stage == "halving")
 
     def start(self, trial: Trial) -> None:
         """A new trial starts, or a known one goes on."""
@@ -363,6 +284,8 @@ class Sweep:
             exploit=trial.next_exploit,
             is_evaluated=trial.is_scored(metrics),
         )
+        if result.is_evaluated and (deviation := episode_deviation(metrics)) is not None:
+            bisect.insort(self.episode_deviations, deviation)
         trial.results.append(result)
         trial.next_exploit = None
         return result

@@ -119,21 +119,17 @@ class JournalWriter:
     def explain(self, explanation: Mapping[str, Any]) -> None:
         self._write("explanation", explanation=to_json(explanation))
 
+    def limits(self, total_timesteps: int | None, deadline: float | None) -> None:
+        """Of this driver's search, for whoever shows what is left. The deadline is a Unix time."""
+        self._write("limits", total_timesteps=total_timesteps, deadline=deadline)
+
     def defaults(self, algorithm: str, config: Mapping[str, Any]) -> None:
         """For the trials whose config has that `algorithm`, or with "", has none."""
         self._write("defaults", algorithm=algorithm, config=to_json(config))
 
-    def policy_score(
-        self, trial: str, time_total_s: float, score: float, episodes: int, steps: int
-    ) -> None:
-        """Of the trial's checkpoint after that long in training."""
-        fields = {
-            "time_total_s": time_total_s,
-            "score": score,
-            "episodes": episodes,
-            "steps": steps,
-        }
-        self._write("policy_score", trial=trial, **fields)
+    def policy_score(self, trial: str, time_total_s: float, **played: Any) -> None:
+        """A `PolicyScore` and its `steps`, for the checkpoint after that long in training."""
+        self._write("policy_score", trial=trial, time_total_s=time_total_s, **to_json(played))
 
     def check(self) -> None:
         error, self._error = self._error, None

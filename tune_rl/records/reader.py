@@ -20,8 +20,9 @@ from tune_rl.errors import ConfigError
 from tune_rl.records.constraints import Constraint
 from tune_rl.records.effects import Explanation
 from tune_rl.records.files import SWEEP_FILE, read_saved
-from tune_rl.records.history import Checkpoint, Exploit, PolicyScore, Result, Sweep, Trial
+from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE, check_header
+from tune_rl.records.results import Checkpoint, Exploit, PolicyScore, Result
 from tune_rl.records.roles import CHOOSING, Grouping, Role
 from tune_rl.records.values import Scalar
 
@@ -139,6 +140,8 @@ class JournalReader:
                 self._start(event)
                 if sweep.trials[event["trial"]].role.stage != "explain":
                     sweep.is_judged = False
+            case "limits":
+                sweep.total_timesteps, sweep.deadline = event["total_timesteps"], event["deadline"]
             case "defaults":
                 self._defaults[event["algorithm"]] = event["config"]
             case "explanation":
@@ -154,7 +157,12 @@ class JournalReader:
                 sweep.recommendation, sweep.ranking = event["recommendation"], event["ranking"]
                 sweep.is_judged, sweep.looks = True, max(sweep.looks, event["look"])
             case "policy_score":
-                played = PolicyScore(event["score"], event.get("episodes"))
+                played = PolicyScore(
+                    event["score"],
+                    event.get("episodes"),
+                    event.get("interval"),
+                    event.get("checks", {}),
+                )
                 sweep.policy_scores[event["trial"], event["time_total_s"]] = played
                 sweep.driver_steps += event["steps"]
             case "end":
@@ -175,6 +183,7 @@ class JournalReader:
             with contextlib.suppress(ConfigError):  # Tune takes some that are empty or reversed
                 sweep.ranges |= Range.from_dicts({key: spelt})
         sweep.running, self._driver = True, event["driver"]
+        sweep.total_timesteps = sweep.deadline = None
         if other_metric and not self._keep_metrics:
             results = [r for position in self._positions.values() for r in position.reported]
             for result, metrics in zip(results, self.metrics_of(results), strict=True):
@@ -203,11 +212,12 @@ class JournalReader:
                 role=self._role(event),
                 defaults=self._defaults.get(str(config.get("algorithm", "")), {}),
             )
-            if trial.role.stage in CHOOSING:
-                self.sweep.recommendation, self.sweep.ranking = None, []
             self._positions[trial_id] = _Position()
         elif trial.status == "paused":  # it goes on in a new role
             trial.role = self._role(event)
+        is_news = trial_id not in trials or self.sweep.chooses_length
+        if is_news and trial.role.stage in CHOOSING:
+            self.sweep.recommendation, self.sweep.ranking = None, []
         position = self._positions[trial_id]
         if config != trial.config:  # otherwise share one dict, however often the trial pauses
             trial.config = config

@@ -13,11 +13,12 @@ TASK_KEYS = ("horizon", "wrappers", "env_config")  # they may change what a poli
 # The search tries configs, the race repeats its leaders, and the check measures the pick.
 # `confirm` adds seeds. If those overturn the pick, the recheck measures the new one.
 # `explain` changes the pick, one thing at a time.
-Stage = Literal["search", "race", "check", "confirm", "recheck", "explain"]
-CHOOSING: tuple[Stage, ...] = ("search", "race")
+# A search for the best policy has `halving` and `anneal` in place of the first three.
+Stage = Literal["search", "race", "check", "halving", "anneal", "confirm", "recheck", "explain"]
+CHOOSING: tuple[Stage, ...] = ("search", "race", "halving", "anneal")
 BUDGETED: tuple[Stage, ...] = (*CHOOSING, "check")
 JUDGING: tuple[Stage, ...] = ("check", "confirm", "recheck")
-_PHASES = {"search": 0, "race": 0, "check": 1, "confirm": 1, "recheck": 2, "explain": 3}
+_PHASES = dict.fromkeys(CHOOSING, 0) | {"check": 1, "confirm": 1, "recheck": 2, "explain": 3}
 
 
 class Moment(NamedTuple):
@@ -60,6 +61,8 @@ class Role:
     move: str | None = None
     parent: tuple[str, int] | None = None  # the trial and step whose checkpoint it starts from
     steps: int | None = None  # of the run. None stands for the sweep's.
+    start: int = 0  # the step from which it last went on
+    seconds: float | None = None  # in training, after which it stops short of those steps
     forks: Sequence[int] = ()  # the steps by which it saves a checkpoint for its branches
     joined_at: int | None = None  # the step at which it joined a population, if it is a member
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from statistics import fmean
 
 from tune_rl.records.constraints import Measures, excess
-from tune_rl.records.history import Repeat, Result, Sweep, Trial
+from tune_rl.records.history import Repeat, Sweep, Trial
+from tune_rl.records.results import Result
 from tune_rl.stats import score_unit
 
 

@@ -1,15 +1,17 @@
 """A sweep's recommendation, as everything that reports reads it, and summary.json."""
 
 import math
-from collections.abc import Mapping
+import time
 from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
 from tune_rl.config.dicts import flatten, to_json
-from tune_rl.records.constraints import Measures, excess, in_words, outcomes
+from tune_rl.records import checks
+from tune_rl.records.checkpoints import best_checkpoint, best_policy, checkpoint_metric, key_of
+from tune_rl.records.constraints import excess, in_words, outcomes
 from tune_rl.records.files import SUMMARY_FILE, SWEEP_FILE, read_saved, write_json
-from tune_rl.records.history import Checkpoint, Sweep, Trial
+from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.recommendation import Recommendation
 from tune_rl.records.scores import Scores
 from tune_rl.records.standings import (
@@ -17,12 +19,13 @@ from tune_rl.records.standings import (
     by_config,
     competing,
     has_value,
-    merit,
     ranking,
 )
 from tune_rl.records.values import counted, number, redact, value_in
 
 FORMAT_VERSION = 1
+
+_OF_THE_SEARCH = ("algorithm", "seed", "final_evaluation", "evaluation_schedule")
 
 
 def recommendation(sweep: Sweep) -> dict[str, Any] | None:
@@ -33,11 +36,44 @@ def recommendation(sweep: Sweep) -> dict[str, Any] | None:
     checkpoint = best_checkpoint(sweep, trial)
     played = sweep.policy_scores.get(key_of(checkpoint)) if checkpoint else None
     text, newline, next_step = found["text"].partition("\n")
-    if played:
-        episodes = counted(played.episodes, "new episode") if played.episodes else "new episodes"
-        text += f" The policy in best/ earns {number(played.score)} on {episodes}."
-    score = played.score if played else None
-    return {"constraints": []} | found | {"policy_score": score, "text": text + newline + next_step}
+    if checkpoint and played:
+        text = " ".join([text, *checks.sentences(sweep, checkpoint.result, played)])
+    of_policy = {
+        "timesteps": checkpoint.result.timesteps if checkpoint else trial.timesteps,
+        "policy_score": played.score if played else None,
+        "policy_interval": played.interval if played else None,
+        "checks": checks.checks_of(checkpoint.result if checkpoint else None, played),
+    }
+    return {"constraints": []} | found | of_policy | {"text": text + newline + next_step}
+
+
+def policy_so_far(sweep: Sweep) -> Recommendation | None:
+    """The best policy of a search that chooses its run length."""
+    if not (checkpoint := best_policy(sweep)):
+        return None
+    result, metric = checkpoint.result, checkpoint_metric(sweep.metric)
+    trial = sweep.trials[result.trial_id]
+    config = {key: value for key, value in trial.config.items() if key not in _OF_THE_SEARCH}
+    algorithm, score = (
+        trial.role.algorithm,
+        result.value(metric) if result.measures(metric) else math.nan,
+    )
+    text = f"{trial.name} leads at {result.timesteps:,} steps, with {metric} {number(score)}."
+    found = Recommendation(trial.id, algorithm, config, score, text=text)
+    found.constraints = outcomes(sweep.constraints, [result.metrics])
+    if excess(sweep.constraints, [result.metrics]):
+        found.verdict = "infeasible"
+    return found
+
+
+def what_is_left(sweep: Sweep) -> str:
+    """Of the limits of a search that is running; empty if it has none."""
+    parts = []
+    if sweep.total_timesteps:
+        parts.append(f"{max(sweep.total_timesteps - sweep.steps_spent, 0):,} steps")
+    if sweep.deadline:
+        parts.append(f"{max(sweep.deadline - time.time(), 0):.0f} s")
+    return f"{' and '.join(parts)} left" if parts and sweep.running else ""
 
 
 def explanation_text(sweep: Sweep) -> str | None:
@@ -59,12 +95,12 @@ def against_default(sweep: Sweep) -> tuple[list[str], list[list[Any]]]:
     return ["key", "recommended", "default"], rows
 
 
-def key_of(checkpoint: Checkpoint) -> tuple[str, float]:
-    """Its trial and its time in training, which no other checkpoint shares."""
-    return checkpoint.result.trial_id, checkpoint.result.value("time_total_s")
-
-
 def _leader_so_far(sweep: Sweep) -> dict[str, Any] | None:
+    if sweep.chooses_length:
+        policy = policy_so_far(sweep)
+        if policy and (left := what_is_left(sweep)):
+            policy.text += f" The search has {left}."
+        return policy.to_dict() if policy else None
     trial = next(iter(ranking(sweep)), None)
     if not trial or trial.status == "failed" or not math.isfinite(trial.last(sweep.metric)):
         return None
@@ -97,42 +133,10 @@ def _algorithm(sweep: Sweep) -> str | None:
     return read_saved(sweep.folder)["settings"]["algorithm"] if has_file else None
 
 
-def checkpoint_metric(metric: str) -> str:
-    """score_auc judges the run so far. The weights in a checkpoint are judged by their score."""
-    return "score" if metric == "score_auc" else metric
-
-
-def checkpoint_worth(
-    sweep: Sweep, config: Mapping[str, Any], metrics: Measures, steps: int, is_measured: bool
-) -> tuple[float, ...]:
-    """Orders a trial's checkpoints, best last. One whose weights were evaluated comes first.
-
-    Under an evaluation schedule the early scores rest on few episodes, so the latest counts.
-    """
-    beyond = excess(sweep.constraints, [metrics])
-    if not is_measured:
-        return False, steps
-    if schedule := config.get("evaluation_schedule"):
-        is_full = any(step <= steps and size >= schedule[-1][1] for step, size in schedule)
-        return True, is_full, -beyond, steps
-    score = metrics.get(checkpoint_metric(sweep.metric), math.nan)
-    return True, -beyond, merit(score, sweep.mode), steps
-
-
-def best_checkpoint(sweep: Sweep, trial: Trial) -> Checkpoint | None:
-    """Of the trial's checkpoints that are still there."""
-    metric = checkpoint_metric(sweep.metric)
-
-    def worth(checkpoint: Checkpoint) -> tuple[float, ...]:
-        result = checkpoint.result
-        measured = result.metrics, result.timesteps, result.measures(metric)
-        return checkpoint_worth(sweep, trial.config, *measured)
-
-    return max(reversed(trial.checkpoints), key=worth, default=None)
-
-
 def config_with_history(trial: Trial) -> dict[str, Any]:
     """The trial's first config, with each later change along its donors in `config_schedule`."""
+    if trial.role.stage in ("halving", "anneal"):  # whose latest config holds for all its steps
+        return trial.config
     history = trial.config_history()
     schedule = []
     for (_, earlier), (step, later) in pairwise(history):

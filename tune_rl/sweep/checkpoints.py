@@ -10,8 +10,8 @@ from ray import tune
 from ray.tune.experiment import Trial
 
 from tune_rl._ray.trials import forget_checkpoints, latest_save, read_note, start_from, start_over
+from tune_rl.records.checkpoints import checkpoint_metric, checkpoint_worth
 from tune_rl.records.history import Sweep
-from tune_rl.records.summary import checkpoint_metric, checkpoint_worth
 from tune_rl.records.values import is_new_measurement, scalars
 from tune_rl.search.adapters.trial_source import tune_checkpoint, tune_result
 
@@ -77,7 +77,10 @@ class CheckpointKeeper(tune.Callback):
             iteration_steps = steps / result["training_iteration"]
             return any(steps <= fork < steps + iteration_steps for fork in role["forks"])
         saved_steps, saved_at = self._last_save[trial.trial_id]
-        if self._is_timed and not saved_steps:  # so that there is a policy whenever time runs out
+        is_anytime = self._is_timed or (
+            self._past.chooses_length and not self._past.trials[trial.trial_id].number
+        )
+        if is_anytime and not saved_steps:  # so that there is a policy whenever the search ends
             return True
         if not self._interval:
             return False

@@ -10,6 +10,7 @@ from tune_rl.records.roles import DEFAULT
 from tune_rl.records.standings import plain_mode
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.running import Folder, run_request, top_trials
+from tune_rl.sweep.searching import confirmed_length
 
 MIN_SEEDS = 2
 MAX_SEEDS = 1000
@@ -65,7 +66,7 @@ def confirm_sweep(
         summary, done = opened.write_outcome(), opened.read(keep_metrics=metric is not None)
         if not (found := comparison(done, metric, mode)):
             raise ConfigError("No run ended with a value. Their errors are in journal.jsonl.")
-        steps = opened.settings.timesteps
+        steps = confirmed_length(done, opened.plan)
         return found | {"timesteps": steps, "recommendation": summary["recommendation"]}
 
 

@@ -27,6 +27,7 @@ from tune_rl.errors import (
     DamagedCheckpointError,
     StorageError,
 )
+from tune_rl.records.checkpoints import best_checkpoint
 from tune_rl.records.files import (
     FORMAT_VERSION,
     SUMMARY_FILE,
@@ -34,14 +35,11 @@ from tune_rl.records.files import (
     read_saved,
     write_json,
 )
-from tune_rl.records.history import Checkpoint, Sweep, Trial, checkpoint_number
+from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import JournalReader
-from tune_rl.records.summary import (
-    best_checkpoint,
-    recommendation,
-    write_summary,
-)
+from tune_rl.records.results import Checkpoint, checkpoint_number
+from tune_rl.records.summary import recommendation, write_summary
 from tune_rl.records.values import redact
 from tune_rl.search.adapters.trial_source import tune_checkpoint
 from tune_rl.sweep.file.plan import Plan
@@ -156,13 +154,15 @@ class SweepFolder:
     def write_outcome(self) -> dict[str, Any]:
         """Writes best/, best_config.json and summary.json, and returns the summary."""
         sweep = self.read()
-        if advice := recommendation(sweep):
-            trial = sweep.trials[advice["trial"]]
-            write_json(self.path / BEST_CONFIG, advice["config"])
-            self._copy_best(sweep, trial)
+        self.write_best(sweep)
         if not self.request:
             drop_unneeded_replays(sweep, self.storage[0])
         return write_summary(sweep)
+
+    def write_best(self, sweep: Sweep) -> None:
+        if advice := recommendation(sweep):
+            write_json(self.path / BEST_CONFIG, advice["config"])
+            self._copy_best(sweep, sweep.trials[advice["trial"]])
 
     def _copy_best(self, sweep: Sweep, trial: Trial) -> None:
         """Copies the trial's best checkpoint to best/; or if that is damaged, its next best."""

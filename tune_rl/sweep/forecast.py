@@ -18,6 +18,7 @@ from tune_rl.records.roles import Role
 from tune_rl.registry import ALGORITHMS
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.timing import StandIn
+from tune_rl.search.strategy.halving import STAGES
 from tune_rl.sweep.disk import describe_disk
 from tune_rl.sweep.file.measure import describe_measure
 from tune_rl.sweep.file.plan import Plan
@@ -52,11 +53,12 @@ def forecast(plan: Plan) -> Forecast:
     elif settings.is_auto and not plan.is_function:
         lines.append(f"Replay: not shared. The runs are separate, because {plan.sharing_reason}.")
     lines += describe_disk(plan, _at_once(plan)) if not plan.is_function else []
-    if settings.is_auto and not (settings.budget or settings.trials):
+    if settings.is_auto and not (settings.budget or settings.trials or settings.total_timesteps):
         lines.append(f"Cost: as many steps as fit in {_duration(settings.time_budget_s or 0)}.")
         return Forecast(settings.time_budget_s, lines)
 
     steps = round((settings.budget or settings.total_trials) * settings.timesteps)
+    steps = settings.total_timesteps or steps
     cost = f"Cost: {'' if settings.budget else 'up to '}{steps:,} environment steps"
     if not (plan.stand_in and (learning := _learning_seconds(plan, plan.stand_in))):
         return Forecast(None, [*lines, f"{cost}."])
@@ -121,7 +123,11 @@ def _seconds(plan: Plan, steps: int, learning: float) -> tuple[float, float]:
     learned = steps * _TRAINING_SHARE
     if plan.timetable:  # what dropped members save, new ones spend on catching up
         learned = plan.timetable.steps * plan.timetable.members
-    return in_simulator, learned * learning / min(usable_cores(), stepping)
+    in_learning = learned * learning / min(usable_cores(), stepping)
+    if plan.long_run:  # its last stages have fewer runs than there are cores
+        slower = sum(stage.share * max(at_once / stage.runs, 1) for stage in STAGES)
+        return in_simulator * slower, in_learning * slower
+    return in_simulator, in_learning
 
 
 def _learning_seconds(plan: Plan, stand_in: StandIn) -> dict[str, float]:
@@ -189,6 +195,8 @@ def _remedy(plan: Plan, learning: dict[str, float], simulator_share: float) -> s
     elif len(learning) > 1:
         fastest = min(learning, key=learning.__getitem__)
         return f"--algorithm {fastest}, which takes the least time for each step."
+    if settings.total_timesteps:
+        return f"--total-timesteps {settings.total_timesteps // 2}, or --time-budget-s."
     if settings.budget and settings.budget >= 2:
         return f"--budget {settings.budget // 2:g}, for half the steps."
     return f"--timesteps {settings.timesteps // 2}, for half the steps."

@@ -57,6 +57,7 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
     pruner = plan.pruner()
     return {
         "settings": redact(settings.to_dict()),
+        "chooses_length": bool(plan.long_run),
         "total_trials": settings.total_trials,
         "forecast": forecast(plan)._asdict(),
         "cpus": cpus,
@@ -73,7 +74,7 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
 
 
 def _is_shown(plan: Plan, run: Trial) -> bool:
-    return run.role.stage == "search" and not (run.role.task and plan.settings.is_auto)
+    return run.role.stage in ("search", "halving") and not (run.role.task and plan.settings.is_auto)
 
 
 def _count_gpus() -> int:

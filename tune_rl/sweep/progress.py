@@ -19,6 +19,7 @@ from rich.text import Text
 from tune_rl.records.history import Trial
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import JournalReader
+from tune_rl.records.summary import policy_so_far, what_is_left
 from tune_rl.records.values import number
 from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.sweep.table import Table
@@ -106,7 +107,7 @@ class Progress(tune.Callback):
         elif self._refreshed - self._spoke > _HEARTBEAT_S or reason not in ("", self._reason_said):
             self._reason_said = reason
             steps = ", ".join(f"{t.id} at {t.timesteps:,}" for t in self._shown_running())
-            self._say(f"{self._headline()}; {reason or steps or 'starting'}")
+            self._say(f"{self._headline().rstrip('.')}; {reason or steps or 'starting'}")
 
     def _rank(self, trial: Trial) -> None:
         self._best.pop(trial.id, None)
@@ -138,6 +139,8 @@ class Progress(tune.Callback):
     def _done(self) -> str:
         if self._count:
             return f"{self._ended.total()}/{self._count}"
+        if (sweep := self._reader.sweep).chooses_length:
+            return what_is_left(sweep) or f"{sweep.steps_spent:,} steps spent"
         spent = self._reader.sweep.steps_spent / self._settings.timesteps
         budget = self._settings.budget
         if not budget or spent > 1.1 * budget:  # as after the search
@@ -156,7 +159,8 @@ class Progress(tune.Callback):
             counts = f"{self._ended.total()} of {self._count} trials done"
         if ended:
             counts += f" ({ended})"
-        return f"{self._settings.name}: {counts}, {elapsed}"
+        leader = policy_so_far(self._reader.sweep) if self._reader.sweep.chooses_length else None
+        return f"{self._settings.name}: {counts}, {elapsed}{f'. {leader.text}' if leader else ''}"
 
     def _shown_running(self) -> list[Trial]:
         return sorted(list(self._running.values())[-_ROWS:], key=lambda trial: trial.number)

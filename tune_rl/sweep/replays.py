@@ -11,8 +11,9 @@ from ray import tune
 from tune_rl._ray.trials import open_storage
 from tune_rl.checkpoint.folders import drop_replay
 from tune_rl.errors import CheckpointError
-from tune_rl.records.history import Checkpoint, Sweep, Trial
+from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.reader import JournalReader
+from tune_rl.records.results import Checkpoint
 from tune_rl.records.standings import best_configs
 from tune_rl.search.adapters.trial_source import tune_checkpoint
 
@@ -46,17 +47,25 @@ class ReplayCleaner(tune.Callback):
 
 def drop_unneeded_replays(sweep: Sweep, storage: str) -> None:
     """Once a command has ended."""
-    is_over = all(trial.has_ended for trial in sweep.trials.values())
+    is_over = all(trial.has_ended or trial.status == "paused" for trial in sweep.trials.values())
     kept = EXTENDED_CONFIGS if is_over else KEPT_WHILE_RUNNING
     _drop(_unneeded(sweep, kept, keeps_forks=not is_over), storage)
 
 
 def _unneeded(sweep: Sweep, configs: int, keeps_forks: bool) -> list[Checkpoint]:
     """`resume` reads those of unfinished trials and their donors, and `extend` the best ones'."""
-    ended = [trial for trial in sweep.trials.values() if trial.has_ended and _has_replay_key(trial)]
+    # Halving goes on from its latest stage, or while that is still filling, from the one before.
+    rounds = sorted({t.role.round for t in sweep.trials.values() if t.role.stage == "halving"})
+    open_rounds = rounds[-2 if keeps_forks else -1 :]
+    unfinished = [
+        trial
+        for trial in sweep.trials.values()
+        if not trial.has_ended and (trial.status != "paused" or trial.role.round in open_rounds)
+    ]
+    ended = [t for t in sweep.trials.values() if t not in unfinished and _has_replay_key(t)]
     if not ended:
         return []
-    unfinished = [trial for trial in sweep.trials.values() if not trial.has_ended]
+    ended += [trial for trial in unfinished if trial.status == "paused"]  # but for their latest
     going_on = [*unfinished, *best_configs(sweep)[:configs]]
     needed = {each.location for trial in going_on if (each := trial.restart_point()[0])}
     return [

@@ -4,7 +4,8 @@ import warnings
 
 from tune_rl.config.dicts import look_up
 from tune_rl.errors import ConfigWarning
-from tune_rl.records.history import Checkpoint, Sweep, Trial, checkpoint_number
+from tune_rl.records.history import Sweep, Trial
+from tune_rl.records.results import Checkpoint, checkpoint_number
 from tune_rl.search.adapters.population import Pb2
 from tune_rl.search.adapters.stopping import StopWhen
 from tune_rl.search.adapters.trial_source import Start

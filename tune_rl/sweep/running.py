@@ -1,12 +1,11 @@
 """Runs a sweep, resumes it, and extends its best trials."""
 
-import math
 import os
 import shlex
 import sys
 import time
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,13 +20,12 @@ from tune_rl.records.standings import best_configs
 from tune_rl.schedules import schedule_value
 from tune_rl.search.adapters.trial_source import Start, TrialSource
 from tune_rl.search.space.algorithm_search import with_final_evaluation
-from tune_rl.search.strategy.auto import AutoSettings
 from tune_rl.sweep.file.imports import import_files
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import Source, read_plan
-from tune_rl.sweep.file.settings import MAX_TRIALS
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.forecast import forecast
+from tune_rl.sweep.limits import with_limits
 from tune_rl.sweep.replays import EXTENDED_CONFIGS, lacks_replay
 from tune_rl.sweep.resuming import restart
 from tune_rl.sweep.searching import SweepSearch
@@ -90,6 +88,7 @@ def resume_sweep(
     progress: bool = True,
     budget: float | None = None,
     trials: int | None = None,
+    total_timesteps: int | None = None,
     time_budget_s: float | None = None,
     imports: Sequence[Folder] = (),
 ) -> dict[str, Any]:
@@ -102,6 +101,7 @@ def resume_sweep(
         budget: A new total.
         trials: A new total. Under `searcher: auto` it raises the budget by what the new configs, a
             new race and a new check need.
+        total_timesteps: A new total, for a search that chooses its run length.
         time_budget_s: Replaces the sweep's.
         imports: The new places of the sweep's Python files, if they have moved.
 
@@ -113,13 +113,16 @@ def resume_sweep(
     """
     started = time.monotonic()
     limits = {"budget": budget, "trials": trials, "time_budget_s": time_budget_s}
+    limits["total_timesteps"] = total_timesteps
     changes = {key: value for key, value in limits.items() if value is not None}
     with SweepFolder.open(folder, imports) as opened:
         past = opened.read()
+        before = opened.settings
         if changes:
-            opened.plan = _with_limits(opened.plan, changes, past)
+            opened.plan = with_limits(opened.plan, changes, past)
+        is_same_total = opened.plan.long_run and opened.settings == before and not time_budget_s
         search = None
-        if _may_search(opened, past, bool(changes)):
+        if _may_search(opened, past, bool(changes) and not is_same_total):
             import_files(opened.settings.imports)
             search = SweepSearch(opened, started).for_search()
         if search and search.is_done:
@@ -127,6 +130,8 @@ def resume_sweep(
             search = None
         if search or _to_extend(opened, past):
             with _going_on(opened, address, progress) as running:
+                if search and opened.plan.long_run:  # whose stages are sized by the cluster
+                    search = SweepSearch(opened, started).for_search()
                 if not search or search.run(running, _trackers(opened)):
                     _extend(running)
         if opened.request:
@@ -156,58 +161,12 @@ def run_request(folder: SweepFolder, address: str | None, progress: bool) -> Non
     folder.save()
 
 
-def _with_limits(plan: Plan, changes: dict[str, Any], past: Sweep) -> Plan:
-    settings = plan.settings
-    new_totals = [key for key in ("budget", "trials") if key in changes]
-    if plan.timetable and new_totals:
-        raise ConfigError(
-            f"{new_totals[0]}: a population's schedules span the budget that it began with. Start "
-            "a new sweep with this one as its --warm-start, or add seeds with `tune-rl confirm`."
-        )
-    for key in new_totals:
-        if changes[key] < (getattr(settings, key) or 0):
-            raise ConfigError(f"{key}: is the new total, and it is {getattr(settings, key):g} now.")
-    spent = _steps_spent(past, BUDGETED) / settings.timesteps
-    if changes.get("budget", math.inf) < spent:
-        raise ConfigError(f"budget: is the new total, and {spent:.1f} runs have been spent.")
-    searched = [trial for trial in past.trials.values() if trial.role.stage == "search"]
-    tried = len({trial.role.config_name for trial in searched})
-    if not settings.is_auto:
-        tried = math.ceil(len(searched) / settings.grid_size)
-    if changes.get("trials", math.inf) < tried:
-        raise ConfigError("trials: is the new total, and more configs than that have been tried.")
-    if "trials" in changes and settings.scheduler.is_population:
-        raise ConfigError(f"trials: {settings.scheduler.type}'s population cannot grow.")
-    # The limit that is given replaces the other, which would stop the search where it is.
-    dropped: dict[str, Any] = {"budget": None, "trials": None} if new_totals else {}
-    races = settings.is_auto and (settings.budget or not settings.trials)
-    if races and "trials" in changes:  # with no budget, it would lose its race and its check
-        dropped["budget"] = _budget_for(changes["trials"] - tried, plan, past)
-    return plan.updated(**dropped | changes)
-
-
-def _budget_for(more_configs: int, plan: Plan, past: Sweep) -> float:
-    """A budget under which `auto` tries that many more configs, and then races and checks anew."""
-    settings = plan.settings
-    if settings.budget and not more_configs:
-        return settings.budget
-    sizes = (size for size in range(1, MAX_TRIALS) if _has_room(size, more_configs))
-    steps = next(sizes, MAX_TRIALS) * plan.run_cost * len(plan.tasks) + _steps_spent(past, BUDGETED)
-    return min(max(settings.budget or 0, math.ceil(steps / settings.timesteps) + 1), MAX_TRIALS)
-
-
-def _has_room(size: int, configs: int) -> bool:
-    return AutoSettings().stage_sizes(size)[0] >= configs + 1
-
-
-def _steps_spent(past: Sweep, stages: Collection[str]) -> int:
-    return sum(trial.steps_spent for trial in past.trials.values() if trial.role.stage in stages)
-
-
 def _may_search(folder: SweepFolder, past: Sweep, new_limits: bool) -> bool:
     """False for a search that is plainly over, which then needs none of the user's code."""
     trials = [trial for trial in past.trials.values() if trial.role.stage in BUDGETED]
-    ended = [trial for trial in trials if trial.has_ended or trial.id in folder.extensions]
+    ended = [
+        trial for trial in trials if trial.id not in past.live or trial.id in folder.extensions
+    ]
     is_confirmed = any(trial.role.stage in JUDGING for trial in past.trials.values())
     if (folder.settings.is_auto or is_confirmed) and not past.recommendation:
         return True
@@ -249,7 +208,11 @@ def extend_sweep(
         settings = opened.settings
         chosen = top_trials(opened.read(), top)
         furthest = max(trial.timesteps for trial in chosen)
-        steps = furthest + settings.timesteps if timesteps is None else timesteps
+        steps = (
+            furthest + (furthest if opened.plan.long_run else settings.timesteps)
+            if timesteps is None
+            else timesteps
+        )
         steps = positive_steps("timesteps", steps)
         chosen = [trial for trial in chosen if trial.timesteps < steps]
         if not chosen:

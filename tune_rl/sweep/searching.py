@@ -4,15 +4,17 @@ import math
 import shlex
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from tune_rl.config.dicts import to_json
 from tune_rl.errors import ConfigError
 from tune_rl.records.effects import Explanation
-from tune_rl.records.history import Checkpoint, Trial
+from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.journal import JournalWriter
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.recommendation import Recommendation
+from tune_rl.records.results import Checkpoint
 from tune_rl.records.roles import BUDGETED, DEFAULT, JUDGING, Candidate, Role, Stage
 from tune_rl.records.standings import best_trial
 from tune_rl.records.summary import config_with_history
@@ -28,6 +30,7 @@ from tune_rl.search.strategy.confirmation import Confirmation
 from tune_rl.search.strategy.explaining import Explainer
 from tune_rl.search.strategy.population import Population
 from tune_rl.search.strategy.recommendation import recommend
+from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.policy_score import record_policy_score
 from tune_rl.sweep.replays import lacks_replay
@@ -44,6 +47,13 @@ from tune_rl.sweep.sharing import members_of
 _OVERHEAD_S = 15  # for the imports before, and afterwards for best/, the trackers and Ray
 
 
+def confirmed_length(sweep: Sweep, plan: Plan) -> int:
+    """All of a sweep's runs on new seeds have one length, so that they can be pooled."""
+    earlier = (trial for trial in sweep.trials.values() if trial.role.stage in JUDGING)
+    model = next(earlier, best_trial(sweep)) if plan.long_run else None
+    return (model and model.role.steps) or plan.settings.timesteps
+
+
 class SweepSearch:
     """Reads the journal, asks the strategy for runs, and appends the recommendation."""
 
@@ -52,7 +62,9 @@ class SweepSearch:
         settings = folder.settings
         self._folder, self._deadline = folder, math.inf
         if started is not None and settings.is_auto and (seconds := settings.time_budget_s):
-            self._deadline = started + seconds - min(_OVERHEAD_S, seconds / 4)
+            # A search for the best policy plans its own end, and this only stops an overrun.
+            self._deadline = started + seconds
+            self._deadline -= 0 if folder.plan.long_run else min(_OVERHEAD_S, seconds / 4)
         self._sweep = folder.plan.with_roles(folder.read(bool(settings.stop.plateau)))
         self._reader = JournalReader(folder.path, keep_metrics=False)
         self._is_searching = False
@@ -73,20 +85,23 @@ class SweepSearch:
         assert best
         field = [best.role.config_name, *request["configs"], DEFAULT]
         default = Candidate(DEFAULT, plan.settings.algorithms[0], {})
-        confirmation = Confirmation(self._sweep, plan.setup, field, default, request["seeds"])
+        setup = plan.setup._replace(steps=confirmed_length(self._sweep, plan))
+        confirmation = Confirmation(self._sweep, setup, field, default, request["seeds"])
         return self._following(confirmation, stages)
 
     def _explainer_for(self, request: dict[str, Any]) -> Explainer:
         plan, settings = self._folder.plan, self._folder.settings
-        first = next(run for run in self._sweep.configs[request["config"]] if run.final)
+        runs = self._sweep.configs[request["config"]]
+        first = next((run for run in runs if run.final), runs[0])
         search = plan.searches[first.candidate.algorithm]
-        kept = Kept.of(search, first.role.values, self._users_config(first.role))
+        as_explained = replace(first.role, stage="explain") if plan.long_run else first.role
+        kept = Kept.of(search, first.role.values, self._users_config(as_explained))
         questions = questions_about(kept, request["keys"])
         if not (questions.first or questions.further):
             raise ConfigError("The sweep has searched no key, so there is nothing to change.")
         run_cost = cost_under_auto(settings.timesteps)
         runs_alike = settings.is_auto or plan.is_function or has_own_evaluation(search.config)
-        if runs_alike and first.role.joined_at is None:
+        if runs_alike and first.role.joined_at is None and not plan.long_run:
             run_cost = first.own_steps
         budget = Budget(run_cost, request["budget"] * settings.timesteps)
         if (least := 2 * run_cost * len(plan.tasks)) > budget.steps:
@@ -162,8 +177,11 @@ class SweepSearch:
         live, usual = self._sweep.live, self._folder.settings.timesteps  # Tune pickles a stopper
 
         def stops(trial_id: str, result: dict[str, Any]) -> bool:
-            steps = live[trial_id].role.steps if trial_id in live else usual
-            return (stopper if steps == usual else stop_when(timesteps=steps))(trial_id, result)
+            role = live[trial_id].role if trial_id in live else None
+            if not role or (role.steps == usual and role.stage not in ("halving", "anneal")):
+                return stopper(trial_id, result)
+            own = stop_when(timesteps=role.steps, seconds=role.seconds)
+            return role.stage != "halving" and own(trial_id, result)  # its strategy pauses those
 
         return stops
 
@@ -189,7 +207,7 @@ class SweepSearch:
             journal.recommend(found.to_dict(), advice.ranking, max(looks, default=0))
         if explanation := self._new_explanation():
             journal.explain(explanation.to_dict())
-        if not self._timed_out:
+        if folder.plan.long_run or not self._timed_out:
             record_policy_score(folder, journal)
 
     @property
@@ -238,6 +256,8 @@ class SweepSearch:
         is_settled = found.interval and found.verdict in ("better", "default")
         if found.verdict == "infeasible":
             return ["report", folder]
+        if self._folder.plan.long_run:
+            return ["export", folder]
         if is_settled or not self._is_searching:
             return ["train", folder, "--timesteps", str(4 * settings.timesteps)]
         if self._folder.plan.timetable:

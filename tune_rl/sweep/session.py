@@ -30,6 +30,7 @@ from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.folder import LOCK_FILE, TRIALS, SweepFolder
 from tune_rl.sweep.progress import Progress
 from tune_rl.sweep.replays import ReplayCleaner
+from tune_rl.sweep.shipping import Shipper
 from tune_rl.sweep.signals import StopSignals
 from tune_rl.sweep.waiting import Waiting
 from tune_rl.tracking import JournalCallback
@@ -118,6 +119,8 @@ class Session:
         callbacks = [_Adviser(source, conclude, journal), journal, faults, keeper, waiting]
         guard = _MetricGuard(settings.metric, stopper)
         storage_path, name = self.folder.storage
+        if plan.long_run and is_timed:
+            callbacks.append(Shipper(self.folder, journal, seconds))
         if not population:  # whose trials may borrow the checkpoints of those that have ended
             callbacks.append(ReplayCleaner(self.folder.path, storage_path))
         with _tune_as_a_library(), ExitStack() as stack:

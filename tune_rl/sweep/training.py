@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from tune_rl.config.dicts import with_values
 from tune_rl.config.ranges import positive_steps
 from tune_rl.config.stretching import longest_schedule, stretched
 from tune_rl.errors import ConfigError
@@ -15,7 +16,10 @@ from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.summary import recommendation
 from tune_rl.search.space.algorithm_search import with_evaluation
+from tune_rl.search.space.long_runs import LongRun
+from tune_rl.search.strategy.halving import HalvingSettings, annealed, run_shares
 from tune_rl.sweep.file.imports import import_files
+from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import plan_of
 from tune_rl.sweep.file.rllib_format import is_experiment_file
 from tune_rl.sweep.file.settings import errors_in
@@ -26,9 +30,10 @@ from tune_rl.tracking.settings import remembered
 
 _INHERITED = (
     *("imports", "timesteps", "metric", "mode", "constraints"),
-    *("max_retries", "storage", "tracking"),
+    *("max_retries", "storage", "tracking", "baseline"),
 )
 _NOT_CONFIG = ("env", "algorithm", "seed", "num_seeds", "timesteps")
+_FREE = "free_keys"  # those that the automatic search was left to choose
 _NO_SEARCH = {"space": {}, "searcher": "random", "trials": 1}
 # When the run is evaluated and for how long, both as shares of its steps.
 _EVALUATIONS = (*((tenth / 10, 0.005) for tenth in range(1, 10)), (1.0, 0.05))
@@ -98,7 +103,9 @@ def _one_run(
         }
         if not one_run["algorithm"]:
             raise ConfigError("does not say which algorithm it is for. Give --algorithm.")
-        plan = plan_of(sweep | _NO_SEARCH, one_run, path.parent)
+        plan = plan_of(
+            {key: sweep[key] for key in sweep if key != _FREE} | _NO_SEARCH, one_run, path.parent
+        )
 
     settings, config = plan.settings, plan.settings.config
     before = settings.timesteps if "timesteps" in sweep else 0
@@ -107,9 +114,22 @@ def _one_run(
     steps = positive_steps("timesteps", timesteps or before or settings.timesteps)
     if not plan.is_function:
         config = stretched(config, plan.parse(plan.typical_config), steps / (before or steps))
+        if sweep.get(_FREE) is not None and steps > before:
+            config = _for_longer_run(plan, config, steps, sweep[_FREE])
         config = with_evaluation(config, steps, _EVALUATIONS)
     name = f"{settings.name}-seed{settings.seed}"
     return settings.to_dict() | {"name": name, "config": config, "timesteps": steps}
+
+
+def _for_longer_run(
+    plan: Plan, config: dict[str, Any], steps: int, free: list[str]
+) -> dict[str, Any]:
+    """By the rules of a search that chooses its run length."""
+    if "lr_schedule.shape" in free and not config.get("lr_schedule"):
+        shares = run_shares(0)
+        start, scale = round(steps * (1 - shares[-1] / sum(shares))), HalvingSettings().final_scale
+        config = with_values(config, annealed(start, steps, scale) | {"lr_schedule.steps": steps})
+    return LongRun.of(steps, plan.run_spec()).grown(plan.settings.algorithms[0], config, free)
 
 
 def _winner_of(folder: Path) -> dict[str, Any]:
@@ -132,6 +152,10 @@ def _winner_of(folder: Path) -> dict[str, Any]:
             config = plan.as_begun(config, advice["algorithm"])
         saved = plan.settings.to_dict()
         sweep |= {key: saved[key] for key in _INHERITED}
+        if plan.long_run:
+            sweep["timesteps"] = trials[advice["trial"]].role.steps
+        if plan.settings.is_auto and plan.settings.space is None:
+            sweep[_FREE] = list(plan.searches[advice["algorithm"]].ranges)
     if trackers := remembered(folder.resolve()):  # which, unlike sweep.json, have followed a move
         sweep["tracking"] = {"mlflow": False} | trackers
     return sweep | {"algorithm": advice["algorithm"], "config": config}

@@ -9,8 +9,9 @@ from typing import Any
 from tune_rl.config.dicts import flatten
 from tune_rl.records.comparison import comparison
 from tune_rl.records.effects import effects_table
-from tune_rl.records.history import Result, Sweep, Trial
+from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.labels import label_of
+from tune_rl.records.results import Result
 from tune_rl.records.standings import best_trial, ranking
 from tune_rl.records.summary import against_default, explanation_text, recommendation
 from tune_rl.records.values import Scalar, is_evaluated_key, redact

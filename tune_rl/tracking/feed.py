@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tune_rl.errors import ConfigError
+from tune_rl.records.checkpoints import best_checkpoint
 from tune_rl.records.history import Trial
 from tune_rl.records.reader import JournalReader
-from tune_rl.records.summary import best_checkpoint
 from tune_rl.tracking import description, files
 from tune_rl.tracking.keys import digest
 from tune_rl.tracking.settings import Settings

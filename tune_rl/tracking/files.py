@@ -19,8 +19,9 @@ from tune_rl.checkpoint.folders import (
 from tune_rl.checkpoint.format import Manifest, load_manifest, write_manifest
 from tune_rl.config.data import parts_of, stored_for
 from tune_rl.errors import CheckpointError
-from tune_rl.records.history import Checkpoint, Sweep, Trial
-from tune_rl.records.summary import best_checkpoint
+from tune_rl.records.checkpoints import best_checkpoint
+from tune_rl.records.history import Sweep, Trial
+from tune_rl.records.results import Checkpoint
 from tune_rl.records.values import redact
 from tune_rl.tracking.description import best_config, exploits
 

@@ -10,7 +10,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from tune_rl._ray.cluster import has_autoscaler
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.errors import ConfigError
-from tune_rl.workers.cluster import capacity
+from tune_rl.workers.cluster import capacity, usable_cores
 
 Bundle = dict[str, float]
 ActorOptions = dict[str, Any]
@@ -51,6 +51,18 @@ def request_for(config: AlgorithmConfig) -> list[Bundle]:
     if problem:
         raise ConfigError(problem)
     return fitted
+
+
+def trials_at_once(config: AlgorithmConfig) -> int:
+    """On the cluster, or on this machine until Ray is up."""
+    totals = {"CPU": float(usable_cores())}
+    if ray.is_initialized():
+        totals = {name: capacity(name)[0] for name in ("CPU", "GPU")}
+    bundles = resource_bundles(config, max(totals["CPU"], 1))
+    needs = {name: sum(bundle.get(name, 0) for bundle in bundles) for name in totals}
+    return max(
+        int(min((totals[name] / need for name, need in needs.items() if need), default=1) + 0.01), 1
+    )
 
 
 def check_bundles(bundles: list[Bundle], remedy: str) -> None:

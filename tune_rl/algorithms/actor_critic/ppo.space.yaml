@@ -17,6 +17,9 @@ ranges:
   clip_param: {choice: [0.1, 0.2, 0.3]}
   kl_coeff: {choice: [0.0, 0.0, 0.2]}
   num_envs_per_worker: {choice: [1, 4, 8, 8, 8, 8]}
+large_batches: # later in a long run, at least
+  train_batch_size: 4096
+  sgd_minibatch_size: 256
 moves: # in the order of trying. Each takes a config from its nearest rung to the next.
   longer horizon:
     gamma: [0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999]

@@ -8,7 +8,8 @@ from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 
 from tune_rl._ray.trials import write_note
-from tune_rl.records.history import Checkpoint, Status, Trial, checkpoint_number
+from tune_rl.records.history import Status, Trial
+from tune_rl.records.results import Checkpoint, checkpoint_number
 from tune_rl.records.roles import Role
 from tune_rl.records.values import scalars
 from tune_rl.search.adapters.trial_source import Start, TrialSource

@@ -22,7 +22,7 @@ from ray.tune.search import SearchAlgorithm
 from tune_rl._ray.trials import carry_over, read_note, start_from, use_folder, write_note
 from tune_rl.config.dicts import to_json
 from tune_rl.errors import CheckpointError, ConfigError, DivergenceError, EndlessEpisodeError
-from tune_rl.records import history
+from tune_rl.records import results
 from tune_rl.records.roles import Role
 
 # A second attempt would end the same way.
@@ -36,17 +36,17 @@ class Start:
     trial_id: str
     config: dict[str, Any]
     searched: dict[str, Any] = field(default_factory=dict)
-    checkpoint: history.Checkpoint | None = None
+    checkpoint: results.Checkpoint | None = None
     last_checkpoint_number: int = -1
     replaces: Trial | None = None
     role: Role | None = None  # of a trial that the journal does not know yet
 
 
-def tune_checkpoint(checkpoint: history.Checkpoint, filesystem: Any) -> tune.Checkpoint:
+def tune_checkpoint(checkpoint: results.Checkpoint, filesystem: Any) -> tune.Checkpoint:
     return tune.Checkpoint(checkpoint.location.split("://")[-1], filesystem=filesystem)
 
 
-def tune_result(checkpoint: history.Checkpoint) -> dict[str, Any]:
+def tune_result(checkpoint: results.Checkpoint) -> dict[str, Any]:
     """The result that Tune would have kept with the checkpoint."""
     result = checkpoint.result
     return result.metrics | {"trial_id": result.trial_id, "timesteps_total": result.timesteps}

@@ -12,13 +12,16 @@ from tune_rl.records.estimates import Estimate
 from tune_rl.records.history import Sweep
 from tune_rl.records.roles import DEFAULT, Candidate, Values
 from tune_rl.search.space.algorithm_search import AlgorithmSearch
-from tune_rl.search.space.refining import refinements
+from tune_rl.search.space.long_runs import at_constant_rate
+from tune_rl.search.space.memory import STACK
+from tune_rl.search.space.refining import refinements, single_moves
 from tune_rl.search.strategy.auto import Auto, AutoSettings, CheckPlan
 from tune_rl.search.strategy.base import Setup
 from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.names import Candidates, values_key
 
 _LONG_HORIZON = 0.999
+_USUAL_EPISODE = 1000  # steps, where the environment declares no limit
 _MAX_REPEATED_DRAWS = 50  # in a row, after which a space counts as used up
 
 
@@ -74,6 +77,33 @@ def first_candidates(
         if len(found) == count:
             break
     return list(found.values())
+
+
+def entrants(
+    searches: Sequence[AlgorithmSearch],
+    seed: int,
+    points: Sequence[Values],
+    episode_steps: int | None,
+) -> Iterator[Candidate]:
+    """For halving: the default config and the points, and then draws and moves by turns."""
+    by_name, seen = {search.algorithm: search for search in searches}, set()
+    turns = itertools.zip_longest(
+        *(_draws_and_moves(search, seed, episode_steps or _USUAL_EPISODE) for search in searches)
+    )
+    further = (each for turn in turns for each in turn if each)
+    for each in itertools.chain([_default(searches)], _given(searches, points), further):
+        values = at_constant_rate(by_name[each.algorithm], each.values)
+        if (key := values_key(each := each._replace(values=values))) not in seen:
+            seen.add(key)
+            yield each
+
+
+def _draws_and_moves(search: AlgorithmSearch, seed: int, episode_steps: int) -> Iterator[Candidate]:
+    draws = (Candidate("", search.algorithm, values) for values in _draws(search, seed))
+    first = search.portfolio[0] if search.portfolio else {}
+    memory = {key: first[key] for key in STACK if key in first}
+    moves = single_moves(search, memory, episode_steps)
+    return (each for turn in itertools.zip_longest(draws, moves) for each in turn if each)
 
 
 def _default(searches: Sequence[AlgorithmSearch]) -> Candidate:

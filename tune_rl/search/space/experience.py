@@ -16,7 +16,7 @@ from tune_rl.config.ranges import Range
 from tune_rl.records.roles import Values
 from tune_rl.registry import family_folder
 
-_LONGEST_RUN = 1_000_000  # replay and exploration grow with a run's length only up to here
+LONGEST_RUN = 1_000_000  # replay and exploration grow with a run's length only up to here
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Experience:
     shares: frozenset[str]  # the keys whose values are shares of a run's steps
     moves: dict[str, dict[str, list[Any]]]  # in the order of trying; see `strategy.moves`
     auto_place: int | None  # among the algorithms that `algorithm: auto` tries
+    large_batches: dict[str, int]  # the least sizes, later in a long run
 
     @property
     def portfolio(self) -> list[Values]:
@@ -35,7 +36,7 @@ class Experience:
         return configs
 
     def for_steps(self, values: Mapping[str, Any], steps: int) -> Values:
-        steps = min(steps, _LONGEST_RUN)
+        steps = min(steps, LONGEST_RUN)
         return {k: max(round(v * steps), 1) if k in self.shares else v for k, v in values.items()}
 
     def ranges_for(self, steps: int | None) -> dict[str, Range]:
@@ -70,4 +71,5 @@ def experience_of(algorithm: str, on_grids: bool = False) -> Experience | None:
         frozenset(shares),
         space.get("moves", {}),
         space.get("auto_place"),
+        space.get("large_batches", {}),
     )

@@ -45,6 +45,15 @@ def refinements(
             yield Candidate("", leader.algorithm, values, leader.name, ", ".join(moves))
 
 
+def single_moves(
+    search: AlgorithmSearch, values: Values, episode_length: float
+) -> Iterator[Candidate]:
+    for move in search.moves:
+        changed = _moved(search, values, move, episode_length)
+        if changed != values and search.complaints(changed) <= search.complaints(values):
+            yield Candidate("", search.algorithm, changed, move=move)
+
+
 def _moves_of(candidate: Candidate, search: AlgorithmSearch) -> list[str]:
     return [move for move in (candidate.move or "").split(", ") if move in search.moves]
 

@@ -71,9 +71,11 @@ class Budget:
 
     def is_exhausted(self, live: Collection[Trial]) -> bool:
         """Runs have cost far more than was thought. One of them, at least, got to its end."""
+        return self.steps_spent(live) > _OVERRUN * self.steps and self._has_seen_full_run
+
+    def steps_spent(self, live: Collection[Trial]) -> int:
         spent = self._steps + self._failed_steps + self._paused_steps(live)
-        spent += sum(trial.steps_spent for trial in live)
-        return spent > _OVERRUN * self.steps and self._has_seen_full_run
+        return spent + sum(trial.steps_spent for trial in live)
 
     def runs_left(self, live: Collection[Trial], like: Candidate | None = None) -> float:
         """How many full runs of that candidate, or typical ones, fit beside those under way."""

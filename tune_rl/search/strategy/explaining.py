@@ -66,7 +66,9 @@ class Explainer(Strategy):
             yield from self._screen(screened)
         refines = False  # whether budget is set aside to try a better change against the pick
         while True:
-            if not refines and self.found().better and self._left() >= self._refining_cost():
+            # Short runs must not take the place of a policy that trained for far longer.
+            may_refine = not (refines or self.sweep.chooses_length)
+            if may_refine and self.found().better and self._left() >= self._refining_cost():
                 refines = True
                 self.budget.steps -= self._refining_cost()
             if not (wanted := self._next_round()):
@@ -287,4 +289,5 @@ class Explainer(Strategy):
         """From the rounds that have ended."""
         found = self._contrasts()
         effects = [self._effect(change, found) for change in found]
-        return Explanation(self._pick.name, effects, list(self._left_out))
+        steps = self.setup.steps if self.sweep.chooses_length else None
+        return Explanation(self._pick.name, effects, list(self._left_out), steps)

@@ -9,7 +9,8 @@ from typing import Any, Self
 from tune_rl.errors import ConfigError
 from tune_rl.records.constraints import excess
 from tune_rl.records.estimates import RETURNS
-from tune_rl.records.history import Result, Sweep, Trial
+from tune_rl.records.history import Sweep, Trial
+from tune_rl.records.results import Result
 from tune_rl.records.roles import Candidate
 
 

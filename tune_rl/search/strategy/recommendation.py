@@ -5,14 +5,17 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from tune_rl import stats
+from tune_rl.records.checkpoints import best_policy
 from tune_rl.records.constraints import excess, outcomes
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.recommendation import Recommendation, Verdict
-from tune_rl.records.roles import CHOOSING, DEFAULT, Role
+from tune_rl.records.roles import CHOOSING, DEFAULT, JUDGING, Role
 from tune_rl.records.scores import Scores
-from tune_rl.records.standings import merit
+from tune_rl.records.standings import competing, merit
+from tune_rl.records.summary import policy_so_far
 from tune_rl.search.strategy import wording
 from tune_rl.search.strategy.evidence import Evidence, weigh_evidence
+from tune_rl.search.strategy.halving import ceiling, has_stopped_early
 
 ConfigOf = Callable[[Role], dict[str, Any]]  # what a user would train, to get such a run
 
@@ -24,6 +27,9 @@ class Advice(NamedTuple):
 
 def recommend(sweep: Sweep, config_of: ConfigOf) -> Advice | None:
     """None if nothing can be recommended."""
+    stages = [run.role.stage for run in competing(sweep)]
+    if sweep.chooses_length and stages[-1] not in JUDGING:  # or else `confirm` has the last word
+        return _best_policy(sweep, config_of)
     scores = Scores(sweep)
     evidence = weigh_evidence(scores)
     judged = evidence and (evidence.unbiased(evidence.pick) or evidence.repeats(evidence.pick))
@@ -59,6 +65,18 @@ def recommend(sweep: Sweep, config_of: ConfigOf) -> Advice | None:
         found.text = wording.explain(found, evidence, shown)
     confirmed = [name for name in evidence.order if sweep.repeats(name, "confirm")]
     return Advice(found, list(dict.fromkeys([pick, *confirmed, *evidence.order])))
+
+
+def _best_policy(sweep: Sweep, config_of: ConfigOf) -> Advice | None:
+    found, checkpoint = policy_so_far(sweep), best_policy(sweep)
+    if not (found and checkpoint):
+        return None
+    last = max(run.role.round for run in sweep.trials.values() if run.role.stage in CHOOSING)
+    reached = ceiling(sweep) if has_stopped_early(sweep, last) else None
+    role = sweep.trials[found.trial].role
+    found.config = config_of(role)
+    found.text = wording.best_policy(found, sweep, checkpoint.result, reached)
+    return Advice(found, [role.config_name])
 
 
 def _verdict(evidence: Evidence) -> Verdict:

@@ -1,13 +1,16 @@
 """A recommendation in words. Each sentence says only what the runs have shown."""
 
+from collections.abc import Sequence
 from statistics import fmean
 
 from tune_rl import stats
 from tune_rl.config.dicts import MISSING, look_up
+from tune_rl.records.checks import greedy_stall, is_one_task, is_still_rising
 from tune_rl.records.constraints import in_words
 from tune_rl.records.estimates import RETURNS
-from tune_rl.records.history import Repeat, Trial
+from tune_rl.records.history import Repeat, Sweep, Trial
 from tune_rl.records.recommendation import Recommendation
+from tune_rl.records.results import Result
 from tune_rl.records.roles import CHOOSING, DEFAULT
 from tune_rl.records.scores import Scores
 from tune_rl.records.values import counted, number, percent
@@ -44,6 +47,24 @@ def best_member(found: Recommendation, scores: Scores, run: Trial) -> str:
         _memory(found),
         "That says nothing sure about its config trained alone, which `tune-rl confirm` measures.",
     ]
+    return " ".join(filter(None, sentences))
+
+
+def best_policy(found: Recommendation, sweep: Sweep, result: Result, ceiling: float | None) -> str:
+    """`ceiling` is the score at which the search stopped early, if it did."""
+    opening = "Do not rely on" if found.verdict == "infeasible" else "Use"
+    runs = sum(trial.role.stage == "halving" for trial in sweep.trials.values())
+    sentences = [
+        f"{opening} the policy of {found.trial}: {found.algorithm} after {result.timesteps:,} "
+        f"steps, the best of {counted(runs, 'run')}.",
+        in_words(sweep.constraints, [result.metrics]),
+        _memory(found),
+    ]
+    if ceiling is not None:
+        sentences.append(
+            f"The search stopped early at a ceiling: the leaders earn {number(ceiling)} in every "
+            "episode, and no episode has earned more."
+        )
     return " ".join(filter(None, sentences))
 
 
@@ -106,11 +127,11 @@ def _collapses(scores: Scores, own: list[Repeat]) -> str:
     if len(runs) < 2:
         return ""
     failed = sum(not scores.has_score(run) for run in runs)
-    fallen = [
-        score
-        for on_task in zip(*own, strict=True)
-        for score in stats.collapses(list(map(scores.of, filter(scores.has_score, on_task))))
-    ]
+    behind = [run for on_task in zip(*own, strict=True) for run in _far_behind(scores, on_task)]
+    slow = [run for run in behind if run.final and is_still_rising(run.final)]
+    fallen = [scores.of(run) for run in behind if run not in slow]
+    if slow and not (failed or fallen):
+        return f"{len(slow)} of those {len(runs)} runs ended far behind, but were still learning."
     if not (failed or fallen):
         rarer = ", though so few can miss a rare collapse" if len(own) < 10 else ""
         return f"None of those {len(runs)} runs collapsed{rarer}."
@@ -120,6 +141,17 @@ def _collapses(scores: Scores, own: list[Repeat]) -> str:
     if failed:
         causes.append(f"{failed} failed, which counts as the worst score seen")
     return f"{failed + len(fallen)} of those {len(runs)} runs collapsed: {', and '.join(causes)}."
+
+
+def _far_behind(scores: Scores, on_task: Sequence[Trial]) -> list[Trial]:
+    """A gap among runs that all stayed near 0 is none on the scale of the task."""
+    runs = list(filter(scores.has_score, on_task))
+    if not (low := stats.collapses(list(map(scores.of, runs)))):
+        return []
+    others = (run for run in scores.sweep.trials.values() if run.role.task == runs[0].role.task)
+    best = max(map(scores.of, filter(scores.has_score, others)))
+    is_small = max(map(scores.of, runs)) - low[0] < (best - low[0]) / 100
+    return [] if is_small else [run for run in runs if scores.of(run) in low]
 
 
 def _stopped_early(scores: Scores, own: list[Repeat]) -> str:
@@ -164,11 +196,12 @@ def _caution(scores: Scores, own: list[Repeat]) -> str:
     if scores.sweep.tasks > 1:
         return ""
     config, finished = own[0][0].config, list(filter(scores.has_score, _runs(own)))
-    # With either of these, training earns on another task than evaluation.
-    is_one_task = not (config.get("evaluation_config") or config.get("wrappers"))
     is_a_return = scores.metric in RETURNS and scores.sign > 0
-    if is_a_return and is_one_task and (stall := _greedy_stall(scores, finished)):
-        return stall
+    is_greedy = any(run.measurements("score_episodes") for run in finished)
+    if is_a_return and is_greedy and is_one_task(config) and scores.sweep.is_auto:
+        exploring = [run.last("episode_reward_mean") for run in finished]
+        for stall in greedy_stall(list(map(scores.of, finished)), exploring):
+            return stall
     runs = list(filter(scores.has_score, scores.sweep.trials.values()))
     seen = {each.mean for run in runs for each in run.measurements(scores.metric)}
     if len(seen) == 1 and len(runs) > 1:
@@ -185,19 +218,6 @@ def _caution(scores: Scores, own: list[Repeat]) -> str:
         )
     is_self_play = look_up(config, "evaluation_config.opponent") not in (MISSING, None, "auto")
     return _no_progress(finished) if is_a_return and not is_self_play else ""
-
-
-def _greedy_stall(scores: Scores, runs: list[Trial]) -> str:
-    """As where observations look alike, so that only a policy that samples can get on."""
-    greedy, exploring = list(map(scores.of, runs)), [run.last(RETURNS[-1]) for run in runs]
-    gaps = (b - a > max(abs(a), abs(b)) / 2 for a, b in zip(greedy, exploring, strict=True))
-    if not (runs and all(gaps) and any(run.measurements("score_episodes") for run in runs)):
-        return ""
-    return (
-        f"Only the greedy policy stalls: while it explores, it earns {number(fmean(exploring))} in "
-        "training. If the task needs chance, set evaluation_config.explore. If its observations "
-        "hide the state, try frame_stack or model.use_lstm."
-    )
 
 
 def _no_progress(runs: list[Trial]) -> str:

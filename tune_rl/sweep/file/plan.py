@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -33,12 +34,14 @@ from tune_rl.search.space.algorithm_search import (
     cost_under_auto,
     with_final_evaluation,
 )
-from tune_rl.search.space.candidates import auto_strategy, first_candidates
+from tune_rl.search.space.candidates import auto_strategy, entrants, first_candidates
 from tune_rl.search.space.checks import typical_values
+from tune_rl.search.space.long_runs import LongRun, until_next_stop
 from tune_rl.search.space.members import as_a_member, in_one_env
 from tune_rl.search.space.run_specs import RunSpecs
 from tune_rl.search.strategy.base import Setup, Strategy
 from tune_rl.search.strategy.budget import Budget
+from tune_rl.search.strategy.halving import Halving, Pace
 from tune_rl.search.strategy.population import MOST_CANDIDATES, Population, Timetable
 from tune_rl.search.strategy.pruner import Pruner
 from tune_rl.search.strategy.samplers import OptunaSearch, RandomSearch
@@ -48,7 +51,7 @@ from tune_rl.sweep.file.imports import import_files
 from tune_rl.sweep.file.settings import SweepSettings, Task
 from tune_rl.training.any_algorithm import trainable_for
 from tune_rl.training.function import function_trainable
-from tune_rl.workers.resources import Bundle
+from tune_rl.workers.resources import Bundle, trials_at_once
 
 _FACTS = ("defaults_revision", "workdir", "code", "sharing_reason")
 
@@ -63,6 +66,7 @@ class Plan:
     env_facts: list[EnvFacts] = field(default_factory=lambda: [EnvFacts()])  # by task
     timetable: Timetable | None = None  # of the population, if the search shares one replay
     sharing_reason: str = ""  # why it does, or does not
+    long_run: LongRun | None = None  # what is expected, if the search chooses its run length
     # These two are not saved.
     run_specs: RunSpecs = field(default_factory=RunSpecs, compare=False)
     stand_in: StandIn | None = field(default=None, compare=False)  # for the first task
@@ -76,6 +80,7 @@ class Plan:
             "env_facts": [asdict(facts) for facts in self.env_facts],
             "test_steps": self.test_steps,
             "timetable": self.timetable and self.timetable._asdict(),
+            "long_run": self.long_run and self.long_run._asdict(),
             "constraints": [constraint._asdict() for constraint in self.constraints],
         }
 
@@ -89,6 +94,7 @@ class Plan:
         }
         timetable = saved["timetable"] and Timetable(**saved["timetable"])
         facts = {name: saved[name] for name in _FACTS}
+        facts["long_run"] = saved["long_run"] and LongRun(**saved["long_run"])
         # An earlier release saved two of the facts, for all tasks together.
         env_facts = [EnvFacts(**each) for each in saved.get("env_facts", ())]
         if "env_facts" not in saved:
@@ -161,7 +167,11 @@ class Plan:
             search = replace(search, config=config)
         if self.is_function:
             values = settings.function_defaults | values
-        config = search.config_for({key: value for key, value in values.items() if key != "seed"})
+        values = {key: value for key, value in values.items() if key != "seed"}
+        if self.long_run and run.stage != "explain" and (name != DEFAULT or run.stage == "halving"):
+            config = self.long_run.config_for(search, values, run.steps, settings.space is None)
+        else:
+            config = search.config_for(values)
         return self.as_begun(self.tasks[run.task].applied_to(config, settings.env), algorithm)
 
     def config(self, run: Role) -> dict[str, Any]:
@@ -174,15 +184,19 @@ class Plan:
             return config | {"timesteps": steps}
         if run.joined_at is not None:
             config = self._as_a_member(config, run)
+        elif run.stage in ("halving", "anneal"):
+            config = as_auto_runs_it(until_next_stop(config, steps, run.start), settings.timesteps)
         elif settings.is_auto or run.stage == "explain":
-            config = as_auto_runs_it(config, settings.timesteps)
+            is_long = self.long_run and run.stage != "explain"
+            config = as_auto_runs_it(config, steps if is_long else settings.timesteps)
         is_cut_short = steps < settings.timesteps and run.joined_at is None
         if is_cut_short and (spells := config.get("evaluation_schedule")):
             earlier = [spell for spell in spells if spell[0] < steps]
             config["evaluation_schedule"] = [*earlier, [steps, spells[-1][1]]]
         stop = settings.stop
         limits = {"training_iteration": stop.iterations, "time_total_s": stop.seconds}
-        config = with_final_evaluation(config, steps, **(limits if run.stage == "search" else {}))
+        limits = limits if run.stage == "search" else {"time_total_s": run.seconds}
+        config = with_final_evaluation(config, steps, **limits)
         if not settings.is_auto and run.stage != "search" and "num_seeds" in config:
             config["num_seeds"] = 1
         if (needs_processes := self.facts(run.task).needs_processes) is not None:
@@ -268,7 +282,17 @@ class Plan:
         sweep, setup = self.with_roles(sweep or Sweep()), self.setup
         if self.timetable:
             return Population(sweep, setup, self.population_candidates(), self.timetable)
-        for_policy_score = 0 if self.is_function else EVALUATIONS[-1][1]
+        if self.long_run:
+            steps = (settings.total_timesteps or math.inf) - max(
+                sweep.driver_steps, self.test_steps
+            )
+            deadline = min(deadline, time.monotonic() + (settings.time_budget_s or math.inf))
+            episode = self.facts().time_limit
+            field = entrants(searches, settings.seed, settings.points, episode)
+            return Halving(
+                sweep, setup, Budget(1, steps, deadline), field, self.pace(), episode or 0
+            )
+        for_policy_score = 0 if self.is_function else 2 * EVALUATIONS[-1][1]  # with its checks
         limit = ((settings.budget or math.inf) - for_policy_score) * setup.steps
         budget = Budget(self.run_cost, limit - self.test_steps, deadline)
         if settings.is_auto:
@@ -283,6 +307,14 @@ class Plan:
         kind = OptunaSearch if settings.searcher == "optuna" else RandomSearch
         sampling = (settings.algorithms[0], settings.ranges, settings.total_trials, settings.seed)
         return kind(sweep, setup, budget, *sampling, settings.points, self.pruner(), grace)
+
+    def pace(self) -> Pace:
+        def slots() -> int:
+            return self.settings.max_concurrent_trials or trials_at_once(
+                self.parse(self.typical_config)
+            )
+
+        return Pace.of(slots, self.facts().step_seconds or 0)
 
     def with_roles(self, sweep: Sweep) -> Sweep:
         """Completes a sweep that was read, or that is new, with what only its plan says."""

@@ -14,6 +14,7 @@ from ray.tune.search.sample import Domain
 
 from tune_rl.config.data import pack
 from tune_rl.config.dicts import covers, restore_keys, to_json
+from tune_rl.envs.names import find_named
 from tune_rl.envs.registry import register_env
 from tune_rl.errors import ConfigError, ConfigWarning, did_you_mean
 from tune_rl.records.values import redact
@@ -29,9 +30,9 @@ from tune_rl.sweep.file.planning import has_function, planned
 from tune_rl.sweep.file.points import check_points
 from tune_rl.sweep.file.probing import probed, with_needed_memory
 from tune_rl.sweep.file.rllib_format import from_experiment_file, is_experiment_file
-from tune_rl.sweep.file.run_length import fitted_to_time, leaves_length_to_time
+from tune_rl.sweep.file.run_length import for_sharing, leaves_length_open, sized, with_length_open
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
-from tune_rl.sweep.file.sharing import may_share, with_sharing_decided
+from tune_rl.sweep.file.sharing import SHARED_BUDGET, may_share, with_sharing_decided
 from tune_rl.sweep.file.syntax import read_data
 from tune_rl.sweep.file.wandb_format import from_wandb_file, is_wandb_file
 from tune_rl.tracking.callbacks import callbacks_for
@@ -57,14 +58,16 @@ def read_plan(source: Source, overrides: Mapping[str, Any], for_forecast: bool =
     with errors_in(path):
         data, base = (read_data(path), path.parent) if path else (source, Path())
         given, has_timesteps = _settings_of(data, overrides, base)
-        plan = _checked_plan(given, RunSpecs())
-        fits_time = not has_timesteps and leaves_length_to_time(plan, given)
-        plan = probed(plan, given, for_forecast or fits_time or may_share(plan, given))
-        if fits_time:
-            given = fitted_to_time(plan, given)
-            longer = _checked_plan(given, plan.run_specs)
-            plan = replace(plan, settings=longer.settings, searches=longer.searches)
-        plan = with_one_measure(with_needed_memory(with_sharing_decided(plan, given)))
+        is_open = leaves_length_open(given, has_timesteps)
+        fixed = for_sharing(given, SHARED_BUDGET)
+        plan = _checked_plan(fixed, RunSpecs())
+        is_timed = is_open and bool(given.time_budget_s)
+        plan = probed(plan, fixed, for_forecast or is_timed or may_share(plan, fixed))
+        plan = with_sharing_decided(plan, fixed)
+        if is_open and not plan.timetable:
+            given, run_length = sized(plan, given)
+            plan = with_length_open(plan, planned(given, plan.run_specs), run_length)
+        plan = with_one_measure(with_needed_memory(plan))
     settings = plan.settings
     sampled = len(settings.ranges) > len(settings.grid) or settings.scheduler.is_population
     if not (sampled or settings.is_auto) and settings.total_trials > settings.grid_size:
@@ -98,6 +101,7 @@ def _checked_plan(settings: SweepSettings, run_specs: RunSpecs) -> Plan:
     if not plan.is_function:
         _check_that_runs_learn(plan)
     plan.check_runnable()
+    _check_baseline(plan)
     plan.pruner()
     plan.population()
     plan.stopper()
@@ -124,6 +128,13 @@ def _check_that_runs_learn(plan: Plan) -> None:
             if plan.settings.total_trials > 1:  # it would name a winner among untrained policies
                 raise ConfigError(reason)
             warnings.warn(reason, ConfigWarning, stacklevel=2)
+
+
+def _check_baseline(plan: Plan) -> None:
+    if find_named(plan.settings.baseline, "baseline") and (
+        plan.is_function or not plan.run_spec().is_single_agent
+    ):
+        raise ConfigError("baseline: needs a trainer, and a single environment with one agent.")
 
 
 def _as_in_a_file(key: str, value: Any) -> Any:
@@ -185,7 +196,12 @@ def _all_imports(settings: SweepSettings, base: Path) -> list[str]:
 def _named_modules(settings: SweepSettings) -> list[str]:
     """The module of each `module:name`, be it an environment, algorithm, wrapper or callback."""
     keys = ("env", "wrappers", "callbacks")
-    named = [settings.env, settings.algorithms, [task.env for task in settings.tasks]]
+    named = [
+        settings.env,
+        settings.baseline,
+        settings.algorithms,
+        [task.env for task in settings.tasks],
+    ]
     named += [settings.config.get(key, []) for key in keys]
     named += [list(settings.ranges[key].values) for key in keys if key in settings.ranges]
     return re.findall(r'"([\w.]+):[\w.-]+"', json.dumps(named, ensure_ascii=False))

@@ -1,41 +1,87 @@
-"""Makes a search's runs on small images as long as its time allows.
+"""Decides whether the automatic search chooses its run length, and sizes its plan if it does."""
 
-A grid game takes millions of steps to learn. There, a few long runs give a far better policy than
-hundreds of the default length.
-"""
+import math
+from dataclasses import replace
+from typing import Any
 
+from tune_rl.config.dicts import flatten
+from tune_rl.errors import ConfigError
 from tune_rl.search.space.experience import experience_of
 from tune_rl.search.space.fitting import has_grids
+from tune_rl.search.space.long_runs import LongRun
+from tune_rl.search.strategy.auto import DEFAULT_BUDGET
+from tune_rl.search.strategy.halving import HalvingSettings, run_shares
 from tune_rl.sweep.file.plan import Plan
-from tune_rl.sweep.file.settings import SweepSettings
+from tune_rl.sweep.file.planning import has_function
+from tune_rl.sweep.file.settings import StopSettings, SweepSettings
 
-_RUNS_IN_TURN = 5  # that each core should get through
-_LEARNING_S = 30e-6  # for a step, about, in the portfolios for grids
-
-
-def leaves_length_to_time(plan: Plan, given: SweepSettings) -> bool:
-    """`given` are the settings before `plan` filled in the algorithms."""
-    has_only_time = given.time_budget_s and not (given.budget or given.trials)
-    if not (given.is_auto and has_only_time):
-        return False
-    if plan.is_function or given.space is not None or not _for_grids(plan):
-        return False
-    if given.algorithm != "auto" and len(_for_grids(plan)) < len(plan.settings.algorithms):
-        return False
-    return has_grids(plan.run_spec())
+_USUAL_TIMESTEPS = SweepSettings.model_fields["timesteps"].default
 
 
-def fitted_to_time(plan: Plan, given: SweepSettings) -> SweepSettings:
-    """`plan` has been probed. Algorithms that are too slow for such runs are left out."""
-    assert given.time_budget_s
-    seconds_a_step = _LEARNING_S + (plan.facts().step_seconds or 0)
-    steps = int(round(given.time_budget_s / _RUNS_IN_TURN / seconds_a_step, -5))
-    if steps <= given.timesteps:
-        return given
-    return given.model_copy(update={"timesteps": steps, "algorithm": _for_grids(plan)})
+def leaves_length_open(given: SweepSettings, has_timesteps: bool) -> bool:
+    """Raises `ConfigError` if it has `total_timesteps`, and cannot."""
+    obstacle = _obstacle(given, has_timesteps)
+    if obstacle and given.total_timesteps:
+        raise ConfigError(
+            f"total_timesteps: is for a search that chooses its own run length, but {obstacle}. "
+            "Give timesteps and a budget instead."
+        )
+    return not obstacle
+
+
+def _obstacle(given: SweepSettings, has_timesteps: bool) -> str | None:
+    keys = [*flatten(given.config), *given.ranges]
+    own = [key for key in keys if not key.startswith("env_config.") and "custom_model" not in key]
+    if has_timesteps or given.budget or given.trials:
+        return f"{'timesteps' if has_timesteps else 'budget' if given.budget else 'trials'} is set"
+    if not given.is_auto:
+        return f"the searcher is {given.searcher}"
+    if has_function(given):
+        return "a training function is told its length at the start"
+    if len(given.tasks) > 1 or given.config.get("num_seeds", 1) != 1:
+        return "a policy is for one task and one seed"
+    if given.stop != StopSettings.model_construct():
+        return "stop is set"
+    return next((f"{key} needs a length" for key in own if "schedule" in key), None)
+
+
+def for_sharing(given: SweepSettings, budget: float) -> SweepSettings:
+    """The settings of a population that spends the same total."""
+    steps = math.ceil(given.total_timesteps / budget) if given.total_timesteps else given.timesteps
+    return given.model_copy(update={"timesteps": steps, "total_timesteps": None})
+
+
+def sized(plan: Plan, given: SweepSettings) -> tuple[SweepSettings, int]:
+    """The settings of a search that chooses its length, and the length that it is likely to reach.
+
+    `plan` has been probed. `timesteps` becomes about that of the first stage. The portfolios are
+    fitted to it, and `explain` trains for that long.
+    """
+    total, slots = given.total_timesteps, 0
+    if given.time_budget_s:
+        pace = plan.pace()
+        slots = pace.slots()
+        expected = min(total or math.inf, given.time_budget_s * slots / pace.training_s)
+    else:
+        total = expected = total or DEFAULT_BUDGET * _USUAL_TIMESTEPS
+    first = HalvingSettings().first_stage(expected, slots=slots)
+    shares = run_shares(first, slots)
+    timesteps = max(int(float(f"{1.25 * shares[0] * expected:.2g}")), 1)
+    changes: dict[str, Any] = {"timesteps": timesteps, "total_timesteps": total}
+    if given.algorithm == "auto" and given.space is None and has_grids(plan.run_spec()):
+        changes["algorithm"] = _for_grids(plan) or given.algorithm
+    return given.model_copy(update=changes), round(sum(shares) * expected)
+
+
+def with_length_open(plan: Plan, refitted: Plan, run_length: int) -> Plan:
+    """`refitted` is the plan of the `sized` settings."""
+    settings = refitted.settings.model_copy(update={"budget": None, "share_replay": False})
+    long_run = LongRun.of(run_length, refitted.run_spec())
+    return replace(plan, settings=settings, searches=refitted.searches, long_run=long_run)
 
 
 def _for_grids(plan: Plan) -> list[str]:
+    """A grid game takes millions of steps, for which the other algorithms are too slow."""
     known = {name: experience_of(name, on_grids=True) for name in plan.settings.algorithms}
     places = {name: each.auto_place or 0 for name, each in known.items() if each}
     return sorted(places, key=places.__getitem__)

@@ -110,6 +110,7 @@ class SweepSettings(Section):
     tasks: list[Task] = Field(default=[])
     imports: list[str] = Field(default=[])
     timesteps: Size = 100_000
+    total_timesteps: Size | None = None
     trials: Size | None = None
     budget: Annotated[Positive, Field(ge=1, le=MAX_TRIALS)] | None = None
     share_replay: bool | Annotated[Literal["auto"], _Word] = "auto"
@@ -130,6 +131,7 @@ class SweepSettings(Section):
     space: dict[str, Range] | None = None
     points: list[dict[str, Any]] = Field(default=[])
     warm_start: str | None = None
+    baseline: str | None = None
 
     @field_validator("scheduler", mode="before")
     @classmethod
@@ -155,7 +157,8 @@ class SweepSettings(Section):
         if isinstance(tasks := data.get("tasks"), list) and tasks and isinstance(tasks[0], dict):
             data.setdefault("env", tasks[0].get("env"))
         _read_space(data)
-        if _for_auto_only(data) or "budget" in data or _leaves_the_search_open(data):
+        has_total = "budget" in data or "total_timesteps" in data
+        if _for_auto_only(data) or has_total or _leaves_the_search_open(data):
             data.setdefault("searcher", "auto")
         if "env" in data.get("space", {}):
             data.setdefault("env", data["space"]["env"].values[0])

@@ -1,0 +1,68 @@
+"""Which of a trial's checkpoints, or of a whole sweep's, holds the best policy."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from tune_rl.records.constraints import Measures, excess
+from tune_rl.records.history import Sweep, Trial
+from tune_rl.records.results import Checkpoint, episode_deviation
+from tune_rl.records.standings import competing, merit
+
+_STANDARD_ERRORS = 2  # that are taken off a score, so that a few lucky episodes do not win
+
+
+def key_of(checkpoint: Checkpoint) -> tuple[str, float]:
+    """Its trial and its time in training, which no other checkpoint shares."""
+    return checkpoint.result.trial_id, checkpoint.result.value("time_total_s")
+
+
+def checkpoint_metric(metric: str) -> str:
+    """score_auc judges the run so far. The weights in a checkpoint are judged by their score."""
+    return "score" if metric == "score_auc" else metric
+
+
+def checkpoint_worth(
+    sweep: Sweep, config: Mapping[str, Any], metrics: Measures, steps: int, is_measured: bool
+) -> tuple[float, ...]:
+    """Orders a trial's checkpoints, best last. One whose weights were evaluated comes first.
+
+    Under an evaluation schedule the early scores rest on few episodes, so the latest counts. A
+    search for the best policy compares across runs, and so goes by a lower bound on the score.
+    """
+    beyond, metric = excess(sweep.constraints, [metrics]), checkpoint_metric(sweep.metric)
+    if not is_measured:
+        return False, steps
+    score = merit(metrics.get(metric, math.nan), sweep.mode)
+    if sweep.chooses_length:
+        margin = _STANDARD_ERRORS * _error(sweep, metrics) if metric == "score" else 0
+        return True, -beyond, score - margin, steps
+    if schedule := config.get("evaluation_schedule"):
+        is_full = any(step <= steps and size >= schedule[-1][1] for step, size in schedule)
+        return True, is_full, -beyond, steps
+    return True, -beyond, score, steps
+
+
+def _error(sweep: Sweep, metrics: Measures) -> float:
+    """Few episodes can agree by chance, so they are taken to vary at least as is usual."""
+    deviations = sweep.episode_deviations
+    usual = deviations[len(deviations) // 2] if deviations else 0.0
+    episodes = float(metrics.get("score_episodes") or 1)
+    return max(episode_deviation(metrics) or 0.0, usual) / math.sqrt(episodes)
+
+
+def _worth(sweep: Sweep, checkpoint: Checkpoint) -> tuple[float, ...]:
+    result = checkpoint.result
+    is_measured = result.measures(checkpoint_metric(sweep.metric))
+    config = sweep.trials[result.trial_id].config
+    return checkpoint_worth(sweep, config, result.metrics, result.timesteps, is_measured)
+
+
+def best_checkpoint(sweep: Sweep, trial: Trial) -> Checkpoint | None:
+    return max(reversed(trial.checkpoints), key=lambda each: _worth(sweep, each), default=None)
+
+
+def best_policy(sweep: Sweep) -> Checkpoint | None:
+    """Among all the runs of a search that chooses its run length."""
+    saved = (each for trial in competing(sweep) for each in trial.checkpoints)
+    return max(saved, key=lambda each: _worth(sweep, each), default=None)

@@ -1,0 +1,82 @@
+"""Settings that suit a long run, for a config that was chosen on short ones."""
+
+import math
+from collections.abc import Collection, Mapping
+from statistics import fmean
+from typing import Any, NamedTuple, Self
+
+from tune_rl.algorithms.lookup import config_class
+from tune_rl.config.dicts import covers, merge, with_values
+from tune_rl.config.stretching import stretched
+from tune_rl.nn.observations import ObservationEncoder
+from tune_rl.records.roles import Values
+from tune_rl.sampling.run_spec import RunSpec
+from tune_rl.schedules import schedule_value
+from tune_rl.search.space.algorithm_search import AlgorithmSearch, has_own_evaluation
+from tune_rl.search.space.experience import LONGEST_RUN, experience_of
+from tune_rl.search.strategy.halving import HalvingSettings
+
+_LARGE_BATCHES_FROM = 300_000  # steps. Until then, small batches learn faster.
+_REPLAY_SHARE = 0.5  # of a run's steps
+_REPLAY_NUMBERS = 5e7  # of observations, at most, which take about 400 MB
+
+
+def at_constant_rate(search: AlgorithmSearch, values: Values) -> Values:
+    """With the mean of its schedule as its rate, since the run's length is not known yet."""
+    kept = {key: value for key, value in values.items() if not covers("lr_schedule", key)}
+    if len(kept) == len(values) or "lr" not in values:
+        return kept
+    schedule, peak = search.in_force(values, "lr_schedule"), search.in_force(values, "lr")
+    steps = ((part + 0.5) / 20 * search.steps for part in range(20))
+    return kept | {"lr": float(f"{fmean(schedule_value(schedule, peak, s) for s in steps):.3g}")}
+
+
+class LongRun(NamedTuple):
+    steps: int
+    replay_rows: int
+
+    @classmethod
+    def of(cls, steps: int, run_spec: RunSpec) -> Self:
+        spaces = (policy.observation_space for policy in run_spec.policies.values())
+        numbers = sum(ObservationEncoder(space).size for space in spaces)
+        rows = min(_REPLAY_SHARE * steps, LONGEST_RUN, _REPLAY_NUMBERS / numbers)
+        return cls(steps, round(rows))
+
+    def grown(
+        self, algorithm: str, config: Mapping[str, Any], free: Collection[str]
+    ) -> dict[str, Any]:
+        """With a larger replay, and batches that grow during the run. Only `free` keys change."""
+        experience, changes = experience_of(algorithm), Values()
+        parsed = config_class(algorithm).parse(config, warn=False)
+        if "buffer_size" in free:
+            changes["buffer_size"] = max(parsed["buffer_size"], self.replay_rows)
+        large = experience.large_batches if experience else {}
+        may_grow = self.steps > _LARGE_BATCHES_FROM and not parsed.config_schedule
+        if large and may_grow and set(large) <= set(free):
+            sizes = {key: max(parsed[key], size) for key, size in large.items()}
+            changes["config_schedule"] = [[_LARGE_BATCHES_FROM, sizes]]
+        return with_values(config, changes)
+
+    def config_for(
+        self, search: AlgorithmSearch, values: Values, steps: int | None, is_open: bool
+    ) -> dict[str, Any]:
+        """The rate's schedule spans `steps`. A space of the user's own leaves nothing else open."""
+        config = search.config_for(values)
+        if is_open:
+            parsed = config_class(search.algorithm).parse(config, warn=False)
+            factor = max(min(self.steps, LONGEST_RUN) / search.steps, 1)
+            config = merge(stretched(config, parsed, factor), search.config)
+            config = self._replace(steps=steps or self.steps).grown(
+                search.algorithm, config, search.ranges
+            )
+        has_schedule = steps and isinstance(config.get("lr_schedule"), dict)
+        return with_values(config, {"lr_schedule.steps": steps} if has_schedule else {})
+
+
+def until_next_stop(config: dict[str, Any], steps: int, start: int) -> dict[str, Any]:
+    """Evaluates a run of `steps` steps midway from `start`, and where it stops."""
+    if has_own_evaluation(config):
+        return config
+    length = HalvingSettings().evaluation_steps(steps)
+    spells = {(start + steps) // 2: math.ceil(length / 2), steps: length}
+    return config | {"evaluation_schedule": [list(spell) for spell in spells.items()]}
