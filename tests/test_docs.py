@@ -117,7 +117,7 @@ def test_the_commands_of_the_other_pages_run_in_turn(local_ray, tmp_path, monkey
     shutil.copytree(ROOT / "searches", tmp_path / "searches")
     monkeypatch.chdir(tmp_path)
     for line in lines:
-        program, verb, *words = line.split()
+        program, verb, *words = re.sub(r"--total-timesteps \S+", "", line).split()
         if program == "tune-rl":
             done = CliRunner().invoke(main, [verb, *words, *SMALL_FLAGS.get(verb, [])])
             assert done.exit_code == 0, (line, done.output)

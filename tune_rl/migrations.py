@@ -105,6 +105,8 @@ def sweep_file(saved: Data) -> Data:
     untested = {"env_processes": None, "test_steps": 0}
     unshared = {"timetable": None, "sharing_reason": "", "long_run": None}
     saved = {"workdir": "", "code": {}, "constraints": [], **untested, **unshared} | saved
+    for_all_tasks = {"needs_processes": saved["env_processes"], "steps": saved["test_steps"]}
+    saved.setdefault("env_facts", [for_all_tasks])
     is_first_revision = saved.pop("has_former_defaults", saved["format"] == 1)
     saved.setdefault("defaults_revision", 1 if is_first_revision else 2)
     if saved["format"] > 1:

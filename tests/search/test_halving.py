@@ -1,106 +1,213 @@
+"""The search for the best policy, on made-up runs whose curves are known."""
+
+import copy
+import dataclasses
 import math
 
+import numpy as np
 import pytest
-from ray import tune
-from ray.tune.experiment import Trial
 
-from tests.search.toys import Recorder, run_toy
-from tune_rl import ConfigError
-from tune_rl.search import asha
+from tune_rl.records.history import Sweep
+from tune_rl.records.roles import DEFAULT, Candidate
+from tune_rl.schedules import schedule_value
+from tune_rl.search.strategy.base import Setup
+from tune_rl.search.strategy.budget import Budget
+from tune_rl.search.strategy.halving import Halving, HalvingSettings, Pace, ceiling
 
-
-def steps_survived(scheduler, name, score, config=None, every=100, mode="max"):
-    """Runs one trial whose score at a step is `score(step)`."""
-    scheduler.set_search_properties(None, mode)
-    trial = Trial("toy", stub=True, trial_id=name, config=config)
-    scheduler.on_trial_add(None, trial)
-    for step in range(every, 10**6, every):
-        result = {"timesteps_total": step, "score": score(step)}
-        if scheduler.on_trial_result(None, trial, result) == scheduler.STOP:
-            return step
-    raise AssertionError("never stopped")
+TOTAL, ITERATION = 3_200_000, 2500
 
 
-def test_trials_are_pruned_at_rungs_of_environment_steps():
-    scheduler = asha(max_timesteps=1000)
-    assert scheduler.rungs == [200, 600]
-    assert steps_survived(scheduler, "good", lambda step: 10) == 1000
-    assert steps_survived(scheduler, "equal", lambda step: 10) == 1000
-    assert steps_survived(scheduler, "bad", lambda step: 1) == 200
-    assert steps_survived(scheduler, "fading", lambda step: 11 if step < 400 else 1) == 600
+@dataclasses.dataclass
+class Machine:
+    """Runs a search on so many slots. `curve(n, steps)` gives a result of config n."""
+
+    curve: object
+    slots: int = 2
+    step_s: object = lambda n: 1e-4
+    now: float = 0.0
+
+    def search(self, total=TOTAL, seconds=math.inf, sweep=None, configs=20):
+        field = [Candidate("" if n else DEFAULT, "a", {"n": n}) for n in range(configs)]
+        budget = Budget(1, total, self.now + seconds, lambda: self.now)
+        pace = Pace(lambda: self.slots, 5e-5, 1e-4)
+        return Halving(sweep or Sweep(), Setup(100_000), budget, field, pace)
+
+    def play(self, search, iterations=math.inf):
+        self.busy, due = 0.0, dict.fromkeys(search.sweep.live.values(), self.now)
+        while iterations > 0:
+            while len(due) < self.slots and (run := search.ask()):
+                if run.role.parent:
+                    run.results = list(search.sweep.trials[run.role.parent[0]].results)
+                due[run] = self.now
+            if not due:
+                break
+            run = min(due, key=lambda run: due[run] + self.seconds_of(run))
+            self.now = due[run] = due[run] + self.seconds_of(run)
+            self.busy += self.seconds_of(run)
+            self.step(search, run)
+            iterations -= 1
+            if run.status != "running":
+                del due[run]
+        return search.sweep
+
+    def seconds_of(self, run):
+        return ITERATION * self.step_s(run.role.values["n"])
+
+    def step(self, search, run):
+        steps = run.timesteps + ITERATION
+        if (result := self.curve(run.role.values["n"], steps)) is None:
+            return search.end(run, "failed")
+        seconds = (run.last("time_total_s") if run.results else 0) + self.seconds_of(run)
+        result = result if isinstance(result, dict) else {"score": result}
+        is_last = steps >= run.role.steps or seconds >= (run.role.seconds or math.inf)
+        cost = ITERATION + round(is_last * 1.5 * HalvingSettings().evaluation_steps(run.role.steps))
+        clocks = {"timesteps_total": steps, "time_total_s": seconds, "env_steps_this_iter": cost}
+        search.sweep.record(run, result | clocks)
+        if search.decide(run) == "pause":
+            return search.end(run, "paused")
+        return search.end(run, "finished") if is_last else None
 
 
-def test_lower_can_be_better():
-    scheduler = asha(1000)
-    assert steps_survived(scheduler, "first", lambda step: 5, mode="min") == 1000
-    assert steps_survived(scheduler, "high", lambda step: 9, mode="min") == 200
+def rounds(sweep):
+    """The last stage of each run, by its config's number."""
+    runs = (run for run in sweep.trials.values() if run.role.stage == "halving")
+    return {run.role.values["n"]: run.role.round for run in runs}
+
+
+def annealed(sweep):
+    return [run for run in sweep.trials.values() if run.role.stage == "anneal"]
+
+
+def by_number(n, steps):
+    return n * steps / 1e5
+
+
+def test_the_better_half_goes_on_and_the_default_stays_until_the_last_choice():
+    machine = Machine(by_number)
+    sweep = machine.play(machine.search())
+    assert rounds(sweep) == {0: 2, 1: 0, 2: 0, 3: 0, 4: 0, 5: 1, 6: 1, 7: 3}
+    [last] = annealed(sweep)
+    assert (last.role.parent[0], last.status) == ("t006", "finished")
+    assert 0.9 * 0.55 * TOTAL < last.timesteps < 0.55 * TOTAL  # evaluation takes the rest
+    assert 0.97 * TOTAL < sweep.steps_spent <= TOTAL
+
+
+def test_the_anneal_s_schedule_holds_the_rate_for_as_long_as_its_parent_did():
+    machine = Machine(by_number)
+    [last] = annealed(machine.play(machine.search()))
+    schedule = {key.split(".")[1]: v for key, v in last.role.values.items() if "schedule" in key}
+    start, end = last.role.parent[1], last.role.steps
+    steps = (0, start, (start + end) / 2, end)
+    rates = [schedule_value(schedule | {"steps": end}, 1.0, step) for step in steps]
+    assert rates == pytest.approx([1, 1, 0.51, 0.02])
+
+
+def test_a_run_that_still_rises_beats_one_that_stands_still_a_little_ahead():
+    def curve(n, steps):
+        score = {1: 1000, 2: 900 * steps / 230_000, 3: 990}.get(n, 0)
+        return {"score": score, "episode_reward_mean": score}
+
+    machine = Machine(curve)
+    assert rounds(machine.play(machine.search()))[2] == 3
+
+
+def test_a_huge_rise_from_a_terrible_start_does_not_outweigh_the_scores():
+    def curve(n, steps):
+        returned = -1e12 / steps if n == 1 else -100
+        return {"score": -1e4 if n == 1 else -100 - n, "episode_reward_mean": returned}
+
+    machine = Machine(curve)
+    assert rounds(machine.play(machine.search()))[1] == 0
+
+
+@pytest.mark.parametrize(("total", "width"), [(10_000, 1), (30_000, 2), (120_000, 4), (250_000, 8)])
+def test_a_small_total_starts_with_fewer_runs(total, width):
+    machine = Machine(by_number)
+    sweep = machine.play(machine.search(total))
+    assert (len(rounds(sweep)), len(annealed(sweep))) == (width, 1)
+
+
+@pytest.mark.parametrize("slots", [1, 2, 3, 16])
+def test_under_a_time_limit_every_slot_works_and_a_slow_config_gets_no_more_time(slots):
+    machine = Machine(by_number, slots, step_s=lambda n: 5e-4 if n == 1 else 1e-4)
+    sweep = machine.play(machine.search(math.inf, seconds=600))
+    assert 570 < machine.now < 600
+    assert machine.busy > 0.93 * slots * machine.now
+    assert len(sweep.trials) - len(annealed(sweep)) == max(8, 4 * slots)
+    slow, fast = sweep.trials["t000"], sweep.trials["t001"]
+    assert slow.last("time_total_s") == pytest.approx(fast.last("time_total_s"), rel=0.1)
+    assert all(run.progress > 0.98 for run in annealed(sweep))
+    assert len({(run.role.config_name, run.role.seed) for run in sweep.trials.values()}) == len(
+        sweep.trials
+    )
+
+
+def test_a_failed_run_makes_room_and_a_dropped_one_stands_in_for_a_failed_leader():
+    def curve(n, steps):
+        return None if n == 1 or (n == 8 and steps > 700_000) else by_number(n, steps)
+
+    machine = Machine(curve)
+    sweep = machine.play(machine.search())
+    assert sorted(rounds(sweep)) == list(range(9))
+    assert [run.role.parent[0] for run in annealed(sweep)] == [DEFAULT]
+
+
+def test_it_ends_if_every_run_fails():
+    machine = Machine(lambda n, steps: None)
+    assert len(machine.play(machine.search()).trials) == 16
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_stopped_anywhere_it_goes_on_to_the_same_runs(seed):
+    rng = np.random.default_rng(seed)
+    slopes, total = rng.random(20), int(rng.choice([60_000, 150_000, 600_000]))
+    machine = Machine(lambda n, steps: slopes[n] * steps, slots=int(rng.integers(1, 4)))
+    whole = machine.play(machine.search(total))
+    stopped = machine.play(machine.search(total), rng.integers(1, total / ITERATION * 0.9))
+    resumed = machine.play(machine.search(total, sweep=copy.deepcopy(stopped)))
+    assert (list(resumed.trials), rounds(resumed)) == (list(whole.trials), rounds(whole))
+    assert resumed.steps_spent == pytest.approx(whole.steps_spent, abs=2 * ITERATION)
+    assert not machine.search(total, sweep=resumed).ask()
+
+
+def test_a_larger_total_goes_on_from_before_the_anneal_and_gets_as_far_as_one_search():
+    machine = Machine(by_number)
+    sweep = machine.play(machine.search())
+    for total in (2 * TOTAL, 4 * TOTAL):
+        sweep.is_judged = True  # as by the journal's recommendation
+        machine.play(machine.search(total, sweep=sweep))
+    assert [run.id for run in annealed(sweep)] == [f"t006-annealed{n}" for n in ("", 2, 3)]
+    assert {run.role.parent[0] for run in annealed(sweep)} == {"t006"}
+    assert sweep.steps_spent <= 4 * TOTAL
+    [at_once] = annealed(machine.play(machine.search(4 * TOTAL)))
+    assert annealed(sweep)[-1].timesteps > at_once.timesteps
+
+
+def balancing(n, steps, **changes):
+    """As on CartPole."""
+    length = min(steps / 100, 500)
+    keys = ("score", "episode_reward_mean", "episode_reward_max", "episode_len_mean")
+    return dict.fromkeys((*keys, "evaluation/episode_len_mean"), length) | changes
+
+
+def test_at_a_ceiling_it_anneals_briefly_and_stops():
+    machine = Machine(balancing)
+    sweep = machine.play(machine.search())
+    assert ceiling(sweep) == 500
+    assert set(rounds(sweep).values()) == {0}
+    assert len(annealed(sweep)) == 1
+    assert sweep.steps_spent < 0.22 * TOTAL
 
 
 @pytest.mark.parametrize(
-    "config",
+    "changes",
     [
-        {"learning_starts": 300},
-        {"lr_schedule": {"steps": 1000, "warmup_fraction": 0.3}},
-        {"lr_schedule": [[0, 0], [300, 1e-3], [1000, 0]]},
-        {"learning_starts": 150, "lr_schedule": {"steps": 1000, "warmup_fraction": 0.1}},
+        {"episode_reward_max": 600},  # exploring has found more
+        {"episode_reward_mean": 500},  # nothing was ever learned
+        {"evaluation/episode_len_mean": 3},  # a prize near by
+        {"score": 0, "episode_reward_mean": -5, "episode_reward_max": 0},  # standing still
     ],
 )
-def test_the_grace_period_covers_warm_up_and_learning_starts(config):
-    scheduler = asha(1000)
-    steps_survived(scheduler, "good", lambda step: 10)
-    assert steps_survived(scheduler, "slow", lambda step: 1, config) == 600
-
-
-def test_a_trial_is_judged_once_it_has_a_score_and_not_before():
-    scheduler = asha(1000)
-    steps_survived(scheduler, "good", lambda step: 10)
-    assert steps_survived(scheduler, "late", lambda s: 20 if s > 300 else math.nan) == 1000
-    assert steps_survived(scheduler, "late and bad", lambda s: 1 if s > 300 else math.nan) == 400
-
-
-@pytest.mark.parametrize(("metric", "pruned_at"), [("score", 400), ("episode_reward_mean", 200)])
-def test_a_rung_waits_for_a_new_measurement(metric, pruned_at):
-    scheduler = asha(1000)
-    scheduler.set_search_properties(metric, "max")
-
-    def survived(name, first, later, every):
-        trial = Trial("toy", stub=True, trial_id=name)
-        for step in range(100, 1001, 100):
-            measured = max(step - step % every, 100)
-            result = {"timesteps_total": step, "score_timesteps": measured}
-            result[metric] = first if measured == 100 else later
-            if scheduler.on_trial_result(None, trial, result) == scheduler.STOP:
-                return step
-        raise AssertionError("never stopped")
-
-    assert survived("good", 10, 10, every=100) == 1000
-    assert survived("bad", 1, 1, every=400) == pruned_at
-    if metric == "score":
-        assert survived("better by now", 1, 20, every=400) == 1000
-
-
-def test_a_result_that_passes_two_rungs_counts_at_both():
-    scheduler = asha(1000)
-    steps_survived(scheduler, "long iterations", lambda step: 10, every=700)
-    assert steps_survived(scheduler, "bad", lambda step: 1) == 200
-
-
-def test_bad_arguments_are_named():
-    with pytest.raises(ConfigError, match="grace_timesteps"):
-        asha(100, grace_timesteps=200)
-    with pytest.raises(ConfigError, match="reduction_factor"):
-        asha(100, reduction_factor=1)
-
-
-@pytest.mark.slow
-def test_rungs_survive_a_resume_of_tune_run(local_ray, tmp_path):
-    options = {"config": {"lr": tune.grid_search([9, 1, 2])}, "max_concurrent_trials": 1}
-    first_is_done = Recorder(lambda trials: trials[0].is_finished())
-    run_toy(tmp_path, scheduler=asha(1000), callbacks=[first_is_done], **options)
-    assert {result["lr"] for result in first_is_done.results} == {9}
-
-    analysis = run_toy(
-        tmp_path, scheduler=asha(1000), callbacks=[Recorder()], resume=True, **options
-    )
-    steps = {t.config["lr"]: t.last_result["timesteps_total"] for t in analysis.trials}
-    assert steps == {9: 1000, 1: 200, 2: 200}
+def test_a_tie_that_may_be_a_plateau_is_no_ceiling(changes):
+    machine = Machine(lambda n, steps: balancing(n, steps, **changes))
+    assert machine.play(machine.search()).steps_spent > 0.97 * TOTAL

@@ -31,12 +31,13 @@ def test_the_network_is_searched_where_there_is_a_space_for_it(algorithm, side, 
 
 
 def test_a_time_limit_alone_buys_long_runs_of_the_fast_algorithms():
-    settings = plan_for(algorithm="auto", time_budget_s=9000).settings
-    assert settings.algorithms == ["pqn", "ppo"]
-    assert 100_000 < settings.timesteps <= 60_000_000
+    plan = plan_for(algorithm="auto", time_budget_s=9000)
+    assert plan.settings.algorithms == ["pqn", "ppo"]
+    assert plan.long_run.steps > 10_000_000
+    assert plan_for(algorithm="dqn", time_budget_s=9000).settings.algorithms == ["dqn"]
 
 
-@pytest.mark.parametrize("more", [{"timesteps": 100_000}, {"budget": 8}, {"algorithm": "dqn"}])
+@pytest.mark.parametrize("more", [{"timesteps": 100_000}, {"budget": 8}])
 def test_what_the_user_has_set_stays(more):
     assert (
         plan_for(**{"algorithm": "pqn", "time_budget_s": 9000} | more).settings.timesteps == 100_000

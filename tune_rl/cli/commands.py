@@ -54,8 +54,9 @@ def run(file: Path | None, out: str | None, address: str | None, **options: Any)
 
 @main.command()
 @shared.sweep_options
-def check(file: Path | None, **options: Any) -> None:
-    """Check a sweep and show its trials, without starting Ray.
+@click.option("--space", "lists_space", is_flag=True, help="Also list an algorithm's own space.")
+def check(file: Path | None, lists_space: bool, **options: Any) -> None:
+    """Check a sweep and show its cost, without starting Ray.
 
     \b
     Example:
@@ -65,7 +66,7 @@ def check(file: Path | None, **options: Any) -> None:
     from tune_rl.cli import tables
     from tune_rl.sweep.preview import check_sweep
 
-    print_lines(tables.preview(check_sweep(file or _NO_FILE, **_given(options))))
+    print_lines(tables.preview(check_sweep(file or _NO_FILE, **_given(options)), lists_space))
 
 
 @main.command()

@@ -68,10 +68,11 @@ def _returns(opening: str, found: Mapping[str, Any]) -> Lines:
             yield f"  mean {name.removesuffix('_mean')}: {number(value)}"
 
 
-def preview(checked: Mapping[str, Any]) -> Lines:
+def preview(checked: Mapping[str, Any], lists_space: bool) -> Lines:
     settings = SweepSettings.parse(checked["settings"])
     names = ", ".join(settings.algorithms)
     yield f"{settings.name}: {names} on {settings.env}, seed {settings.seed}"
+    yield from checked["forecast"]["lines"]
     limited = settings.budget or (settings.is_auto and not settings.trials)
     count = "as many as fit" if limited else f"{checked['total_trials']:,}"
     if checked["chooses_length"]:
@@ -101,9 +102,11 @@ def preview(checked: Mapping[str, Any]) -> Lines:
         f"Resources: {cpus:.3g} CPU{f' and {gpus:g} GPU' if gpus else ''} a trial; "
         f"{at_once} at a time on this machine's {machine}"
     )
-    yield from checked["forecast"]["lines"]
     for key, value in sorted(settings.config.items()):
         yield f"Fixed: {key} = {value}"
+    if settings.space is None and not lists_space:
+        yield "To list what is searched, and the first trials, add --space."
+        return
     for algorithm, searched in checked["searched"].items():
         yield from (f"Searched for {algorithm}: {key}: {span}" for key, span in searched.items())
     yield from _sample_trials(checked, settings)

@@ -27,7 +27,8 @@ def is_still_rising(result: Result) -> bool:
     """The training return lags, so the greedy score must have risen too."""
     returns = [value for _, value in _training_returns(result)]
     scores = [each.value("score") for each in result.lineage() if each.measures("score")]
-    if not returns or (len(scores) > 1 and scores[-1] <= max(scores[:-1])):
+    gain = max(scores, default=0) - min(scores, default=0)
+    if not returns or (scores[1:] and scores[-1] - max(scores[:-1]) <= gain / 100):
         return False
     return latest_rise(result) > _RISING_SHARE * (max(returns) - min(returns))
 

@@ -153,7 +153,7 @@ def _winner_of(folder: Path) -> dict[str, Any]:
         saved = plan.settings.to_dict()
         sweep |= {key: saved[key] for key in _INHERITED}
         if plan.long_run:
-            sweep["timesteps"] = trials[advice["trial"]].role.steps
+            sweep["timesteps"] = config.get("lr_schedule", {}).get("steps", advice["timesteps"])
         if plan.settings.is_auto and plan.settings.space is None:
             sweep[_FREE] = list(plan.searches[advice["algorithm"]].ranges)
     if trackers := remembered(folder.resolve()):  # which, unlike sweep.json, have followed a move

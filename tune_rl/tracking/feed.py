@@ -10,6 +10,7 @@ from tune_rl.errors import ConfigError
 from tune_rl.records.checkpoints import best_checkpoint
 from tune_rl.records.history import Trial
 from tune_rl.records.reader import JournalReader
+from tune_rl.records.summary import recommendation
 from tune_rl.tracking import description, files
 from tune_rl.tracking.keys import digest
 from tune_rl.tracking.settings import Settings
@@ -47,7 +48,7 @@ class Feed:
         self.sweep = self._reader.sweep
         self._settings = settings
         self._storage = storage
-        self._connected = False
+        self._connected = self._has_shown_link = False
         self._waiting: set[str] = set()
         self._seals: dict[str, str] = {}
         self._held: dict[str, Held] = {}
@@ -84,7 +85,17 @@ class Feed:
             later = {*self._gaps, *self._unconfirmed} if sweep.running else set()
             self._waiting |= sweep.trials.keys() - later
             self._connected = True
-        refusal = self._send_trials()
+        if (sweep.total_timesteps or sweep.deadline) and sweep.running and not self._has_shown_link:
+            self._has_shown_link = True
+            self._watch.notify(self.tracker.where())
+        has_news, refusal = bool(self._waiting), self._send_trials()
+        if (
+            has_news
+            and sweep.running
+            and sweep.chooses_length
+            and (leader := recommendation(sweep))
+        ):
+            self._call(self.tracker.show_leader, leader["text"], leader["score"])
         if not sweep.running:
             seal = "" if refusal else digest(sweep.last_time)
             if refusal or self._seals.get(_SWEEP) != seal:

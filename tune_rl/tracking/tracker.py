@@ -81,6 +81,9 @@ class Tracker(Protocol):
 
     def close(self, trial: Trial, is_best: bool, seal: str) -> None: ...
 
+    def show_leader(self, text: str, score: float) -> None:
+        """Of a search for the best policy, while it runs."""
+
     def conclude(self, seal: str) -> None:
         """Records the outcome of the sweep as a whole."""
 

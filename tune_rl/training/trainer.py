@@ -17,15 +17,13 @@ from ray import tune
 
 from tune_rl._ray.trainable import TuneTrainable
 from tune_rl.batch import DEFAULT_POLICY_ID
-from tune_rl.checkpoint.fit import left_to_checkpoint, unbounded_actions
 from tune_rl.checkpoint.folders import next_checkpoint_path, opened, written_atomically
-from tune_rl.checkpoint.format import Manifest, load_manifest
+from tune_rl.checkpoint.format import load_manifest
 from tune_rl.config.base import AlgorithmConfig
-from tune_rl.config.dicts import MISSING, look_up, merge, nest, restore_keys
+from tune_rl.config.dicts import merge, restore_keys
 from tune_rl.config.keys import REPEAT_INDEX, with_parameters
 from tune_rl.envs.watchdog import watchdog
 from tune_rl.errors import ConfigError
-from tune_rl.migrations import former_defaults
 from tune_rl.nn.compiled.random import derive_seed
 from tune_rl.optimizers.optimizer import PolicyOptimizer
 from tune_rl.policies.policy import Policy, Weights
@@ -35,6 +33,7 @@ from tune_rl.training import machine
 from tune_rl.training.attempts import Attempt
 from tune_rl.training.auto_keys import with_auto_decided
 from tune_rl.training.replica import Replica
+from tune_rl.training.restoring import changes_for
 from tune_rl.training.saving import restore_runs, save_runs
 from tune_rl.training.scoring import Clocks, ScoreHistory, due_evaluation
 from tune_rl.training.seeds import over_seeds
@@ -301,43 +300,15 @@ class Trainer(TuneTrainable):
     def load_checkpoint(self, checkpoint: Any) -> None:
         self._first_run()
         with opened(checkpoint) as folder:
-            if changes := self._changes_for(load_manifest(folder)):
-                given = self._given
+            given = self._given
+            asked = self.config_class.parse(given, warn=False)
+            if changes := changes_for(load_manifest(folder), asked, self.workers.run_spec):
                 self.reset_config(merge(given, changes))
                 self._given = given  # a later checkpoint may need others
             counters = restore_runs(folder, self.runs)
         self._scores = ScoreHistory.from_counters(counters)
         self.tune_counters = counters
         self._follow_config_schedule()
-
-    def _changes_for(self, manifest: Manifest) -> dict[str, Any]:
-        """What the trainer must be built with anew, for the weights to mean what they did."""
-        given, built = self.config_class.parse(self._given, warn=False), self._settings
-        changes: dict[str, Any] = {}
-        if self.workers.run_spec.is_adapted and not manifest["config"]["adapt_env"]:
-            changes["adapt_env"] = False
-        former_size = former_defaults(given.algorithm).get("buffer_size", MISSING)
-        was_default = manifest["config"].get("buffer_size") == former_size
-        if was_default and given["buffer_size"] == given.defaults()["buffer_size"]:
-            changes["buffer_size"] = former_size  # or rows of its replay would be lost
-        by_policy = left_to_checkpoint(manifest, given)
-        unbounded = unbounded_actions(manifest) if self.workers.run_spec.is_clipped else None
-        differs = any(
-            look_up(built.for_policy(policy_id).to_dict(), key) != value
-            for policy_id, saved in by_policy.items()
-            for key, value in saved.items()
-        )
-        if unbounded:  # from before the bounds under a `ClipAction` were used
-            changes["multiagent"] = {"policies": {DEFAULT_POLICY_ID: {"action_space": unbounded}}}
-        if not (changes or differs):
-            return {}
-        if not given.multiagent.policies:
-            return changes | nest(by_policy.get(DEFAULT_POLICY_ID, {}))
-        multiagent = given.multiagent.to_dict()
-        for policy_id, saved in by_policy.items():
-            spec = multiagent["policies"][policy_id]
-            spec["config"] = merge(spec["config"], nest(saved))
-        return changes | {"multiagent": multiagent}
 
     def _first_run(self) -> Replica:
         if not self.runs:

@@ -83,7 +83,7 @@ def entrants(
     searches: Sequence[AlgorithmSearch],
     seed: int,
     points: Sequence[Values],
-    episode_steps: int | None,
+    episode_steps: int,
 ) -> Iterator[Candidate]:
     """For halving: the default config and the points, and then draws and moves by turns."""
     by_name, seen = {search.algorithm: search for search in searches}, set()

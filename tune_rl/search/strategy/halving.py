@@ -5,6 +5,7 @@ stays constant until a branch anneals it, so a larger budget can go on from befo
 No run copies another: where standing still earns the most early on, copies would all stand still.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable
@@ -48,6 +49,7 @@ class HalvingSettings:
     max_configs: int = 16  # further runs repeat these on new seeds
     evaluation_share: float = 0.04  # of a run's steps, at a stage's end. Half as much midway.
     max_evaluation_steps: int = 25_000
+    start_s: float = 0.4  # to restore a run, and to save it
     closing_s: float = 5  # for best/, the trackers and Ray
 
     def evaluation_steps(self, steps: float) -> int:
@@ -216,14 +218,19 @@ class Halving(Strategy):
         """For the policy's own score, and the checks beside it."""
         return 2 * max(self._settings.evaluation_steps(total_steps / 2), self._episode_steps)
 
+    @functools.cached_property
+    def _deadline(self) -> float:
+        """For the runs."""
+        pace, left = self._pace, self.budget.deadline - self.budget.clock()
+        total_steps = self.sweep.steps_spent + left * self._slots() / pace.training_s
+        closing = self._settings.closing_s + self._closing_steps(total_steps) * pace.playing_s
+        return self.budget.deadline - min(closing, left / 3)
+
     def _core_seconds(self) -> float:
         """That are left for runs, over all slots."""
         if not self.budget.is_timed:
             return math.inf
-        pace, left = self._pace, self.budget.deadline - self.budget.clock()
-        total_steps = self.sweep.steps_spent + left * self._slots() / pace.training_s
-        closing = self._settings.closing_s + self._closing_steps(total_steps) * pace.playing_s
-        return max(left - min(closing, left / 2), 0) * self._slots()
+        return max(self._deadline - self.budget.clock(), 0) * self._slots()
 
     def _limits(self, number: int, trial: Trial | None, waiting: int) -> dict[str, Any]:
         """Where a run stops next. All later runs share what earlier ones overshot or left."""
@@ -236,6 +243,8 @@ class Halving(Strategy):
         if self.budget.is_timed:
             left = self._core_seconds()
             promised = sum(map(_seconds_to_go, self.sweep.live.values()))
+            starts = waiting + sum(stage_size(n, slots) for n in range(stage + 1, len(STAGES)))
+            promised += min(starts * self._settings.start_s, left / 2)
             seconds = max(min(share * (left - promised), left / slots), 0)
             limits["seconds"] = (trial.last("time_total_s") if trial else 0) + seconds
             # An anneal has to reach its end. The other runs are to stop by the clock.

@@ -95,12 +95,7 @@ class Plan:
         timetable = saved["timetable"] and Timetable(**saved["timetable"])
         facts = {name: saved[name] for name in _FACTS}
         facts["long_run"] = saved["long_run"] and LongRun(**saved["long_run"])
-        # An earlier release saved two of the facts, for all tasks together.
-        env_facts = [EnvFacts(**each) for each in saved.get("env_facts", ())]
-        if "env_facts" not in saved:
-            env_facts = [
-                EnvFacts(needs_processes=saved["env_processes"], steps=saved["test_steps"])
-            ]
+        env_facts = [EnvFacts(**each) for each in saved["env_facts"]]
         return cls(settings, searches, env_facts=env_facts, timetable=timetable, **facts)
 
     def facts(self, task: int = 0) -> EnvFacts:
@@ -283,15 +278,12 @@ class Plan:
         if self.timetable:
             return Population(sweep, setup, self.population_candidates(), self.timetable)
         if self.long_run:
-            steps = (settings.total_timesteps or math.inf) - max(
-                sweep.driver_steps, self.test_steps
-            )
+            played = max(sweep.driver_steps, self.test_steps)
             deadline = min(deadline, time.monotonic() + (settings.time_budget_s or math.inf))
-            episode = self.facts().time_limit
+            budget = Budget(1, (settings.total_timesteps or math.inf) - played, deadline)
+            episode = self.facts().time_limit or 0
             field = entrants(searches, settings.seed, settings.points, episode)
-            return Halving(
-                sweep, setup, Budget(1, steps, deadline), field, self.pace(), episode or 0
-            )
+            return Halving(sweep, setup, budget, field, self.pace(), episode)
         for_policy_score = 0 if self.is_function else 2 * EVALUATIONS[-1][1]  # with its checks
         limit = ((settings.budget or math.inf) - for_policy_score) * setup.steps
         budget = Budget(self.run_cost, limit - self.test_steps, deadline)

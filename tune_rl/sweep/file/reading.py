@@ -119,6 +119,11 @@ def _with_overrides(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str
     config = data.get("config")
     if "seed" in overrides and isinstance(config, dict) and "seed" in config:
         data = data | {"config": config | {"seed": overrides["seed"]}}
+    # The two ways to size a search replace each other.
+    if "total_timesteps" in overrides:
+        data = {key: value for key, value in data.items() if key not in ("timesteps", "budget")}
+    elif {"timesteps", "budget", "trials"} & set(overrides):
+        data = {key: value for key, value in data.items() if key != "total_timesteps"}
     return data | overrides
 
 

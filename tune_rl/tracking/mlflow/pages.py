@@ -88,7 +88,7 @@ def experiment_note(sweep: Sweep, limit: int) -> str:
     if not (best := description.winner(sweep)):
         return ""
     answer = explanation_text(sweep) or (description.advice_of(sweep) or {}).get("text", "")
-    return f"{NOTE_OPENING} {_escape(f'{description.run_name(best)}. {answer}')}"[:limit]
+    return f"{NOTE_OPENING} {escaped(f'{description.run_name(best)}. {answer}')}"[:limit]
 
 
 def note(
@@ -98,15 +98,15 @@ def note(
 
     def link(trial_id: str, label: str, page: str = "") -> str:
         if trial_id not in run_ids:  # the server refused it
-            return _escape(label)
-        return f"[{_escape(label)}](#/experiments/{experiment}/runs/{run_ids[trial_id]}{page})"
+            return escaped(label)
+        return f"[{escaped(label)}](#/experiments/{experiment}/runs/{run_ids[trial_id]}{page})"
 
     def cell(value: Any) -> str:
-        return "" if value is None else _escape(description.brief(value)[:40])
+        return "" if value is None else escaped(description.brief(value)[:40])
 
     lead, best = "No trial has finished with a value of the metric.", description.winner(sweep)
     if best and (advice := description.advice_of(sweep)):
-        lead = _escape(advice["text"])
+        lead = escaped(advice["text"])
         lead += f"\n\n**Recommended trial:** {link(best.id, description.run_name(best))}. "
         lead += (
             f"See its {link(best.id, 'curves and schedules', '/model-metrics')}, "
@@ -116,11 +116,11 @@ def note(
     lines = [lead, ""]
     if explanation := explanation_text(sweep):
         images = (f"![{n}](get-artifact?path={n}.png&run_uuid={run_ids['']})" for n in pictures)
-        lines += [f"**What matters:** {_escape(explanation)}", "", " ".join(images), ""]
+        lines += [f"**What matters:** {escaped(explanation)}", "", " ".join(images), ""]
     columns, rows = description.leaderboard(sweep)
     # The words above do not wrap if the table is wider than the page. The artifact has it whole.
     columns, rows = columns[:_COLUMNS_SHOWN], [row[:_COLUMNS_SHOWN] for row in rows]
-    lines.append("\n".join(["|".join(map(_escape, columns)), "|".join("---" for _ in columns)]))
+    lines.append("\n".join(["|".join(map(escaped, columns)), "|".join("---" for _ in columns)]))
     for rank, trial_id, *rest in rows[:_LEADERS_SHOWN]:
         lines.append("|".join([str(rank), link(trial_id, trial_id), *map(cell, rest)]))
     while len(lines) > 1 and len("\n".join(lines)) > limit:
@@ -128,6 +128,6 @@ def note(
     return "\n".join(lines)
 
 
-def _escape(text: str) -> str:
+def escaped(text: str) -> str:
     """`text`, such that Markdown shows it as it is."""
     return re.sub(r"[^A-Za-z0-9 .,=-]", lambda found: f"&#{ord(found[0])};", text)

@@ -46,6 +46,7 @@ class MLflowTracker:
         self._tags = {legal_key(key): redact(value, key) for key, value in settings.tags.items()}
         self._run_ids: dict[str, str] = {}  # by trial id; the parent's is under ""
         self._replayed: set[str] = set()
+        self._leader_score = math.nan
         self._series: dict[str, None] = {}  # that the saved view was made from
 
     def check(self, sweep_name: str) -> None:
@@ -138,6 +139,15 @@ class MLflowTracker:
         tags = {f"tune_rl.{k}": v for k, v in description.outcome(trial, is_best).items()}
         name = description.run_name(trial, is_best)[:_MAX_NAME_LENGTH]
         self._write(trial.id, tags | {"mlflow.runName": name, _SEAL: seal})
+
+    def show_leader(self, text: str, score: float) -> None:
+        self._write("", {_NOTE: pages.escaped(redact(text))})
+        if math.isfinite(score) and score != self._leader_score:
+            key, step = f"leader_{legal_key(self._sweep.metric)}", self._sweep.steps_spent
+            self._store.client.log_metric(
+                self._run_ids[""], key, score, step=step, synchronous=True
+            )
+            self._leader_score = score
 
     def conclude(self, seal: str) -> None:
         sweep, run_id = self._sweep, self._run_ids[""]

@@ -151,6 +151,9 @@ class WandbTracker:
         run.summary.update(summary)
         self._finish(trial.id, trial.status, seal)
 
+    def show_leader(self, text: str, score: float) -> None:
+        """The sweep has no run of its own until it ends."""
+
     def conclude(self, seal: str) -> None:
         sweep = self._sweep
         config = {"metric": sweep.metric, "mode": sweep.mode, "versions": sweep.versions}
