@@ -72,7 +72,7 @@ def test_points_come_first_and_may_lie_outside_the_space(searcher):
 
 
 def test_a_budget_ends_a_search_whose_runs_fail_at_once():
-    search = strategy({"lr": {"uniform": [0, 1]}}, searcher="random", budget=6.1)
+    search = strategy({"lr": {"uniform": [0, 1]}}, searcher="random", budget=6.2)
     for run in iter(search.ask, None):
         search.end(run, "failed")
     assert len(search.sweep.trials) == 6
@@ -80,7 +80,7 @@ def test_a_budget_ends_a_search_whose_runs_fail_at_once():
 
 def test_a_budget_counts_evaluation_and_what_pruning_saves():
     space = {"lr": {"uniform": [0, 1]}}
-    search = strategy(space, searcher="random", scheduler="asha", timesteps=100, budget=6.1)
+    search = strategy(space, searcher="random", scheduler="asha", timesteps=100, budget=6.2)
     for run in iter(search.ask, None):
         while run.status == "running":
             report(search, run, run.timesteps + 10, -run.number, spent=20)  # ever worse

@@ -278,4 +278,5 @@ def test_the_policy_s_score_comes_from_episodes_of_its_own(searched):
     assert "on 10 new episodes." in advice["text"]  # of 20 steps, for a tenth of the run's
     assert advice["policy_score"] == pytest.approx(chosen_by, rel=0.3)
     probe_steps = json.loads((searched / "sweep.json").read_text())["test_steps"]
-    assert sweep.driver_steps == STEPS / 10 + probe_steps
+    with_checks = 2 * STEPS / 10 - 20  # two constant actions share 100 steps, in episodes of 20
+    assert sweep.driver_steps == with_checks + probe_steps

@@ -76,13 +76,14 @@ def test_a_drifting_point_mass_needs_memory_unless_it_shows_its_velocity(kind, s
     assert facts.has_hidden_state is not shows_velocity
 
 
-def test_every_config_but_the_default_gets_the_stack():
-    plan = read_plan({"algorithm": "ppo", "env": CARTPOLE}, {})
+@pytest.mark.parametrize(("length", "reserved"), [({"timesteps": 100_000}, 20_000), ({}, 0)])
+def test_every_config_but_the_default_gets_the_stack(length, reserved):
+    plan = read_plan({"algorithm": "ppo", "env": CARTPOLE} | length, {})
     runs = list(iter(plan.strategy().ask, None))
     stacks = {run.candidate.name: plan.parse(plan.config(run.role)).frame_stack for run in runs}
     assert stacks.pop("default") == 1
     assert set(stacks.values()) == {4}
-    for_runs = 32 * 100_000 - 10_000 - plan.test_steps  # less the policy's own score, and the probe
+    for_runs = 3_200_000 - reserved - plan.test_steps  # less the policy's checks, and the probe
     assert plan.strategy().budget.steps == pytest.approx(for_runs)
 
 

@@ -11,7 +11,7 @@ from tests.sweep.small import counted_steps
 from tests.trainers import run_python
 from tune_rl import load_policy
 from tune_rl.config import PPOConfig
-from tune_rl.workers.cluster import usable_cores
+from tune_rl.workers.cluster import largest_equal_part, usable_cores
 from tune_rl.workers.resources import resource_bundles
 
 
@@ -32,6 +32,14 @@ def test_workers_share_what_the_driver_leaves_and_learners_get_the_gpus():
     assert bundles(1, num_workers=3) == [{"CPU": 1}]
     assert bundles(8, num_workers=1, num_gpus=1) == [{"CPU": 1, "GPU": 1}, {"CPU": 1}]
     assert bundles(8, num_gpus=2) == [{"CPU": 1}, *[{"CPU": 1, "GPU": 1}] * 2]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "count", "part"),
+    [([2], 3, 2 / 3), ([1, 1], 3, 0.5), ([4, 1], 3, 4 / 3), ([0, 2], 1, 2)],
+)
+def test_trials_that_share_cores_each_fit_on_one_node(nodes, count, part):
+    assert largest_equal_part(nodes, count) == part
 
 
 def test_a_container_s_quota_limits_the_usable_cores(monkeypatch):
@@ -134,7 +142,7 @@ def test_an_apex_sweep_finishes_although_a_node_is_removed(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_population_spreads_over_nodes_around_one_replay(tmp_path):
+def test_a_search_spreads_over_nodes_with_and_without_one_replay(tmp_path):
     code = """
         import json, sys, ray
         from ray.cluster_utils import Cluster
@@ -145,8 +153,10 @@ def test_a_population_spreads_over_nodes_around_one_replay(tmp_path):
         cluster = Cluster(True, True, {"include_dashboard": False, **small}, shutdown_at_exit=False)
         cluster.add_node(**small)
         try:
-            given = sweep({"env_config": {"count_in": sys.argv[1]}}, max_concurrent_trials=2)
+            given = sweep({"env_config": {"count_in": sys.argv[1]}}, max_concurrent_trials=3)
             run_sweep(given, f"{sys.argv[1]}/out", budget=3, progress=False)
+            apart = {"env": given["env"], "tracking": given["tracking"], "total_timesteps": 30_000}
+            run_sweep(apart, f"{sys.argv[1]}/apart", algorithm="ppo", progress=False)
             actors = ray._private.state.actors().values()
         finally:
             ray.shutdown()
@@ -159,6 +169,9 @@ def test_a_population_spreads_over_nodes_around_one_replay(tmp_path):
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert summary["steps_spent"] == counted_steps(tmp_path)
     assert summary["recommendation"]["policy_score"] > 7  # of 10
+    assert len({node for name, node in actors if name == "PPOTrainer"}) == 2
+    apart = json.loads((tmp_path / "apart" / "summary.json").read_text())
+    assert apart["recommendation"]["policy_score"] > 7
 
 
 @pytest.mark.slow

@@ -68,7 +68,7 @@ def _returns(opening: str, found: Mapping[str, Any]) -> Lines:
             yield f"  mean {name.removesuffix('_mean')}: {number(value)}"
 
 
-def preview(checked: Mapping[str, Any], lists_space: bool) -> Lines:
+def preview(checked: Mapping[str, Any], lists_space: bool = False) -> Lines:
     settings = SweepSettings.parse(checked["settings"])
     names = ", ".join(settings.algorithms)
     yield f"{settings.name}: {names} on {settings.env}, seed {settings.seed}"
@@ -105,10 +105,10 @@ def preview(checked: Mapping[str, Any], lists_space: bool) -> Lines:
     for key, value in sorted(settings.config.items()):
         yield f"Fixed: {key} = {value}"
     if settings.space is None and not lists_space:
-        yield "To list what is searched, and the first trials, add --space."
-        return
-    for algorithm, searched in checked["searched"].items():
-        yield from (f"Searched for {algorithm}: {key}: {span}" for key, span in searched.items())
+        yield "Searched: the algorithm's own space. To list it, add --space."
+    else:
+        for name, searched in checked["searched"].items():
+            yield from (f"Searched for {name}: {key}: {span}" for key, span in searched.items())
     yield from _sample_trials(checked, settings)
 
 

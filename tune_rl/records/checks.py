@@ -46,8 +46,9 @@ def checks_of(result: Result | None, played: PolicyScore | None) -> dict[str, An
 
 def sentences(sweep: Sweep, result: Result, played: PolicyScore) -> Iterator[str]:
     episodes = counted(played.episodes, "new episode") if played.episodes else "new episodes"
-    bounds = f" ({_span(played.interval)}, at 95%)" if played.interval else ""
-    yield f"The policy in best/ earns {number(played.score)} on {episodes}{bounds}."
+    yield f"The policy in best/ earns {number(played.score)} on {episodes}."
+    if played.interval and played.interval[0] < played.interval[1]:
+        yield f"Its mean lies from {_span(played.interval)}, with 95% confidence."
     yield from _against_baseline(played.checks)
     length, limit = played.checks.get("episode_length"), played.checks.get("time_limit")
     if sweep.metric not in RETURNS or sweep.mode != "max":

@@ -35,7 +35,7 @@ from tune_rl.stats import student_interval
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.workers.registrations import env_creator
 
-_STARTS = (0, 0, 1)  # after the run's seed. A run's own evaluations have their place first.
+_STARTS = (0, 0, 1)  # after the run's seed. A run's own evaluations have their step first.
 _MAX_CHECK_SHARE = 0.03  # of the sweep's steps, where whole episodes make the checks dearer
 
 

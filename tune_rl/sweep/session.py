@@ -34,7 +34,14 @@ from tune_rl.sweep.shipping import Shipper
 from tune_rl.sweep.signals import StopSignals
 from tune_rl.sweep.waiting import Waiting
 from tune_rl.tracking import JournalCallback
-from tune_rl.workers.cluster import capacity, environment_defaults, nodes_without, using_ray
+from tune_rl.workers.cluster import (
+    capacity,
+    environment_defaults,
+    largest_equal_part,
+    nodes_without,
+    on_each_node,
+    using_ray,
+)
 from tune_rl.workers.resources import check_bundles, request_for
 
 _SAVES = 10  # in a run, at most, unless the sweep has a `checkpoint_interval`
@@ -219,6 +226,8 @@ def _cpu_share(plan: Plan, count: int | None) -> float:
     if (at_once := int(min(fitting("GPU") + 0.01, count))) < count:
         message = f"max_concurrent_trials: the GPUs hold only {at_once} trials. Lower num_gpus."
         warnings.warn(message, ConfigWarning, stacklevel=2)
+    if len(bundles) == 1 and (cpus := bundles[0].get("CPU")):
+        return min(largest_equal_part(on_each_node("CPU"), max(at_once, 1)) / cpus, 1.0)
     return min(fitting("CPU") / max(at_once, 1), 1.0)
 
 

@@ -76,11 +76,9 @@ class Replica:
         """Plays the episodes that `score` stands for from now on."""
         with self._evaluating:
             if evaluation.entry:
-                # Runs of any length meet the same starts in their last entry, and so on backwards.
                 step, steps = evaluation.entry
-                place = sum(at >= step for at, _ in self.optimizer.config.evaluation_schedule or ())
                 # The 0 sets these starts apart from those of `evaluate`, which counts from 1.
-                played = self.evaluator.play_for(steps, self.workers.seed, place, 0)
+                played = self.evaluator.play_for(steps, self.workers.seed, step, 0)
                 self._fill_zeros(played)
             else:
                 played = self.evaluate()

@@ -1,6 +1,7 @@
 """Starting, joining and stopping Ray."""
 
 import atexit
+import heapq
 import logging
 import os
 import re
@@ -12,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -163,8 +164,18 @@ def environment_defaults(variables: dict[str, str]) -> Iterator[None]:
 
 def capacity(resource: str) -> tuple[float, float]:
     """How much of `resource` the whole cluster and its largest node have now."""
-    present = [node["Resources"].get(resource, 0) for node in ray.nodes() if node["Alive"]]
+    present = on_each_node(resource)
     return sum(present), max(present)
+
+
+def on_each_node(resource: str) -> list[float]:
+    return [node["Resources"].get(resource, 0) for node in ray.nodes() if node["Alive"]]
+
+
+def largest_equal_part(nodes: Sequence[float], count: int) -> float:
+    """The most that each of `count` trials can have, if none spans two nodes."""
+    parts = (size / trials for size in nodes for trials in range(1, count + 1))
+    return heapq.nlargest(count, parts)[-1]
 
 
 def nodes_without(path: Path) -> list[str]:

@@ -50,9 +50,12 @@ def test_no_step_is_taken_that_nothing_needs():
     assert read_plan({"algorithm": "ppo", "env": "CartPole-v1", "trials": 2}, {}).test_steps == 0
 
 
-def test_the_facts_of_an_earlier_release_hold_for_all_tasks():
-    saved = read_saved(Path(__file__).parents[1] / "format_2" / "a2c")
-    plan = Plan.from_dict(saved | {"env_processes": True, "test_steps": 13})
+def test_the_facts_of_an_earlier_release_hold_for_all_tasks(tmp_path):
+    saved = json.loads((Path(__file__).parents[1] / "format_2" / "a2c" / "sweep.json").read_text())
+    (tmp_path / "sweep.json").write_text(
+        json.dumps(saved | {"env_processes": True, "test_steps": 13})
+    )
+    plan = Plan.from_dict(read_saved(tmp_path))
     assert (plan.facts(2).needs_processes, plan.test_steps) == (True, 13)
     assert plan.typical_config["env_processes"] is True
 

@@ -17,6 +17,7 @@ from tune_rl.search.space.experience import LONGEST_RUN, experience_of
 from tune_rl.search.strategy.halving import HalvingSettings
 
 _LARGE_BATCHES_FROM = 300_000  # steps. Until then, small batches learn faster.
+_NEVER = 10**12  # steps
 _REPLAY_SHARE = 0.5  # of a run's steps
 _REPLAY_NUMBERS = 5e7  # of observations, at most, which take about 400 MB
 
@@ -78,5 +79,6 @@ def until_next_stop(config: dict[str, Any], steps: int, start: int) -> dict[str,
     if has_own_evaluation(config):
         return config
     length = HalvingSettings().evaluation_steps(steps)
-    spells = {(start + steps) // 2: math.ceil(length / 2), steps: length}
-    return config | {"evaluation_schedule": [list(spell) for spell in spells.items()]}
+    # `final_evaluation` plays the last entry, whose step gives all runs the same starts.
+    spells = [[(start + steps) // 2, math.ceil(length / 2)], [_NEVER, length]]
+    return config | {"evaluation_schedule": spells}

@@ -184,7 +184,7 @@ class Plan:
         elif settings.is_auto or run.stage == "explain":
             is_long = self.long_run and run.stage != "explain"
             config = as_auto_runs_it(config, steps if is_long else settings.timesteps)
-        is_cut_short = steps < settings.timesteps and run.joined_at is None
+        is_cut_short = steps < settings.timesteps and run.stage == "explain"
         if is_cut_short and (spells := config.get("evaluation_schedule")):
             earlier = [spell for spell in spells if spell[0] < steps]
             config["evaluation_schedule"] = [*earlier, [steps, spells[-1][1]]]
