@@ -32,7 +32,7 @@ ANNEALED = {
 
 def shipped_score(folder: Path, sweep: dict) -> tuple[float, float]:
     """With the seconds that the sweep took."""
-    from tune_rl import evaluate_checkpoint
+    from tune_rl.checkpoint import evaluate_checkpoint
 
     file, saved = folder.with_suffix(".json"), folder / "score"
     file.write_text(json.dumps(sweep | {"tracking": {"mlflow": False}}))
