@@ -1,4 +1,4 @@
-"""What `tune-rl run` reaches, with no flag but the environment, where the velocities are hidden.
+"""What `tune-rl run` reaches, with no word on the algorithm or memory, where the velocities are hidden.
 
     python benchmarks/memory.py [--out runs/memory] [TASK ...]
 
@@ -42,7 +42,7 @@ def row(task: str, out: Path) -> list[str]:
     from tune_rl.export import export_policy
 
     env, folder = f"hidden:{task}", out / task
-    summary, seconds = searched(folder, ["--env", env])
+    summary, seconds = searched(folder, ["--env", env, "--timesteps", 100_000])
     advice, policy = summary["recommendation"], load_policy(folder / "best")
     session = onnxruntime.InferenceSession(export_policy(folder / "best", out / f"{task}.onnx"))
     scores = [
