@@ -1,4 +1,4 @@
-"""What `tune-rl run` reaches, with no word on the algorithm or memory, where the velocities are hidden.
+"""What `tune-rl run` reaches where velocities are hidden, with no word on algorithm or memory.
 
     python benchmarks/memory.py [--out runs/memory] [TASK ...]
 

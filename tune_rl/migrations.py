@@ -6,7 +6,7 @@ Format 1 of checkpoints, journals and sweep.json differs from format 2 as each f
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -141,6 +141,27 @@ def journal_event(event: Data, sweep: Mapping[str, Any] | None) -> Data:
     if event["event"] == "recommendation" and "look" not in event:
         return _recommendation(event, sweep)
     return event
+
+
+def journal_role(saved: Data) -> Data:
+    """Before format 3, only the pick and the default config had runs in a check."""
+    is_pick = saved.get("stage") in ("check", "recheck") and saved["config_name"] != "default"
+    fields = {key: value for key, value in saved.items() if key != "forks"}
+    return {"pick": saved["config_name"] if is_pick else None} | fields
+
+
+def journal_explanation(saved: Data, values_of: Callable[[str], Data]) -> Data:
+    """Before format 3, each change had a config of its own, and there were no response curves."""
+    if "responses" in saved:
+        return saved
+    gains = [e for e in saved["effects"] if e["verdict"] == "better" and e["key"] != "timesteps"]
+    names = [effect["config"] for effect in sorted(gains, key=lambda effect: -effect["change"])]
+    return saved | {
+        "effects": [{k: v for k, v in e.items() if k != "config"} for e in saved["effects"]],
+        "speed_effects": [],
+        "responses": [],
+        "proposals": list(map(values_of, filter(None, names))),
+    }
 
 
 def with_former_defaults(event: Data, sweep: Mapping[str, Any]) -> Data:

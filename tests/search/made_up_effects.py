@@ -5,15 +5,24 @@ from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.roles import Role
 from tune_rl.search.strategy.base import Setup
 from tune_rl.search.strategy.budget import Budget
-from tune_rl.search.strategy.changes import Change, Questions
+from tune_rl.search.strategy.changes import Change, Factor, Questions
 from tune_rl.search.strategy.explaining import Explainer
 
 
-def switches(count, first=0):
-    """Keys k0, k1 and so on, which the pick has at 0. The `first` are asked about one by one."""
-    values = {f"k{index}": 0 for index in range(count)}
-    changes = [Change(key, "1", 0, 1, values | {key: 1}) for key in values]
-    return Questions(values, changes[:first], [[change] for change in changes[first:]])
+def factor(key, *others, kept=0, log_rate=lambda value: 0):
+    def change(value):
+        return Change(str(value), value, lambda now: now | {key: value}, log_rate=log_rate(value))
+
+    return Factor(key, kept, list(map(change, others)))
+
+
+def questions_of(*factors):
+    return Questions({each.key: each.kept for each in factors}, list(factors))
+
+
+def switches(count):
+    """Keys k0, k1 and so on, which the pick has at 0."""
+    return questions_of(*(factor(f"k{index}", 1) for index in range(count)))
 
 
 def explainer(questions, score, budget, sweep=None):
@@ -26,16 +35,15 @@ def explainer(questions, score, budget, sweep=None):
     return Explainer(sweep, Setup(STEPS), Budget(STEPS, budget * STEPS), "t000", questions)
 
 
-def explained(questions, score, budget=32, slots=1):
+def explained(questions, score, budget=32, slots=1, sweep=None, more=lambda role: {}):
     """The explanation and the sweep. `score(role)` is a run's last score, or None if it fails."""
-    search = explainer(questions, score, budget)
+    search = explainer(questions, score, budget, sweep)
     live = search.sweep.live
     while (run := search.ask()) or live:
         if not run or len(live) >= slots:
             run = list(live.values())[-1]
-            steps, start = run.role.steps, run.role.parent[1] if run.role.parent else 0
             if (last := score(run.role)) is None:
                 search.end(run, "failed")
             else:
-                report(search, run, steps, last, steps - start)
+                report(search, run, run.role.steps, last, run.role.steps, **more(run.role))
     return search.found(), search.sweep

@@ -129,7 +129,7 @@ def test_samplers(kind, seed):
 @pytest.mark.parametrize("seed", range(1, 200, 7))
 def test_explain(seed):
     world = World(seed)
-    questions = switches(world.rng.integers(1, 13), first=world.rng.integers(3))
+    questions = switches(world.rng.integers(1, 13))
 
     def make(sweep):
         return explainer(questions, lambda role: 0.0, world.budget, sweep if sweep.trials else None)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from tests.search.made_up import STEPS
-from tests.search.made_up_effects import explained, switches
-from tune_rl.records.effects import Effect, Explanation
+from tests.search.made_up_effects import explained, explainer, factor, questions_of, switches
+from tests.search.test_verdict import NOISES, error_of
+from tune_rl import migrations
+from tune_rl.records.effects import Effect, Explanation, Response
 from tune_rl.records.scores import Scores
-from tune_rl.search.strategy import contrasts
-from tune_rl.search.strategy.changes import Change, Questions, Trunk
-from tune_rl.search.strategy.contrasts import Contrast, Noise
 from tune_rl.search.strategy.evidence import weigh_evidence
+from tune_rl.search.strategy.factorial import Design, Fit
 
 
 def with_effects(true, noise=1.0, seed=0):
@@ -32,46 +32,74 @@ def verdicts(found):
     return {effect.key: effect.verdict for effect in found.effects if effect.is_clear}
 
 
-def test_noise_and_interval_by_hand():
-    kept, tried = [10, 20, 30], [13, 21, 32]  # differences 3, 1 and 2
-    noise = contrasts.run_noise(kept, [tried])
-    assert noise == pytest.approx((0.5, 2))
-    found = contrasts.paired_contrast(kept, tried, noise)
-    assert found.interval(1) == pytest.approx([2 - 4.3027 / 3**0.5, 2 + 4.3027 / 3**0.5], abs=1e-3)
-    assert found.interval(5)[1] == pytest.approx(2 + 9.9248 / 3**0.5, abs=1e-3)
-    assert contrasts.paired_contrast(kept, [13], Noise(0.0, 0)).interval(1) is None
+def test_a_two_by_two_experiment_by_hand():
+    questions = switches(2)
+    a, b = questions.changes
+    runs = 2 * [frozenset(made) for made in ([], [a], [b], [a, b])]
+    scores = [9, 12, 19, 22, 11, 14, 21, 24]  # 10 + 3a + 10b, with residuals of 1
+    fit = Fit(Design(questions.factors, has_interaction=True), runs, scores, 0.05)
+    deviation, student = math.sqrt(8 / 5), 2.5706  # at five degrees of freedom
+    kept = fit.score(None)
+    assert kept.mean == pytest.approx(10)
+    assert kept.interval[1] == pytest.approx(10 + student * deviation * (3 / 8) ** 0.5, abs=1e-3)
+    effect = fit.difference(a)
+    assert (effect.mean, fit.difference(b).mean) == pytest.approx((3, 10))
+    assert effect.interval[1] - 3 > student * deviation / 2**0.5  # since it covers two effects
+    assert Fit(Design(questions.factors, True), [runs[0], runs[3]], [1, 2], 0.05).score(a) is None
 
 
-def test_neither_an_inert_nor_a_wild_config_sways_the_pooled_noise():
-    rows = np.random.default_rng(0).normal(size=(6, 4)).tolist()
-    plain = contrasts.run_noise(rows[0], rows[1:])
-    assert contrasts.run_noise(rows[0], [*rows[1:], rows[0], [0, -500, 0, -90]]) == plain
+@pytest.mark.parametrize("keys", [3, 7, 12])
+def test_every_run_informs_every_key_nearly_as_well_as_in_an_orthogonal_design(keys):
+    _, sweep = explained(switches(keys), with_effects({}))
+    rows = np.array([[1, *run.role.values.values()] for run in sweep.trials.values()][1:])
+    variances = np.diag(np.linalg.inv(rows.T @ rows))[1:]
+    assert len(rows) == len({run.role.seed for run in sweep.trials.values()} - {0}) == 32
+    assert variances.mean() < 1.3 * 4 / 32  # where 16 runs against 16 have 4 / 32
 
 
-def test_one_collapse_proves_nothing():
-    low, high = contrasts.paired_contrast([0, 0, 0], [0, 0, -100], Noise(1.0, 20)).interval(1)
-    assert low < 0 < high
+def test_a_curve_gives_the_good_range_also_where_the_decay_shifts_it():
+    rate = factor("lr", 1 / 3, 3, 1 / 9, 9, kept=1, log_rate=math.log)
+    decay = factor("lr_schedule", 0.5, kept=1, log_rate=math.log)
+
+    def score(run):
+        mean_rate = run.values["lr"] * run.values["lr_schedule"]
+        return 100 - 10 * math.log(mean_rate / 3**0.5, 3) ** 2
+
+    found, _ = explained(questions_of(rate, decay), score)
+    curve = found.responses[0]
+    assert curve.values == pytest.approx([1 / 9, 1 / 3, 1, 3, 9])
+    assert curve.scores == pytest.approx([37.5, 77.5, 97.5, 97.5, 77.5])
+    assert curve.good_range == [1, 3]
+    assert found.text("t000").startswith("The rate can lie between 1 and 3.")
 
 
-@pytest.mark.parametrize("changes", [3, 7, 12, 19, 30])
-def test_a_screen_is_balanced_and_recovers_effects_that_add_up(changes):
-    size = contrasts.screen_size(changes, 50)
-    design = contrasts.screen_design(changes, size)
-    assert (size, contrasts.screen_size(changes, changes + 4)) == (48, None)
-    signs = 2 * design.astype(int) - 1
-    assert (signs.T @ signs == size * np.eye(changes)).all()
-    assert not signs.sum(0).any()
-    true = np.arange(changes) - 2.0
-    found = contrasts.screen_contrasts(design, design @ true + 7)
-    assert [each.change for each in found] == pytest.approx(true)
-    assert found[0].precision == pytest.approx(size / 4)
+def test_a_curve_is_in_the_metric_s_own_sign():
+    sweep = explainer(switches(1), with_effects({}), 32).sweep
+    sweep.mode = "min"
+    found, _ = explained(switches(1), with_effects({"k0": 50.0}), sweep=sweep)
+    [curve], [effect] = found.responses, found.effects
+    assert curve.scores == pytest.approx([0, 50], abs=2)
+    assert curve.intervals[1][0] < curve.scores[1] < curve.intervals[1][1]
+    assert (curve.good_range, effect.verdict, round(effect.change, -1)) == ([0], "worse", -50)
 
 
-def test_a_screen_helps_only_where_it_agrees():
-    alone = Contrast(-4.0, Noise(1.0, 2), 1.0)
-    both = contrasts.combined(alone, Contrast(-2.0, Noise(1.0, 2), 1.0))
-    assert (both.change, *both.noise) == pytest.approx((-3.0, 0.5, 4.0))
-    assert contrasts.combined(alone, Contrast(4.0, Noise(1.0, 2), 1.0)) == alone
+@pytest.mark.parametrize("noise", ["all or nothing", "20% collapse"])
+def test_an_idle_key_is_seldom_called_clear_where_scores_are_far_from_normal(noise):
+    rng = np.random.default_rng(0)
+    found = (explained(switches(12), lambda run: NOISES[noise](rng))[0] for _ in range(150))
+    assert np.mean([bool(verdicts(each)) for each in found]) <= 0.05 + error_of(0.05, 150) / 2
+
+
+def test_learning_speed_is_reported_where_the_final_scores_tie():
+    area = with_effects({"k0": -30.0, "k2": -30.0})
+
+    def final(run):
+        return 500.0 - 100 * run.values["k2"]
+
+    found, _ = explained(switches(3), final, more=lambda run: {"score_auc": area(run)})
+    assert verdicts(found) == {"k2": "worse"}
+    assert {e.key: e.verdict for e in found.speed_effects} == {"k0": "worse", "k1": "unclear"}
+    assert "learning speed differs. In the mean score over the run: for k0," in found.text("t000")
 
 
 def test_two_keys_of_twelve_are_found_and_idle_ones_are_not():
@@ -87,28 +115,45 @@ def test_two_keys_of_twelve_are_found_and_idle_ones_are_not():
     assert np.mean(wrong) <= 0.05
 
 
-@pytest.mark.parametrize("one_by_one", [0, 5, 12])
-def test_the_order_in_which_runs_end_changes_nothing(one_by_one):
+def test_the_order_in_which_runs_end_changes_nothing():
     score = with_effects({"k1": -3.0, "k7": 2.0})
-    first, *others = (explained(switches(12, one_by_one), score, 48, n)[0] for n in (1, 3, 50))
+    first, *others = (explained(switches(12), score, 48, slots)[0] for slots in (1, 3, 50))
     assert others == [first, first]
 
 
-def test_seeds_go_where_the_answer_is_unclear_and_are_the_pick_s_too():
-    found, sweep = explained(switches(3, 3), with_effects({"k0": -50.0}), budget=40)
+def test_the_second_round_leaves_out_what_is_clearly_worse():
+    found, sweep = explained(switches(3), with_effects({"k0": -50.0}), budget=40)
     large, *idle = found.effects
-    assert (large.verdict, len(large.seeds)) == ("worse", 3)
-    assert all(len(effect.seeds) > 6 and not effect.is_clear for effect in idle)
-    of_pick = {run.role.seed for run in sweep.trials.values() if run.id.startswith("t000-")}
-    assert all(set(effect.seeds) <= of_pick for effect in found.effects)
-    assert sweep.trials["t000"].role.seed not in of_pick
+    assert (large.verdict, len(large.seeds)) == ("worse", 10)
+    assert all(len(effect.seeds) >= 19 and not effect.is_clear for effect in idle)
+    assert not any(run.role.values["k0"] for run in list(sweep.trials.values())[21:])
+    assert spent(explained(switches(1), with_effects({"k0": -50.0}), budget=40)[1]) == 20
+
+
+def test_a_larger_budget_reuses_the_runs_and_reaches_more_keys():
+    score = with_effects({"k0": -5.0, "k9": -5.0})
+    small, sweep = explained(switches(12), score, budget=16)
+    assert (verdicts(small), small.left_out[0]) == ({"k0": "worse"}, "k7")
+    large, _ = explained(switches(12), score, budget=48, sweep=sweep)
+    assert (verdicts(large), spent(sweep)) == ({"k0": "worse", "k9": "worse"}, 48)
+    assert set(small.effects[0].seeds) < set(large.effects[0].seeds)
+    assert explained(switches(12), score, budget=48, sweep=sweep)[0] == large
+
+
+def test_no_run_combines_changes_that_clash():
+    questions = switches(3)
+    questions.is_valid = lambda values: not (values["k0"] and values["k1"])
+    found, sweep = explained(questions, with_effects({"k0": 9.0, "k1": 20.0, "k2": 9.0}), 24)
+    assert all(questions.is_valid(run.role.values) for run in sweep.trials.values())
+    assert found.proposals == [{"k0": 0, "k1": 1, "k2": 1}]
 
 
 @pytest.mark.parametrize("budget", [2, 3, 5, 9, 20])
 def test_a_small_budget_holds_and_says_what_it_left_out(budget):
-    found, sweep = explained(switches(12, 12), with_effects({"k0": -50.0}), budget)
+    found, sweep = explained(switches(12), with_effects({"k0": -50.0}), budget)
     assert spent(sweep) <= budget
     assert [effect.key for effect in found.effects] + found.left_out == list(switches(12).values)
+    assert found.effects
     for effect in found.effects:
         holds_zero = not effect.interval or effect.interval[0] <= 0 <= effect.interval[1]
         assert holds_zero != effect.is_clear
@@ -118,8 +163,8 @@ def test_a_change_that_always_fails_counts_as_the_worst_and_costs_its_runs():
     def score(run):
         return None if run.values["k0"] else 10.0 * (run.stage == "explain")
 
-    found, sweep = explained(switches(2, 2), score, budget=12)
-    assert (found.effects[0].change, found.effects[0].verdict) == (-10.0, "worse")
+    found, sweep = explained(switches(2), score, budget=12)
+    assert (found.effects[0].change, found.effects[0].verdict) == (pytest.approx(-10), "worse")
     assert len(sweep.trials) <= 13
 
 
@@ -127,22 +172,22 @@ def test_a_change_that_always_fails_is_not_better_where_the_new_seeds_are_the_wo
     def score(run):
         return None if run.values["k0"] else 10.0 - 5 * (run.stage == "explain")
 
-    [crashing, _] = explained(switches(2, 2), score, budget=12)[0].effects
+    [crashing, _] = explained(switches(2), score, budget=12)[0].effects
     assert (crashing.verdict, crashing.label) == ("worse", "1 (failed on every seed)")
 
 
 def test_an_effect_shows_no_secret():
-    values, key = {"env_config.api_key": "first-secret"}, "env_config.api_key"
-    change = Change(key, "other-secret", values[key], "other-secret", {key: "other-secret"})
-    [effect] = explained(Questions(values, [change]), lambda run: 1.0, budget=4)[0].effects
-    assert "secret" not in repr(effect)
+    secret = factor("env_config.api_key", "other-secret", kept="first-secret")
+    found, _ = explained(questions_of(secret), lambda run: 1.0, budget=4)
+    assert found.responses
+    assert "secret" not in repr(found)
 
 
 def test_a_better_change_takes_over_only_on_new_seeds():
-    found, sweep = explained(switches(2, 2), with_effects({"k1": 20.0}))
+    found, sweep = explained(switches(2), with_effects({"k1": 20.0}))
     assert spent(sweep) <= 32
     evidence = weigh_evidence(Scores(sweep))
-    assert [evidence.pick] == found.better
+    assert [sweep.configs[evidence.pick][0].role.values] == found.proposals == [{"k0": 0, "k1": 1}]
     judged = {runs[0].role.seed for runs in evidence.unbiased(evidence.pick)}
     assert len(judged) == 5
     assert not judged & set(found.effects[1].seeds)
@@ -150,29 +195,24 @@ def test_a_better_change_takes_over_only_on_new_seeds():
     def lucky(run):
         return with_effects({"k1": 20.0 if run.stage == "explain" else -20.0})(run)
 
-    found, sweep = explained(switches(2, 2), lucky)
-    assert found.better
-    assert weigh_evidence(Scores(sweep)).pick not in found.better
+    found, sweep = explained(switches(2), lucky)
+    assert found.proposals
+    assert weigh_evidence(Scores(sweep)).pick in ("t000", "default")
 
 
-def test_six_decays_over_the_last_fifth_cost_a_little_over_two_runs():
-    questions = switches(6)
-    trunk = Trunk(questions.values, 80)
-    questions.first = [Change(c.key, "", 0, 1, c.values, trunk) for [c] in questions.further]
-    questions.further = []
-    found, sweep = explained(questions, with_effects({}), budget=4, slots=4)
-    first_seed = [
-        run for run in sweep.trials.values() if run.role.seed == found.effects[0].seeds[0]
-    ]
-    assert sum(run.steps_spent for run in first_seed) == 220
-    assert first_seed[0].role.forks == [80]
-    assert {run.role.parent for run in first_seed[1:]} == {(first_seed[0].id, 80)}
+def test_an_explanation_of_format_2_keeps_its_effects_and_its_gains():
+    effect = {"key": "lr", "kept": 1, "tried": 3, "change": 5.0, "interval": [1.0, 9.0]}
+    effect |= {"seeds": [7], "verdict": "better", "label": "three times it", "config": "x001"}
+    saved = {"config": "t000", "effects": [effect], "left_out": []}
+    found = Explanation.from_dict(migrations.journal_explanation(saved, {"x001": {"lr": 3}}.get))
+    assert found.proposals == [{"lr": 3}]
+    assert found.text("t000").startswith("The peak rate matters: three times it gains 5 (1 to 9).")
 
 
 def test_the_answer_in_words():
     def effect(key, label, change, reach, verdict):
         interval = [change - reach, change + reach] if math.isfinite(reach) else None
-        return Effect(key, 0, 1, change, interval, [1], verdict, label, "x001")
+        return Effect(key, 0, 1, change, interval, [1], verdict, label)
 
     effects = [
         effect("lr_schedule", "a constant rate", -22.0, 10, "worse"),
@@ -181,13 +221,14 @@ def test_the_answer_in_words():
         effect("timesteps", "half the steps", -1.0, math.inf, "unclear"),
         effect("gamma", "0.99", -1.0, 2, "unclear"),
     ]
-    assert Explanation("t003", effects, ["lambda"]).text("t003") == (
+    rates = Response("lr", [1e-4, 3e-4, 9e-4], [1, 42, 40], [], [3e-4, 9e-4], [])
+    assert Explanation("t003", effects, responses=[rates], left_out=["lambda"]).text("t003") == (
+        "The rate can lie between 3.0e-04 and 9.0e-04. "
         "The peak rate matters most: a third of it costs 41.0 (28.0 to 54.0). The schedule "
         "matters: a constant rate costs 22.0 (12.0 to 32.0). No clear difference from a warm-up "
         "(within ±6). No clear difference from the run's length: half the steps (too few seeds for "
-        "a bound). No clear difference from gamma (within ±3). The budget left out changes to "
-        "lambda."
+        "a bound). No clear difference from gamma (within ±3). The budget left out lambda."
     )
-    later = Explanation("t003", effects[2:3], []).after(Explanation("t003", effects, []))
+    later = Explanation("t003", effects[2:3]).after(Explanation("t003", effects))
     assert len(later.effects) == len(effects)
     assert later.text("t009").startswith("These changes are to config t003, the earlier pick.")

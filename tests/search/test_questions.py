@@ -4,7 +4,6 @@ import pytest
 
 from tune_rl import ConfigError
 from tune_rl.algorithms.lookup import config_class
-from tune_rl.config.dicts import flatten
 from tune_rl.records.labels import label_of
 from tune_rl.registry import ALGORITHMS
 from tune_rl.schedules import schedule_value
@@ -29,31 +28,50 @@ def parsed(search, values):
 
 
 def labels(questions, key):
-    return {change.label for change in questions.first if change.key == key}
+    return {c.label for factor in questions.factors if factor.key == key for c in factor.changes}
+
+
+def by_label(questions):
+    """Each change's values, by the words of its label."""
+    return {c.label.partition(" (")[0]: questions.values_with([c]) for c in questions.changes}
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("is_default", [True, False])
-def test_each_change_alters_its_own_key_alone_and_a_branch_begins_as_its_trunk(
-    algorithm, is_default
-):
+def test_each_change_alters_its_own_key_alone(algorithm, is_default):
     search = search_of(algorithm)
     values = {} if is_default else search.repaired(search.portfolio[0])
     questions, kept = questions_about(Kept(search, values)), parsed(search, values)
-    changes = [*questions.first, *(change for each in questions.further for change in each)]
-    assert {"lr", "lr_schedule", "timesteps"} <= {change.key for change in changes}
-    assert bool(questions.further) != is_default
-    for change in changes:
-        config = parsed(search, change.values)
-        assert len(config.warnings()) <= len(kept.warnings())
-        differing = {key for key, value in config.to_dict().items() if value != kept[key]}
-        own = "lr_schedule" if change.key == "timesteps" else change.key.partition(".")[0]
-        assert differing == {own}, change.label
-        if change.trunk:
-            trunk = parsed(search, change.trunk.values)
-            for step in (0, change.trunk.fork // 2, change.trunk.fork):
-                assert applied(config, step) == applied(trunk, step)
-            assert applied(config, change.steps or STEPS) != applied(trunk, STEPS)
+    keys = {factor.key for factor in questions.factors}
+    assert {"lr", "lr_schedule"} <= keys
+    assert bool(keys - {"lr", "lr_schedule", "exploration_config"}) != is_default
+    for factor in questions.factors:
+        for change in factor.changes:
+            config = parsed(search, change.apply(values))
+            assert len(config.warnings()) <= len(kept.warnings())
+            differing = {key for key, value in config.to_dict().items() if value != kept[key]}
+            assert differing == {factor.key.partition(".")[0]}, change.label
+
+
+def test_changes_combine():
+    search = search_of("apex")
+    keys = ["lr", "lr_schedule", "exploration_config", "timesteps"]
+    questions = questions_about(Kept(search, {"lr": 0.001}), keys)
+    wanted = ("three times", "a linear", "one constant", "raising the highest epsilon to 0.63")
+    made = [c for c in questions.changes if c.label.startswith((*wanted, "holding", "half"))]
+    config = parsed(search, questions.values_with(made))
+    assert applied(config, 0) == (0.003, [pytest.approx(0.1**0.5)] * 8)
+    assert applied(config, STEPS // 2)[0] == pytest.approx(0.00003)
+    assert config.exploration_config.hold == 100
+
+
+@pytest.mark.parametrize("algorithm", ["dqn", "apex", "td3"])
+def test_the_default_budget_has_both_curves_and_the_schedule(algorithm):
+    questions = questions_about(Kept(search_of(algorithm), {})).limited_to(12)
+    sizes = {factor.part or factor.key: len(factor.changes) for factor in questions.factors}
+    assert sizes["lr"] == 4
+    assert sizes["lr_schedule"] >= 2
+    assert sizes["final_epsilon" if algorithm == "dqn" else "base"] == 3
 
 
 def applied(config, step):
@@ -65,17 +83,17 @@ def applied(config, step):
 def test_ape_x_is_asked_about_each_kind_of_distribution():
     values = {"exploration_config.base": 0.8, "exploration_config.schedule.final_scale": 0.1}
     assert labels(questions_about(Kept(search_of("apex"), values)), "exploration_config") == {
-        *("the ladder", "one constant epsilon", "higher epsilons", "lower epsilons"),
-        *("held actions", "the adaptive distribution"),
-        *("no decay of the epsilons", "a late decay of the epsilons"),
+        *("the ladder", "one constant epsilon", "the adaptive distribution"),
+        *("holding actions", "no decay of the epsilons", "lowering the highest epsilon to 0.64"),
+        *("raising the highest epsilon to 0.89", "raising the highest epsilon to 0.95"),
     }
 
 
 def test_the_peak_of_a_list_of_points_is_scaled_and_kept():
     search = search_with("ppo", config={"lr_schedule": [[0, 0.0], [100, 0.003], [STEPS, 0.0]]})
-    changes = {change.label: change for change in questions_about(Kept(search, {})).first}
-    assert applied(parsed(search, changes["a third of it"].values), 100)[0] == pytest.approx(0.001)
-    assert applied(parsed(search, changes["a constant rate"].values), 0)[0] == 0.003
+    changes = by_label(questions_about(Kept(search, {})))
+    assert applied(parsed(search, changes["a third of it"]), 100)[0] == pytest.approx(0.001)
+    assert applied(parsed(search, changes["a constant rate"]), 0)[0] == 0.003
 
 
 @pytest.mark.parametrize(
@@ -88,7 +106,7 @@ def test_the_peak_of_a_list_of_points_is_scaled_and_kept():
     ],
 )
 def test_a_warm_up_outlasts_the_wait_for_the_first_update(algorithm, values, steps):
-    changes = questions_about(Kept(search_of(algorithm), values)).first
+    changes = questions_about(Kept(search_of(algorithm), values)).changes
     (warm_up,) = (change.tried for change in changes if change.label == "a warm-up")
     assert warm_up["warmup_fraction"] * warm_up["steps"] == pytest.approx(steps)
 
@@ -98,8 +116,8 @@ def test_a_history_of_mutations_is_part_of_what_is_kept():
     history = search.config_for({"lr": 0.002}) | {"config_schedule": [[5000, {"lr": 0.0006}]]}
     questions = questions_about(Kept.of(search, {"lr": 0.009}, history))
     rates = {
-        change.label: [parsed(search, change.values).at_step(step).lr for step in (0, 6000)]
-        for change in questions.first
+        label: [parsed(search, values).at_step(step).lr for step in (0, 6000)]
+        for label, values in by_label(questions).items()
     }
     assert rates["three times it"] == pytest.approx([0.006, 0.0018])
     assert rates["a constant rate"] == [0.002, 0.002]
@@ -108,12 +126,14 @@ def test_a_history_of_mutations_is_part_of_what_is_kept():
 def test_keys_choose_what_is_changed():
     kept = Kept(search_of("ppo"), {"gamma": 0.98, "num_sgd_iter": 20})
     questions = questions_about(kept, ["lr", "gamma"])
-    assert {change.key for change in questions.first} == {"lr"}
-    assert [[change.tried for change in each] for each in questions.further] == [
-        [0.99, 0.995, 0.999]
-    ]
-    group = questions_about(kept).group
-    assert flatten(group.kept) == {"gamma": 0.98, "num_sgd_iter": 20}
+    assert [factor.key for factor in questions.factors] == ["lr", "gamma"]
+    assert [change.tried for change in questions.factors[1].changes] == [0.99, 0.995, 0.999]
+    assert len(questions.limited_to(2).factors) == 2
+    others = questions_about(kept).factors[2:]
+    assert {f.key: [c.tried for c in f.changes] for f in others} == {
+        "gamma": [0.99],
+        "num_sgd_iter": [10],
+    }
     with pytest.raises(ConfigError, match="Did you mean 'lr_schedule'"):
         questions_about(kept, ["lr_shedule"])
     with pytest.raises(ConfigError, match="no other values for 'exploration_config'"):

@@ -7,62 +7,95 @@ import time
 
 import pytest
 from click.testing import CliRunner
+from ray import tune
 
-from tests.sweep.small import counted_steps, small_sweep
+from tests.sweep.small import Sign, counted_steps, small_sweep
 from tests.tracking.readback import READERS
-from tune_rl import ConfigError, DQNTrainer, load_sweep, run_sweep
-from tune_rl.analysis import plot_effects, plot_scores, write_report
+from tune_rl import ConfigError, DQNTrainer, load_policy, load_sweep, run_sweep
+from tune_rl.analysis import plot_effects, plot_responses, write_report
 from tune_rl.cli import main
 from tune_rl.records.reader import read_journal
 from tune_rl.sweep import confirm_sweep, explain_sweep, resume_sweep
-from tune_rl.tracking import wandb_report
+from tune_rl.tracking import JournalCallback, wandb_report
 
 FIELDS = {"key", "kept", "tried", "change", "interval", "seeds", "verdict"}
-
-
-def rates(results):
-    return [r.value("info/learner/default_policy/learner_stats/cur_lr") for r in results]
+RATE = "info/learner/default_policy/learner_stats/cur_lr"
 
 
 @pytest.mark.slow
-def test_branches_have_whole_curves_and_cost_only_their_own_steps(local_ray, tmp_path):
+def test_each_run_trains_with_all_its_changes_and_the_budget_holds(local_ray, tmp_path):
     (counts := tmp_path / "counts").mkdir()
-    config = {"env_config": {"count_in": str(counts)}, "timesteps_per_iteration": 40}
+    config = {"env_config": {"count_in": str(counts)}, "timesteps_per_iteration": 200}
     before = run_sweep(small_sweep(config, trials=2), out := tmp_path / "out", progress=False)
-    summary = explain_sweep(out, budget=16, keys="lr_schedule,timesteps", progress=False)
+    keys = ["lr", "lr_schedule", "timesteps"]
+    summary = explain_sweep(out, budget=16, keys=",".join(keys), progress=False)
 
     assert summary["steps_spent"] == counted_steps(counts)
     assert summary["steps_spent"] - before["steps_spent"] <= 16 * 400
-    assert (summary["recommendation"], summary["best"]) == (
-        before["recommendation"],
-        before["best"],
-    )
+    assert summary["recommendation"] == before["recommendation"]
+    assert summary["best"] == before["best"]
     assert all(set(effect) == FIELDS for effect in summary["effects"])
-    assert {effect["key"] for effect in summary["effects"]} == {"lr_schedule", "timesteps"}
+    assert [curve["key"] for curve in summary["responses"]] == keys
+    assert set(summary["responses"][0]) == {"key", "values", "scores", "intervals", "good_range"}
 
-    sweep = read_journal(out)
-    branches = [trial for trial in sweep.trials.values() if trial.role.parent]
-    assert {(t.role.parent[1], t.timesteps) for t in branches} == {(320, 400), (160, 200)}
-    assert not sweep.mutates
-    for branch in branches[:3]:
-        alone = DQNTrainer(config=branch.config)
-        results = [alone.train() for _ in branch.results]
-        stats = [result["info"]["learner"]["default_policy"]["learner_stats"] for result in results]
-        assert rates(branch.results) == pytest.approx([each["cur_lr"] for each in stats])
-        shared = branch.role.parent[1] // 40
-        assert [r.value("score") for r in branch.results[:shared]] == [
-            result["score"] for result in results[:shared]
-        ]
-        last = branch.results[-1].metrics
-        assert last["info/num_steps_trained"] == results[-1]["info"]["num_steps_trained"]
+    runs = [trial for trial in read_journal(out).trials.values() if trial.role.stage == "explain"]
+    assert max(len(run.role.changes) for run in runs) == 3
+    for run in runs:
+        rate = next((e for e in summary["effects"] if run.role.seed in e["seeds"]), {})
+        peak = rate["tried"] if "lr" in run.role.changes else before["best"]["config"]["lr"]
+        scale = 0.01 if "lr_schedule" in run.role.changes else 1
+        assert run.last(RATE) == pytest.approx(peak * scale, rel=1e-4)
+        assert run.timesteps == (200 if "timesteps" in run.role.changes else 400)
     results = load_sweep(out)
-    assert {line.get_xdata()[0] for line in plot_scores(results).lines} == {40}
     assert len(plot_effects(results).get_yticklabels()) == len(summary["effects"])
+    assert [ax.get_title("left") for ax in plot_responses(results).axes] == keys
 
     journal = (out / "journal.jsonl").read_bytes()
-    assert explain_sweep(out, budget=16, keys=["lr_schedule", "timesteps"]) == summary
+    assert explain_sweep(out, budget=16, keys=keys) == summary
     assert resume_sweep(out) == summary
     assert (out / "journal.jsonl").read_bytes() == journal
+
+
+def plain_run(folder, trainable=DQNTrainer, **options):
+    config = small_sweep()["config"] | {"env": Sign, "lr": tune.grid_search([1e-6, 1e-2])}
+    tune.run(
+        trainable,
+        config=config | {"seed": tune.grid_search([1, 2])},
+        stop={"timesteps_total": 400},
+        storage_path=str(folder.parent),
+        name=folder.name,
+        checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=True),
+        reuse_actors=True,
+        verbose=0,
+        **options,
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_journal", [False, True])
+def test_a_plain_folder_of_tune_s_is_explained_and_confirmed(local_ray, tmp_path, has_journal):
+    plain_run(folder := tmp_path / "plain", callbacks=[JournalCallback()] * has_journal)
+    files = {path: path.read_bytes() for path in folder.glob("DQN*/**/*") if path.is_file()}
+    assert any("replay" in path.name for path in files)
+    summary = explain_sweep(folder, budget=8, keys="lr", progress=False)
+    assert {effect["kept"] for effect in summary["effects"]} == {1e-2}
+    assert load_sweep(folder).explanation == summary["explanation"]
+    assert load_policy(folder / "best").compute_single_action([0.9, 0, 0, 0]) == 1
+
+    report = confirm_sweep(folder, top=1, seeds=2, progress=False)
+    assert {len(each["values"]) for each in report["configs"]} == {2}
+    runs = read_journal(folder).trials.values()
+    assert {(run.timesteps, *run.config["model"]["fcnet_hiddens"]) for run in runs} == {(400, 8)}
+    assert all(path.read_bytes() == content for path, content in files.items())
+
+
+@pytest.mark.slow
+def test_a_plain_folder_of_another_trainable_is_refused_and_left_alone(local_ray, tmp_path):
+    plain_run(folder := tmp_path / "plain", type("Mine", (DQNTrainer,), {}))
+    files = set(folder.iterdir())
+    with pytest.raises(ConfigError, match="its trials are of Mine"):
+        explain_sweep(folder)
+    assert set(folder.iterdir()) == files
 
 
 def test_bad_input_is_refused_and_leaves_the_sweep_as_it_was(finished):
@@ -132,15 +165,15 @@ def killed_in(command, folder, is_target):
 
 
 @pytest.mark.slow
-def test_a_kill_in_a_trunk_and_in_a_branch_changes_no_effect(tmp_path):
+def test_a_kill_in_either_round_changes_no_effect(tmp_path):
     config = {"env_config": {"wait_s": 0.002}, "timesteps_per_iteration": 20}
     run_sweep(small_sweep(config, trials=2), whole := tmp_path / "whole", progress=False)
     killed = shutil.copytree(whole, tmp_path / "killed")
-    expected = explain_sweep(whole, budget=24, keys="lr_schedule", progress=False)
+    expected = explain_sweep(whole, budget=12, keys="lr_schedule", progress=False)
 
-    explain = ["explain", "--budget", "24", "--keys", "lr_schedule"]
-    killed_in(explain, killed, lambda trial: trial.role.forks and trial.checkpoints)
-    killed_in(["resume"], killed, lambda trial: trial.role.parent)
+    explain = ["explain", "--budget", "12", "--keys", "lr_schedule"]
+    killed_in(explain, killed, lambda trial: trial.number > 3)
+    killed_in(["resume"], killed, lambda trial: trial.number > 9)
     summary = resume_sweep(killed, progress=False)
     assert summary["effects"] == expected["effects"]
     assert any(effect["change"] for effect in summary["effects"])
@@ -158,19 +191,28 @@ def test_the_report_and_both_trackers_give_the_same_answer(local_ray, tmp_path):
     assert {"lr", "lr_schedule", "exploration_config"} <= keys
 
     page = write_report(load_sweep(tmp_path)).read_text()
-    titles = ["Changes to config", "Score against peak rate", "Schedules tried", "Epsilon distrib"]
+    titles = [
+        "Response curves",
+        "Changes to config",
+        "Score against peak rate",
+        "Schedules tried",
+        "Epsilon distrib",
+    ]
     places = [page.index(f'alt="{title}') for title in titles]
     assert page.index("What matters") < places[0] < places[-1] < page.index("Leaderboard")
-    branch = next(t for t in read_journal(tmp_path).trials.values() if t.role.parent)
+    trials = read_journal(tmp_path).trials.values()
+    late = next(t for t in trials if "a late linear decay" in (t.role.changes or {}).values())
     for kind in ("mlflow", "wandb"):
         runs = READERS[kind](tmp_path)
         assert runs[""].facts["explanation"] == summary["explanation"]
-        assert {"effects.png", "schedules.png", "epsilons.png"} <= set(runs[""].files)
-        run = runs[branch.id]
-        assert run.name.startswith(f"{branch.role.config_name} late ")
-        assert run.name.endswith(", ladder 0.4")
+        assert {"responses.png", "effects.png", "schedules.png", "epsilons.png"} <= set(
+            runs[""].files
+        )
+        run = runs[late.id]
+        assert run.name.startswith(f"{late.role.config_name} late ")
+        assert ", ladder 0." in run.name
         assert len(run.series["timesteps_total"]) == 4
-        measured = [r for r in branch.results if r.value("evaluation_steps_this_iter")]
+        measured = [r for r in late.results if r.value("evaluation_steps_this_iter")]
         assert len(run.series["score"]) == len(measured)
         assert len([key for key in run.series if "/" not in key and key[0] != "_"]) <= 12
     blocks = wandb_report(tmp_path, publish=False).blocks

@@ -31,6 +31,7 @@ __all__, __getattr__, __dir__ = lazy_exports(
         "analysis.parameters": ["plot_importance", "plot_parameters"],
         "analysis.outcomes": ["plot_confirmation", "plot_family_tree", "plot_time"],
         "analysis.previews": ["preview_epsilons", "preview_schedules"],
+        "analysis.responses": ["plot_responses"],
         "analysis.report": ["write_report"],
     },
 )

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from tune_rl.analysis import effects
 from tune_rl.analysis.drawing import SIZE, NothingToPlot
+from tune_rl.analysis.responses import plot_responses
 from tune_rl.analysis.results import SweepResults
 
 
@@ -35,7 +36,7 @@ def pictures(
 
 
 def answer_pictures(sweep: SweepResults) -> dict[str, Picture]:
-    """By a name for a file: the effects, and then the rates, schedules and epsilons tried."""
+    """By a name for a file: what `explain` found, and the rates, schedules and epsilons tried."""
     plots = {
         "effects": effects.plot_effects,
         "peak_rate": effects.plot_peak_rates,
@@ -43,7 +44,11 @@ def answer_pictures(sweep: SweepResults) -> dict[str, Picture]:
         "epsilons": effects.plot_distributions_tried,
     }
     heights = {"effects": effects.effects_height(sweep)}
-    return {
+    shown = {}
+    with contextlib.suppress(NothingToPlot):
+        figure = plot_responses(sweep, Figure(layout="constrained"))
+        shown["responses"] = Picture.of(figure, "Response curves")
+    return shown | {
         name: picture
         for name, plot in plots.items()
         for picture in pictures(sweep, [plot], (SIZE[0], heights.get(name, 4.6)))

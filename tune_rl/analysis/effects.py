@@ -1,5 +1,6 @@
 """What matters in a sweep's config: the measured effects, and the rates and schedules tried."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -12,7 +13,7 @@ from tune_rl.analysis import drawing
 from tune_rl.analysis.drawing import BLUE, GREEN, GREY, VERMILION, NothingToPlot, axes, literal
 from tune_rl.analysis.results import SweepResults
 from tune_rl.config.fields import ScheduleShape
-from tune_rl.records.effects import TOPICS
+from tune_rl.records.effects import TOPICS, Explanation
 from tune_rl.records.history import Trial
 from tune_rl.records.labels import epsilon_label, schedule_label
 from tune_rl.records.standings import by_config, has_value
@@ -36,10 +37,7 @@ def plot_effects(sweep: SweepResults, ax: Axes | None = None) -> Axes:
     Raises:
         ValueError: The sweep holds nothing of this kind.
     """
-    if not (found := sweep.record.explanation):
-        raise NothingToPlot(
-            f"The sweep has not been explained. Run: tune-rl explain {sweep.folder}"
-        )
+    found = explanation_of(sweep)
     effects = [effect for group in found.by_key().values() for effect in group]
     is_new = ax is None
     ax = axes(ax, f"Changes to config {found.config}", f"{sweep.metric}: worse ← 0 → better", "")
@@ -59,6 +57,14 @@ def plot_effects(sweep: SweepResults, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def explanation_of(sweep: SweepResults) -> Explanation:
+    if not sweep.record.explanation:
+        raise NothingToPlot(
+            f"The sweep has not been explained. Run: tune-rl explain {sweep.folder}"
+        )
+    return sweep.record.explanation
+
+
 def effects_height(sweep: SweepResults) -> float:
     """In inches, for `plot_effects`."""
     found = sweep.record.explanation
@@ -68,7 +74,7 @@ def effects_height(sweep: SweepResults) -> float:
 def plot_peak_rates(sweep: SweepResults, ax: Axes | None = None) -> Axes:
     """Each finished run's last value against its peak rate.
 
-    After `explain`, a line joins the configs that differ in that rate alone.
+    After `explain`, a line shows its response curve.
 
     Args:
         sweep: What `load_sweep` returned.
@@ -90,12 +96,9 @@ def plot_peak_rates(sweep: SweepResults, ax: Axes | None = None) -> Axes:
             ax.plot(*zip(*points, strict=True), *style, **more)
 
     draw((t for t in trials if t.role.stage != "explain"), "o", color=GREY, ms=4, label="search")
-    explained = by_config(trial for trial in trials if trial.role.stage == "explain")
-    alone = [explained[name] for name in _changed(sweep, "lr", with_kept=True) if name in explained]
-    if len(alone) > 1:
-        draw((run for runs in alone for run in runs), "_", color=BLUE)
-        means = [(_peak(runs[0]), np.mean([r.last(sweep.metric) for r in runs])) for runs in alone]
-        ax.plot(*zip(*sorted(means), strict=True), "o-", color=BLUE, label="only the rate changed")
+    responses = sweep.record.explanation.responses if sweep.record.explanation else []
+    for curve in (each for each in responses if each.key == "lr"):
+        ax.plot(curve.values, curve.scores, "o-", color=BLUE, label="only the rate changed")
     if sweep.best in trials:
         draw([sweep.best], "*", color=VERMILION, ms=14, label="recommended")
     drawing.log_scale(ax, "x")
@@ -121,11 +124,20 @@ def plot_schedules_tried(sweep: SweepResults, ax: Axes | None = None) -> Axes:
         raise NothingToPlot("No trial has a fixed learning-rate schedule.")
     ax = axes(ax, "Schedules tried", drawing.STEPS, "share of the peak rate")
     steps = np.linspace(0, max(trial.timesteps for trial in trials), 300)
-    for trial, style in _styled(sweep, trials, "lr_schedule", schedule_label):
-        schedule, peak = trial.in_force().get("lr_schedule"), _peak(trial)
+
+    def draw(schedule: Any, peak: float, **style: Any) -> None:
         if isinstance(schedule, dict):
             schedule = ScheduleShape.model_validate(schedule)
         ax.plot(steps, [schedule_value(schedule, peak, step) / peak for step in steps], **style)
+
+    searched = [trial for trial in trials if trial.role.stage != "explain"]
+    for trial, style in _styled(sweep, searched, schedule_label):
+        draw(trial.in_force().get("lr_schedule"), _peak(trial), **style)
+    found = sweep.record.explanation
+    effects = (each for each in (found.effects if found else ()) if each.key == "lr_schedule")
+    for effect, colour in zip(effects, itertools.cycle(_ALTERNATIVES)):
+        label = f"{effect.label}: {effect.change:+.3g}, {effect.verdict}"
+        draw(effect.tried, 1.0, color=colour, lw=1.4, ls="--", label=label)
     _legend_below(ax)
     return ax
 
@@ -147,7 +159,7 @@ def plot_distributions_tried(sweep: SweepResults, ax: Axes | None = None) -> Axe
     if len({epsilon_label(trial.in_force()) for trial in trials}) < 2:
         raise NothingToPlot("No two trials differ in their epsilons.")
     ax = axes(ax, "Epsilon distributions tried", "environment or arm", "epsilon, halfway")
-    for trial, style in _styled(sweep, trials, "exploration_config", epsilon_label):
+    for trial, style in _styled(sweep, trials, epsilon_label):
         ax.plot(sorted(_epsilons(trial), reverse=True), marker="o", ms=4, **style)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     drawing.log_if_positive(ax, "y")
@@ -175,36 +187,19 @@ def _one_of_each(sweep: SweepResults, is_shown: Callable[[Trial], bool]) -> list
     return [runs[0] for runs in by_config(scored).values()]
 
 
-def _changed(sweep: SweepResults, key: str, with_kept: bool = False) -> dict[str, str]:
-    """What `explain` has tried for the key: by config, its words and its effect."""
-    if not (found := sweep.record.explanation):
-        return {}
-    tried = {
-        e.config: f"{e.label}: {e.change:+.3g}, {e.verdict}"
-        for e in found.effects
-        if e.key == key and e.config
-    }
-    return tried | ({found.config: ""} if with_kept else {})
-
-
 def _styled(
-    sweep: SweepResults, trials: list[Trial], key: str, label: Callable[[dict[str, Any]], str]
+    sweep: SweepResults, trials: list[Trial], label: Callable[[dict[str, Any]], str]
 ) -> Iterable[tuple[Trial, dict[str, Any]]]:
-    """The search's configs are faint, `explain`'s changes to the key have colours."""
-    changed, has_label = _changed(sweep, key), False
-    for trial in reversed(trials):
-        name = trial.role.config_name
-        if trial is sweep.best:
-            text = literal(f"recommended: {label(trial.in_force())}")
-            yield trial, {"color": VERMILION, "lw": 3, "label": text}
-        elif name in changed:
-            place = list(changed).index(name)
-            dashes = "--" if place < len(_ALTERNATIVES) else ":"
-            colour = _ALTERNATIVES[place % len(_ALTERNATIVES)]
-            yield trial, {"color": colour, "lw": 1.4, "ls": dashes, "label": changed[name]}
-        elif trial.role.stage != "explain":
-            yield trial, {"color": GREY, "alpha": 0.35, "label": None if has_label else "search"}
-            has_label = True
+    """All but the recommended one are faint."""
+    others = [trial for trial in trials if trial is not sweep.best]
+    for trial in others:
+        yield (
+            trial,
+            {"color": GREY, "alpha": 0.35, "label": "tried" if trial is others[0] else None},
+        )
+    if sweep.best in trials:
+        text = literal(f"recommended: {label(sweep.best.in_force())}")
+        yield sweep.best, {"color": VERMILION, "lw": 3, "label": text}
 
 
 def _legend_below(ax: Axes) -> None:

@@ -49,7 +49,7 @@ class Group:
 
 
 class Groups:
-    """Runs of `explain` are left out, since they share their first steps or are shorter."""
+    """Runs of `explain` are left out, since they vary many keys at once."""
 
     def __init__(
         self, sweeps: Sources, by: Keys = None, metric: str | None = None, mode: str | None = None

@@ -132,7 +132,7 @@ def _grid_comparison(sweep: SweepResults) -> Iterator[str]:
 
 
 def _what_matters(sweep: SweepResults) -> Iterator[str]:
-    found, shown = sweep.record.explanation, answer_pictures(sweep).values()
+    found, shown = sweep.record.explanation, answer_pictures(sweep)
     if found or shown:
         yield _text("h2", "What matters")
     if found and sweep.explanation:
@@ -140,7 +140,9 @@ def _what_matters(sweep: SweepResults) -> Iterator[str]:
     elif sweep.confirm_command and shown:
         command = shlex.join(["tune-rl", "explain", str(sweep.folder)])
         yield _text("p", f"To measure which of these matter: {command}")
-    yield _grid(shown)
+    if curves := shown.pop("responses", None):
+        yield _image("png", curves.png, curves.title)
+    yield _grid(shown.values())
     if found:
         yield f"<details>{_text('summary', 'All effects')}{_table(*effects_table(found))}</details>"
 

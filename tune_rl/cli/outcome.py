@@ -65,7 +65,7 @@ def explanation(summary: Mapping[str, Any], folder: Path) -> Lines:
     if journal.sweep.trials[summary["best"]["id"]].role.config_name != found.config:
         yield from ("", *advice(summary["recommendation"], folder))
     else:
-        yield f"Next: {_command('confirm' if found.better else 'report', folder)}"
+        yield f"Next: {_command('confirm' if found.proposals else 'report', folder)}"
 
 
 def advice(found: Mapping[str, Any], folder: Path) -> Lines:

@@ -31,7 +31,7 @@ def stretched(given: Mapping[str, Any], parsed: AlgorithmConfig, factor: float) 
     defaults = {
         key: in_force[key] for key in ANNEALING_STEPS if key in in_force and key not in idle
     }
-    return _stretched(merge(nest(defaults), given), factor)
+    return stretched_section(merge(nest(defaults), given), factor)
 
 
 def longest_schedule(config: Mapping[str, Any]) -> int:
@@ -48,7 +48,9 @@ def _ends(section: Mapping[str, Any], prefix: str = "") -> Iterator[int]:
             yield from _ends(value, _prefix_inside(key))
 
 
-def _stretched(section: Mapping[str, Any], factor: float, prefix: str = "") -> dict[str, Any]:
+def stretched_section(
+    section: Mapping[str, Any], factor: float, prefix: str = ""
+) -> dict[str, Any]:
     changed = dict(section)
     for name, value in section.items():
         key = canonical_key(prefix + str(name))
@@ -57,14 +59,14 @@ def _stretched(section: Mapping[str, Any], factor: float, prefix: str = "") -> d
         elif key in SCHEDULES and isinstance(value, list):
             changed[name] = _stretched_points(value, factor)
         elif isinstance(value, Mapping):
-            changed[name] = _stretched(value, factor, _prefix_inside(key))
+            changed[name] = stretched_section(value, factor, _prefix_inside(key))
     return changed
 
 
 def _stretched_points(points: list[Any], factor: float) -> list[list[Any]]:
     by_step = {round(step * factor): value for step, value in points}  # two may now meet
     return [
-        [step, _stretched(value, factor) if isinstance(value, Mapping) else value]
+        [step, stretched_section(value, factor) if isinstance(value, Mapping) else value]
         for step, value in by_step.items()
     ]
 

@@ -3,20 +3,19 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
+from tune_rl.records.roles import Values
 from tune_rl.records.values import number
 
-OTHER_KEYS = "other keys"  # the key of a change to several at once
+Verdict = Literal["worse", "better", "unclear"]
 TOPICS = {
     "lr": "the peak rate",
     "lr_schedule": "the schedule",
     "exploration_config": "exploration",
     "timesteps": "the run's length",
-    OTHER_KEYS: "the other keys",
 }
-_PUBLIC = ("key", "kept", "tried", "change", "interval", "seeds", "verdict")
 
 
 @dataclass
@@ -29,9 +28,8 @@ class Effect:
     change: float
     interval: list[float] | None
     seeds: list[int]
-    verdict: Literal["worse", "better", "unclear"]
+    verdict: Verdict
     label: str  # what was tried, in words
-    config: str | None  # its name, unless it was tried only together with other changes
 
     @property
     def is_clear(self) -> bool:
@@ -43,37 +41,63 @@ class Effect:
         return max(map(abs, self.interval)) if self.interval else math.inf
 
     def to_summary(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _PUBLIC}
+        return {name: value for name, value in asdict(self).items() if name != "label"}
+
+
+@dataclass
+class Response:
+    """The score against one key. docs/schedules.md describes the fields that summary.json has."""
+
+    key: str
+    values: list[Any]
+    scores: list[float]
+    intervals: list[list[float] | None]
+    good_range: list[Any]
+    labels: list[str | None]  # of each value's change; None for the kept one
+
+    def to_summary(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "labels"}
 
 
 @dataclass
 class Explanation:
     config: str  # the name of the one that was changed
     effects: list[Effect]
-    left_out: list[str]  # the keys with a change that the budget did not reach
+    speed_effects: list[Effect] = field(default_factory=list)
+    responses: list[Response] = field(default_factory=list)
+    proposals: list[Values] = field(default_factory=list)  # of configs with the clear gains
+    left_out: list[str] = field(default_factory=list)  # the keys that the budget did not reach
     timesteps: int | None = None  # of its runs, where the recommended policy had another length
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Explanation":
-        effects = [Effect(**effect) for effect in saved["effects"]]
-        return cls(saved["config"], effects, saved["left_out"], saved.get("timesteps"))
+        kinds = {"effects": Effect, "speed_effects": Effect, "responses": Response}
+        parts = {name: [kind(**each) for each in saved[name]] for name, kind in kinds.items()}
+        return cls(**{**saved, **parts})
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def after(self, earlier: "Explanation | None") -> "Explanation":
         """With what an earlier one has found about other keys of the same config."""
-        if not earlier or earlier.config != self.config:
+        if not earlier or (earlier.config, earlier.timesteps) != (self.config, self.timesteps):
             return self
         keys = {effect.key for effect in self.effects}
-        kept = [effect for effect in earlier.effects if effect.key not in keys]
-        return Explanation(self.config, [*self.effects, *kept], self.left_out, self.timesteps)
 
-    @property
-    def better(self) -> list[str]:
-        """The names of the configs that are clearly better at full length, best first."""
-        found = [e for e in self.effects if e.verdict == "better" and e.key != "timesteps"]
-        return [e.config for e in sorted(found, key=lambda e: -e.change) if e.config]
+        def others(parts: list[Any]) -> list[Any]:
+            return [each for each in parts if not keys & {each.key, each.key.partition(".")[0]}]
+
+        effects = others(earlier.effects)
+        has_gain = any(effect.verdict == "better" for effect in effects)
+        proposals = [each for each in earlier.proposals if has_gain and each not in self.proposals]
+        return replace(
+            self,
+            effects=self.effects + effects,
+            speed_effects=self.speed_effects + others(earlier.speed_effects),
+            responses=self.responses + others(earlier.responses),
+            proposals=self.proposals + proposals,
+            left_out=[key for key in self.left_out if key not in {each.key for each in effects}],
+        )
 
     def by_key(self) -> dict[str, list[Effect]]:
         """The key with the largest clear effect comes first."""
@@ -84,21 +108,29 @@ class Explanation:
 
     def text(self, recommended: str) -> str:
         """`recommended` is the name of the config that the sweep recommends now."""
-        sentences = list(self._findings())
+        sentences = [*self._good_rates(), *self._findings(), *self._speeds()]
         if self.timesteps:
             sentences.append(f"That holds for runs of {self.timesteps:,} steps.")
         if self.left_out:
-            sentences.append(f"The budget left out changes to {_listed(self.left_out)}.")
-        if not any(effect.is_clear for effect in self.effects):
+            sentences.append(f"The budget left out {_listed(self.left_out)}.")
+        if not any(effect.is_clear for effect in (*self.effects, *self.speed_effects)):
             sentences.append("For narrower bounds, name fewer --keys or raise the --budget.")
         if recommended != self.config:
             sentences.insert(0, f"These changes are to config {self.config}, the earlier pick.")
-        elif self.better:
-            sentences.append(
-                f"Config {self.better[0]} has the largest gain. It is a candidate in "
-                "`tune-rl confirm`, which decides on new seeds."
-            )
+        elif self.proposals:
+            sentences.append("`tune-rl confirm` tests a config with these gains on new seeds.")
         return " ".join(sentences)
+
+    def _good_rates(self) -> Iterator[str]:
+        rates = next((each for each in self.responses if each.key == "lr"), None)
+        if not rates or not 0 < len(good := rates.good_range) < len(rates.values):
+            return
+        if len(good) == 1:
+            yield f"The best rate tried is {number(good[0])}."
+        elif good == [rate for rate in rates.values if good[0] <= rate <= good[-1]]:
+            yield f"The rate can lie between {number(good[0])} and {number(good[-1])}."
+        else:
+            yield f"The rate can be {_listed(list(map(number, good)), 'or')}."
 
     def _findings(self) -> Iterator[str]:
         by_key, idle = self.by_key(), []
@@ -113,6 +145,14 @@ class Explanation:
             keys = list(dict.fromkeys(effect.key for effect in idle))
             yield f"No clear difference from {_listed(keys)} ({_within(idle)})."
 
+    def _speeds(self) -> Iterator[str]:
+        clear = [effect for effect in self.speed_effects if effect.is_clear]
+        if sizes := [f"for {TOPICS.get(each.key, each.key)}, {_size(each)}" for each in clear]:
+            yield (
+                "Where the final scores tie, learning speed differs. In the mean score over the "
+                f"run: {'; '.join(sizes)}."
+            )
+
 
 def effects_table(explanation: Explanation) -> tuple[list[str], list[list[Any]]]:
     """Column names and rows."""
@@ -124,14 +164,15 @@ def effects_table(explanation: Explanation) -> tuple[list[str], list[list[Any]]]
 
 
 def _largest_clear(effects: Sequence[Effect]) -> float:
-    return max((abs(effect.change) for effect in effects if effect.is_clear), default=0.0)
+    """Above 0 if any is clear, even one whose runs all failed."""
+    sizes = (abs(effect.change) or math.ulp(0) for effect in effects if effect.is_clear)
+    return max(sizes, default=0.0)
 
 
 def _key_that_matters(key: str, effects: Sequence[Effect], is_first: bool) -> str:
     topic = TOPICS[key].capitalize() if key in TOPICS else key
-    verb = "matter" if key == OTHER_KEYS else "matters"
     clear = sorted((e for e in effects if e.is_clear), key=lambda effect: -abs(effect.change))
-    sentence = f"{topic} {verb}{' most' if is_first else ''}: {_listed(list(map(_size, clear)))}"
+    sentence = f"{topic} matters{' most' if is_first else ''}: {_listed(list(map(_size, clear)))}"
     if key == "timesteps" and clear[0].verdict == "worse":
         sentence += ", so a longer run may help"
     if unclear := [effect for effect in effects if not effect.is_clear]:
@@ -140,7 +181,8 @@ def _key_that_matters(key: str, effects: Sequence[Effect], is_first: bool) -> st
 
 
 def _size(effect: Effect) -> str:
-    assert effect.interval
+    if not effect.interval or effect.interval[0] <= 0 <= effect.interval[1]:
+        return f"{effect.label} is worse"  # which failed, and has no score of its own
     low, high = sorted(map(abs, effect.interval))
     verb = "gains" if effect.verdict == "better" else "costs"
     return f"{effect.label} {verb} {number(abs(effect.change))} ({number(low)} to {number(high)})"

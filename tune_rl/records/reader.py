@@ -145,7 +145,10 @@ class JournalReader:
             case "defaults":
                 self._defaults[event["algorithm"]] = event["config"]
             case "explanation":
-                sweep.explanation = Explanation.from_dict(event["explanation"])
+                saved = migrations.journal_explanation(
+                    event["explanation"], lambda name: sweep.configs[name][0].role.values
+                )
+                sweep.explanation = Explanation.from_dict(saved)
             case "result":
                 self._result(sweep.trials[event["trial"]], event)
             case "checkpoint":
@@ -243,7 +246,7 @@ class JournalReader:
     def _role(self, start: Event) -> Role:
         """A trial that no strategy has asked for is part of a plain search."""
         if start["run"]:
-            return Role.from_dict(start["run"])
+            return Role.from_dict(migrations.journal_role(start["run"]))
         values = {key: look_up(start["config"], key) for key in start["searched"]}
         found = {key: value for key, value in values.items() if value is not MISSING}
         return self._grouping.role(start["trial"], found)

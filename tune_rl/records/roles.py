@@ -1,7 +1,7 @@
 """What a run is for: the facts that a search gives it, and that the journal keeps."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
@@ -12,7 +12,7 @@ TASK_KEYS = ("horizon", "wrappers", "env_config")  # they may change what a poli
 
 # The search tries configs, the race repeats its leaders, and the check measures the pick.
 # `confirm` adds seeds. If those overturn the pick, the recheck measures the new one.
-# `explain` changes the pick, one thing at a time.
+# `explain` varies the pick's values.
 # A search for the best policy has `halving` and `anneal` in place of the first three.
 Stage = Literal["search", "race", "check", "halving", "anneal", "confirm", "recheck", "explain"]
 CHOOSING: tuple[Stage, ...] = ("search", "race", "halving", "anneal")
@@ -63,7 +63,7 @@ class Role:
     steps: int | None = None  # of the run. None stands for the sweep's.
     start: int = 0  # the step from which it last went on
     seconds: float | None = None  # in training, after which it stops short of those steps
-    forks: Sequence[int] = ()  # the steps by which it saves a checkpoint for its branches
+    changes: dict[str, str] | None = None  # that a run of `explain` makes, by factor
     joined_at: int | None = None  # the step at which it joined a population, if it is a member
 
     @classmethod
@@ -73,11 +73,8 @@ class Role:
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
-        parent, name = saved.get("parent"), saved["config_name"]
-        # Before format 3, only the pick and the default config had runs in these stages.
-        is_pick = saved.get("stage") in ("check", "recheck") and name != DEFAULT
-        fields = {"pick": name if is_pick else None, **saved, "parent": parent and tuple(parent)}
-        return cls(**fields)
+        parent = saved.get("parent")
+        return cls(**{**saved, "parent": parent and tuple(parent)})
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))

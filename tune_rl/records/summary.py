@@ -10,6 +10,7 @@ from tune_rl.config.dicts import flatten, to_json
 from tune_rl.records import checks
 from tune_rl.records.checkpoints import best_checkpoint, best_policy, checkpoint_metric, key_of
 from tune_rl.records.constraints import excess, in_words, outcomes
+from tune_rl.records.effects import Explanation
 from tune_rl.records.files import SUMMARY_FILE, SWEEP_FILE, read_saved, write_json
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.recommendation import Recommendation
@@ -149,7 +150,7 @@ def config_with_history(trial: Trial) -> dict[str, Any]:
 def summarize(sweep: Sweep) -> dict[str, Any]:
     """The content of summary.json. Trials are in the order of `ranking`."""
     best = best_trial(sweep)
-    effects = sweep.explanation.effects if sweep.explanation else []
+    found = sweep.explanation or Explanation("", [])
     return {
         "format": FORMAT_VERSION,
         "name": sweep.name,
@@ -158,7 +159,9 @@ def summarize(sweep: Sweep) -> dict[str, Any]:
         "best": _entry(sweep, best) if best else None,
         "recommendation": redact(recommendation(sweep)),
         "explanation": explanation_text(sweep),
-        "effects": redact([effect.to_summary() for effect in effects]),
+        "effects": redact([effect.to_summary() for effect in found.effects]),
+        "speed_effects": redact([effect.to_summary() for effect in found.speed_effects]),
+        "responses": redact([response.to_summary() for response in found.responses]),
         "steps_spent": sweep.steps_spent,
         "trials": [_entry(sweep, trial) for trial in ranking(sweep)],
     }

@@ -48,6 +48,16 @@ def read_tune_results(folder: Path) -> Sweep:
     return sweep
 
 
+def trainable_names(folder: Path) -> set[str]:
+    """Empty if the folder is not one of Tune's."""
+    return {trial["trainable_name"] for trial in _saved_trials(folder)}
+
+
+def given_config(folder: Path) -> dict[str, Any] | None:
+    """That of some trial, without the defaults that its results add."""
+    return next(filter(None, map(_read_json, sorted(folder.glob("*/params.json")))), None)
+
+
 def _read_json(path: Path) -> Any:
     with contextlib.suppress(OSError, ValueError):  # Tune may be writing it right now
         return json.loads(path.read_bytes())
@@ -60,12 +70,15 @@ def _results(folder: Path) -> Iterator[dict[str, Any]]:
             yield json.loads(line)
 
 
-def _terminated(folder: Path) -> dict[str, dict[str, Any]]:
-    """The `stop` dict of each, by id. A function Trainable's last result is not marked done."""
+def _saved_trials(folder: Path) -> list[dict[str, Any]]:
     states = sorted(folder.glob("experiment_state-*.json"))
     state = (_read_json(states[-1]) if states else None) or {}
-    trials = [json.loads(trial) for trial, _ in state.get("trial_data", [])]
-    ended = (trial for trial in trials if trial["status"] == "TERMINATED")
+    return [json.loads(trial) for trial, _ in state.get("trial_data", [])]
+
+
+def _terminated(folder: Path) -> dict[str, dict[str, Any]]:
+    """The `stop` dict of each, by id. A function Trainable's last result is not marked done."""
+    ended = (trial for trial in _saved_trials(folder) if trial["status"] == "TERMINATED")
     return {trial["trial_id"]: trial.get("stopping_criterion") or {} for trial in ended}
 
 

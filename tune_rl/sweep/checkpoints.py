@@ -30,7 +30,7 @@ class CheckpointKeeper(tune.Callback):
     Until a trial ends, the one before its latest stays too, in case that one is damaged.
     Tune's `num_to_keep` would rewrite the state of the whole sweep at every checkpoint. With no
     `interval`, the scheduler does the saving, and lends checkpoints. A run of `explain` saves only
-    for its branches, at the last iteration before each fork.
+    at its end, since a resume starts it again.
 
     With `waits_for_score`, a save that is due waits for an iteration that is evaluated, so that its
     weights have a score of their own.
@@ -74,8 +74,7 @@ class CheckpointKeeper(tune.Callback):
     def _is_due(self, trial: Trial, result: dict[str, Any]) -> bool:
         steps = result["timesteps_total"]
         if (role := read_note(trial, "role")) and role["stage"] == "explain":
-            iteration_steps = steps / result["training_iteration"]
-            return any(steps <= fork < steps + iteration_steps for fork in role["forks"])
+            return False
         saved_steps, saved_at = self._last_save[trial.trial_id]
         is_anytime = self._is_timed or (
             self._past.chooses_length and not self._past.trials[trial.trial_id].number
@@ -139,9 +138,6 @@ class CheckpointKeeper(tune.Callback):
         kept = self._kept[trial.trial_id]
         best = max(reversed(kept), key=lambda saved: self._worth(trial, saved))
         needed = {saved.checkpoint.path for saved in (best, *kept[-latest:])}
-        for fork in (read_note(trial, "role") or {}).get("forks", ()):
-            before = [saved for saved in kept if saved.result["timesteps_total"] <= fork]
-            needed |= {saved.checkpoint.path for saved in before[-1:]}
         if not self._interval:
             others = [other for other in trials if other is not trial and not other.is_finished()]
             needed |= {other.checkpoint.path for other in others if other.checkpoint}

@@ -8,6 +8,7 @@ from tune_rl.records.comparison import comparison
 from tune_rl.records.history import Sweep
 from tune_rl.records.roles import DEFAULT
 from tune_rl.records.standings import plain_mode
+from tune_rl.sweep.adopting import adopt
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.running import Folder, run_request, top_trials
 from tune_rl.sweep.searching import confirmed_length
@@ -30,8 +31,8 @@ def confirm_sweep(
     """Trains the best configs and the default on new seeds, and updates the recommendation.
 
     Args:
-        folder: The sweep's.
-        top: How many configs. Changes that `explain` has found better take part too.
+        folder: The sweep's, or that of a `tune.run` of these trainers.
+        top: How many configs. One with the gains that `explain` has found takes part too.
         seeds: The total for each config, so a second call trains only the runs that are missing.
         metric: What the table shows. The recommendation always goes by the sweep's own.
         mode: Whether `max` or `min` is best for `metric`, where that is not plain.
@@ -50,7 +51,7 @@ def confirm_sweep(
         raise ConfigError(f"seeds: must be from {MIN_SEEDS} to {MAX_SEEDS}, not {seeds}.")
     if mode not in (None, "max", "min"):
         raise ConfigError(f"mode: must be 'max' or 'min', not {mode!r}.")
-    with SweepFolder.open(folder, imports) as opened:
+    with SweepFolder.open(folder, adopt(folder, imports)) as opened:
         past = opened.read(keep_metrics=metric is not None)
         leaders = top_trials(past, top)
         reported = leaders[0].results[-1].metrics
@@ -59,7 +60,6 @@ def confirm_sweep(
             raise ConfigError(f"metric: trials report no {metric!r}.{hint}")
         mode = mode or _direction(metric, past)
         names = [trial.role.config_name for trial in leaders]
-        names += past.explanation.better[:top] if past.explanation else []
         configs = [name for name in dict.fromkeys(names) if name != DEFAULT]
         opened.request = {"stage": "confirm", "configs": configs, "seeds": seeds}
         run_request(opened, address, progress)

@@ -156,7 +156,7 @@ class SweepFolder:
         sweep = self.read()
         self.write_best(sweep)
         if not self.request:
-            drop_unneeded_replays(sweep, self.storage[0])
+            drop_unneeded_replays(sweep, self.storage)
         return write_summary(sweep)
 
     def write_best(self, sweep: Sweep) -> None:

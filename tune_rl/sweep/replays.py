@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from pyarrow.fs import FileSelector
@@ -21,11 +21,13 @@ EXTENDED_CONFIGS = 3  # by default
 KEPT_WHILE_RUNNING = 2 * EXTENDED_CONFIGS  # since the order of the configs may yet change
 _CLEAN_EVERY_S = 10
 
+Storage = tuple[str, str]  # Tune's `storage_path` and `name`
+
 
 class ReplayCleaner(tune.Callback):
     """Drops replays as trials end, so that the disk need not hold those of the whole sweep."""
 
-    def __init__(self, folder: Path, storage: str) -> None:
+    def __init__(self, folder: Path, storage: Storage) -> None:
         self._reader, self._storage = JournalReader(folder, keep_metrics=False), storage
         self._dropped: set[str] = set()
         self._has_news, self._cleaned_at = False, time.monotonic()
@@ -36,7 +38,7 @@ class ReplayCleaner(tune.Callback):
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
         if self._has_news and time.monotonic() - self._cleaned_at > _CLEAN_EVERY_S:
             self._reader.refresh()
-            unneeded = _unneeded(self._reader.sweep, KEPT_WHILE_RUNNING, keeps_forks=True)
+            unneeded = _unneeded(self._reader.sweep, KEPT_WHILE_RUNNING, is_running=True)
             _drop([each for each in unneeded if each.location not in self._dropped], self._storage)
             self._dropped |= {each.location for each in unneeded}
             self._has_news, self._cleaned_at = False, time.monotonic()
@@ -45,18 +47,18 @@ class ReplayCleaner(tune.Callback):
         return {}  # Tune pickles its callbacks, for a resume that a sweep never uses
 
 
-def drop_unneeded_replays(sweep: Sweep, storage: str) -> None:
+def drop_unneeded_replays(sweep: Sweep, storage: Storage) -> None:
     """Once a command has ended."""
     is_over = all(trial.has_ended or trial.status == "paused" for trial in sweep.trials.values())
     kept = EXTENDED_CONFIGS if is_over else KEPT_WHILE_RUNNING
-    _drop(_unneeded(sweep, kept, keeps_forks=not is_over), storage)
+    _drop(_unneeded(sweep, kept, is_running=not is_over), storage)
 
 
-def _unneeded(sweep: Sweep, configs: int, keeps_forks: bool) -> list[Checkpoint]:
+def _unneeded(sweep: Sweep, configs: int, is_running: bool) -> list[Checkpoint]:
     """`resume` reads those of unfinished trials and their donors, and `extend` the best ones'."""
     # Halving goes on from its latest stage, or while that is still filling, from the one before.
     rounds = sorted({t.role.round for t in sweep.trials.values() if t.role.stage == "halving"})
-    open_rounds = rounds[-2 if keeps_forks else -1 :]
+    open_rounds = rounds[-2 if is_running else -1 :]
     unfinished = [
         trial
         for trial in sweep.trials.values()
@@ -71,17 +73,19 @@ def _unneeded(sweep: Sweep, configs: int, keeps_forks: bool) -> list[Checkpoint]
     return [
         checkpoint
         for trial in ended
-        if not (keeps_forks and trial.role.forks)
         for checkpoint in trial.checkpoints
         if checkpoint.location not in needed
     ]
 
 
-def _drop(checkpoints: list[Checkpoint], storage: str) -> None:
+def _drop(checkpoints: list[Checkpoint], storage: Storage) -> None:
+    """Those that a plain `tune.run` has saved elsewhere are the user's, and stay whole."""
     for checkpoint in checkpoints:
         with contextlib.suppress(CheckpointError):  # at worst it takes up space
-            filesystem = open_storage(storage)[0]
-            drop_replay(filesystem, tune_checkpoint(checkpoint, filesystem).path)
+            filesystem, root = open_storage(storage[0])
+            path = tune_checkpoint(checkpoint, filesystem).path
+            if PurePath(path).is_relative_to(PurePath(root, storage[1])):
+                drop_replay(filesystem, path)
 
 
 def lacks_replay(trial: Trial, checkpoint: Checkpoint, storage: str) -> bool:

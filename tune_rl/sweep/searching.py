@@ -27,7 +27,7 @@ from tune_rl.search.space.questions import questions_about
 from tune_rl.search.strategy.base import Strategy
 from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.confirmation import Confirmation
-from tune_rl.search.strategy.explaining import Explainer
+from tune_rl.search.strategy.explaining import DEFAULT_BUDGET, Explainer
 from tune_rl.search.strategy.population import Population
 from tune_rl.search.strategy.recommendation import recommend
 from tune_rl.sweep.file.plan import Plan
@@ -52,6 +52,18 @@ def confirmed_length(sweep: Sweep, plan: Plan) -> int:
     earlier = (trial for trial in sweep.trials.values() if trial.role.stage in JUDGING)
     model = next(earlier, best_trial(sweep)) if plan.long_run else None
     return (model and model.role.steps) or plan.settings.timesteps
+
+
+def explained_length(sweep: Sweep, plan: Plan) -> int:
+    """After a search that chose its run length, the default budget costs no more than that did."""
+    if not plan.long_run:
+        return plan.settings.timesteps
+    spent = sum(
+        trial.steps_spent for trial in sweep.trials.values() if trial.role.stage in BUDGETED
+    )
+    affordable = max(spent // DEFAULT_BUDGET, 1)
+    rounded = affordable - affordable % 10 ** max(len(str(affordable)) - 2, 0)
+    return int(min(plan.settings.timesteps, rounded))
 
 
 class SweepSearch:
@@ -83,31 +95,41 @@ class SweepSearch:
             return self._following(self._explainer_for(request), stages)
         best = best_trial(self._sweep)
         assert best
-        field = [best.role.config_name, *request["configs"], DEFAULT]
+        field = [best.role.config_name, *request["configs"], *self._proposals(), DEFAULT]
         default = Candidate(DEFAULT, plan.settings.algorithms[0], {})
         setup = plan.setup._replace(steps=confirmed_length(self._sweep, plan))
         confirmation = Confirmation(self._sweep, setup, field, default, request["seeds"])
         return self._following(confirmation, stages)
 
+    def _proposals(self) -> list[Candidate]:
+        """The configs with the gains that `explain` has found."""
+        if not (found := self._sweep.explanation):
+            return []
+        algorithm = self._sweep.configs[found.config][0].candidate.algorithm
+        return [Candidate("", algorithm, values, found.config) for values in found.proposals]
+
     def _explainer_for(self, request: dict[str, Any]) -> Explainer:
         plan, settings = self._folder.plan, self._folder.settings
         runs = self._sweep.configs[request["config"]]
         first = next((run for run in runs if run.final), runs[0])
-        search = plan.searches[first.candidate.algorithm]
-        as_explained = replace(first.role, stage="explain") if plan.long_run else first.role
-        kept = Kept.of(search, first.role.values, self._users_config(as_explained))
+        search, values = plan.searches[first.candidate.algorithm], first.role.values
+        steps = explained_length(self._sweep, plan)
+        fitted = replace(search, steps=steps)
+        config = fitted.config_for(values) if plan.long_run else self._users_config(first.role)
+        kept = replace(Kept.of(search, values, config), search=fitted)
         questions = questions_about(kept, request["keys"])
-        if not (questions.first or questions.further):
+        if not questions.factors:
             raise ConfigError("The sweep has searched no key, so there is nothing to change.")
-        run_cost = cost_under_auto(settings.timesteps)
+        run_cost = cost_under_auto(steps)
         runs_alike = settings.is_auto or plan.is_function or has_own_evaluation(search.config)
         if runs_alike and first.role.joined_at is None and not plan.long_run:
             run_cost = first.own_steps
-        budget = Budget(run_cost, request["budget"] * settings.timesteps)
+        budget = Budget(run_cost, request["budget"] * steps)
         if (least := 2 * run_cost * len(plan.tasks)) > budget.steps:
-            enough = math.ceil(least / settings.timesteps)
+            enough = math.ceil(least / steps)
             raise ConfigError(f"budget: one change and the config beside it take {enough}.")
-        return Explainer(self._sweep, plan.setup, budget, request["config"], questions)
+        setup = plan.setup._replace(steps=steps)
+        return Explainer(self._sweep, setup, budget, request["config"], questions)
 
     def _following(self, strategy: Strategy, stages: Collection[Stage]) -> "SweepSearch":
         """The runs of those stages that were cut off come first."""

@@ -129,7 +129,7 @@ class Session:
         if plan.long_run and is_timed:
             callbacks.append(Shipper(self.folder, journal, seconds))
         if not population:  # whose trials may borrow the checkpoints of those that have ended
-            callbacks.append(ReplayCleaner(self.folder.path, storage_path))
+            callbacks.append(ReplayCleaner(self.folder.path, self.folder.storage))
         with _tune_as_a_library(), ExitStack() as stack:
             if self.progress:
                 progress = Progress(self.folder.path, settings, count, waiting)

@@ -1,6 +1,6 @@
 """The config that `explain` starts from, and how a value in it is replaced."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,8 +9,7 @@ from tune_rl.config.fields import ScheduleShape
 from tune_rl.records.roles import Values
 from tune_rl.search.space.algorithm_search import AlgorithmSearch
 
-_LATE = 0.2  # the last part of a run, over which a branch decays
-FORK = 1 - _LATE
+_LATE = 0.2  # the last part of a run, over which a late decay falls
 _NOT_HYPERPARAMETERS = ("env", "env_config", "seed", "num_seeds", "algorithm")
 
 
@@ -29,6 +28,10 @@ class Kept:
 
     def in_force(self, key: str) -> Any:
         return self.search.in_force(self.values, key)
+
+    def changing(self, change: Callable[["Kept"], Values]) -> Callable[[Values], Values]:
+        """`change`, for values that other changes may have been made to."""
+        return lambda values: change(Kept(self.search, values))
 
     def is_mutated(self, key: str) -> bool:
         """Whether `config_schedule` changes the key in the middle of the run."""
@@ -58,6 +61,6 @@ def is_flat(schedule: Any) -> bool:
     return bool(never_falls and not schedule["warmup_fraction"])
 
 
-def late_decay(steps: int, shape: Any = "linear") -> dict[str, Any]:
-    """It is the same as no schedule until `FORK` (Hägele et al. 2024, arXiv:2405.18392)."""
-    return ScheduleShape(steps=steps, shape=shape, final_scale=0.01, decay_fraction=_LATE).to_dict()
+def late_decay(steps: int) -> dict[str, Any]:
+    """It holds the peak for most of the run (Hägele et al. 2024, arXiv:2405.18392)."""
+    return ScheduleShape(steps=steps, final_scale=0.01, decay_fraction=_LATE).to_dict()

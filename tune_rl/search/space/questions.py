@@ -1,19 +1,19 @@
-"""Which changes `explain` makes to a config: of its rate, schedule and epsilons, and the rest."""
+"""What `explain` varies in a config: its rate, schedule and epsilons, and the other keys."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tune_rl.algorithms.lookup import config_class, training_function
 from tune_rl.config.dicts import MISSING, covers
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError, did_you_mean
-from tune_rl.records.effects import OTHER_KEYS
-from tune_rl.records.values import number
+from tune_rl.records.roles import Values
 from tune_rl.search.space.changing import Kept
-from tune_rl.search.space.epsilon_changes import epsilon_changes
+from tune_rl.search.space.epsilon_changes import epsilon_factors
 from tune_rl.search.space.experience import experience_of
-from tune_rl.search.space.schedule_changes import length_changes, rate_changes, schedule_changes
-from tune_rl.search.strategy.changes import Change, Questions
+from tune_rl.search.space.schedule_changes import length_factors, rate_factors, schedule_factors
+from tune_rl.search.strategy.changes import Change, Factor, Priority, Questions
 
 _STEP = 1 / 3  # of a range, on its own scale
 _SMALLEST_STEP = 0.1
@@ -25,44 +25,42 @@ def questions_about(kept: Kept, keys: Sequence[str] = ()) -> Questions:
     search = kept.search
     complaints = search.complaints(kept.values)
 
-    def is_valid(values: dict[str, Any]) -> bool:
+    def is_valid(values: Values) -> bool:
         return search.complaints(values) <= complaints
 
-    def usable(changes: Iterator[Change]) -> list[Change]:
-        distinct = {repr(c.tried): c for c in changes if c.tried != c.kept and is_valid(c.values)}
-        return list(distinct.values())
+    def usable(factor: Factor) -> Factor:
+        others = (change for change in factor.changes if change.tried != factor.kept)
+        distinct = {repr(c.tried): c for c in others if is_valid(c.apply(kept.values))}
+        return replace(factor, changes=list(distinct.values()))
 
     is_function = bool(training_function(search.algorithm))
-    families = (rate_changes, schedule_changes, epsilon_changes, length_changes)
-    topics = [] if is_function else [usable(family(kept)) for family in families]
-    topics = [changes for changes in topics if changes]
+    families = (rate_factors, epsilon_factors, schedule_factors, length_factors)
+    topics = [] if is_function else [usable(each) for family in families for each in family(kept)]
+    topics = [factor for factor in topics if factor.changes]
     ranges = {key: span for key, span in search.ranges.items() if key not in ("env", "seed")}
     if keys:
         topics, ranges = _asked(kept, keys, topics, ranges)
     else:
-        covered = [changes[0].key for changes in topics]
-        ranges = {k: s for k, s in ranges.items() if not any(covers(c, k) for c in covered)}
-    changes_of = _along_range if keys or is_function else _back_to_default
-    further = {key: usable(changes_of(kept, key, span)) for key, span in ranges.items()}
-    for key in keys:
-        if further.get(key) == []:
-            raise ConfigError(f"keys: no other value of {key} has an effect in this config.")
-    questions = Questions(kept.values, _in_turn(topics), list(filter(None, further.values())))
-    questions.is_valid = is_valid
-    if not (keys or is_function) and len(questions.further) > 1:
-        questions.group = _all_at_once(kept, [changes[0] for changes in questions.further])
-    return questions
+        topics = [factor for factor in topics if factor.key != "timesteps"]
+        ranges = {k: s for k, s in ranges.items() if not any(covers(f.key, k) for f in topics)}
+    options_of = _along_range if keys or is_function else _back_to_default
+    others = [usable(_factor(kept, key, options_of(kept, key, s))) for key, s in ranges.items()]
+    for factor in others:
+        if factor.key in keys and not factor.changes:
+            raise ConfigError(f"keys: no other value of {factor.key} has an effect in this config.")
+    factors = [factor for factor in (*topics, *others) if factor.changes]
+    return Questions(kept.values, list(map(_first_of_each, factors)) if keys else factors, is_valid)
 
 
 def _asked(
-    kept: Kept, keys: Sequence[str], topics: list[list[Change]], searched: Mapping[str, Range]
-) -> tuple[list[list[Change]], dict[str, Range]]:
+    kept: Kept, keys: Sequence[str], topics: list[Factor], searched: Mapping[str, Range]
+) -> tuple[list[Factor], dict[str, Range]]:
     """A key that the sweep has not searched is changed within the algorithm's own range."""
     search, ranges = kept.search, dict(searched)
     if not training_function(search.algorithm) and (own := experience_of(search.algorithm)):
         has_key = config_class(search.algorithm).has_key
         ranges = {k: s for k, s in own.ranges_for(search.steps).items() if has_key(k)} | ranges
-    named = [changes[0].key for changes in topics]
+    named = [name for factor in topics for name in (factor.key, factor.name)]
     for key in keys:
         if key not in named and not any(covers(key, other) for other in ranges):
             known = list(dict.fromkeys([*named, *ranges]))
@@ -70,32 +68,37 @@ def _asked(
             raise ConfigError(f"keys: explain knows no other values for {key!r}.{hint}")
     rest = [key for key in keys if key not in named]
     return (
-        [changes for changes in topics if changes[0].key in keys],
+        [factor for factor in topics if factor.key in keys or factor.name in keys],
         {key: span for key, span in ranges.items() if any(covers(each, key) for each in rest)},
     )
 
 
-def _in_turn(topics: list[list[Change]]) -> list[Change]:
-    """Two of each topic, then two more, so that a small budget still reaches every topic."""
-    placed = [(place // 2, change) for changes in topics for place, change in enumerate(changes)]
-    return [change for _, change in sorted(placed, key=lambda pair: pair[0])]
+def _first_of_each(factor: Factor) -> Factor:
+    """A small budget must reach every key that was asked for."""
+    first, *others = factor.changes
+    return replace(factor, changes=[replace(first, priority=Priority.ASKED), *others])
 
 
-def _change(kept: Kept, key: str, value: Any) -> Change:
+def _factor(kept: Kept, key: str, options: Sequence[Any]) -> Factor:
+    def change(value: Any, priority: Priority) -> Change:
+        label = f"{value:.4g}" if isinstance(value, float) else str(value)
+        return Change(
+            label, value, kept.changing(lambda now: now.with_values({key: value})), priority
+        )
+
     current = kept.in_force(key)
-    shown = None if current is MISSING else current
-    return Change(key, number(value), shown, value, kept.with_values({key: value}))
+    priorities = [Priority.OTHER_KEY, *[Priority.LAST] * len(options)]
+    return Factor(
+        key, None if current is MISSING else current, list(map(change, options, priorities))
+    )
 
 
-def _back_to_default(kept: Kept, key: str, span: Range) -> Iterator[Change]:
-    default = kept.search.in_force({}, key)
-    if default is MISSING:  # as for a key of `env_config`
-        yield from _along_range(kept, key, span)
-    else:
-        yield _change(kept, key, default)
+def _back_to_default(kept: Kept, key: str, span: Range) -> list[Any]:
+    default = kept.search.in_force({}, key)  # missing for a key of `env_config`
+    return _along_range(kept, key, span) if default is MISSING else [default]
 
 
-def _along_range(kept: Kept, key: str, span: Range) -> Iterator[Change]:
+def _along_range(kept: Kept, key: str, span: Range) -> list[Any]:
     """First the default config's value, if that is another, and then the other ways to go."""
     current, default = kept.in_force(key), kept.search.in_force({}, key)
     if span.is_numeric and _is_number(current):
@@ -104,9 +107,7 @@ def _along_range(kept: Kept, key: str, span: Range) -> Iterator[Change]:
         options = [value for value in (default, *span.extremes) if value not in (current, MISSING)]
         if _is_number(current) and all(map(_is_number, options)):
             options.sort(key=lambda value: (value != default, abs(value - current)))
-    distinct = {repr(value): value for value in options}
-    for value in list(distinct.values())[:_MOST_OPTIONS]:
-        yield _change(kept, key, value)
+    return list({repr(value): value for value in options}.values())[:_MOST_OPTIONS]
 
 
 def _steps_in_range(span: Range, current: float, default: Any) -> list[float]:
@@ -123,10 +124,3 @@ def _steps_in_range(span: Range, current: float, default: Any) -> list[float]:
 
 def _is_number(value: Any) -> bool:
     return type(value) in (int, float)
-
-
-def _all_at_once(kept: Kept, changes: list[Change]) -> Change:
-    now = {change.key: change.kept for change in changes}
-    tried = {change.key: change.tried for change in changes}
-    label = f"resetting all {len(changes)}"
-    return Change(OTHER_KEYS, label, now, tried, kept.with_values(tried))

@@ -1,65 +1,108 @@
-"""The changes that tell which learning rate and which schedule matter."""
+"""The factors of a config's learning rate, its schedule and its run length."""
 
+import functools
+import math
 from collections.abc import Iterator
+from statistics import fmean
 from typing import Any
 
 from tune_rl.config.dicts import MISSING
 from tune_rl.config.fields import ScheduleShape
-from tune_rl.search.space.changing import FORK, Kept, is_flat, late_decay
-from tune_rl.search.strategy.changes import Change, Trunk
+from tune_rl.config.stretching import stretched_section
+from tune_rl.records.roles import Values
+from tune_rl.records.values import number
+from tune_rl.schedules import schedule_value
+from tune_rl.search.space.changing import Kept, is_flat, late_decay
+from tune_rl.search.strategy.changes import Change, Factor, Priority
 
 _WARM_UP, _LONGEST_WARM_UP = 0.05, 0.5  # shares of the schedule
-_LATE_SHAPES = ("linear", "cosine", "exponential")
+_RATIOS = {
+    "a third of it": (1 / 3, Priority.FIRST),
+    "three times it": (3, Priority.FIRST),
+    "a ninth of it": (1 / 9, Priority.FAR),
+    "nine times it": (9, Priority.FAR),
+}
 
 
-def rate_changes(kept: Kept) -> Iterator[Change]:
-    schedule, peak = kept.in_force("lr_schedule"), _peak(kept)
-    for label, factor in {"a third of it": 1 / 3, "three times it": 3}.items():
-        values = kept.values | {"lr": factor * peak}
-        if isinstance(schedule, list):
-            points = [[step, factor * rate] for step, rate in schedule]
-            values = kept.values | {"lr_schedule": points}
-        if mutations := kept.in_force("config_schedule"):
-            values["config_schedule"] = [
-                [step, changes | ({"lr": factor * changes["lr"]} if "lr" in changes else {})]
-                for step, changes in mutations
-            ]
-        yield Change("lr", label, peak, factor * peak, values)
+def rate_factors(kept: Kept) -> Iterator[Factor]:
+    peak, changes = _peak(kept), []
+    for words, (ratio, priority) in _RATIOS.items():
+        apply = kept.changing(functools.partial(_with_rate, ratio))
+        label = f"{words} ({number(ratio * peak)})"
+        changes.append(Change(label, ratio * peak, apply, priority, log_rate=math.log(ratio)))
+    yield Factor("lr", peak, changes)
 
 
-def schedule_changes(kept: Kept) -> Iterator[Change]:
-    """The late decays are branches of the run with a constant rate."""
-    schedule, steps = kept.in_force("lr_schedule"), kept.search.steps
-    trunk = kept.values
-    if not _is_constant(kept):
-        yield (constant := _change(kept, "a constant rate", None))
-        trunk = constant.values
-    for shape in _LATE_SHAPES:
-        branch = Trunk(trunk, round(FORK * steps))
-        yield _change(kept, f"a late {shape} decay", late_decay(steps, shape), branch)
-    if is_flat(schedule) or isinstance(schedule, list):
-        yield _change(kept, "a cosine decay", {"steps": steps, "shape": "cosine"})
+def _with_rate(ratio: float, kept: Kept) -> Values:
+    schedule = kept.in_force("lr_schedule")
+    if isinstance(schedule, list):
+        values = kept.values | {"lr_schedule": [[step, ratio * rate] for step, rate in schedule]}
     else:
-        label, shape = "a cosine decay", "cosine"
-        if schedule["shape"] in ("linear", "cosine"):  # which are much alike
-            label, shape = "an exponential decay", "exponential"
-        other = {"shape": shape, "final_scale": max(schedule["final_scale"], 0.01)}
-        yield _change(kept, label, schedule | other)
+        values = kept.values | {"lr": ratio * _peak(kept)}
+    if mutations := kept.in_force("config_schedule"):
+        values["config_schedule"] = [
+            [step, changes | ({"lr": ratio * changes["lr"]} if "lr" in changes else {})]
+            for step, changes in mutations
+        ]
+    return values
+
+
+def schedule_factors(kept: Kept) -> Iterator[Factor]:
+    changes = []
+    for label, schedule, priority in _schedules(kept):
+        # With every key, so that none is left over from a schedule in the sweep's fixed config.
+        whole = schedule and ScheduleShape.model_validate(schedule).to_dict()
+        apply = kept.changing(functools.partial(_with_schedule, whole))
+        ratio = _mean_scale(kept, whole) / _mean_scale(kept, kept.in_force("lr_schedule"))
+        changes.append(Change(label, whole, apply, priority, log_rate=math.log(ratio)))
+    current = kept.in_force("config_schedule" if kept.is_mutated("lr") else "lr_schedule")
+    yield Factor("lr_schedule", current, changes)
+
+
+def _schedules(kept: Kept) -> Iterator[tuple[str, Any, Priority]]:
+    schedule, steps = kept.in_force("lr_schedule"), kept.search.steps
+    is_shape = isinstance(schedule, dict) and not is_flat(schedule)
+    if not is_flat(schedule) or kept.is_mutated("lr"):
+        yield "a constant rate", None, Priority.FIRST
+    if not (is_shape and schedule["decay_fraction"] == 1):
+        yield "a linear decay", {"steps": steps, "final_scale": 0.01}, Priority.FIRST
+    if not (is_shape and schedule["decay_fraction"] < 1):
+        yield "a late linear decay", late_decay(steps), Priority.FIRST
+    decay = schedule if is_shape else {"steps": steps, "final_scale": 0.01}
+    for label, shape in {"a cosine decay": "cosine", "an exponential decay": "exponential"}.items():
+        if decay.get("shape") != shape:
+            other = {"shape": shape, "final_scale": max(decay["final_scale"], 0.01)}
+            yield label, decay | other, Priority.LAST
     if not isinstance(schedule, list):
         schedule = schedule or {"steps": steps, "shape": "constant"}
         if schedule.get("warmup_fraction"):
-            yield _change(kept, "no warm-up", schedule | {"warmup_fraction": 0.0})
+            yield "no warm-up", schedule | {"warmup_fraction": 0.0}, Priority.LAST
         else:
             fraction = _warm_up(kept, schedule["steps"])
-            yield _change(kept, "a warm-up", schedule | {"warmup_fraction": fraction})
+            yield "a warm-up", schedule | {"warmup_fraction": fraction}, Priority.LAST
 
 
-def length_changes(kept: Kept) -> Iterator[Change]:
-    """A branch that ends early."""
+def _with_schedule(schedule: Any, kept: Kept) -> Values:
+    return kept.with_values({"lr": _peak(kept), "lr_schedule": schedule})
+
+
+def _mean_scale(kept: Kept, schedule: Any) -> float:
+    """Of the rate over the run, as a share of its peak."""
+    peak = _peak(kept) or 1.0
+    shape = ScheduleShape.model_validate(schedule) if isinstance(schedule, dict) else schedule
+    steps = ((part + 0.5) / 100 * kept.search.steps for part in range(100))
+    return fmean(schedule_value(shape, peak, step) for step in steps) / peak or 1.0
+
+
+def length_factors(kept: Kept) -> Iterator[Factor]:
     steps, half = kept.search.steps, max(kept.search.steps // 2, 1)
-    trunk = kept.values if _is_constant(kept) else _change(kept, "", None).values
-    values, branch = _change(kept, "", late_decay(half)).values, Trunk(trunk, round(FORK * half))
-    yield Change("timesteps", "half the steps", steps, half, values, branch, half)
+
+    def halved(now: Kept) -> Values:
+        schedule = {"lr_schedule": now.in_force("lr_schedule")}
+        return now.with_values(stretched_section(schedule, half / steps))
+
+    change = Change("half the steps", half, kept.changing(halved), Priority.LAST, steps=half)
+    yield Factor("timesteps", steps, [change])
 
 
 def _warm_up(kept: Kept, steps: int) -> float:
@@ -74,15 +117,3 @@ def _peak(kept: Kept) -> float:
     schedule = kept.in_force("lr_schedule")
     rates = [rate for _, rate in schedule] if isinstance(schedule, list) else [kept.in_force("lr")]
     return float(max(rates))
-
-
-def _is_constant(kept: Kept) -> bool:
-    return is_flat(kept.in_force("lr_schedule")) and not kept.is_mutated("lr")
-
-
-def _change(kept: Kept, label: str, schedule: Any, trunk: Trunk | None = None) -> Change:
-    # With every key, so that none is left over from a schedule in the sweep's fixed config.
-    whole = schedule and ScheduleShape.model_validate(schedule).to_dict()
-    values = kept.with_values({"lr": _peak(kept), "lr_schedule": whole})
-    current = kept.in_force("config_schedule" if kept.is_mutated("lr") else "lr_schedule")
-    return Change("lr_schedule", label, current, whole, values, trunk)

@@ -1,37 +1,73 @@
-"""What `explain` asks about a config."""
+"""What `explain` varies in a config: factors, each with a few other values."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import Any
 
 from tune_rl.records.roles import Values
 
 
-class Trunk(NamedTuple):
-    """A config that trains just as another does, up to the step `fork`."""
+class Priority(IntEnum):
+    """The order in which changes get into an experiment that cannot hold them all."""
 
-    values: Values
-    fork: int
+    ASKED = 0
+    FIRST = 1
+    FAR = 2  # the ends of a response curve
+    OTHER_KEY = 3
+    LAST = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """A move from the recommended config, along one key."""
+    label: str  # in words, and unique within its factor
+    tried: Any  # the key's new value
+    apply: Callable[[Values], Values]
+    priority: Priority = Priority.FIRST
+    level: Any = None  # the factor's new value, if that is only a part of the key's
+    log_rate: float = 0  # of the ratio by which it changes the run's mean learning rate
+    steps: int | None = None  # if its runs are shorter than the others
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A run makes at most one of its changes."""
 
     key: str
-    label: str  # what is tried, in words
     kept: Any
-    tried: Any
-    values: Values  # of the config that it leads to
-    trunk: Trunk | None = None
-    steps: int | None = None  # if its runs are shorter than the sweep's
+    changes: list[Change]
+    part: str | None = None  # of the key's section, if it varies only that
+    level: Any = None  # that part's kept value
+
+    @property
+    def name(self) -> str:
+        return f"{self.key}.{self.part}" if self.part else self.key
+
+    def value_of(self, change: Change | None) -> Any:
+        """None stands for no change."""
+        if self.part:
+            return change.level if change else self.level
+        return change.tried if change else self.kept
 
 
 @dataclass
 class Questions:
     values: Values  # of the recommended config
-    first: list[Change] = field(default_factory=list)  # in the order of importance
-    # For each further key, its changes. The first of them can be made together with other keys'.
-    further: list[list[Change]] = field(default_factory=list)
-    group: Change | None = None  # all of those at once, for a budget that allows no more
+    factors: list[Factor] = field(default_factory=list)  # in the order that their changes apply
     is_valid: Callable[[Values], bool] = lambda values: True
+
+    @property
+    def changes(self) -> list[Change]:
+        return [change for factor in self.factors for change in factor.changes]
+
+    def values_with(self, made: Collection[Change]) -> Values:
+        values = self.values
+        for change in self.changes:
+            values = change.apply(values) if change in made else values
+        return values
+
+    def limited_to(self, count: int) -> "Questions":
+        """With only that many changes."""
+        chosen = sorted(self.changes, key=lambda change: change.priority)[:count]
+        factors = (replace(f, changes=[c for c in f.changes if c in chosen]) for f in self.factors)
+        return replace(self, factors=[factor for factor in factors if factor.changes])

@@ -22,14 +22,15 @@ class Confirmation(Strategy):
         self,
         sweep: Sweep,
         setup: Setup,
-        field: Sequence[str],
+        field: Sequence[str | Candidate],
         default: Candidate,
         seeds: int,
         to_judge: int = 0,
     ) -> None:
         super().__init__(sweep, setup, Budget())
         self.candidates.add(default)
-        self._field, self._seeds, self._to_judge = field, seeds, max(seeds, to_judge)
+        self._field = [c if isinstance(c, str) else self.candidates.add(c, "x").name for c in field]
+        self._seeds, self._to_judge = seeds, max(seeds, to_judge)
 
     def _plan(self) -> Runs:
         return self.runs()

@@ -182,12 +182,8 @@ class Plan:
         elif run.stage in ("halving", "anneal"):
             config = as_auto_runs_it(until_next_stop(config, steps, run.start), settings.timesteps)
         elif settings.is_auto or run.stage == "explain":
-            is_long = self.long_run and run.stage != "explain"
-            config = as_auto_runs_it(config, steps if is_long else settings.timesteps)
-        is_cut_short = steps < settings.timesteps and run.stage == "explain"
-        if is_cut_short and (spells := config.get("evaluation_schedule")):
-            earlier = [spell for spell in spells if spell[0] < steps]
-            config["evaluation_schedule"] = [*earlier, [steps, spells[-1][1]]]
+            has_own_length = self.long_run or run.stage == "explain"
+            config = as_auto_runs_it(config, steps if has_own_length else settings.timesteps)
         stop = settings.stop
         limits = {"training_iteration": stop.iterations, "time_total_s": stop.seconds}
         limits = limits if run.stage == "search" else {"time_total_s": run.seconds}
