@@ -29,6 +29,7 @@ BUDGETS = {
         "timesteps=8000, budget=24": "timesteps=1200, budget=12",
     },
     "7_what_matters": {"8000, trials=12": "2000, trials=3", "=48": "=8", "=80": "=8"},
+    "8_a_grid_for_a_paper": {"30_000, 10": "2000, 2"},
 }
 
 

@@ -98,6 +98,15 @@ def test_a_plain_folder_of_another_trainable_is_refused_and_left_alone(local_ray
     assert set(folder.iterdir()) == files
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("has_journal", [False, True])
+def test_a_plain_folder_that_lacks_its_parameters_is_refused(local_ray, tmp_path, has_journal):
+    trainable = tune.with_parameters(DQNTrainer, env_config={})
+    plain_run(folder := tmp_path / "plain", trainable, callbacks=[JournalCallback()] * has_journal)
+    with pytest.raises(ConfigError, match=r"env_config came from tune\.with_parameters"):
+        explain_sweep(folder)
+
+
 def test_bad_input_is_refused_and_leaves_the_sweep_as_it_was(finished):
     saved = (finished / "sweep.json").read_bytes()
     for arguments, cause in [

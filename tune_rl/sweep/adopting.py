@@ -64,13 +64,14 @@ def _check_whole(sweep: Sweep, algorithm: str, has_journal: bool) -> None:
     trials = sweep.trials.values()
     if not all(trial.has_ended for trial in trials):
         raise ConfigError("some of its trials have not ended. Let Tune finish them first.")
-    if not (finished := [trial for trial in trials if trial.final]):
+    if not any(trial.final for trial in trials):
         raise ConfigError("no trial has finished.")
-    if has_journal:
-        return
-    if any(trial.config != trial.initial_config for trial in trials):
+    if not has_journal and any(trial.config != trial.initial_config for trial in trials):
         raise ConfigError("its scheduler changed configs, and only a JournalCallback records how.")
-    if passed := set(config_class(algorithm).key_names()) - set(finished[0].config):
+    # Tune's own results have every key but those that were passed in that way.
+    results = read_tune_results(sweep.folder) if has_journal else sweep
+    reported = next(trial.config for trial in results.trials.values() if trial.results)
+    if passed := set(config_class(algorithm).key_names()) - set(reported):
         raise ConfigError(f"{min(passed)} came from tune.with_parameters, and was not saved.")
 
 
