@@ -103,7 +103,7 @@ def sweep_file(saved: Data) -> Data:
     revision of its defaults, and the test of whether its environments need processes.
     """
     untested = {"env_processes": None, "test_steps": 0}
-    unshared = {"timetable": None, "sharing_reason": "", "long_run": None}
+    unshared = {"timetable": None, "sharing_reason": "", "long_run": None, "start": None}
     saved = {"workdir": "", "code": {}, "constraints": [], **untested, **unshared} | saved
     for_all_tasks = {"needs_processes": saved["env_processes"], "steps": saved["test_steps"]}
     saved.setdefault("env_facts", [for_all_tasks])

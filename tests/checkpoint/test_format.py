@@ -93,7 +93,7 @@ def test_a_damaged_checkpoint_is_refused_and_changes_nothing(trainer, tmp_path, 
     ("algorithm", "changes", "message"),
     [
         ("ppo", {}, "kind 'dqn', but this trainer's is 'ppo'"),
-        ("dqn", {"env": "Acrobot-v1"}, r"is \(4, 16\) there, \(6, 16\) here"),
+        ("dqn", {"env": "Acrobot-v1"}, "has action space .*2.*, but this trainer's is .*3"),
         ("dqn", {"num_seeds": 2}, "holds 1 seeds"),
         ("dqn", {"observation_filter": "NoFilter"}, "observation_filter 'MeanStdFilter'"),
     ],

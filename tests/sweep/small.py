@@ -84,6 +84,19 @@ class Sign(gymnasium.Env):
                 time.sleep(0.05)
 
 
+def rule(obs):
+    """The best there is, for `Sign`."""
+    return int(obs[0] > 0)
+
+
+def poor_rule(obs):
+    return int(obs[0] > 0.7)
+
+
+def lever_rule(obs):
+    return np.sign(obs[0])
+
+
 class Lever(Sign):
     """With a continuous action, of which only the sign counts."""
 

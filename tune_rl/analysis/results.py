@@ -18,7 +18,7 @@ from tune_rl.checkpoint.loading import load_policy
 from tune_rl.config.ranges import Range
 from tune_rl.errors import CheckpointError, ConfigError, did_you_mean
 from tune_rl.policies.policy import Policy
-from tune_rl.records.checkpoints import best_checkpoint
+from tune_rl.records.checkpoints import shipped_checkpoint
 from tune_rl.records.comparison import comparison
 from tune_rl.records.diagnostics import SUCCESS_RATES
 from tune_rl.records.effects import effects_table
@@ -211,7 +211,7 @@ class SweepResults:
     @property
     def best_checkpoint(self) -> Path:
         copy, summary = self.folder / "best", self.folder / SUMMARY_FILE
-        saved = best_checkpoint(self.record, self._winner())
+        saved = shipped_checkpoint(self.record, self._winner())
         if saved and saved.path:
             return saved.path
         if is_checkpoint(copy) and summary.is_file():

@@ -24,22 +24,25 @@ class Controlled(gym.Wrapper[Any, Any, Any, Any]):
         return self._obs, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        self._obs, *outcome = self.env.step(self._action())
+        action = as_action(self._controller(self._obs), self.action_space, "baseline")
+        self._obs, *outcome = self.env.step(action)
         return self._obs, *outcome  # type: ignore[return-value]
 
-    def _action(self) -> Any:
-        """As a policy would give it: a number or a list becomes an array, within its bounds."""
-        action, space = self._controller(self._obs), self.action_space
-        try:
-            if isinstance(space, gym.spaces.Box):
-                values = np.asarray(action, float).reshape(space.shape)
-                return np.clip(values, space.low, space.high).astype(space.dtype)
-            if isinstance(space, gym.spaces.Discrete):
-                options = range(space.start, space.start + space.n)
-                return options[options.index(np.asarray(action).item())]
-        except (TypeError, ValueError):
-            raise ConfigError(f"baseline: gave {action!r:.80}, not an action of {space}.") from None
-        return action
+
+def as_action(action: Any, space: gym.Space[Any], key: str) -> Any:
+    """As a policy would give it: a number or a list becomes an array, within its bounds."""
+    try:
+        if isinstance(space, gym.spaces.Box):
+            values = np.asarray(action, float).reshape(space.shape)
+            if np.isnan(values).any():
+                raise ValueError
+            return np.clip(values, space.low, space.high).astype(space.dtype)
+        if isinstance(space, gym.spaces.Discrete):
+            options = range(space.start, space.start + space.n)
+            return options[options.index(np.asarray(action).item())]
+    except (TypeError, ValueError):
+        raise ConfigError(f"{key}: gave {action!r:.80}, not an action of {space}.") from None
+    return action
 
 
 def compared(policy: Mapping[str, Any], baseline: Mapping[str, Any]) -> dict[str, Any]:

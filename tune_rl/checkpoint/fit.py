@@ -49,14 +49,14 @@ def check_fit(what: str, entry: Entry, state: Arrays, policy: Policy) -> None:
     averaged = [name for name in own_state if name.startswith("average")]
     for name in (*policy.get_shared(), *averaged):  # which a policy takes over, or drops
         own_state.pop(name, None)
+    if own_state:
+        _check_equal(what, _spaces(entry), _spaces(own_entry))
     for name in (*own_state, *(name for name in state if name.startswith("weights/"))):
         saved, own = (each[name].shape if name in each else "absent" for each in (state, own_state))
         if saved != own:
             raise CheckpointError(
                 f"{what} does not fit this trainer: {name} is {saved} there, {own} here."
             )
-    if own_state:
-        _check_equal(what, _spaces(entry), _spaces(own_entry))
 
 
 def _check_equal(what: str, saved: dict[str, Any], own: dict[str, Any]) -> None:

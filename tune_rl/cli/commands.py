@@ -167,6 +167,7 @@ def explain(folder: Path, **options: Any) -> None:
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Default: an unused one.")
 @click.option("--algorithm", help="For a config file, or a folder of tune.run's.")
 @click.option("--env", help="Default: the config's.")
+@shared.start_from
 @shared.imports
 @shared.out
 @shared.address

@@ -48,6 +48,11 @@ time_budget = click.option("--time-budget-s", type=Count(), help="End after this
 total_timesteps = click.option(
     "--total-timesteps", type=Count(), help="All steps of a search that chooses its run length."
 )
+start_from = click.option(
+    "--start-from",
+    metavar="SOURCE",
+    help="A checkpoint, a sweep's folder, your MODULE:FUNCTION controller, or logs as .npz.",
+)
 top = click.option("--top", type=Count(), default=3, show_default=True, help="Trials to take.")
 
 
@@ -58,6 +63,7 @@ def sweep_options(command: Any) -> Any:
         click.option(
             "--baseline", metavar="MODULE:FUNCTION", help="Your controller, to compare with."
         ),
+        start_from,
         total_timesteps,
         time_budget,
         click.option(

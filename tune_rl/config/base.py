@@ -1,11 +1,12 @@
 """The keys that every algorithm has, and how a dict becomes a checked config."""
 
 import functools
+import os
 import warnings
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from tune_rl.config.dicts import DefaultConfig, covers, flatten, merge, restore_keys
 from tune_rl.config.fields import (
@@ -28,7 +29,14 @@ from tune_rl.errors import ConfigError, ConfigWarning
 FilterName = Literal["auto", "NoFilter", "MeanStdFilter"]
 Clock = Literal["timesteps_total", "training_iteration", "time_total_s"]
 
-_UPDATE_KEYS = ("gamma", "lr", "lr_schedule", "adam_epsilon", "grad_clip", "weight_averaging")
+_UPDATE_KEYS = (
+    *("gamma", "lr", "lr_schedule", "warmup_timesteps"),
+    *("adam_epsilon", "grad_clip", "weight_averaging"),
+)
+
+
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 class AlgorithmConfig(Section):
@@ -68,6 +76,10 @@ class AlgorithmConfig(Section):
     """Adam's learning rate, or the peak of a dict `lr_schedule`."""
     lr_schedule: Schedule | None = None
     """`[[step, rate], ...]`, or a dict that scales `lr`."""
+    start_from: Annotated[str, BeforeValidator(_path_as_text)] | None = None
+    """A checkpoint whose weights and filters the run begins with. Its schedules begin at step 0."""
+    warmup_timesteps: Count = 0
+    """Steps in which only a critic learns. The actor's rate then rises from 0 for as many again."""
     config_schedule: Annotated[
         list[tuple[Count, dict[str, Any]]], AfterValidator(in_step_order)
     ] = Field(default=[])

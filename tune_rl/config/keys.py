@@ -56,7 +56,7 @@ INERT = (
 
 REPEAT_INDEX = "__trial_index__"  # which Tune's `Repeater` adds to a config
 # The others decide what the driver reserves and sends, and it never sees a trial's parameters.
-_PARAMETERS = ("env", "env_config", "evaluation_config")
+PARAMETERS = ("env", "env_config", "evaluation_config")
 
 # A key that tells which section it is in.
 _SECTIONS = {"gamma": "", "fcnet_hiddens": "model.", "epsilons": "exploration_config."}
@@ -69,9 +69,9 @@ def canonical_key(key: str) -> str:
 def with_parameters(config: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
     """With what `tune.with_parameters` was given. The config wins, as it has the searched keys."""
     for name in parameters:
-        if name not in _PARAMETERS:
+        if name not in PARAMETERS:
             raise ConfigError(
-                f"tune.with_parameters: takes only {', '.join(_PARAMETERS)}, not {name}. Give the "
+                f"tune.with_parameters: takes only {', '.join(PARAMETERS)}, not {name}. Give the "
                 f"environment its data as env_config={{{name!r}: ...}}, and put other keys in the "
                 "config."
             )

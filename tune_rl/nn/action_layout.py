@@ -1,7 +1,9 @@
 """Any fixed-size action space as a row of choices and a row of numbers, and the way back."""
 
+import functools
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,6 +85,23 @@ class ActionLayout:
             else:  # a Box of shape () holds arrays too
                 values.append(own if part.space.shape else list(map(np.asarray, own)))
         return _nested(self.space, iter(values), len(values[0]))
+
+    def from_env(self, actions: Sequence[Any]) -> tuple[Array, Array]:
+        """Their choices, and their numbers within the bounds. Raises ValueError for a misfit."""
+        choices, numbers = (np.zeros((len(actions), len(each))) for each in (self.sizes, self.low))
+        try:
+            for part in self.parts:
+                own = [functools.reduce(operator.getitem, part.path, each) for each in actions]
+                target = (choices if part.is_choice else numbers)[:, part.columns]
+                target[:] = np.reshape(own, target.shape)
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise ValueError(f"the actions do not fit {self.space}: {error}") from None
+        choices -= self.starts
+        fits = ((choices % 1 == 0) & (choices >= 0) & (choices < self.sizes)).all(1)
+        if not (fits := fits & np.isfinite(numbers).all(1)).all():
+            raise ValueError(f"{actions[fits.argmin()]!s:.80} is not an action of {self.space}.")
+        scaled = (numbers.clip(self.low, self.high) - self.centre) / np.maximum(self.radius, 1e-30)
+        return choices.astype(np.int64), scaled.astype(np.float32)
 
 
 def _choices(leaf: Space, most_choices: int) -> list[tuple[int, int]]:

@@ -7,6 +7,7 @@ numbers from `noise`, if that is given.
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,11 @@ class Actions(ABC):
     def for_env(self, actions: Array) -> Any:
         """A sequence with the environment's action for each row."""
 
+    def from_env(self, actions: Sequence[Any]) -> Array:
+        """The inverse of `for_env`. Raises ValueError for an action that is not in the space."""
+        choices, numbers = self.layout.from_env(actions)
+        return np.hstack([choices, numbers], dtype=np.float32) if self.log_stds else choices
+
 
 class DiscreteActions(Actions):
     """One choice, as [rows]. With several in the layout, it is among all their combinations."""
@@ -82,6 +88,11 @@ class DiscreteActions(Actions):
         if self._is_plain:
             return (actions + self._start if self._start else actions).tolist()
         return self.layout.for_env(self.combinations[actions], None)
+
+    def from_env(self, actions: Sequence[Any]) -> Array:
+        return np.asarray(
+            np.ravel_multi_index(tuple(super().from_env(actions).T), self.layout.sizes)
+        )
 
 
 class MultiDiscreteActions(Actions):

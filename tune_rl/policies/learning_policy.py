@@ -339,6 +339,15 @@ class LearningPolicy(Policy):
     def cur_lr(self) -> float:
         return float(self.network.adam[0])
 
+    @property
+    def is_warming_up(self) -> bool:
+        return self.timestep < self.config.warmup_timesteps
+
+    def _warmup_scale(self) -> float:
+        """Of the acting network's rate. It rises slowly, as Adam's first steps are its largest."""
+        steps = self.config.warmup_timesteps
+        return min(max(self.timestep / steps - 1, 0.0), 1.0) if steps else 1.0
+
     def set_timestep(self, timestep: int) -> None:
         self.timestep, config = timestep, self.config
         for network in self.networks.values():
@@ -346,6 +355,8 @@ class LearningPolicy(Policy):
             adam[0] = schedule_value(config.lr_schedule, config.lr, timestep)
             adam[1] = config.adam_epsilon
             adam[2] = config.grad_clip or math.inf
+        if config.warmup_timesteps:
+            self.network.adam[0] *= self._warmup_scale()
 
     def get_weights(self) -> Weights:
         return PolicyWeights(self)
@@ -363,6 +374,15 @@ class LearningPolicy(Policy):
             given = weights.average
             if given and (_FILTER_MOMENTS in given.arrays) == bool(self.observation_filter):
                 self.average = WeightAverage(given.arrays, self.num_updates, given.mass)
+
+    def start_from(self, state: Weights) -> None:
+        """Takes a saved policy's filters and greedy weights. Adam and all else stay new."""
+        Policy.set_state(self, {name: state[name] for name in state if name != "bandit"})
+        if average := group_of(state, "average"):
+            acting = {name: average[name] for name in average if name != _FILTER_MOMENTS}
+            Networks(acting=self.network).write("weights", acting)
+            self.average = WeightAverage(average)  # until the first update
+        self.update_targets(1.0)
 
     def get_state(self) -> Weights:
         state = super().get_state()

@@ -66,3 +66,22 @@ def best_policy(sweep: Sweep) -> Checkpoint | None:
     """Among all the runs of a search that chooses its run length."""
     saved = (each for trial in competing(sweep) for each in trial.checkpoints)
     return max(saved, key=lambda each: _worth(sweep, each), default=None)
+
+
+def policy_worth(sweep: Sweep, metrics: Measures) -> tuple[float, float]:
+    """Orders policies by one evaluation each, best last."""
+    score = merit(metrics.get(checkpoint_metric(sweep.metric), math.nan), sweep.mode)
+    return -excess(sweep.constraints, [metrics]), score
+
+
+def shipped_checkpoint(sweep: Sweep, winner: Trial) -> Checkpoint | None:
+    """The winner's best, unless the sweep's starting policy is better.
+
+    At a search's end the two play the same episodes. Until then, each goes by its own.
+    """
+    trained, start = best_checkpoint(sweep, winner), sweep.starting_policy
+    if not (trained and start):
+        return trained or start
+    own = trained.result.metrics if trained.result.is_evaluated else {}
+    own, of_start = sweep.start_comparisons.get(key_of(trained)) or (own, start.result.metrics)
+    return start if policy_worth(sweep, of_start) > policy_worth(sweep, own) else trained

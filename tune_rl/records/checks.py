@@ -49,7 +49,7 @@ def sentences(sweep: Sweep, result: Result, played: PolicyScore) -> Iterator[str
     yield f"The policy in best/ earns {number(played.score)} on {episodes}."
     if played.interval and played.interval[0] < played.interval[1]:
         yield f"Its mean lies from {_span(played.interval)}, with 95% confidence."
-    yield from _against_baseline(played.checks)
+    yield from _against_baseline(played)
     length, limit = played.checks.get("episode_length"), played.checks.get("time_limit")
     if sweep.metric not in RETURNS or sweep.mode != "max":
         return
@@ -69,17 +69,20 @@ def _span(interval: Sequence[float]) -> str:
     return " to ".join(map(number, interval))
 
 
-def _against_baseline(checks: Mapping[str, Any]) -> Iterator[str]:
+def _against_baseline(played: PolicyScore) -> Iterator[str]:
+    checks = played.checks
     if (score := checks.get("baseline_score")) is None:
         return
-    lead, interval = checks["baseline_lead"], checks["baseline_interval"]
-    difference = f"by {number(lead)}{f' ({_span(interval)})' if interval else ''}"
+    lead, interval = number(checks["baseline_lead"]), checks["baseline_interval"]
+    rival = "your controller" if checks["baseline_is_start"] else "your baseline"
+    span = f" ({_span(interval)})" if interval else ""
+    episodes = f"on the same {counted(played.episodes or 0, 'episode')}"
     if interval and interval[0] > 0:
-        yield f"It beats your baseline, which earns {number(score)} on those, {difference}."
+        yield f"It earns {lead} more than {rival}{span}, {episodes}."
     else:
         yield (
-            f"It is no better than your baseline, which earns {number(score)} on those. They "
-            f"differ {difference}."
+            f"It is no better than {rival}, which earns {number(score)} {episodes}. They differ "
+            f"by {lead}{span}."
         )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from tune_rl.config.dicts import to_json
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError, cannot_write
 
+START = "start"  # the folder of a sweep's starting policies
 SWEEP_FILE = "sweep.json"
 RECOMMENDATION_FILE = "recommendation.json"  # that of `auto_search`, in Tune's folder
 SUMMARY_FILE = "summary.json"
@@ -25,6 +27,11 @@ def saved_ranges(folder: str | os.PathLike[str]) -> dict[str, Range]:
         for key, span in Range.from_dicts(search["space"]).items():
             ranges[key] = ranges.get(key, span).joined(span)
     return ranges
+
+
+def start_path(folder: Path, algorithm: str) -> Path:
+    """Of the checkpoint that the algorithm's runs start from."""
+    return folder / START / re.sub(r"\W", "-", algorithm)
 
 
 def read_saved(folder: str | os.PathLike[str]) -> dict[str, Any]:

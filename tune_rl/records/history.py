@@ -218,6 +218,11 @@ class Sweep:
     # What checkpoints have earned on episodes of their own, by trial and time in training.
     policy_scores: dict[tuple[str, float], PolicyScore] = field(default_factory=dict, repr=False)
     driver_steps: int = 0  # that those episodes took, and the tests before the first trial
+    starting_policy: Checkpoint | None = field(default=None, repr=False)
+    # A checkpoint's metrics and the starting policy's, on the same episodes.
+    start_comparisons: dict[tuple[str, float], list[dict[str, Scalar]]] = field(
+        default_factory=dict, repr=False
+    )
     tasks: int = 1
     episode_deviations: list[float] = field(default_factory=list, repr=False)  # of scores, sorted
     # Indexes of `trials`: each config's, and those that have yet to end or pause.

@@ -3,8 +3,9 @@
 Every line has `event` and `time`. The first is `sweep`; each driver process then writes `open`,
 the trials' `start`, `result`, `checkpoint`, `retry` and `end`, and `close` unless it is killed.
 A search that recommends a config says so in a `recommendation`, and a `policy_score` is what a
-checkpoint has earned on episodes of its own. `explain` ends with an `explanation`. `defaults` has
-the values of the keys that a trainer's configs leave out.
+checkpoint has earned on episodes of its own. A `start_comparison` has played one against the
+starting policy. `explain` ends with an `explanation`. `defaults` has the values
+of the keys that a trainer's configs leave out.
 """
 
 import contextlib
@@ -130,6 +131,13 @@ class JournalWriter:
     def policy_score(self, trial: str, time_total_s: float, **played: Any) -> None:
         """A `PolicyScore` and its `steps`, for the checkpoint after that long in training."""
         self._write("policy_score", trial=trial, time_total_s=time_total_s, **to_json(played))
+
+    def start_comparison(
+        self, trial: str, time_total_s: float, metrics: list[dict[str, Any]], steps: int
+    ) -> None:
+        """That checkpoint's metrics and the starting policy's, on the same episodes."""
+        fields = {"time_total_s": time_total_s, "metrics": metrics, "steps": steps}
+        self._write("start_comparison", trial=trial, **fields)
 
     def check(self) -> None:
         error, self._error = self._error, None

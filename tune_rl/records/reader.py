@@ -19,7 +19,7 @@ from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
 from tune_rl.records.constraints import Constraint
 from tune_rl.records.effects import Explanation
-from tune_rl.records.files import SWEEP_FILE, read_saved
+from tune_rl.records.files import START, SWEEP_FILE, read_saved, start_path
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.journal import JOURNAL_FILE, check_header
 from tune_rl.records.results import Checkpoint, Exploit, PolicyScore, Result
@@ -30,6 +30,7 @@ Event = dict[str, Any]
 
 # A driver on another machine cannot be asked whether it lives, so its silence has to tell.
 REMOTE_SILENCE_S = 900
+_OF_THE_DRIVER = ("policy_score", "start_comparison")  # they name a trial, and leave it as it is
 
 
 def read_journal(folder: str | os.PathLike[str]) -> Sweep:
@@ -120,6 +121,7 @@ class JournalReader:
         if saved:
             self.sweep.constraints = [Constraint(**each) for each in saved["constraints"]]
             self.sweep.driver_steps += saved["test_steps"]
+            self.sweep.starting_policy = saved["start"] and _starting_policy(folder, saved["start"])
         if version == 1:
             self._migrate = functools.partial(migrations.journal_event, sweep=saved)
         elif saved and saved["defaults_revision"] < migrations.DEFAULTS_REVISION:
@@ -168,13 +170,16 @@ class JournalReader:
                 )
                 sweep.policy_scores[event["trial"], event["time_total_s"]] = played
                 sweep.driver_steps += event["steps"]
+            case "start_comparison":
+                sweep.start_comparisons[event["trial"], event["time_total_s"]] = event["metrics"]
+                sweep.driver_steps += event["steps"]
             case "end":
                 trial = sweep.trials[event["trial"]]
                 sweep.end(trial, event["status"])
                 trial.stop_reason = event["reason"]
                 trial.error, trial.end_time = event["error"], event["time"]
         sweep.last_time = event["time"]
-        is_of_trial = "trial" in event and event["event"] != "policy_score"
+        is_of_trial = "trial" in event and event["event"] not in _OF_THE_DRIVER
         return {event["trial"]} if is_of_trial else changed
 
     def _open(self, event: Event) -> None:
@@ -276,6 +281,13 @@ class JournalReader:
 
     def _absolute(self, location: str) -> str:
         return location if "://" in location else str(self.sweep.folder / location)
+
+
+def _starting_policy(folder: Path, start: Event) -> Checkpoint:
+    """With a result at step 0, which belongs to no trial."""
+    metrics = {key: value for key, value in start["metrics"].items() if value is not None}
+    result = Result(START, 0.0, metrics | {"time_total_s": 0.0}, {}, 0, 0, 0, None, None)
+    return Checkpoint(str(start_path(folder, start["algorithm"])), result)
 
 
 def _go_back(trial: Trial, last: Result | None) -> None:

@@ -8,12 +8,19 @@ from typing import Any
 
 from tune_rl.config.dicts import flatten, to_json
 from tune_rl.records import checks
-from tune_rl.records.checkpoints import best_checkpoint, best_policy, checkpoint_metric, key_of
+from tune_rl.records.checkpoints import (
+    best_checkpoint,
+    best_policy,
+    checkpoint_metric,
+    key_of,
+    shipped_checkpoint,
+)
 from tune_rl.records.constraints import excess, in_words, outcomes
 from tune_rl.records.effects import Explanation
 from tune_rl.records.files import SUMMARY_FILE, SWEEP_FILE, read_saved, write_json
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.recommendation import Recommendation
+from tune_rl.records.results import Result
 from tune_rl.records.scores import Scores
 from tune_rl.records.standings import (
     best_trial,
@@ -34,7 +41,9 @@ def recommendation(sweep: Sweep) -> dict[str, Any] | None:
     if not (found := sweep.recommendation or _leader_so_far(sweep)):
         return None
     trial = sweep.trials[found["trial"]]
-    checkpoint = best_checkpoint(sweep, trial)
+    checkpoint = shipped_checkpoint(sweep, trial)
+    if checkpoint and checkpoint is sweep.starting_policy:
+        found = _with_start_kept(sweep, found, checkpoint.result)
     played = sweep.policy_scores.get(key_of(checkpoint)) if checkpoint else None
     text, newline, next_step = found["text"].partition("\n")
     if checkpoint and played:
@@ -46,6 +55,23 @@ def recommendation(sweep: Sweep) -> dict[str, Any] | None:
         "checks": checks.checks_of(checkpoint.result if checkpoint else None, played),
     }
     return {"constraints": []} | found | of_policy | {"text": text + newline + next_step}
+
+
+def _with_start_kept(sweep: Sweep, found: dict[str, Any], start: Result) -> dict[str, Any]:
+    """A search for a config still says what it has found about those."""
+    text, newline, next_step = found["text"].partition("\n")
+    kept = "No run has beaten the starting policy, so best/ holds that."
+    if not sweep.chooses_length:
+        return found | {"text": f"{text} {kept}{newline}{next_step}"}
+    is_feasible = not excess(sweep.constraints, [start.metrics])
+    return found | {
+        "score": start.value(checkpoint_metric(sweep.metric)),
+        "constraints": outcomes(sweep.constraints, [start.metrics]),
+        "verdict": "unconfirmed" if is_feasible else "infeasible",
+        "text": f"{kept} {in_words(sweep.constraints, [start.metrics])}".strip()
+        + newline
+        + next_step,
+    }
 
 
 def policy_so_far(sweep: Sweep) -> Recommendation | None:

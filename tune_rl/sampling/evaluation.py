@@ -6,6 +6,7 @@ from typing import Any
 from gymnasium.vector import VectorEnv
 
 from tune_rl.config.base import AlgorithmConfig
+from tune_rl.config.dicts import flatten
 from tune_rl.envs.making import close_envs, make_envs
 from tune_rl.envs.registry import EnvCreator
 from tune_rl.envs.watchdog import watchdog
@@ -123,6 +124,13 @@ class Evaluator:
 def evaluation_result(played: list[FinishedEpisode], config: AlgorithmConfig) -> dict[str, Any]:
     summary = summarize(played, config.multiagent.specs)
     return {**summary, "episodes": len(played), **score_of(played, config)}
+
+
+def evaluation_metrics(played: list[FinishedEpisode], config: AlgorithmConfig) -> dict[str, Any]:
+    """Under the flat keys of a trainer's result. Those of training get these values too."""
+    found = evaluation_result(played, config)
+    flat = flatten({**found, "evaluation": found})
+    return {key.replace(".", "/"): v for key, v in flat.items() if isinstance(v, int | float)}
 
 
 def score_of(played: list[FinishedEpisode], config: AlgorithmConfig) -> dict[str, Any]:

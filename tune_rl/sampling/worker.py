@@ -109,7 +109,7 @@ class RolloutWorker:
         )
         batches = {}
         for policy_id, policy in self.trained.items():
-            if policy_id in sampled and (batch := self._postprocess(policy, sampled[policy_id])):
+            if policy_id in sampled and (batch := self.postprocess(policy, sampled[policy_id])):
                 batches[policy_id] = batch
         steps = env_steps if config.multiagent.count_steps_by == "env_steps" else agent_steps
         deltas = {key: each.take_delta() for key, each in self._filters.items()}
@@ -128,7 +128,7 @@ class RolloutWorker:
         if self._is_atari if config.clip_rewards is None else config.clip_rewards:
             sampled["rewards"] = np.sign(sampled["rewards"])
 
-    def _postprocess(self, policy: LearningPolicy, sampled: Batch) -> Batch | None:
+    def postprocess(self, policy: LearningPolicy, sampled: Batch) -> Batch | None:
         config = policy.config
         self._clip_rewards(sampled, config)
         if policy.reward_filter:

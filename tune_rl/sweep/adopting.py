@@ -10,6 +10,7 @@ from typing import Any
 
 from tune_rl.algorithms.lookup import config_class
 from tune_rl.config.dicts import MISSING, covers, flatten, look_up, nest
+from tune_rl.config.keys import PARAMETERS
 from tune_rl.errors import ConfigError
 from tune_rl.records.files import SWEEP_FILE
 from tune_rl.records.history import Sweep
@@ -39,7 +40,7 @@ def adopt(folder: Folder, imports: Sequence[Folder]) -> Sequence[Folder]:
     with errors_in(path):
         algorithm = _algorithm(names)
         sweep = read_journal(path) if has_journal else read_tune_results(path)
-        _check_whole(sweep, algorithm, has_journal)
+        _check_whole(sweep, has_journal)
         data = _settings(sweep, algorithm) | {"imports": list(map(str, imports))}
         plan = plan_of(data, {}, Path())
     if not has_journal:
@@ -60,7 +61,7 @@ def _algorithm(names: set[str]) -> str:
     return algorithm
 
 
-def _check_whole(sweep: Sweep, algorithm: str, has_journal: bool) -> None:
+def _check_whole(sweep: Sweep, has_journal: bool) -> None:
     trials = sweep.trials.values()
     if not all(trial.has_ended for trial in trials):
         raise ConfigError("some of its trials have not ended. Let Tune finish them first.")
@@ -71,7 +72,7 @@ def _check_whole(sweep: Sweep, algorithm: str, has_journal: bool) -> None:
     # Tune's own results have every key but those that were passed in that way.
     results = read_tune_results(sweep.folder) if has_journal else sweep
     reported = next(trial.config for trial in results.trials.values() if trial.results)
-    if passed := set(config_class(algorithm).key_names()) - set(reported):
+    if passed := set(PARAMETERS) - set(reported):
         raise ConfigError(f"{min(passed)} came from tune.with_parameters, and was not saved.")
 
 

@@ -6,9 +6,10 @@ import uuid
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
 
@@ -16,6 +17,7 @@ from tune_rl._ray.jobs import is_in_job_cache
 from tune_rl._ray.trials import open_storage
 from tune_rl.checkpoint.folders import (
     check_intact,
+    copy_checkpoint,
     find_checkpoint,
     write_without_replay,
     written_atomically,
@@ -27,12 +29,14 @@ from tune_rl.errors import (
     DamagedCheckpointError,
     StorageError,
 )
-from tune_rl.records.checkpoints import best_checkpoint
+from tune_rl.records.checkpoints import best_checkpoint, shipped_checkpoint
 from tune_rl.records.files import (
     FORMAT_VERSION,
+    START,
     SUMMARY_FILE,
     SWEEP_FILE,
     read_saved,
+    start_path,
     write_json,
 )
 from tune_rl.records.history import Sweep, Trial
@@ -59,6 +63,18 @@ class SweepFolder:
     extensions: dict[str, int] = field(default_factory=dict)  # trial id -> steps to extend it to
     request: dict[str, Any] | None = None  # the stage after the search that has yet to end
 
+    def __post_init__(self) -> None:
+        locations = {name: self._start_location(name) for name in self.plan.starting_algorithms}
+        self.plan = replace(self.plan, start_locations=locations)
+
+    def _start_location(self, algorithm: str) -> str:
+        if not self.settings.storage:
+            return str(start_path(self.path, algorithm))
+        uri = urlsplit(self.settings.storage)  # whose query may name an endpoint
+        return uri._replace(
+            path=start_path(Path(uri.path, self.storage[1]), algorithm).as_posix()
+        ).geturl()
+
     @classmethod
     @contextmanager
     def claim(cls, out: str | os.PathLike[str], plan: Plan) -> Iterator[Self]:
@@ -77,7 +93,8 @@ class SweepFolder:
         except OSError as error:
             raise ConfigError(f"Cannot make the folder {out}: {error.strerror}.") from None
         with _locked(path):
-            for name in (SWEEP_FILE, JOURNAL_FILE, SUMMARY_FILE, TRIALS, BEST, BEST_CONFIG):
+            own = (SWEEP_FILE, JOURNAL_FILE, SUMMARY_FILE, TRIALS, BEST, BEST_CONFIG)
+            for name in (*own, START) if plan.start else own:
                 if (path / name).exists():
                     raise ConfigError(
                         f"{out} already holds a sweep's files ({name}). Choose another folder, "
@@ -105,6 +122,10 @@ class SweepFolder:
     @property
     def settings(self) -> SweepSettings:
         return self.plan.settings
+
+    @property
+    def is_saved(self) -> bool:
+        return (self.path / SWEEP_FILE).exists()
 
     def save(self) -> None:
         plan = self.plan.to_dict()
@@ -162,7 +183,18 @@ class SweepFolder:
     def write_best(self, sweep: Sweep) -> None:
         if advice := recommendation(sweep):
             write_json(self.path / BEST_CONFIG, advice["config"])
-            self._copy_best(sweep, sweep.trials[advice["trial"]])
+            winner, start = sweep.trials[advice["trial"]], sweep.starting_policy
+            if start and shipped_checkpoint(sweep, winner) is start:
+                self._copy_start(start)
+            else:
+                self._copy_best(sweep, winner)
+
+    def _copy_start(self, start: Checkpoint) -> None:
+        try:
+            if not self._best_is(start):
+                copy_checkpoint(start.location, self.path / BEST)
+        except CheckpointError as error:
+            raise StorageError(str(error)) from None
 
     def _copy_best(self, sweep: Sweep, trial: Trial) -> None:
         """Copies the trial's best checkpoint to best/; or if that is damaged, its next best."""

@@ -21,13 +21,14 @@ from tune_rl.envs.names import find_named
 from tune_rl.errors import ConfigWarning
 from tune_rl.policies.policy import Policy
 from tune_rl.policies.random import RandomPolicy, constant_policies
-from tune_rl.records.checkpoints import best_checkpoint, key_of
+from tune_rl.records.checkpoints import best_checkpoint, key_of, shipped_checkpoint
+from tune_rl.records.files import START
 from tune_rl.records.history import Sweep
 from tune_rl.records.journal import JournalWriter
 from tune_rl.records.results import Checkpoint, PolicyScore
 from tune_rl.records.summary import recommendation
 from tune_rl.sampling.episodes import FinishedEpisode
-from tune_rl.sampling.evaluation import Evaluator, score_of
+from tune_rl.sampling.evaluation import Evaluator, evaluation_metrics, score_of
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.search.adapters.trial_source import tune_checkpoint
 from tune_rl.search.strategy.halving import HalvingSettings
@@ -36,20 +37,27 @@ from tune_rl.sweep.folder import SweepFolder
 from tune_rl.workers.registrations import env_creator
 
 _STARTS = (0, 0, 1)  # after the run's seed. A run's own evaluations have their step first.
+_COMPARED_STARTS = (0, 0, 2)
 _MAX_CHECK_SHARE = 0.03  # of the sweep's steps, where whole episodes make the checks dearer
 
 
 def record_policy_score(folder: SweepFolder, journal: JournalWriter) -> None:
     """Plays in this process, for as long as the run's last evaluation."""
     sweep = folder.read()
-    advice = recommendation(sweep)
-    if not advice or advice["policy_score"] is not None or folder.plan.is_function:
+    if not (advice := recommendation(sweep)) or folder.plan.is_function:
         return
-    if not (checkpoint := best_checkpoint(sweep, sweep.trials[advice["trial"]])):
-        return
-    with _warning_of("The recommended policy has no policy_score"):
-        played, steps = _play(folder, sweep, checkpoint, advice["algorithm"])
-        journal.policy_score(*key_of(checkpoint), steps=steps, **played._asdict())
+    winner = sweep.trials[advice["trial"]]
+    trained = best_checkpoint(sweep, winner)
+    if sweep.starting_policy and trained and key_of(trained) not in sweep.start_comparisons:
+        with _warning_of("The recommended policy was not played against the starting one"):
+            metrics, steps = _compare(folder, [trained, sweep.starting_policy], advice["algorithm"])
+            journal.start_comparison(*key_of(trained), metrics, steps)
+            sweep.start_comparisons[key_of(trained)] = metrics
+    checkpoint = shipped_checkpoint(sweep, winner)
+    if checkpoint and key_of(checkpoint) not in sweep.policy_scores:
+        with _warning_of("The recommended policy has no policy_score"):
+            played, steps = _play(folder, sweep, checkpoint, advice["algorithm"])
+            journal.policy_score(*key_of(checkpoint), steps=steps, **played._asdict())
 
 
 @contextlib.contextmanager
@@ -65,6 +73,7 @@ def _warning_of(loss: str) -> Iterator[None]:
 class _Player:
     run_spec: RunSpec
     seed: int
+    starts: tuple[int, ...] = _STARTS
     steps: int = 0  # that it has taken
 
     def play(
@@ -79,26 +88,55 @@ class _Player:
         with contextlib.closing(Evaluator(config, creator, policies, seed=self.seed)) as evaluator:
             try:
                 if episodes:
-                    return evaluator.play(episodes, self.seed, *_STARTS)
-                return evaluator.play_for(steps, self.seed, *_STARTS)
+                    return evaluator.play(episodes, self.seed, *self.starts)
+                return evaluator.play_for(steps, self.seed, *self.starts)
             finally:
                 self.steps += evaluator.steps_taken
+
+
+def _load(
+    folder: SweepFolder, checkpoint: Checkpoint, algorithm: str
+) -> tuple[_Player, dict[str, Policy]]:
+    """`algorithm` is the recommended one. The starting policy has its own."""
+    plan = folder.plan
+    source: Any
+    if plan.start and checkpoint.result.trial_id == START:
+        algorithm, source = plan.start.algorithm, checkpoint.location
+        config = plan.parse(plan.start_config(algorithm))
+    else:
+        source = tune_checkpoint(checkpoint, open_storage(folder.storage[0])[0])
+        config = plan.parse(plan.as_begun(checkpoint.result.config))
+    run_spec = RunSpec.of(config, env_creator(config), policy_class(algorithm))
+    policies = run_spec.build_policies(seed=0)
+    with opened(source) as local:
+        manifest = load_manifest(local)
+        run = manifest["runs"][0]
+        for policy_id, policy in policies.items():
+            policy.set_state(read_arrays(local, manifest, run["policies"][policy_id]))
+            policy.set_timestep(checkpoint.result.timesteps)
+    return _Player(run_spec, run["seed"]), policies
+
+
+def _compare(
+    folder: SweepFolder, checkpoints: list[Checkpoint], algorithm: str
+) -> tuple[list[dict[str, Any]], int]:
+    """Each one's metrics on the same episodes, and the steps that those took."""
+    metrics, steps, episodes = [], 0, 0
+    for checkpoint in checkpoints:
+        loaded, policies = _load(folder, checkpoint, algorithm)
+        player = _Player(loaded.run_spec, folder.settings.seed, _COMPARED_STARTS)
+        played = player.play(policies, folder.plan.start_evaluation_steps, episodes)
+        metrics.append(evaluation_metrics(played, player.run_spec.config))
+        steps, episodes = steps + player.steps, len(played)
+    return metrics, steps
 
 
 def _play(
     folder: SweepFolder, sweep: Sweep, checkpoint: Checkpoint, algorithm: str
 ) -> tuple[PolicyScore, int]:
     """With the steps that it took."""
-    config = folder.plan.parse(folder.plan.as_begun(checkpoint.result.config))
-    run_spec = RunSpec.of(config, env_creator(config), policy_class(algorithm))
-    config, policies = run_spec.config, run_spec.build_policies(seed=0)
-    with opened(tune_checkpoint(checkpoint, open_storage(folder.storage[0])[0])) as local:
-        manifest = load_manifest(local)
-        run = manifest["runs"][0]
-        for policy_id, policy in policies.items():
-            policy.set_state(read_arrays(local, manifest, run["policies"][policy_id]))
-            policy.set_timestep(checkpoint.result.timesteps)
-    player = _Player(run_spec, run["seed"])
+    player, policies = _load(folder, checkpoint, algorithm)
+    run_spec, config = player.run_spec, player.run_spec.config
     if not config.evaluation_schedule:
         played = player.play(policies, episodes=config.evaluation_duration)
     elif sweep.chooses_length:
@@ -117,6 +155,7 @@ def _play(
     if baseline := folder.settings.baseline:
         with _warning_of("The recommended policy has no baseline_score"):
             checks |= _baseline_scores(player, policies, played, baseline)
+            checks["baseline_is_start"] = baseline == folder.settings.start_from
     bounds = [interval.low, interval.high] if interval else None
     return PolicyScore(found["score"], len(played), bounds, checks), player.steps
 

@@ -30,6 +30,7 @@ from tune_rl.sweep.replays import EXTENDED_CONFIGS, lacks_replay
 from tune_rl.sweep.resuming import restart
 from tune_rl.sweep.searching import SweepSearch
 from tune_rl.sweep.session import Session, session
+from tune_rl.sweep.starting import prepared_start
 from tune_rl.tracking.callbacks import callbacks_for
 
 Folder = str | os.PathLike[str]
@@ -69,7 +70,7 @@ def run_sweep(
         folder.check_storage()
         if progress:
             print(*forecast(folder.plan).lines, sep="\n", file=sys.stderr)
-        with session(folder, address, progress) as running:
+        with prepared_start(folder), session(folder, address, progress) as running:
             folder.save()  # only now, so that a cluster that will not do leaves the folder free
             with _outcome_on_interrupt(folder):
                 SweepSearch(folder, started).for_search().run(running, trackers)

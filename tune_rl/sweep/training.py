@@ -11,7 +11,7 @@ from tune_rl.config.dicts import with_values
 from tune_rl.config.ranges import positive_steps
 from tune_rl.config.stretching import longest_schedule, stretched
 from tune_rl.errors import ConfigError
-from tune_rl.records.files import SWEEP_FILE
+from tune_rl.records.files import SWEEP_FILE, start_path
 from tune_rl.records.journal import JOURNAL_FILE
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.summary import recommendation
@@ -23,6 +23,7 @@ from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import plan_of
 from tune_rl.sweep.file.rllib_format import is_experiment_file
 from tune_rl.sweep.file.settings import errors_in
+from tune_rl.sweep.file.start import is_controller
 from tune_rl.sweep.file.syntax import read_data
 from tune_rl.sweep.folder import BEST_CONFIG, saved_plan
 from tune_rl.sweep.running import Folder, default_folder, run_sweep
@@ -47,6 +48,7 @@ def train_policy(
     seed: int | None = None,
     algorithm: str | None = None,
     env: Any = None,
+    start_from: Folder | None = None,
     imports: Sequence[Folder] = (),
     address: str | None = None,
     progress: bool = True,
@@ -60,6 +62,7 @@ def train_policy(
         seed: Default: one that the source never used.
         algorithm: For a source that does not say.
         env: Replaces the source's environment.
+        start_from: As in a sweep file. Default: what the config's own run started from.
         imports: The new places of the sweep's Python files, if they have moved.
         address: Of a Ray cluster to join.
         progress: Whether to show the runs as they go.
@@ -71,6 +74,9 @@ def train_policy(
         ConfigError: The source has no config to train, or names no algorithm.
     """
     path, place = Path(source).expanduser(), contextlib.ExitStack()
+    start = start_from and os.fspath(start_from)
+    if start and not is_controller(start) and "://" not in start:
+        start = os.path.abspath(os.path.expanduser(start))
     sweep_folder = path.parent if path.name == BEST_CONFIG else path
     if (sweep_folder / SWEEP_FILE).is_file():  # whose relative paths keep their meaning
         path, out = path.absolute(), Path(out or default_folder()).expanduser().absolute()
@@ -78,6 +84,8 @@ def train_policy(
         place.enter_context(saved_plan(sweep_folder).in_workdir())
     with place:
         run = _one_run(path, timesteps, seed, algorithm, env, imports)
+        run["start_from"] = start or run["config"].get("start_from") or run["start_from"]
+        run["config"].pop("start_from", None)  # the new sweep keeps a copy of its own
         return run_sweep(run, out, address=address, progress=progress)
 
 
@@ -152,6 +160,8 @@ def _winner_of(folder: Path) -> dict[str, Any]:
             config = plan.as_begun(config, advice["algorithm"])
         saved = plan.settings.to_dict()
         sweep |= {key: saved[key] for key in _INHERITED}
+        if plan.start and "start_from" in config:  # the folder may have moved
+            config = config | {"start_from": str(start_path(folder.resolve(), advice["algorithm"]))}
         if plan.long_run:
             sweep["timesteps"] = config.get("lr_schedule", {}).get("steps", advice["timesteps"])
         if plan.settings.is_auto and plan.settings.space is None:

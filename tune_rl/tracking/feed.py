@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tune_rl.errors import ConfigError
-from tune_rl.records.checkpoints import best_checkpoint
+from tune_rl.records.checkpoints import best_checkpoint, shipped_checkpoint
 from tune_rl.records.history import Trial
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.summary import recommendation
@@ -130,7 +130,9 @@ class Feed:
 
     def _send_trial(self, trial: Trial, is_best: bool) -> None:
         ended = trial.status != "running"
-        extras = (self._settings.checkpoints, is_best and self._settings.gif)
+        extras: tuple[Any, ...] = (self._settings.checkpoints, is_best and self._settings.gif)
+        if is_best and (start := self.sweep.starting_policy):
+            extras += (shipped_checkpoint(self.sweep, trial) is start,)
         seal = digest(trial.status, trial.end_time, is_best, extras)
         if ended and self._seals.get(trial.id) == seal:
             return
@@ -173,15 +175,15 @@ class Feed:
             found = Files(folder, {}, None, None)
             wanted = {"all": True, "winner": is_best, "none": False}[self._settings.checkpoints]
             source = (self._storage, self._expect_transfer)
+            saved = (shipped_checkpoint if is_best else best_checkpoint)(self.sweep, trial)
             try:
                 # An interrupted trial will go on, and whoever pressed Ctrl-C is waiting.
                 if wanted and trial.status != "interrupted":
-                    copies = self._call(files.copy_checkpoints, self.sweep, trial, folder, *source)
+                    copies = self._call(files.copy_checkpoints, saved, trial, folder, *source)
                     found = found._replace(checkpoints=copies)
                     if is_best and copies and files.is_policy(copies["best"]):
                         found = found._replace(policy=copies["best"])
                 if is_best and self._settings.gif:
-                    saved = best_checkpoint(self.sweep, trial)
                     if not (saved and found.policy and self._make_gif):
                         raise ConfigError(_NOTHING_TO_PLAY)
                     # Its environment may need the secrets that the copy lacks.

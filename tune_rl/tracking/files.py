@@ -19,7 +19,6 @@ from tune_rl.checkpoint.folders import (
 from tune_rl.checkpoint.format import Manifest, load_manifest, write_manifest
 from tune_rl.config.data import parts_of, stored_for
 from tune_rl.errors import CheckpointError
-from tune_rl.records.checkpoints import best_checkpoint
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.results import Checkpoint
 from tune_rl.records.values import redact
@@ -64,14 +63,17 @@ def write_pictures(sweep: Sweep, folder: Path) -> dict[str, Path]:
 
 
 def copy_checkpoints(
-    sweep: Sweep, trial: Trial, folder: Path, storage: Storage, announce: Callable[[int], None]
+    best: Checkpoint | None,
+    trial: Trial,
+    folder: Path,
+    storage: Storage,
+    announce: Callable[[int], None],
 ) -> dict[str, Path]:
     """Copies the best and the final checkpoint to `folder/checkpoints`; one, if they are one.
 
     A policy's copy has no secrets. `announce` is told the size of each transfer before it begins.
     """
-    best = best_checkpoint(sweep, trial)
-    if best is None:
+    if not (best and trial.checkpoints):
         return {}
     final = trial.checkpoints[-1]
     copies = {"best": _copy(best, folder / "checkpoints" / "best", storage, announce)}

@@ -2,11 +2,15 @@
 
 import functools
 import itertools
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from ray import tune
+
 import tune_rl
 from tune_rl.checkpoint.fit import check_fit
+from tune_rl.checkpoint.folders import opened
 from tune_rl.checkpoint.format import (
     Arrays,
     load_manifest,
@@ -17,6 +21,7 @@ from tune_rl.checkpoint.format import (
     write_manifest,
 )
 from tune_rl.checkpoint.loading import describe_policy
+from tune_rl.checkpoint.starting import start_policies
 from tune_rl.config.data import config_with_data
 from tune_rl.config.dicts import to_json
 from tune_rl.errors import CheckpointError
@@ -105,6 +110,27 @@ def restore_runs(folder: Path, runs: list[Replica]) -> dict[str, Any]:
         run.forget_evaluations()
     counters: dict[str, Any] = manifest["counters"]
     return counters
+
+
+def opened_start(source: str) -> AbstractContextManager[Path]:
+    """The local folder of a `start_from`, which may be a URI."""
+    try:
+        return opened(tune.Checkpoint(source) if "://" in source else source)
+    except (OSError, ValueError) as error:
+        raise CheckpointError(f"Cannot open {source}: {error}") from None
+
+
+def start_runs(source: str, runs: list[Replica]) -> None:
+    """A checkpoint that has never trained may hold imitated steps, which go into replay."""
+    with opened_start(source) as folder:
+        manifest = load_manifest(folder)
+        entry, read = manifest["runs"][0], functools.partial(read_arrays, folder, manifest)
+        files = {} if manifest["counters"]["timesteps_total"] else replay_files(entry)
+        stored = {key: entry["counters"][key] for key in ("steps_stored", "raw_columns") if files}
+        for run in runs:
+            start_policies(folder, manifest, run.workers.local.policies)
+            replay = {key: map(read, names) for key, names in files.items()}
+            run.optimizer.restore(run.optimizer.get_counters() | stored, replay)
 
 
 def _episodes(saved: list[Any], policy_ids: dict[str, Any]) -> list[FinishedEpisode]:

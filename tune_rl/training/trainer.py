@@ -34,7 +34,7 @@ from tune_rl.training.attempts import Attempt
 from tune_rl.training.auto_keys import with_auto_decided
 from tune_rl.training.replica import Replica
 from tune_rl.training.restoring import changes_for
-from tune_rl.training.saving import restore_runs, save_runs
+from tune_rl.training.saving import restore_runs, save_runs, start_runs
 from tune_rl.training.scoring import Clocks, ScoreHistory, due_evaluation
 from tune_rl.training.seeds import over_seeds
 from tune_rl.workers import registrations, resources
@@ -165,6 +165,8 @@ class Trainer(TuneTrainable):
                 own = dataclasses.replace(run_spec, run_index=index)
                 self.runs.append(Replica(own, self.optimizer_class, seed + index, placement))
                 self.runs[-1].start()
+            if settings.start_from and not settings.in_evaluation:
+                start_runs(settings.start_from, self.runs)
         self._follow_config_schedule()
 
     def _note_failure(self) -> None:

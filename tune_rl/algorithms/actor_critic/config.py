@@ -36,7 +36,7 @@ class ActorCriticConfig(AlgorithmConfig):
     noise_correlation: Correlation = 0.0
     """Continuous actions: how much one step's exploration noise is correlated with the next's."""
     initial_std: Positive = 1.0
-    """Continuous actions: that noise's deviation at the start, with bounds counting as -1 and 1."""
+    """Continuous actions: its first deviation, with bounds of ±1. It caps that of `start_from`."""
 
     def ineffective_keys(self) -> dict[str, str]:
         keys = super().ineffective_keys()

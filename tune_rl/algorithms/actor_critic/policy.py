@@ -136,6 +136,8 @@ class ActorCriticPolicy(LearningPolicy):
         rows = row_count(batch)
         batch = {name: column for name, column in batch.items() if name != "new_obs"}
         explained = explained_variance(batch["vf_preds"], batch["value_targets"])
+        if self.is_warming_up:
+            batch["advantages"] = np.zeros_like(batch["advantages"])
         if self.state_size:
             batch = to_sequences(batch, self.config.model.max_seq_len)
         minibatches = self._minibatches(row_count(batch), rows)
@@ -154,9 +156,18 @@ class ActorCriticPolicy(LearningPolicy):
             clip=math.inf,
             vf_clip=math.inf,
             vf_coeff=config.vf_loss_coeff,
-            entropy_coeff=entropy,
+            entropy_coeff=0.0 if self.is_warming_up else entropy,
             kl_coeff=0.0,
         )
+
+    def _warmup_scale(self) -> float:
+        """The critic shares this rate, so the actor is held by its loss instead."""
+        return 1.0 if self.is_warming_up else super()._warmup_scale()
+
+    def start_from(self, state: Weights) -> None:
+        most = math.log(self.config.initial_std)
+        names = {"weights/log_std", "average/log_std"} & state.keys()
+        super().start_from(state | {name: np.minimum(state[name], most) for name in names})
 
     def applied_values(self) -> dict[str, float]:
         return {**super().applied_values(), "entropy_coeff": self.loss_terms().entropy_coeff}

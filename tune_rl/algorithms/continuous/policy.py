@@ -110,7 +110,8 @@ class ContinuousPolicy(ReplayPolicy):
     def set_timestep(self, timestep: int) -> None:
         super().set_timestep(timestep)
         config = self.config
-        self.networks["critics"].adam[0] = self._rate(config.critic_lr)
+        if config.critic_lr is not None:
+            self.networks["critics"].adam[0] = self._rate(config.critic_lr)
         warm_up = config.random_timesteps
         self._acts_at_random = timestep < (config.learning_starts if warm_up is None else warm_up)
 

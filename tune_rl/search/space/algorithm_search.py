@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from tune_rl.algorithms.lookup import config_class, training_function
+from tune_rl.algorithms.lookup import config_class, policy_class, training_function
 from tune_rl.config.dicts import look_up, with_values
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
@@ -31,10 +31,11 @@ class AlgorithmSearch:
     ranges: dict[str, Range]
     portfolio: list[Values] = field(default_factory=list)
     moves: dict[str, Ladder] = field(default_factory=dict)
+    start: Values = field(default_factory=dict)  # of a run that begins from the sweep's start
 
     def to_dict(self) -> dict[str, Any]:
         space = {key: span.to_dict() for key, span in self.ranges.items()}
-        parts = ("config", "portfolio", "moves")
+        parts = ("config", "portfolio", "moves", "start")
         return {"space": space} | {part: getattr(self, part) for part in parts}
 
     @classmethod
@@ -66,7 +67,13 @@ class AlgorithmSearch:
             config = config_class(self.algorithm).parse(self.config_for(values), warn=False)
         except ConfigError:
             return math.inf
-        return len(config.warnings())
+        return len(config.warnings()) if self._fits_start(values) else math.inf
+
+    def _fits_start(self, values: Values) -> bool:
+        if not (self.start and "start_from" in self.config_for(values)):
+            return True
+        keys = policy_class(self.algorithm).architecture_keys
+        return all(self.in_force(values, key) == self.in_force(self.start, key) for key in keys)
 
     def repaired(self, values: Values) -> Values:
         """Less one key, if that clashes with what is fixed or leaves it without effect."""

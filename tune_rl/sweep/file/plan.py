@@ -7,7 +7,7 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from ray.tune import PlacementGroupFactory
 from ray.tune.execution.placement_groups import resource_dict_to_pg_factory
@@ -39,6 +39,7 @@ from tune_rl.search.space.checks import typical_values
 from tune_rl.search.space.long_runs import LongRun, until_next_stop
 from tune_rl.search.space.members import as_a_member, in_one_env
 from tune_rl.search.space.run_specs import RunSpecs
+from tune_rl.search.strategy.auto import DEFAULT_BUDGET
 from tune_rl.search.strategy.base import Setup, Strategy
 from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.halving import Halving, Pace
@@ -54,6 +55,15 @@ from tune_rl.training.function import function_trainable
 from tune_rl.workers.resources import Bundle, trials_at_once
 
 _FACTS = ("defaults_revision", "workdir", "code", "sharing_reason")
+_START_EVALUATION_SHARE = 0.01  # of the search's steps
+
+
+class Start(NamedTuple):
+    """The best of a sweep's starting policies. It is empty until they have been made."""
+
+    algorithm: str = ""
+    metrics: dict[str, Any] | None = None  # of its first evaluation
+    steps: int = 0  # that making and evaluating them all took
 
 
 @dataclass(frozen=True)
@@ -67,7 +77,9 @@ class Plan:
     timetable: Timetable | None = None  # of the population, if the search shares one replay
     sharing_reason: str = ""  # why it does, or does not
     long_run: LongRun | None = None  # what is expected, if the search chooses its run length
-    # These two are not saved.
+    start: Start | None = None
+    # These are not saved.
+    start_locations: dict[str, str] = field(default_factory=dict, compare=False)  # by algorithm
     run_specs: RunSpecs = field(default_factory=RunSpecs, compare=False)
     stand_in: StandIn | None = field(default=None, compare=False)  # for the first task
 
@@ -81,6 +93,7 @@ class Plan:
             "test_steps": self.test_steps,
             "timetable": self.timetable and self.timetable._asdict(),
             "long_run": self.long_run and self.long_run._asdict(),
+            "start": self.start and self.start._asdict(),
             "constraints": [constraint._asdict() for constraint in self.constraints],
         }
 
@@ -95,6 +108,7 @@ class Plan:
         timetable = saved["timetable"] and Timetable(**saved["timetable"])
         facts = {name: saved[name] for name in _FACTS}
         facts["long_run"] = saved["long_run"] and LongRun(**saved["long_run"])
+        facts["start"] = saved["start"] and Start(**saved["start"])
         env_facts = [EnvFacts(**each) for each in saved["env_facts"]]
         return cls(settings, searches, env_facts=env_facts, timetable=timetable, **facts)
 
@@ -104,7 +118,27 @@ class Plan:
 
     @property
     def test_steps(self) -> int:
-        return sum(facts.steps for facts in self.env_facts)
+        return sum(facts.steps for facts in self.env_facts) + (self.start or Start()).steps
+
+    @property
+    def expected_steps(self) -> float:
+        """Of the whole search, roughly."""
+        settings = self.settings
+        if self.long_run:
+            return settings.total_timesteps or 2 * self.long_run.steps
+        return (settings.budget or min(settings.total_trials, DEFAULT_BUDGET)) * settings.timesteps
+
+    @property
+    def starting_algorithms(self) -> list[str]:
+        return [name for name, search in self.searches.items() if search.start]
+
+    def start_config(self, algorithm: str) -> dict[str, Any]:
+        return self.config_with(self.searches[algorithm].start, algorithm=algorithm)
+
+    @property
+    def start_evaluation_steps(self) -> int:
+        """For each starting policy, and for it and the winner when the two are compared."""
+        return math.ceil(min(_START_EVALUATION_SHARE * self.expected_steps, 10_000))
 
     def with_moved(self, new_places: Sequence[str | os.PathLike[str]]) -> Self:
         """With new places for some of its imports. If its folder is gone, this one takes over."""
@@ -223,8 +257,10 @@ class Plan:
         return self.defaults_revision < DEFAULTS_REVISION
 
     def as_begun(self, config: dict[str, Any], algorithm: str | None = None) -> dict[str, Any]:
-        """With the defaults that the sweep began with, where today's are others."""
+        """With the defaults that the sweep began with, and with its start where that now lies."""
         algorithm = algorithm or config.get("algorithm", self.settings.algorithms[0])
+        if config.get("start_from") and algorithm in self.start_locations:
+            config = config | {"start_from": self.start_locations[algorithm]}
         if not self.has_former_defaults or self.is_function:
             return config
         base = built_in_base(algorithm)
@@ -273,8 +309,10 @@ class Plan:
         sweep, setup = self.with_roles(sweep or Sweep()), self.setup
         if self.timetable:
             return Population(sweep, setup, self.population_candidates(), self.timetable)
+        # For the comparison with the start, and the controller's score.
+        reserved = 4 * self.start_evaluation_steps if self.start else 0
         if self.long_run:
-            played = max(sweep.driver_steps, self.test_steps)
+            played = max(sweep.driver_steps, self.test_steps) + reserved
             deadline = min(deadline, time.monotonic() + (settings.time_budget_s or math.inf))
             budget = Budget(1, (settings.total_timesteps or math.inf) - played, deadline)
             episode = self.facts().time_limit or 0
@@ -282,7 +320,7 @@ class Plan:
             return Halving(sweep, setup, budget, field, self.pace(), episode)
         for_policy_score = 0 if self.is_function else 2 * EVALUATIONS[-1][1]  # with its checks
         limit = ((settings.budget or math.inf) - for_policy_score) * setup.steps
-        budget = Budget(self.run_cost, limit - self.test_steps, deadline)
+        budget = Budget(self.run_cost, limit - self.test_steps - reserved, deadline)
         if settings.is_auto:
             # A function's first point is its default config.
             points = settings.points[1:] if self.is_function else settings.points

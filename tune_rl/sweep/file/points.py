@@ -75,7 +75,7 @@ def _carried_over(trial: Trial, settings: SweepSettings) -> dict[str, Any]:
     """Its searched values, for the keys that this sweep leaves open."""
     values = {}
     for key in trial.searched:
-        is_free = key not in _OF_THE_SWEEP and not _is_fixed(settings, key)
+        is_free = key not in (*_OF_THE_SWEEP, "start_from") and not _is_fixed(settings, key)
         is_searched = settings.space is None or key in settings.ranges
         if is_free and is_searched and (value := look_up(trial.config, key)) is not MISSING:
             values[key] = value

@@ -33,6 +33,7 @@ from tune_rl.sweep.file.rllib_format import from_experiment_file, is_experiment_
 from tune_rl.sweep.file.run_length import for_sharing, leaves_length_open, sized, with_length_open
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
 from tune_rl.sweep.file.sharing import SHARED_BUDGET, may_share, with_sharing_decided
+from tune_rl.sweep.file.start import is_controller, with_algorithm_of_start, with_start
 from tune_rl.sweep.file.syntax import read_data
 from tune_rl.sweep.file.wandb_format import from_wandb_file, is_wandb_file
 from tune_rl.tracking.callbacks import callbacks_for
@@ -58,6 +59,7 @@ def read_plan(source: Source, overrides: Mapping[str, Any], for_forecast: bool =
     with errors_in(path):
         data, base = (read_data(path), path.parent) if path else (source, Path())
         given, has_timesteps = _settings_of(data, overrides, base)
+        given = with_algorithm_of_start(given)
         is_open = leaves_length_open(given, has_timesteps)
         fixed = for_sharing(given, SHARED_BUDGET)
         plan = _checked_plan(fixed, RunSpecs())
@@ -67,7 +69,7 @@ def read_plan(source: Source, overrides: Mapping[str, Any], for_forecast: bool =
         if is_open and not plan.timetable:
             given, run_length = sized(plan, given)
             plan = with_length_open(plan, planned(given, plan.run_specs), run_length)
-        plan = with_one_measure(with_needed_memory(plan))
+        plan = with_one_measure(with_start(with_needed_memory(plan), given))
     settings = plan.settings
     sampled = len(settings.ranges) > len(settings.grid) or settings.scheduler.is_population
     if not (sampled or settings.is_auto) and settings.total_trials > settings.grid_size:
@@ -90,6 +92,7 @@ def _settings_of(data: Any, overrides: Mapping[str, Any], base: Path) -> tuple[S
     settings = _with_paths(SweepSettings.parse(data), base, set(overrides))
     has_timesteps = "timesteps" in settings.model_fields_set
     import_files(settings.imports)
+    _import_controller(settings, base)
     if not has_function(settings):
         settings = with_own_keys(_with_metric(settings))
     return settings, has_timesteps
@@ -162,16 +165,27 @@ def _with_paths(settings: SweepSettings, base: Path, overridden: set[str]) -> Sw
     if redact(settings.storage) != settings.storage:
         raise ConfigError("storage: would be saved with its secret. Use environment variables.")
     # A path in an option starts in the working folder, and one in the file beside the file.
-    warm_start_base = Path() if "warm_start" in overridden else base
+    bases = {key: Path() if key in overridden else base for key in ("warm_start", "start_from")}
+    paths = {key: _absolute(path, bases[key]) for key in bases if (path := getattr(settings, key))}
+    if settings.start_from and is_controller(settings.start_from):
+        del paths["start_from"]
     name = re.sub(r"[^\w.+-]+", "-", f"{'+'.join(settings.algorithms)}-{settings.env}")
     return settings.model_copy(
         update={
             "name": settings.name or name,
             "imports": _all_imports(settings, base),
             "storage": settings.storage and _absolute(settings.storage, base),
-            "warm_start": settings.warm_start and _absolute(settings.warm_start, warm_start_base),
+            **paths,
         }
     )
+
+
+def _import_controller(settings: SweepSettings, base: Path) -> None:
+    """Its file is not among the sweep's `imports`, since a resume does not need it."""
+    if settings.start_from and is_controller(settings.start_from):
+        found = find_code(settings.start_from.partition(":")[0], (base, Path()))
+        if found and not _is_shadowed(found):
+            import_files([str(found)])
 
 
 def _absolute(path: str, base: Path) -> str:

@@ -131,6 +131,7 @@ class SweepSettings(Section):
     space: dict[str, Range] | None = None
     points: list[dict[str, Any]] = Field(default=[])
     warm_start: str | None = None
+    start_from: str | None = None
     baseline: str | None = None
 
     @field_validator("scheduler", mode="before")

@@ -82,6 +82,8 @@ def obstacle_to_sharing(plan: Plan, given: SweepSettings) -> str | None:
     unable = [name for name in settings.algorithms if not can_share(name)]
     if unable and (given.algorithm != "auto" or unable == settings.algorithms):
         return f"{unable[0]} is not among the built-in algorithms that learn from replay"
+    if settings.start_from:
+        return "runs from start_from and from scratch would not be told apart"
     if len(plan.tasks) > 1:
         return "there are several tasks"
     searched = [*settings.ranges, *(key for point in settings.points for key in flatten(point))]
