@@ -1,5 +1,6 @@
 import importlib
 import inspect
+import json
 import re
 import shutil
 import subprocess
@@ -93,12 +94,15 @@ def test_the_tutorial_leads_from_an_environment_to_an_onnx_policy(tmp_path):
     environment, usage = samples(TUTORIAL, "python")
     (tmp_path / "tank.py").write_text(environment)
     script = "".join(samples(TUTORIAL, "sh")[1:])  # after the installation
-    script = script.replace("--budget 16", "--budget 3").replace("--keys", "--budget 5 --keys")
-    commands = script.replace("0_000", "_000").splitlines()
-    assert len(commands) == 8
+    commands = (
+        script.replace("300_000", "80_000").replace("--keys", "--budget 5 --keys").splitlines()
+    )
+    assert len(commands) == 7
     for command in commands:
         run([sys.executable, "-m", "tune_rl.cli", *command.split()[1:]], tmp_path)
-    policy = load_policy(tmp_path / "runs" / "final" / "best")
+    summary = json.loads((tmp_path / "runs" / "tank" / "summary.json").read_text())
+    assert "more than your controller" in summary["recommendation"]["text"]
+    policy = load_policy(tmp_path / "runs" / "tank" / "best")
     expected = [policy.compute_single_action([litres])[0] for litres in (300, 700)]
     printed = run_python(usage, tmp_path).stdout
     assert list(map(float, printed.split())) == pytest.approx(expected, abs=1e-3)

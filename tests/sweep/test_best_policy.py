@@ -1,7 +1,5 @@
 """A search that chooses its run length, and what every sweep says about its policy."""
 
-import json
-
 import pytest
 from click.testing import CliRunner
 from mlflow import MlflowClient
@@ -137,7 +135,9 @@ def test_the_other_commands_follow_such_a_search(tmp_path):
     assert found["trial"] in write_report(load_sweep(out)).read_text()
 
     explained = explain_sweep(out, keys="lr", budget=6, progress=False)
-    length = json.loads((out / "sweep.json").read_text())["settings"]["timesteps"]
+    runs = read_journal(out).trials.values()
+    [length] = {run.role.steps for run in runs if run.role.stage == "explain"}
+    assert 50_000 < 32 * length <= 60_000  # so the default budget costs what the search did
     assert f"That holds for runs of {length:,} steps." in explained["explanation"]
     assert explained["recommendation"]["trial"] == found["trial"]
 

@@ -74,7 +74,7 @@ def test_every_reader_follows_when_confirm_overturns_the_pick(local_ray, tmp_pat
     summary = summary_of(out)
     advice, trials = summary["recommendation"], read_journal(out).trials
     assert (pay(advice["config"]), advice["verdict"]) == (5, "better")
-    assert "It overtook config t000 on 5 seeds, which so helped to choose it." in advice["text"]
+    assert "It overtook config t000 on new seeds, which so helped to choose it." in advice["text"]
     assert " ".join(advice["text"].partition("\n")[0].split()) in printed
     assert {trials[f"t001-seed{seed}"].role.stage for seed in advice["seeds"]} == {"recheck"}
     assert 5 < advice["policy_score"] < 5.1

@@ -80,6 +80,7 @@ def test_a_plain_folder_of_tune_s_is_explained_and_confirmed(local_ray, tmp_path
     summary = explain_sweep(folder, budget=8, keys="lr", progress=False)
     assert {effect["kept"] for effect in summary["effects"]} == {1e-2}
     assert load_sweep(folder).explanation == summary["explanation"]
+    assert summary["recommendation"]["policy_score"] > 5
     assert load_policy(folder / "best").compute_single_action([0.9, 0, 0, 0]) == 1
 
     report = confirm_sweep(folder, top=1, seeds=2, progress=False)
@@ -136,7 +137,9 @@ def function_sweep():
 def test_a_function_s_keys_are_explained_and_a_better_value_wins_on_new_seeds(local_ray, tmp_path):
     run_sweep(function_sweep(), small := tmp_path / "small", progress=False)
     large = shutil.copytree(small, tmp_path / "large")
-    printed = " ".join(CliRunner().invoke(main, ["explain", str(small)]).output.split())
+    printed = " ".join(
+        CliRunner().invoke(main, ["explain", str(small), "--budget", "20"]).output.split()
+    )
     summary = json.loads((small / "summary.json").read_text())
     found = {(e["key"], round(e["tried"], 2)): e["verdict"] for e in summary["effects"]}
     assert found == {
@@ -176,11 +179,12 @@ def killed_in(command, folder, is_target):
 @pytest.mark.slow
 def test_a_kill_in_either_round_changes_no_effect(tmp_path):
     config = {"env_config": {"wait_s": 0.002}, "timesteps_per_iteration": 20}
+    config["evaluation_interval"] = 10
     run_sweep(small_sweep(config, trials=2), whole := tmp_path / "whole", progress=False)
     killed = shutil.copytree(whole, tmp_path / "killed")
-    expected = explain_sweep(whole, budget=12, keys="lr_schedule", progress=False)
+    expected = explain_sweep(whole, budget=14, keys="lr_schedule", progress=False)
 
-    explain = ["explain", "--budget", "12", "--keys", "lr_schedule"]
+    explain = ["explain", "--budget", "14", "--keys", "lr_schedule"]
     killed_in(explain, killed, lambda trial: trial.number > 3)
     killed_in(["resume"], killed, lambda trial: trial.number > 9)
     summary = resume_sweep(killed, progress=False)

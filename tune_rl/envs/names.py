@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import sys
 from types import ModuleType
 from typing import Any
@@ -22,6 +23,11 @@ def split_name(name: str) -> tuple[str, str]:
         module, _, attribute = name.rpartition(".")
         return module, attribute
     return "", name
+
+
+def as_import_name(saved: str) -> str:
+    """`module:Name` for a class, as Tune's files or a journal spell one. Other text stays."""
+    return re.sub(r"^<(?:class ')?([\w.]+)\.(\w+)'?>$", r"\1:\2", saved)
 
 
 def find_named(name: Any, key: str, default_module: str = "") -> Any:

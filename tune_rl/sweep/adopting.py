@@ -1,7 +1,6 @@
 """Makes a sweep of the folder that a plain `tune.run` or `Tuner` of our trainers has left."""
 
 import os
-import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,6 +10,7 @@ from typing import Any
 from tune_rl.algorithms.lookup import config_class
 from tune_rl.config.dicts import MISSING, covers, flatten, look_up, nest
 from tune_rl.config.keys import PARAMETERS
+from tune_rl.envs.names import as_import_name
 from tune_rl.errors import ConfigError
 from tune_rl.records.files import SWEEP_FILE
 from tune_rl.records.history import Sweep
@@ -24,7 +24,6 @@ from tune_rl.sweep.file.settings import errors_in
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.running import Folder
 
-_CLASS = re.compile(r"<(?:class ')?([\w.]+)\.(\w+)'?>")  # as Tune and the journal spell one
 _OF_ONE_TRIAL = ("env", "seed", "__trial_index__")
 
 
@@ -91,7 +90,7 @@ def _settings(sweep: Sweep, algorithm: str) -> dict[str, Any]:
         k: v for k, v in given.items() if not any(covers(c, k) for c in (*keys, *_OF_ONE_TRIAL))
     }
     space = {key: {"choice": options(key)} for key in keys if key not in _OF_ONE_TRIAL}
-    envs = [_CLASS.sub(r"\1:\2", str(env)) for env in options("env")]
+    envs = [as_import_name(str(env)) for env in options("env")]
     return {
         "name": sweep.name,
         "algorithm": algorithm,

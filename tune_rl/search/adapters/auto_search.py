@@ -1,5 +1,6 @@
 """`searcher: auto`, for `tune.run` and `Tuner`."""
 
+import dataclasses
 import math
 import os
 from pathlib import Path
@@ -15,7 +16,7 @@ from tune_rl.config.dicts import flatten, merge, nest, to_json
 from tune_rl.config.keys import resolve_aliases
 from tune_rl.config.ranges import positive_steps
 from tune_rl.errors import ConfigError
-from tune_rl.records import history
+from tune_rl.records import history, summary
 from tune_rl.records.files import RECOMMENDATION_FILE, write_json
 from tune_rl.records.roles import TASK_KEYS, Role
 from tune_rl.records.values import scalars
@@ -213,7 +214,12 @@ class AutoSearch(StrategySource):
     @property
     def recommendation(self) -> dict[str, Any] | None:
         """As in a sweep's summary.json, and final once Tune has returned."""
-        return advice.recommendation.to_dict() if (advice := self._advice()) else None
+        if not (advice := self._advice()):
+            return None
+        found = advice.recommendation.to_dict()
+        return summary.recommendation(
+            dataclasses.replace(self.strategy.sweep, recommendation=found)
+        )
 
 
 def _noted(run: history.Trial) -> dict[str, Any]:

@@ -58,7 +58,8 @@ class Explainer(Strategy):
         self._questions = questions.limited_to(self._settings.changes_in(self._size))
         has_room = self._size >= len(self._questions.changes) + self._settings.spare_runs
         self._design = Design(self._questions.factors, has_interaction=has_room)
-        self._rows = list(self._earlier_rows())
+        # In the order of planning. The journal has them in the order in which they got a core.
+        self._rows = sorted(self._earlier_rows(), key=lambda row: row.repeat)
 
     def end(self, trial: Trial, status: Status) -> None:
         self.sweep.end(trial, status)

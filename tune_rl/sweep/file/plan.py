@@ -17,6 +17,7 @@ from tune_rl.algorithms.lookup import built_in_base, config_class, get_trainer, 
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.data import STORED, stored_for
 from tune_rl.config.dicts import flatten, look_up, merge, nest
+from tune_rl.envs.names import as_import_name
 from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.migrations import DEFAULTS_REVISION, former_defaults
 from tune_rl.records.constraints import Constraint
@@ -259,6 +260,8 @@ class Plan:
     def as_begun(self, config: dict[str, Any], algorithm: str | None = None) -> dict[str, Any]:
         """With the defaults that the sweep began with, and with its start where that now lies."""
         algorithm = algorithm or config.get("algorithm", self.settings.algorithms[0])
+        if isinstance(config.get("env"), str):  # a plain `tune.run` may have been given a class
+            config = config | {"env": as_import_name(config["env"])}
         if config.get("start_from") and algorithm in self.start_locations:
             config = config | {"start_from": self.start_locations[algorithm]}
         if not self.has_former_defaults or self.is_function:
