@@ -104,12 +104,8 @@ class Imitation:
             logits = logits.clamp(min=-1e9) / (_Q_TEMPERATURE if self._scores_are_values else 1)
             losses.append(-(targets * logits.log_softmax(1)).sum(1).mean())
         if actions.log_stds:
-            wanted = labels[:, len(choices) :]
-            errors = numbers - wanted
-            if actions.layout.bounded:  # the environment clips, so going past a bound is no error
-                errors = errors * ~((wanted.abs() >= 1) & (errors * wanted > 0))
             # Nearly the absolute error, which a jump in the controller's rule does not blur.
-            losses.append(functional.smooth_l1_loss(errors, torch.zeros_like(errors), beta=0.05))
+            losses.append(functional.smooth_l1_loss(numbers, labels[:, len(choices) :], beta=0.05))
         return torch.stack(losses).sum()
 
     @torch.no_grad()

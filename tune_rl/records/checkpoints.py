@@ -9,7 +9,9 @@ from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.results import Checkpoint, episode_deviation
 from tune_rl.records.standings import competing, merit
 
-_STANDARD_ERRORS = 2  # that are taken off a score, so that a few lucky episodes do not win
+# That are taken off a score. Early checkpoints are many, and have few episodes. With two, one of
+# those too often wins on easy starts.
+_STANDARD_ERRORS = 3
 
 
 def key_of(checkpoint: Checkpoint) -> tuple[str, float]:
