@@ -24,7 +24,7 @@ from tune_rl.records.checkpoints import policy_worth
 from tune_rl.records.files import START, start_path
 from tune_rl.records.history import Sweep
 from tune_rl.sampling.evaluation import evaluation_metrics
-from tune_rl.sweep.file.plan import Plan, Start
+from tune_rl.sweep.file.plan import Plan, StartingPolicy
 from tune_rl.sweep.file.start import checkpoint_in, is_controller, is_imitated
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.training.machine import limited_threads
@@ -51,7 +51,7 @@ def prepared_start(folder: SweepFolder) -> Iterator[None]:
             shutil.rmtree(folder.path / START, ignore_errors=True)
 
 
-def _prepare(folder: SweepFolder) -> Start:
+def _prepare(folder: SweepFolder) -> StartingPolicy:
     plan, source = folder.plan, folder.settings.start_from
     assert source
     rng, steps = np.random.default_rng(plan.settings.seed), list[Step]()
@@ -70,7 +70,7 @@ def _prepare(folder: SweepFolder) -> Start:
             trainer.cleanup()
     sweep = plan.with_roles(Sweep())
     best = max(played, key=lambda algorithm: policy_worth(sweep, played[algorithm]))
-    return Start(best, played[best], spent + (len(steps) if is_controller(source) else 0))
+    return StartingPolicy(best, played[best], spent + (len(steps) if is_controller(source) else 0))
 
 
 def _config(plan: Plan, algorithm: str, source: str) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.changes import Change, Priority, Questions
 from tune_rl.search.strategy.confirmation import Confirmation
 from tune_rl.search.strategy.factorial import Design, Made
-from tune_rl.search.strategy.findings import Findings, Row
+from tune_rl.search.strategy.findings import DesignRow, Findings
 from tune_rl.search.strategy.names import values_key
 
 DEFAULT_BUDGET = 32
@@ -105,7 +105,7 @@ class Explainer(Strategy):
             made = next(filter(self._is_valid, options), Made())
             name = self.candidates.add(self._candidate(made), "x").name
             repeats = (run.role.repeat + 1 for run in self._explaining_runs())
-            self._rows.append(Row(made, name, max(repeats, default=FIRST_REPEAT["explain"])))
+            self._rows.append(DesignRow(made, name, max(repeats, default=FIRST_REPEAT["explain"])))
             yield from self._runs(self._rows[-1])
         yield from self._wait("explain")
 
@@ -115,7 +115,7 @@ class Explainer(Strategy):
     def _explaining_runs(self) -> list[Trial]:
         return [run for run in self.sweep.trials.values() if run.role.stage == "explain"]
 
-    def _earlier_rows(self) -> Iterator[Row]:
+    def _earlier_rows(self) -> Iterator[DesignRow]:
         """Those of any call that fit this experiment."""
         known = {(f.name, c.label): c for f in self._questions.factors for c in f.changes}
         for run in self._explaining_runs():
@@ -125,9 +125,9 @@ class Explainer(Strategy):
             made = Made(known[item] for item in role.changes.items())
             is_same = values_key(self._candidate(made)) == values_key(run.candidate)
             if is_same and role.steps == self._steps(made):
-                yield Row(made, role.config_name, role.repeat)
+                yield DesignRow(made, role.config_name, role.repeat)
 
-    def _runs(self, row: Row) -> list[Trial]:
+    def _runs(self, row: DesignRow) -> list[Trial]:
         fields = {"steps": self._steps(row.made), "changes": self._labels(row.made)}
         return self._missing(self.candidates[row.config], "explain", row.repeat, **fields)
 

@@ -24,7 +24,7 @@ _RIDGE = 0.01  # so that a design which cannot yet tell all effects apart has an
 _ROUNDING = 1e-9  # of the largest score: no smaller difference is clear
 
 
-class Difference(NamedTuple):
+class Contrast(NamedTuple):
     mean: float
     interval: list[float] | None  # None if too few runs are left to tell the noise
 
@@ -115,24 +115,24 @@ class Fit:
         student = special.stdtrit(self._degrees, 1 - alpha / 2)  # of a single pair
         return float(max(np.quantile(largest, 1 - alpha), student))
 
-    def _estimate(self, contrast: Array, critical: float) -> Difference | None:
+    def _estimate(self, contrast: Array, critical: float) -> Contrast | None:
         if not self._is_estimable(contrast):
             return None
         mean = float(contrast @ self._coefficients)
         if not math.isfinite(critical):
-            return Difference(mean, None)
+            return Contrast(mean, None)
         error = self._deviation * float(np.linalg.norm(contrast @ self._inverse))
         reach = max(critical * error, self._rounding)
-        return Difference(mean, [mean - reach, mean + reach])
+        return Contrast(mean, [mean - reach, mean + reach])
 
-    def difference(self, change: Change | None, other: Change | None = None) -> Difference | None:
+    def difference(self, change: Change | None, other: Change | None = None) -> Contrast | None:
         """The score with one value of a factor, less that with another. None is the kept value.
 
         There is no result if the runs cannot tell that from other effects.
         """
         return self._estimate(self._alone[change] - self._alone[other], self._critical)
 
-    def score(self, change: Change | None) -> Difference | None:
+    def score(self, change: Change | None) -> Contrast | None:
         """Of the kept config with only that change, with a 95% interval of its own."""
         critical = special.stdtrit(self._degrees, 1 - ALPHA / 2) if self._degrees else math.inf
         return self._estimate(self._alone[change], float(critical))

@@ -9,14 +9,14 @@ from tune_rl.records.history import Repeat, Sweep, Trial
 from tune_rl.records.scores import Scores
 from tune_rl.records.values import redact, redact_secrets_of
 from tune_rl.search.strategy.changes import Change, Factor, Questions
-from tune_rl.search.strategy.factorial import Design, Difference, Fit, Made
+from tune_rl.search.strategy.factorial import Contrast, Design, Fit, Made
 
 FEWEST_SEEDS = 3  # for a verdict, since fewer may all have collapsed by chance
 # The final scores and the learning speed share 5% of error, with a margin for the second round.
 SCORE_ALPHA, SPEED_ALPHA = 0.03, 0.01
 
 
-class Row(NamedTuple):
+class DesignRow(NamedTuple):
     """One config of the experiment on one seed, with a run for each task."""
 
     made: Made
@@ -34,7 +34,7 @@ class Findings:
         sweep: Sweep,
         questions: Questions,
         design: Design,
-        rows: list[Row],
+        rows: list[DesignRow],
         alpha: float = SCORE_ALPHA,
     ) -> None:
         self._questions, self._design, self._scores = questions, design, Scores(sweep)
@@ -59,9 +59,7 @@ class Findings:
         values = [fmean(map(scores.of, runs)) for runs in self._repeats.values()]
         return Fit(self._design, made, values, alpha)
 
-    def _difference(
-        self, fit: Fit, change: Change | None, other: Change | None
-    ) -> Difference | None:
+    def _difference(self, fit: Fit, change: Change | None, other: Change | None) -> Contrast | None:
         found = fit.difference(change, other)
         seeds = min(len(self._seeds(each)) for each in (change, other))
         if found and found.interval and seeds < FEWEST_SEEDS:

@@ -59,7 +59,7 @@ _FACTS = ("defaults_revision", "workdir", "code", "sharing_reason")
 _START_EVALUATION_SHARE = 0.01  # of the search's steps
 
 
-class Start(NamedTuple):
+class StartingPolicy(NamedTuple):
     """The best of a sweep's starting policies. It is empty until they have been made."""
 
     algorithm: str = ""
@@ -78,7 +78,7 @@ class Plan:
     timetable: Timetable | None = None  # of the population, if the search shares one replay
     sharing_reason: str = ""  # why it does, or does not
     long_run: LongRun | None = None  # what is expected, if the search chooses its run length
-    start: Start | None = None
+    start: StartingPolicy | None = None
     # These are not saved.
     start_locations: dict[str, str] = field(default_factory=dict, compare=False)  # by algorithm
     run_specs: RunSpecs = field(default_factory=RunSpecs, compare=False)
@@ -109,7 +109,7 @@ class Plan:
         timetable = saved["timetable"] and Timetable(**saved["timetable"])
         facts = {name: saved[name] for name in _FACTS}
         facts["long_run"] = saved["long_run"] and LongRun(**saved["long_run"])
-        facts["start"] = saved["start"] and Start(**saved["start"])
+        facts["start"] = saved["start"] and StartingPolicy(**saved["start"])
         env_facts = [EnvFacts(**each) for each in saved["env_facts"]]
         return cls(settings, searches, env_facts=env_facts, timetable=timetable, **facts)
 
@@ -119,7 +119,7 @@ class Plan:
 
     @property
     def test_steps(self) -> int:
-        return sum(facts.steps for facts in self.env_facts) + (self.start or Start()).steps
+        return sum(facts.steps for facts in self.env_facts) + (self.start or StartingPolicy()).steps
 
     @property
     def expected_steps(self) -> float:

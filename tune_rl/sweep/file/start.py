@@ -19,7 +19,7 @@ from tune_rl.records.files import SWEEP_FILE
 from tune_rl.records.roles import Values
 from tune_rl.search.space.fine_tuning import FineTuning
 from tune_rl.search.space.memory import STACK
-from tune_rl.sweep.file.plan import Plan, Start
+from tune_rl.sweep.file.plan import Plan, StartingPolicy
 from tune_rl.sweep.file.planning import has_function, planned
 from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.training.saving import opened_start
@@ -140,7 +140,7 @@ def _with_points(plan: Plan, given: SweepSettings, tunings: dict[str, FineTuning
     more = configs[first][1 : 1 + _MORE_OF_THE_FIRST if others else None]
     points += [{"algorithm": first} | values for values in more]
     settings = plan.settings.model_copy(update={"points": [*plan.settings.points, *points]})
-    return replace(plan, settings=settings, searches=searches, start=Start())
+    return replace(plan, settings=settings, searches=searches, start=StartingPolicy())
 
 
 def _for_all_runs(plan: Plan, given: SweepSettings, tunings: dict[str, FineTuning]) -> Plan:
@@ -157,7 +157,7 @@ def _for_all_runs(plan: Plan, given: SweepSettings, tunings: dict[str, FineTunin
     new = planned(given.model_copy(update=changes), plan.run_specs)
     start = new.typical_values(name) | {_KEY: first[_KEY]}
     searches = {name: replace(new.searches[name], start=start)}
-    return replace(plan, settings=new.settings, searches=searches, start=Start())
+    return replace(plan, settings=new.settings, searches=searches, start=StartingPolicy())
 
 
 def _check_start(plan: Plan, source: str) -> None:
