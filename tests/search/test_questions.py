@@ -83,7 +83,7 @@ def applied(config, step):
 def test_ape_x_is_asked_about_each_kind_of_distribution():
     values = {"exploration_config.base": 0.8, "exploration_config.schedule.final_scale": 0.1}
     assert labels(questions_about(Kept(search_of("apex"), values)), "exploration_config") == {
-        *("the ladder", "one constant epsilon", "the adaptive distribution"),
+        *("the usual ladder", "one constant epsilon", "the adaptive distribution"),
         *("holding actions", "no decay of the epsilons", "lowering the highest epsilon to 0.64"),
         *("raising the highest epsilon to 0.89", "raising the highest epsilon to 0.95"),
     }

@@ -51,9 +51,9 @@ def plot_effects(sweep: SweepResults, ax: Axes | None = None) -> Axes:
         ax.plot(effect.change, row, "o", color=colour, label=effect.verdict if is_first else None)
     ax.axvline(0, color="black", lw=0.8)
     names = [f"{TOPICS.get(e.key, e.key).removeprefix('the ')}: {e.label}" for e in effects]
-    ax.set_yticks(range(len(effects)), [literal(name, 48) for name in names], fontsize=9)
+    ax.set_yticks(range(len(effects)), [literal(name, 56) for name in names], fontsize=9)
     ax.set_ylim(len(effects) - 0.4, -0.6)
-    ax.legend(loc="best", fontsize="small")
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
     return ax
 
 

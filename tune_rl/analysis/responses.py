@@ -15,7 +15,7 @@ from tune_rl.analysis.results import SweepResults
 from tune_rl.records.effects import Response
 from tune_rl.records.values import number
 
-_COLUMNS = 3
+_COLUMNS, _UPRIGHT_TICKS = 3, 4
 _LOG_FROM = 10  # the ratio of the highest value to the lowest
 
 
@@ -68,14 +68,19 @@ def _draw(ax: Axes, response: Response) -> None:
         colour = BLUE if is_good else VERMILION
         if interval:
             ax.plot([place, place], interval, color=colour, lw=1.5)
-        name = "as good as the best" if is_good else "clearly below the best"
+        name = "not clearly below the best" if is_good else "clearly below the best"
         ax.plot(place, score, "o", color=colour, label=name)
         if label is None:
             ax.plot(place, score, "o", ms=12, mfc="none", color="black", label="recommended")
-    ax.set_xticks(places, list(map(_tick, values, response.labels)), fontsize=8)
+    ticks = list(map(_tick, values, response.labels))
+    if is_curve or len(ticks) <= _UPRIGHT_TICKS:
+        ax.set_xticks(places, [textwrap.fill(each, 11, break_long_words=False) for each in ticks])
+    else:
+        ax.set_xticks(places, ticks, rotation=30, ha="right")
+    ax.tick_params(axis="x", labelsize=8)
 
 
 def _tick(value: Any, label: str | None) -> str:
     is_short = not isinstance(value, dict | list | None)
     text = number(value) if is_short else label or "as it is"
-    return textwrap.fill(literal(text, 40), 11, break_long_words=False)
+    return literal(text, 40)

@@ -40,7 +40,7 @@ def _distributions(section: Section, envs: int) -> Iterator[Option]:
     alpha = 7.0 if is_discrete else 2.0
     ladder = {"distribution": "geometric", "base": 0.4, "alpha": alpha, "epsilons": None}
     constant = {"distribution": "constant", "base": 0.1, "epsilons": None}
-    options = {"the ladder": {"type": _FIXED, **ladder}} if envs > 1 else {}
+    options = {"the usual ladder": {"type": _FIXED, **ladder}} if envs > 1 else {}
     options["one constant epsilon"] = {"type": _FIXED, **constant}
     if section["type"] != ADAPTIVE:
         options["the adaptive distribution"] = {"type": ADAPTIVE, **ladder}
