@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from tests.search.test_verdict import NOISES, error_of
 from tune_rl import migrations
 from tune_rl.records.effects import Effect, Explanation, Response
 from tune_rl.records.scores import Scores
+from tune_rl.search.strategy.changes import Priority
 from tune_rl.search.strategy.evidence import weigh_evidence
 from tune_rl.search.strategy.factorial import Design, Fit
 
@@ -71,6 +73,22 @@ def test_a_curve_gives_the_good_range_also_where_the_decay_shifts_it():
     assert curve.scores == pytest.approx([37.5, 77.5, 97.5, 97.5, 77.5])
     assert curve.good_range == [1, 3]
     assert found.text("t000").startswith("The rate can lie between 1 and 3.")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_value_that_is_clearly_worse_is_never_in_the_good_range(seed):
+    """Here the best rate lies at the curve's end, where a small budget has few seeds."""
+    rate = factor("lr", 1 / 3, 3, 1 / 9, 9, kept=1, log_rate=math.log)
+    rate.changes[-1] = replace(rate.changes[-1], priority=Priority.FAR)
+    noise = np.random.default_rng(seed).normal
+
+    def score(run):
+        return 10 * math.log(run.values["lr"]) + noise()
+
+    found, _ = explained(questions_of(rate), score, budget=14)
+    worse = {effect.tried for effect in found.effects if effect.verdict == "worse"}
+    assert worse
+    assert not worse & set(found.responses[0].good_range)
 
 
 def test_a_curve_is_in_the_metric_s_own_sign():

@@ -177,6 +177,13 @@ def test_every_searcher_says_that_a_policy_is_useless_and_ends_its_episodes(tmp_
 
 
 @pytest.mark.usefixtures("local_ray")
+def test_it_says_so_if_the_score_is_of_sampled_actions(tmp_path):
+    sweep = small_sweep({"evaluation_config": {"explore": True}}, trials=1, space={})
+    found = run_sweep(sweep, tmp_path, progress=False)["recommendation"]
+    assert "That is with sampled actions" in found["text"]
+
+
+@pytest.mark.usefixtures("local_ray")
 def test_the_baseline_plays_the_same_episodes(tmp_path):
     sweep = small_sweep({"lr": 0, "evaluation_duration": 8}, trials=1, space={})
     found = run_sweep(sweep, tmp_path / "a", baseline=f"{HERE}:follow_the_sign", progress=False)

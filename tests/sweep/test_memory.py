@@ -11,6 +11,7 @@ from tune_rl.sampling.hidden_state import hidden_state_steps
 from tune_rl.sampling.probe import probe
 from tune_rl.search.space.run_specs import RunSpecs
 from tune_rl.sweep.file.reading import read_plan
+from tune_rl.sweep.forecast import forecast
 
 CARTPOLE = "searches.hidden:cartpole"
 
@@ -80,6 +81,7 @@ def test_a_drifting_point_mass_needs_memory_unless_it_shows_its_velocity(kind, s
 def test_every_config_but_the_default_gets_the_stack(length, reserved):
     plan = read_plan({"algorithm": "ppo", "env": CARTPOLE} | length, {})
     runs = list(iter(plan.strategy().ask, None))
+    assert any("tries frame_stack" in line for line in forecast(plan).lines)
     stacks = {run.candidate.name: plan.parse(plan.config(run.role)).frame_stack for run in runs}
     assert stacks.pop("default") == 1
     assert set(stacks.values()) == {4}

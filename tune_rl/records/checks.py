@@ -49,6 +49,11 @@ def sentences(sweep: Sweep, result: Result, played: PolicyScore) -> Iterator[str
     yield f"The policy in best/ earns {number(played.score)} on {episodes}."
     if played.interval and played.interval[0] < played.interval[1]:
         yield f"Its mean lies from {_span(played.interval)}, with 95% confidence."
+    if played.checks.get("is_sampled"):
+        yield (
+            "That is with sampled actions, so act with explore=True. `evaluate` and `export` give "
+            "the greedy policy."
+        )
     yield from _against_baseline(played)
     length, limit = played.checks.get("episode_length"), played.checks.get("time_limit")
     if sweep.metric not in RETURNS or sweep.mode != "max":

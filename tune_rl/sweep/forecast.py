@@ -45,6 +45,8 @@ def forecast(plan: Plan) -> Forecast:
     """`plan` was read for a forecast. Takes no environment step."""
     settings = plan.settings
     lines = [*_back_end(plan), *describe_measure(plan)]
+    if plan.facts().has_hidden_state:
+        lines.append("Memory: the observations hide part of the state, so it tries frame_stack.")
     if plan.timetable:
         lines.append(
             f"Replay: shared by {plan.timetable.members} members for {plan.timetable.steps:,} "

@@ -148,6 +148,7 @@ def _play(
     checks = {
         "episode_length": fmean(episode.length for episode in played),
         "time_limit": config.evaluation_config.horizon or config.horizon or run_spec.time_limit,
+        "is_sampled": config.evaluation_config.explore,
     }
     if len(run_spec.agents) == len(policies) == 1:
         with _warning_of("The recommended policy has no random_score or constant_score"):

@@ -116,6 +116,10 @@ class Findings:
     def responses(self) -> list[Response]:
         return list(filter(None, map(self._response, self._questions.factors)))
 
+    def _beats(self, change: Change | None, other: Change | None) -> bool:
+        gap = self._difference(self._fit, change, other)
+        return bool(gap and gap.is_clear and gap.mean > 0)
+
     def _response(self, factor: Factor) -> Response | None:
         scores = {c: s for c in (None, *factor.changes) if (s := self._fit.score(c))}
         if len(scores) < 2:
@@ -124,9 +128,7 @@ class Findings:
         if all(type(factor.value_of(level)) in (int, float) for level in levels):
             levels.sort(key=factor.value_of)
         working = [level for level in levels if level not in self._failing]
-        best = max(working or levels, key=lambda level: scores[level].mean)
-        gaps = {level: self._difference(self._fit, level, best) for level in working}
-        good = [level for level, gap in gaps.items() if not (gap and gap.is_clear)]
+        good = [one for one in working if not any(self._beats(other, one) for other in working)]
         sign, intervals = self._scores.sign, (scores[level].interval for level in levels)
         return Response(
             key=factor.name,
