@@ -26,7 +26,7 @@ TASKS = {  # algorithm, environment and steps
     "apex-acrobot": ("apex", "Acrobot-v1", 20_000),
     "sac-pendulum": ("sac", "Pendulum-v1", 5000),
 }
-SEARCH_BUDGET = 6
+SEARCH_BUDGET, SEED = 6, 1
 NEW_SEEDS = range(7000, 7020)
 
 
@@ -34,7 +34,7 @@ def explained(task: str, out: Path) -> tuple[dict, dict]:
     """The recommendation that was explained, and the summary with the answer."""
     algorithm, env, steps = TASKS[task]
     flags = ["--algorithm", algorithm, "--env", env, "--timesteps", steps]
-    summary, _ = searched(folder := out / task, [*flags, "--budget", SEARCH_BUDGET])
+    summary, _ = searched(folder := out / task, [*flags, "--budget", SEARCH_BUDGET, "--seed", SEED])
     if not (pick := out / f"{task}.json").exists():
         pick.write_text(json.dumps(summary["recommendation"]))
     if not summary.get("effects"):

@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ from tests.search.test_verdict import NOISES, error_of
 from tune_rl import migrations
 from tune_rl.records.effects import Effect, Explanation, Response
 from tune_rl.records.scores import Scores
-from tune_rl.search.strategy.changes import Priority
 from tune_rl.search.strategy.evidence import weigh_evidence
 from tune_rl.search.strategy.factorial import Design, Fit
 
@@ -79,13 +77,12 @@ def test_a_curve_gives_the_good_range_also_where_the_decay_shifts_it():
 def test_a_value_that_is_clearly_worse_is_never_in_the_good_range(seed):
     """Here the best rate lies at the curve's end, where a small budget has few seeds."""
     rate = factor("lr", 1 / 3, 3, 1 / 9, 9, kept=1, log_rate=math.log)
-    rate.changes[-1] = replace(rate.changes[-1], priority=Priority.FAR)
     noise = np.random.default_rng(seed).normal
 
     def score(run):
         return 10 * math.log(run.values["lr"]) + noise()
 
-    found, _ = explained(questions_of(rate), score, budget=14)
+    found, _ = explained(questions_of(rate), score, budget=16)
     worse = {effect.tried for effect in found.effects if effect.verdict == "worse"}
     assert worse
     assert not worse & set(found.responses[0].good_range)

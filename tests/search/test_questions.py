@@ -66,12 +66,15 @@ def test_changes_combine():
 
 
 @pytest.mark.parametrize("algorithm", ["dqn", "apex", "td3"])
-def test_the_default_budget_has_both_curves_and_the_schedule(algorithm):
-    questions = questions_about(Kept(search_of(algorithm), {})).limited_to(12)
+@pytest.mark.parametrize(("runs", "rates", "epsilons"), [(25, 3, 2), (60, 4, 3)])
+def test_a_budget_has_both_curves_and_the_schedule(algorithm, runs, rates, epsilons):
+    questions = questions_about(Kept(search_of(algorithm), {})).limited_to(runs, least=4)
     sizes = {factor.part or factor.key: len(factor.changes) for factor in questions.factors}
-    assert sizes["lr"] == 4
-    assert sizes["lr_schedule"] >= 2
-    assert sizes["final_epsilon" if algorithm == "dqn" else "base"] == 3
+    assert (sizes["lr"], sizes["final_epsilon" if algorithm == "dqn" else "base"]) == (
+        rates,
+        epsilons,
+    )
+    assert sizes["lr_schedule"] >= 1
 
 
 def applied(config, step):
@@ -128,7 +131,7 @@ def test_keys_choose_what_is_changed():
     questions = questions_about(kept, ["lr", "gamma"])
     assert [factor.key for factor in questions.factors] == ["lr", "gamma"]
     assert [change.tried for change in questions.factors[1].changes] == [0.99, 0.995, 0.999]
-    assert len(questions.limited_to(2).factors) == 2
+    assert len(questions.limited_to(0, least=2).factors) == 2
     others = questions_about(kept).factors[2:]
     assert {f.key: [c.tried for c in f.changes] for f in others} == {
         "gamma": [0.99],

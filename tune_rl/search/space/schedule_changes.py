@@ -19,8 +19,8 @@ _WARM_UP, _LONGEST_WARM_UP = 0.05, 0.5  # shares of the schedule
 _RATIOS = {
     "a third of it": (1 / 3, Priority.FIRST),
     "three times it": (3, Priority.FIRST),
-    "a ninth of it": (1 / 9, Priority.FAR),
-    "nine times it": (9, Priority.FAR),
+    "a ninth of it": (1 / 9, Priority.SECOND),
+    "nine times it": (9, Priority.LAST),
 }
 
 
@@ -67,7 +67,7 @@ def _schedules(kept: Kept) -> Iterator[tuple[str, Any, Priority]]:
     if not (is_shape and schedule["decay_fraction"] == 1):
         yield "a linear decay", {"steps": steps, "final_scale": 0.01}, Priority.FIRST
     if not (is_shape and schedule["decay_fraction"] < 1):
-        yield "a late linear decay", late_decay(steps), Priority.FIRST
+        yield "a late linear decay", late_decay(steps), Priority.SECOND
     decay = schedule if is_shape else {"steps": steps, "final_scale": 0.01}
     for label, shape in {"a cosine decay": "cosine", "an exponential decay": "exponential"}.items():
         if decay.get("shape") != shape:

@@ -7,13 +7,17 @@ from typing import Any
 
 from tune_rl.records.roles import Values
 
+# A factor with two values uses every run twice over, and only takes a degree of freedom. Each
+# further value takes runs from its others.
+_RUNS_FOR_FIRST_VALUE, _RUNS_FOR_FURTHER_VALUE = 2, 4
+
 
 class Priority(IntEnum):
     """The order in which changes get into an experiment that cannot hold them all."""
 
     ASKED = 0
     FIRST = 1
-    FAR = 2  # the ends of a response curve
+    SECOND = 2
     OTHER_KEY = 3
     LAST = 4
 
@@ -66,8 +70,15 @@ class Questions:
             values = change.apply(values) if change in made else values
         return values
 
-    def limited_to(self, count: int) -> "Questions":
-        """With only that many changes."""
-        chosen = sorted(self.changes, key=lambda change: change.priority)[:count]
+    def limited_to(self, runs: int, least: int) -> "Questions":
+        """With the changes that so many runs can tell apart, and at `least` that many."""
+        factor_of = {change: factor for factor in self.factors for change in factor.changes}
+        chosen: list[Change] = []
+        for change in sorted(self.changes, key=lambda change: change.priority):
+            is_further = any(factor_of[other] is factor_of[change] for other in chosen)
+            cost = _RUNS_FOR_FURTHER_VALUE if is_further else _RUNS_FOR_FIRST_VALUE
+            if cost <= runs or len(chosen) < least:
+                chosen.append(change)
+                runs -= cost
         factors = (replace(f, changes=[c for c in f.changes if c in chosen]) for f in self.factors)
         return replace(self, factors=[factor for factor in factors if factor.changes])

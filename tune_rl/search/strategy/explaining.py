@@ -16,7 +16,7 @@ from tune_rl.records.history import Status, Sweep, Trial
 from tune_rl.records.roles import DEFAULT, Candidate
 from tune_rl.search.strategy.base import FIRST_REPEAT, Runs, Setup, Strategy
 from tune_rl.search.strategy.budget import Budget
-from tune_rl.search.strategy.changes import Change, Priority, Questions
+from tune_rl.search.strategy.changes import Change, Questions
 from tune_rl.search.strategy.confirmation import Confirmation
 from tune_rl.search.strategy.factorial import Design, Made
 from tune_rl.search.strategy.findings import DesignRow, Findings
@@ -27,18 +27,12 @@ DEFAULT_BUDGET = 32
 
 @dataclass(frozen=True)
 class ExplainSettings:
-    runs_per_effect: int = 2  # which leaves half of the runs to tell the noise
     small_experiment: int = 4  # changes that any budget tries, if a run is left over
     spare_runs: int = 8  # beyond one for each effect, in the first round
-    far_weight: float = 0.25  # the ends of a curve have large effects, and so need fewer runs
     settled: float = 0.005  # the first round's level of error, so that luck closes no question
     # The proposal's seeds against the pick. If it wins, five against five can show it `better`.
     refining_seeds: int = 3
     judging_seeds: int = 5
-
-    def changes_in(self, runs: int) -> int:
-        """The mean and the interaction are effects too."""
-        return max(runs // self.runs_per_effect - 1, min(runs - 2, self.small_experiment), 1)
 
     def first_round(self, runs: int, changes: int) -> int:
         """Never all the runs, since they may cost more than was thought."""
@@ -55,7 +49,9 @@ class Explainer(Strategy):
         self._pick, self._settings = self.candidates[pick], ExplainSettings()
         self._size = int(budget.steps / (budget.expected_cost * setup.tasks))
         self._asked = questions
-        self._questions = questions.limited_to(self._settings.changes_in(self._size))
+        # Two runs go to the mean and the interaction.
+        least = max(min(self._size - 2, self._settings.small_experiment), 1)
+        self._questions = questions.limited_to(self._size - 2, least)
         has_room = self._size >= len(self._questions.changes) + self._settings.spare_runs
         self._design = Design(self._questions.factors, has_interaction=has_room)
         # In the order of planning. The journal has them in the order in which they got a core.
@@ -66,7 +62,7 @@ class Explainer(Strategy):
 
     def _plan(self) -> Runs:
         settings, changes = self._settings, self._questions.changes
-        weights = {c: settings.far_weight if c.priority == Priority.FAR else 1.0 for c in changes}
+        weights = dict.fromkeys(changes, 1.0)
         size = settings.first_round(self._size, len(changes))
         yield from self._round(size, weights)
         for run in (run for row in self._rows[:size] for run in row.runs(self.sweep)):
@@ -83,9 +79,7 @@ class Explainer(Strategy):
         if "unclear" in verdicts.values():
             # Runs with a value that is clearly worse would only add noise.
             usable = [change for change in changes if verdicts[change] != "worse"]
-            weights = {
-                change: weights[change] * (verdicts[change] == "unclear") for change in usable
-            }
+            weights = {change: float(verdicts[change] == "unclear") for change in usable}
             size += max(int(left / (self.budget.run_cost * self.setup.tasks)), 0)
         yield from self._round(size, weights)
 
