@@ -40,7 +40,7 @@ def logs(path, count=1000, **changes):
     columns = {"obs": obs, "actions": (obs[:, 0] > 0).astype(int), "rewards": np.abs(obs[:, 0])}
     columns |= {"terminateds": np.arange(count) % 20 == 19, "truncateds": np.zeros(count, bool)}
     np.savez(path, **{k: v for k, v in (columns | changes).items() if v is not None})
-    return str(path)
+    return path
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -120,7 +120,7 @@ def test_logged_rows_lead_to_the_next_one_within_an_episode(build, tmp_path):
     policy = build("dqn", env=Sign, frame_stack=2).get_policy()
     flags = {"terminateds": [0, 1, 0, 0, 0, 0, 0], "truncateds": [0, 0, 0, 0, 1, 0, 0]}
     path = logs(tmp_path / "a.npz", 7, obs=np.arange(7)[:, None].repeat(4, 1), **flags)
-    rows = rows_of(policy, read_logs(path, policy))
+    rows = rows_of(policy, read_logs(str(path), policy))
     assert rows["obs"][:, :, 0].tolist() == [[0, 0], [0, 1], [2, 2], [2, 3], [5, 5]]
     assert rows["new_obs"][[0, 2, 3, 4], 1, 0].tolist() == [1, 3, 4, 6]
     assert rows["terminateds"].tolist() == [0, 1, 0, 0, 0]
@@ -203,3 +203,33 @@ def test_under_auto_some_configs_start_from_it_and_the_default_does_not(brief_fo
         *("lr", "warmup_timesteps"),
         "exploration_config.initial_epsilon",
     }
+
+
+class Lamps(gym.Env):
+    """A picture with one lit row, and two switches that should follow it."""
+
+    observation_space = spaces.Box(0, 255, (1, 8, 8), np.uint8)
+    action_space = spaces.MultiDiscrete([2, 2])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.picture = np.zeros((1, 8, 8), np.uint8)
+        self.picture[0, self.np_random.integers(4)] = 255
+        return self.picture, {}
+
+    def step(self, action):
+        return self.picture, float(list(action) == switches(self.picture)), True, False, {}
+
+
+def switches(picture):
+    return list(divmod(int(picture[0, :, 0].argmax()), 2))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "config"),
+    [("impala", {}), ("apex", {"compress_observations": True}), ("rainbow", {"backend": "torch"})],
+)
+def test_it_imitates_from_pictures_for_a_plain_search_with_workers(algorithm, config, tmp_path):
+    settings = {"searcher": "random", "config": config}
+    plan, _ = started(tmp_path, algorithm, f"{HERE}:Lamps", f"{HERE}:switches", **settings)
+    assert plan.start.metrics["score"] == 1

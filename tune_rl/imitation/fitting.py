@@ -70,7 +70,7 @@ class Imitation:
     def fit_separate_critic(self, replayed: Batch, updates: int) -> None:
         """By the policy's own updates, which must be warming up so that its actor stays."""
         policy = self._policy
-        if self._forward(self._tensor(replayed["obs"][:1]))[1] is not None:
+        if self._forward(self._tensor(self.rows["obs"][:1]))[1] is not None:
             return
         for _ in range(updates):
             rows = take(replayed, self._rng.integers(row_count(replayed), size=BATCH_SIZE))

@@ -4,14 +4,13 @@ import contextlib
 import copy
 import dataclasses
 import math
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from tune_rl.arrays import Array, Floats
+from tune_rl.arrays import Floats
 from tune_rl.batch import Batch, Stats
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.errors import ConfigError, DivergenceError
@@ -25,6 +24,7 @@ from tune_rl.packing import compressed
 from tune_rl.policies.averaging import WeightAverage
 from tune_rl.policies.filters import ObservationFilter, RewardFilter, StackFilter
 from tune_rl.policies.policy import Policy, group_of
+from tune_rl.policies.weights import PolicyWeights
 from tune_rl.schedules import schedule_value
 
 if TYPE_CHECKING:
@@ -33,25 +33,6 @@ if TYPE_CHECKING:
     from tune_rl.nn.torch.model import Model
 
 _FILTER_MOMENTS = "filters/observation"  # among the averaged arrays
-
-
-class PolicyWeights(dict[str, Array]):
-    """A policy's live arrays by name, with all else that another needs to act as it does."""
-
-    def __init__(self, policy: "LearningPolicy") -> None:
-        super().__init__(policy.networks.read("weights"))
-        self.summaries = {name: each.summary for name, each in policy.filters.items()}
-        self.origin = policy.encoder.origin
-        self._average = policy.average if policy.is_averaging else None
-        self._checksum = self._current_checksum() if self._average else None
-
-    def _current_checksum(self) -> list[int]:
-        return [zlib.crc32(np.ascontiguousarray(array).data) for array in self.values()]
-
-    @property
-    def average(self) -> WeightAverage | None:
-        """None if the caller has edited the arrays, since the policy must then act on the edit."""
-        return self._average if self._checksum == self._current_checksum() else None
 
 
 class LearningPolicy(Policy):

@@ -15,6 +15,7 @@ from tune_rl.sampling.waste import waste_notes
 from tune_rl.schedules import schedule_value
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import Source, read_plan
+from tune_rl.sweep.file.schedulers import pruner_of
 from tune_rl.sweep.forecast import forecast
 from tune_rl.workers.cluster import usable_cores
 from tune_rl.workers.resources import resource_bundles
@@ -54,7 +55,7 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
         steps = [round(moment * settings.timesteps) for moment in _MOMENTS]
         bundles = resource_bundles(typical, cpus)
     runs = itertools.islice(iter(plan.strategy().ask, None), _SHOWN_TRIALS)
-    pruner = plan.pruner()
+    pruner = pruner_of(plan.settings)
     return {
         "settings": redact(settings.to_dict()),
         "chooses_length": bool(plan.long_run),

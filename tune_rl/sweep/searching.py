@@ -31,6 +31,7 @@ from tune_rl.search.strategy.explaining import DEFAULT_BUDGET, Explainer
 from tune_rl.search.strategy.population import Population
 from tune_rl.search.strategy.recommendation import recommend
 from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.file.schedulers import population_of, stopper_of
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.policy_score import record_policy_score
 from tune_rl.sweep.replays import lacks_replay
@@ -172,9 +173,11 @@ class SweepSearch:
         plan, settings = self._folder.plan, self._folder.settings
         # Under `auto`, runs on new seeds are pooled with the check's, and so must end as those do.
         follows_file = self._is_searching or settings.is_auto
-        stopper = plan.stopper() if follows_file else stop_when(timesteps=settings.timesteps)
+        stopper = (
+            stopper_of(plan.settings) if follows_file else stop_when(timesteps=settings.timesteps)
+        )
         replay_stopper(self._sweep, stopper)
-        population = plan.population() if self._is_searching else None
+        population = population_of(plan.settings) if self._is_searching else None
         if isinstance(population, Pb2):
             replay_gains(self._sweep, population)
         with ExitStack() as stack:

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, Self
 
 from ray.tune import PlacementGroupFactory
 from ray.tune.execution.placement_groups import resource_dict_to_pg_factory
-from ray.tune.schedulers import TrialScheduler
 
 from tune_rl.algorithms.lookup import built_in_base, config_class, get_trainer, training_function
 from tune_rl.config.base import AlgorithmConfig
@@ -26,8 +25,6 @@ from tune_rl.records.roles import DEFAULT, Candidate, Role
 from tune_rl.sampling.probe import EnvFacts
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.timing import StandIn
-from tune_rl.search.adapters.population import pb2, pbt
-from tune_rl.search.adapters.stopping import StopWhen, stop_when
 from tune_rl.search.space.algorithm_search import (
     EVALUATIONS,
     AlgorithmSearch,
@@ -45,11 +42,11 @@ from tune_rl.search.strategy.base import Setup, Strategy
 from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.halving import Halving, Pace
 from tune_rl.search.strategy.population import MOST_CANDIDATES, Population, Timetable
-from tune_rl.search.strategy.pruner import Pruner
 from tune_rl.search.strategy.samplers import OptunaSearch, RandomSearch
 from tune_rl.sweep.file.code import moved, refuse_changes
 from tune_rl.sweep.file.constraints import constraints_of
 from tune_rl.sweep.file.imports import import_files
+from tune_rl.sweep.file.schedulers import pruner_of
 from tune_rl.sweep.file.settings import SweepSettings, Task
 from tune_rl.training.any_algorithm import trainable_for
 from tune_rl.training.function import function_trainable
@@ -335,7 +332,7 @@ class Plan:
 
         kind = OptunaSearch if settings.searcher == "optuna" else RandomSearch
         sampling = (settings.algorithms[0], settings.ranges, settings.total_trials, settings.seed)
-        return kind(sweep, setup, budget, *sampling, settings.points, self.pruner(), grace)
+        return kind(sweep, setup, budget, *sampling, settings.points, pruner_of(settings), grace)
 
     def pace(self) -> Pace:
         def slots() -> int:
@@ -369,28 +366,6 @@ class Plan:
         """The steps that a full run is expected to take."""
         steps = self.settings.timesteps
         return cost_under_auto(steps) * self.setup.seeds_per_run if self.settings.is_auto else steps
-
-    def pruner(self) -> Pruner | None:
-        asha = self.settings.scheduler
-        if asha.type != "asha":
-            return None
-        factor = 3 if asha.reduction_factor is None else asha.reduction_factor
-        return Pruner.geometric(self.settings.timesteps, asha.grace_timesteps, factor)
-
-    def population(self) -> TrialScheduler | None:
-        """PBT's or PB2's scheduler. It changes running trials, which a strategy does not."""
-        settings, options = self.settings, self.settings.scheduler.options
-        if not settings.scheduler.is_population:
-            return None
-        interval = options.pop("interval", max(settings.timesteps // 10, 1))
-        if interval >= settings.timesteps:
-            limit = f"{settings.timesteps:,}"
-            raise ConfigError(f"scheduler.interval: must be below timesteps, {limit}.")
-        make = pbt if settings.scheduler.type == "pbt" else pb2
-        return make(settings.ranges, interval, seed=settings.seed, **options)
-
-    def stopper(self) -> StopWhen:
-        return stop_when(timesteps=self.settings.timesteps, **self.settings.stop.to_dict())
 
     def check_runnable(self) -> None:
         """Imports the user's code, and checks that each environment, model and replay will do."""

@@ -31,6 +31,7 @@ from tune_rl.sweep.file.points import check_points
 from tune_rl.sweep.file.probing import probed, with_needed_memory
 from tune_rl.sweep.file.rllib_format import from_experiment_file, is_experiment_file
 from tune_rl.sweep.file.run_length import for_sharing, leaves_length_open, sized, with_length_open
+from tune_rl.sweep.file.schedulers import population_of, pruner_of, stopper_of
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
 from tune_rl.sweep.file.sharing import SHARED_BUDGET, may_share, with_sharing_decided
 from tune_rl.sweep.file.start import is_controller, with_algorithm_of_start, with_start
@@ -105,9 +106,9 @@ def _checked_plan(settings: SweepSettings, run_specs: RunSpecs) -> Plan:
         _check_that_runs_learn(plan)
     plan.check_runnable()
     _check_baseline(plan)
-    plan.pruner()
-    plan.population()
-    plan.stopper()
+    pruner_of(plan.settings)
+    population_of(plan.settings)
+    stopper_of(plan.settings)
     check_points(plan)
     plan.to_dict()
     callbacks_for(plan.settings.tracking, Path())
