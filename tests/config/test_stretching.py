@@ -69,4 +69,4 @@ def test_a_policy_s_own_schedule_is_stretched():
 def test_no_built_in_schedule_is_forgotten():
     keys = {key for name in ALGORITHMS for key in flatten(config_class(name).defaults())}
     timed = {key for key in keys if key.endswith(("schedule", "_timesteps"))}
-    assert timed == {*SCHEDULES, *ANNEALING_STEPS, "random_timesteps"}
+    assert timed == {*SCHEDULES, *ANNEALING_STEPS, "random_timesteps", "warmup_timesteps"}

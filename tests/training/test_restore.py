@@ -38,6 +38,7 @@ MUTATIONS = {
     "lr": 0.02,
     "lr_schedule": {"steps": 500},
     "adam_epsilon": 0.1,
+    "warmup_timesteps": 1000,
     "grad_clip": 1e-4,
     "train_batch_size": 64,
     "rollout_fragment_length": 4,

@@ -36,6 +36,7 @@ MUTATIONS = {
     "lr_schedule": {"steps": 500},
     "critic_lr": 0.02,
     "adam_epsilon": 0.1,
+    "warmup_timesteps": 1000,
     "grad_clip": 1e-4,
     "train_batch_size": 64,
     "rollout_fragment_length": 4,
