@@ -28,10 +28,11 @@ def test_each_run_trains_with_all_its_changes_and_the_budget_holds(local_ray, tm
     config = {"env_config": {"count_in": str(counts)}, "timesteps_per_iteration": 200}
     before = run_sweep(small_sweep(config, trials=2), out := tmp_path / "out", progress=False)
     keys = ["lr", "lr_schedule", "timesteps"]
-    summary = explain_sweep(out, budget=16, keys=",".join(keys), progress=False)
+    # Too few runs for an interaction, so the design changes the rate and its schedule together.
+    summary = explain_sweep(out, budget=12, keys=",".join(keys), progress=False)
 
     assert summary["steps_spent"] == counted_steps(counts)
-    assert summary["steps_spent"] - before["steps_spent"] <= 16 * 400
+    assert summary["steps_spent"] - before["steps_spent"] <= 12 * 400
     assert summary["recommendation"] == before["recommendation"]
     assert summary["best"] == before["best"]
     assert all(set(effect) == FIELDS for effect in summary["effects"])
@@ -51,7 +52,7 @@ def test_each_run_trains_with_all_its_changes_and_the_budget_holds(local_ray, tm
     assert [ax.get_title("left") for ax in plot_responses(results).axes] == keys
 
     journal = (out / "journal.jsonl").read_bytes()
-    assert explain_sweep(out, budget=16, keys=keys) == summary
+    assert explain_sweep(out, budget=12, keys=keys) == summary
     assert resume_sweep(out) == summary
     assert (out / "journal.jsonl").read_bytes() == journal
 
@@ -214,18 +215,18 @@ def test_the_report_and_both_trackers_give_the_same_answer(local_ray, tmp_path):
     places = [page.index(f'alt="{title}') for title in titles]
     assert page.index("What matters") < places[0] < places[-1] < page.index("Leaderboard")
     trials = read_journal(tmp_path).trials.values()
-    late = next(t for t in trials if "a late linear decay" in (t.role.changes or {}).values())
+    decayed = next(t for t in trials if t.role.changes == {"lr_schedule": "a linear decay"})
     for kind in ("mlflow", "wandb"):
         runs = READERS[kind](tmp_path)
         assert runs[""].facts["explanation"] == summary["explanation"]
         assert {"responses.png", "effects.png", "schedules.png", "epsilons.png"} <= set(
             runs[""].files
         )
-        run = runs[late.id]
-        assert run.name.startswith(f"{late.role.config_name} late ")
+        run = runs[decayed.id]
+        assert run.name.startswith(f"{decayed.role.config_name} linear ")
         assert ", ladder 0." in run.name
         assert len(run.series["timesteps_total"]) == 4
-        measured = [r for r in late.results if r.value("evaluation_steps_this_iter")]
+        measured = [r for r in decayed.results if r.value("evaluation_steps_this_iter")]
         assert len(run.series["score"]) == len(measured)
         assert len([key for key in run.series if "/" not in key and key[0] != "_"]) <= 12
     blocks = wandb_report(tmp_path, publish=False).blocks

@@ -16,7 +16,7 @@ KEY = "exploration_config"
 _FIXED, _ANNEALED = "PerWorkerEpsilonGreedy", "EpsilonGreedy"
 _HOLD = 100
 # A power keeps epsilons between 0 and 1, and keeps a ladder's spacing geometric.
-_POWERS = {0.5: Priority.FIRST, 2: Priority.FIRST, 0.25: Priority.LAST}
+_POWERS = {0.5: Priority.FIRST, 2: Priority.SECOND, 0.25: Priority.LAST}
 Section = dict[str, Any]
 Edit = Callable[[Section], Section]  # gives the keys that change
 Option = tuple[str, Edit, Priority]
@@ -46,7 +46,7 @@ def _distributions(section: Section, envs: int) -> Iterator[Option]:
         options["the adaptive distribution"] = {"type": ADAPTIVE, **ladder}
         options["the adaptive distribution"] |= {"hold": None} if is_discrete else {}
     # With one environment, a distribution differs from an annealed epsilon mainly by its size.
-    priority = Priority.SECOND if envs > 1 else Priority.LAST
+    priority = Priority.THIRD if envs > 1 else Priority.LAST
     return ((label, _setting(changes), priority) for label, changes in options.items())
 
 
@@ -60,7 +60,7 @@ def _holding(section: Section, envs: int) -> Option:
 def _decay(kept: Kept, section: Section) -> Option:
     if section["type"] == _ANNEALED:
         slower = {"epsilon_timesteps": 3 * section["epsilon_timesteps"]}
-        return "a slower fall of epsilon", _setting(slower), Priority.SECOND
+        return "a slower fall of epsilon", _setting(slower), Priority.THIRD
     if not is_flat(section["schedule"]) or kept.is_mutated(KEY):
         return "no decay of the epsilons", _setting({"schedule": None}), Priority.LAST
     late = {"schedule": late_decay(kept.search.steps)}

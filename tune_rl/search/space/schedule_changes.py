@@ -18,8 +18,8 @@ from tune_rl.search.strategy.changes import Change, Factor, Priority
 _WARM_UP, _LONGEST_WARM_UP = 0.05, 0.5  # shares of the schedule
 _RATIOS = {
     "a third of it": (1 / 3, Priority.FIRST),
-    "three times it": (3, Priority.FIRST),
-    "a ninth of it": (1 / 9, Priority.SECOND),
+    "three times it": (3, Priority.SECOND),
+    "a ninth of it": (1 / 9, Priority.THIRD),
     "nine times it": (9, Priority.LAST),
 }
 
@@ -67,7 +67,7 @@ def _schedules(kept: Kept) -> Iterator[tuple[str, Any, Priority]]:
     if not (is_shape and schedule["decay_fraction"] == 1):
         yield "a linear decay", {"steps": steps, "final_scale": 0.01}, Priority.FIRST
     if not (is_shape and schedule["decay_fraction"] < 1):
-        yield "a late linear decay", late_decay(steps), Priority.SECOND
+        yield "a late linear decay", late_decay(steps), Priority.THIRD
     decay = schedule if is_shape else {"steps": steps, "final_scale": 0.01}
     for label, shape in {"a cosine decay": "cosine", "an exponential decay": "exponential"}.items():
         if decay.get("shape") != shape:

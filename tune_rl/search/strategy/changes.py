@@ -16,10 +16,11 @@ class Priority(IntEnum):
     """The order in which changes get into an experiment that cannot hold them all."""
 
     ASKED = 0
-    FIRST = 1
-    SECOND = 2
-    OTHER_KEY = 3
-    LAST = 4
+    FIRST = 1  # one for each of the rate, the epsilons and the schedule
+    SECOND = 2  # the other direction
+    THIRD = 3
+    OTHER_KEY = 4
+    LAST = 5
 
 
 @dataclass(frozen=True, eq=False)
