@@ -225,6 +225,7 @@ def switches(picture):
     return list(divmod(int(picture[0, :, 0].argmax()), 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "config"),
     [("impala", {}), ("apex", {"compress_observations": True}), ("rainbow", {"backend": "torch"})],

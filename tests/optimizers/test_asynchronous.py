@@ -81,6 +81,7 @@ def test_each_worker_acts_at_random_as_often_as_its_epsilon_also_after_changes(b
     assert trainer.train()["info"]["num_worker_restarts"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env_delay", "learner_delay"), [(0, 0.004), (0.002, 0)])
 def test_training_intensity_holds_whichever_side_is_slow(build, env_delay, learner_delay):
     trainer = build(

@@ -171,6 +171,7 @@ def test_a_subclass_s_own_acting_uses_the_average(request):
     assert seen[0] != seen[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "key"), [("apex", "num_workers"), ("ppo", "num_learners")])
 def test_remote_sampling_and_learning_keep_an_average(build, tmp_path, algorithm, key):
     trainer = trained(build(algorithm, **{key: 2}, **ON))

@@ -40,6 +40,7 @@ def assert_covers(found, median):
     assert held >= claimed - error_of(claimed, len(found))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [12, 32])
 @pytest.mark.parametrize("noise", NOISES)
 def test_among_equals_the_interval_holds_the_median_and_none_is_called_better(noise, budget):

@@ -93,6 +93,7 @@ def with_replay(folder):
     return {file.parent.parent.name for file in folder.glob("trials/*/*/*replay*")}
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("local_ray")
 def test_it_ships_a_policy_whose_config_replays_it_and_goes_on_from_before_the_anneal(tmp_path):
     config, out = QUICK | {"env_config": {"count_in": str(tmp_path)}}, tmp_path / "sweep"
@@ -167,6 +168,7 @@ def broken(obs):
     raise KeyError("gain")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("local_ray")
 def test_every_searcher_says_that_a_policy_is_useless_and_ends_its_episodes(tmp_path):
     config = {"horizon": 100, "evaluation_duration": 8}
@@ -176,6 +178,7 @@ def test_every_searcher_says_that_a_policy_is_useless_and_ends_its_episodes(tmp_
     assert "Its episodes end at once, after 1 of 100 steps." in found["text"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("local_ray")
 def test_it_says_so_if_the_score_is_of_sampled_actions(tmp_path):
     sweep = small_sweep({"evaluation_config": {"explore": True}}, trials=1, space={})
@@ -183,6 +186,7 @@ def test_it_says_so_if_the_score_is_of_sampled_actions(tmp_path):
     assert "That is with sampled actions" in found["text"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("local_ray")
 def test_the_baseline_plays_the_same_episodes(tmp_path):
     sweep = small_sweep({"lr": 0, "evaluation_duration": 8}, trials=1, space={})

@@ -21,6 +21,7 @@ def copied(tmp_path):
     return lambda name: shutil.copytree(FOLDERS / name, tmp_path / name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["random_confirmed", "auto_confirmed"])
 def test_a_confirmed_sweep_opens_whole_and_reports(copied, name):
     folder = copied(name)

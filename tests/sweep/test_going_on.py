@@ -55,6 +55,7 @@ def test_a_paused_run_and_its_fork_go_on_from_its_checkpoint_with_new_values(tmp
     assert sum(trial.steps_spent - trial.evaluation_steps for trial in trials.values()) == 600
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [
@@ -79,6 +80,7 @@ def with_replay(folder):
     return sorted({file.parent.parent.name for file in folder.glob("trials/*/*/*replay*")})
 
 
+@pytest.mark.slow
 def test_a_finished_sweep_keeps_only_the_replays_that_extend_reads(tmp_path):
     summary = run_sweep(small_sweep(trials=5), tmp_path, progress=False)
     best = sorted(trial["id"] for trial in summary["trials"][:3])

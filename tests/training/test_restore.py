@@ -98,6 +98,7 @@ def test_the_correlation_of_noise_takes_effect_after_a_restore_or_on_schedule(
     assert same(outcome(**change), outcome(config_schedule=[[64, change]]))
 
 
+@pytest.mark.slow
 @every_backend
 def test_every_mutable_key_takes_effect_after_a_restore_or_on_schedule(
     build, tmp_path, algorithm, backend

@@ -71,6 +71,7 @@ def test_every_mutable_key_is_tried(algorithm):
     assert untried <= {"optimizer.max_weight_sync_delay", "weight_averaging"}
 
 
+@pytest.mark.slow
 @every_backend
 def test_every_mutable_key_takes_effect_after_a_restore_or_on_schedule(
     build, tmp_path, algorithm, backend
