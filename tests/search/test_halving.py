@@ -24,6 +24,7 @@ class Machine:
     curve: object
     slots: int = 2
     step_s: object = lambda n: 1e-4
+    process_s: float = 3
     now: float = 0.0
 
     def search(self, total=TOTAL, seconds=math.inf, sweep=None, configs=20):
@@ -35,10 +36,9 @@ class Machine:
     def play(self, search, iterations=math.inf):
         self.busy, due = 0.0, dict.fromkeys(search.sweep.live.values(), self.now)
         while iterations > 0:
+            start_s = 0 if due else self.process_s  # with no run left, Tune keeps one process
             while len(due) < self.slots and (run := search.ask()):
-                if run.role.parent:
-                    run.results = list(search.sweep.trials[run.role.parent[0]].results)
-                due[run] = self.now
+                due[run] = self.now + (start_s if due else 0)
             if not due:
                 break
             run = min(due, key=lambda run: due[run] + self.seconds_of(run))
@@ -54,6 +54,8 @@ class Machine:
         return ITERATION * self.step_s(run.role.values["n"])
 
     def step(self, search, run):
+        if run.role.parent and not run.results:  # a branch gets them only once it has started
+            run.results = list(search.sweep.trials[run.role.parent[0]].results)
         steps = run.timesteps + ITERATION
         if (result := self.curve(run.role.values["n"], steps)) is None:
             return search.end(run, "failed")
@@ -140,6 +142,16 @@ def test_under_a_time_limit_every_slot_works_and_a_slow_config_gets_no_more_time
     assert len({(run.role.config_name, run.role.seed) for run in sweep.trials.values()}) == len(
         sweep.trials
     )
+
+
+@pytest.mark.parametrize("slots", [2, 4])
+@pytest.mark.parametrize("seconds", [50, 600])
+def test_under_a_time_limit_every_anneal_gets_a_good_part_of_its_run(seconds, slots):
+    machine = Machine(by_number, slots)
+    runs = annealed(machine.play(machine.search(math.inf, seconds)))
+    assert len(runs) == slots
+    assert all(run.role.start < 0.8 * run.timesteps for run in runs)
+    assert machine.now < seconds
 
 
 def test_a_failed_run_makes_room_and_a_dropped_one_stands_in_for_a_failed_leader():

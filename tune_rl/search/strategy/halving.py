@@ -50,6 +50,7 @@ class HalvingSettings:
     evaluation_share: float = 0.04  # of a run's steps, at a stage's end. Half as much midway.
     max_evaluation_steps: int = 25_000
     start_s: float = 0.4  # to restore a run, and to save it
+    process_s: float = 3  # Tune keeps one process between stages, and starts the others anew
     closing_s: float = 5  # for best/, the trackers and Ray
 
     def evaluation_steps(self, steps: float) -> int:
@@ -242,9 +243,11 @@ class Halving(Strategy):
         steps = share * self._steps_left()
         if self.budget.is_timed:
             left = self._core_seconds()
-            promised = sum(map(_seconds_to_go, self.sweep.live.values()))
+            promised = sum(map(self._seconds_to_go, self.sweep.live.values()))
             starts = waiting + sum(stage_size(n, slots) for n in range(stage + 1, len(STAGES)))
-            promised += min(starts * self._settings.start_s, left / 2)
+            waits = (len(STAGES) - stage) * slots if slots > 1 else 0
+            overhead = starts * self._settings.start_s + waits * self._settings.process_s
+            promised += min(overhead, left / 2)
             seconds = max(min(share * (left - promised), left / slots), 0)
             limits["seconds"] = (trial.last("time_total_s") if trial else 0) + seconds
             # An anneal has to reach its end. The other runs are to stop by the clock.
@@ -252,6 +255,13 @@ class Halving(Strategy):
             steps = min(steps, seconds / step_s * (1 if stage == ANNEAL else 1.5))
         evaluation = max(self._settings.evaluation_steps(done + steps), self._episode_steps)
         return limits | {"steps": done + max(int(steps - 1.5 * evaluation), int(steps / 2), 1)}
+
+    def _seconds_to_go(self, trial: Trial) -> float:
+        """A branch's clock goes on from its parent's."""
+        parent = trial.role.parent
+        timed = self.sweep.trials[parent[0]] if parent and not trial.results else trial
+        used = timed.last("time_total_s") if timed.results else 0
+        return max((trial.role.seconds or 0) - used, 0)
 
     def _steps_left(self) -> float:
         live = self.sweep.live.values()
@@ -265,10 +275,6 @@ class Halving(Strategy):
 
 def _stage_of(round: int) -> int:
     return round if round <= ANNEAL else HOLD + (round - HOLD) % 2
-
-
-def _seconds_to_go(trial: Trial) -> float:
-    return max((trial.role.seconds or 0) - (trial.last("time_total_s") if trial.results else 0), 0)
 
 
 def _seconds_a_step(trial: Trial) -> float:
