@@ -61,12 +61,17 @@ def mean_interval(values: Sequence[float]) -> Interval | None:
 
 def student_interval(mean: float, error: float, count: int) -> Interval | None:
     """As `mean_interval`, from the mean's standard error."""
-    from scipy import special
-
     if count < 2:
         return None
-    reach = error * float(special.stdtrit(count - 1, 1 - ALPHA / 2))
+    reach = error * student_quantile(count - 1)
     return Interval(mean - reach, mean + reach, 1 - ALPHA)
+
+
+def student_quantile(degrees_of_freedom: float) -> float:
+    """How many standard errors a two-sided interval reaches from its mean."""
+    from scipy import special
+
+    return float(special.stdtrit(degrees_of_freedom, 1 - ALPHA / 2))
 
 
 def mean_over_tasks(tasks: Sequence[Array]) -> Array:

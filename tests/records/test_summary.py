@@ -1,9 +1,12 @@
 import json
 import math
 
+import pytest
+
 from tests.records.journals import Driver
-from tune_rl.records.checkpoints import best_checkpoint
+from tune_rl.records.checkpoints import best_checkpoint, best_policy
 from tune_rl.records.reader import read_journal
+from tune_rl.records.roles import Role
 from tune_rl.records.summary import best_trial, ranking, write_summary
 
 
@@ -66,3 +69,18 @@ def test_summary_is_strict_json_without_secrets(tmp_path):
     assert (best["id"], best["score"], best["timesteps_total"]) == ("a", 4, 100)
     assert best["checkpoint"] == str(path)
     assert (failed["status"], failed["score"], failed["error"]) == ("failed", None, "KeyError: 3")
+
+
+@pytest.mark.parametrize(("lucky", "episodes"), [(-1, 2), (300, 1), (-60, 3)])
+def test_a_few_easy_episodes_do_not_beat_many_ordinary_ones(tmp_path, lucky, episodes):
+    driver = Driver(tmp_path)
+    evaluations = {"early": (lucky, episodes, 0.1), "late": (-138, 13, 100), "poor": (-900, 9, 100)}
+    for trial, (score, count, deviation) in evaluations.items():
+        driver.start(trial, role=Role(trial, "ppo", stage="halving").to_dict())
+        driver.train(trial, score, score_episodes=count, score_error=deviation / math.sqrt(count))
+        driver.save(trial)
+    assert best_policy(read_journal(tmp_path)).result.trial_id == "late"
+    # A lead that those episodes do show still counts.
+    driver.train("early", 2000, score_episodes=episodes, score_error=0.1)
+    driver.save("early")
+    assert best_policy(read_journal(tmp_path)).result.trial_id == "early"

@@ -8,10 +8,7 @@ from tune_rl.records.constraints import Measures, excess
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.results import Checkpoint, episode_deviation
 from tune_rl.records.standings import competing, merit
-
-# That are taken off a score. Early checkpoints are many, and have few episodes. With two, one of
-# those too often wins on easy starts.
-_STANDARD_ERRORS = 3
+from tune_rl.stats import student_quantile
 
 
 def key_of(checkpoint: Checkpoint) -> tuple[str, float]:
@@ -37,7 +34,7 @@ def checkpoint_worth(
         return False, steps
     score = merit(metrics.get(metric, math.nan), sweep.mode)
     if sweep.chooses_length:
-        margin = _STANDARD_ERRORS * _error(sweep, metrics) if metric == "score" else 0
+        margin = _margin(sweep, metrics) if metric == "score" else 0
         return True, -beyond, score - margin, steps
     if schedule := config.get("evaluation_schedule"):
         is_full = any(step <= steps and size >= schedule[-1][1] for step, size in schedule)
@@ -45,12 +42,17 @@ def checkpoint_worth(
     return True, -beyond, score, steps
 
 
-def _error(sweep: Sweep, metrics: Measures) -> float:
-    """Few episodes can agree by chance, so they are taken to vary at least as is usual."""
+def _margin(sweep: Sweep, metrics: Measures) -> float:
+    """By Student's t, since early checkpoints are many and some win on two easy starts.
+
+    Few episodes can agree by chance, so they are taken to vary at least as is usual in the sweep.
+    That counts as one more degree of freedom, which gives a single episode a bound too.
+    """
     deviations = sweep.episode_deviations
     usual = deviations[len(deviations) // 2] if deviations else 0.0
     episodes = float(metrics.get("score_episodes") or 1)
-    return max(episode_deviation(metrics) or 0.0, usual) / math.sqrt(episodes)
+    error = max(episode_deviation(metrics) or 0.0, usual) / math.sqrt(episodes)
+    return error * student_quantile(episodes)
 
 
 def _worth(sweep: Sweep, checkpoint: Checkpoint) -> tuple[float, ...]:
