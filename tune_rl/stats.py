@@ -67,11 +67,11 @@ def student_interval(mean: float, error: float, count: int) -> Interval | None:
     return Interval(mean - reach, mean + reach, 1 - ALPHA)
 
 
-def student_quantile(degrees_of_freedom: float) -> float:
+def student_quantile(degrees_of_freedom: float, alpha: float = ALPHA) -> float:
     """How many standard errors a two-sided interval reaches from its mean."""
     from scipy import special
 
-    return float(special.stdtrit(degrees_of_freedom, 1 - ALPHA / 2))
+    return float(special.stdtrit(degrees_of_freedom, 1 - alpha / 2))
 
 
 def mean_over_tasks(tasks: Sequence[Array]) -> Array:
@@ -98,7 +98,7 @@ def stratified_interval(
 
     rng, fewest = np.random.default_rng(0), min(map(len, tasks))
     draws = statistic([rng.choice(scores, (_RESAMPLES, len(scores))) for scores in tasks])
-    student = special.stdtrit(sum(len(scores) - 1 for scores in tasks), 1 - ALPHA / 2)
+    student = student_quantile(sum(len(scores) - 1 for scores in tasks))
     widening = math.sqrt(fewest / (fewest - 1)) * student / special.ndtri(1 - ALPHA / 2)
     centre = float(statistic(tasks))
     low, high = centre + widening * (np.quantile(draws, [ALPHA / 2, 1 - ALPHA / 2]) - centre)

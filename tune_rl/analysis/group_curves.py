@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.special import stdtrit
 
 from tune_rl.analysis import drawing
 from tune_rl.analysis.comparing import seed_means
@@ -17,7 +16,7 @@ from tune_rl.analysis.groups import Group, Groups, Run
 from tune_rl.analysis.tables import key_label
 from tune_rl.arrays import Array
 from tune_rl.errors import ConfigError
-from tune_rl.stats import ALPHA
+from tune_rl.stats import student_quantile
 
 _COLOURS = (
     *(drawing.BLUE, drawing.ORANGE, drawing.GREEN, drawing.VERMILION),
@@ -85,7 +84,7 @@ def _mean_curve(groups: Groups, group: Group) -> tuple[list[int], Array, Array]:
         variances.append(by_seed.var(axis=0) / max(len(by_seed) - 1, 1))
         seeds.append(len(by_seed) - 1)
     error = np.sqrt(np.sum(variances, axis=0)) / len(means)
-    factor = stdtrit(sum(seeds), 1 - ALPHA / 2) if min(seeds) else 0
+    factor = student_quantile(sum(seeds)) if min(seeds) else 0
     return steps, np.mean(means, axis=0), factor * error
 
 

@@ -10,11 +10,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from tune_rl.arrays import Array
 from tune_rl.search.strategy.changes import Change, Factor
-from tune_rl.stats import ALPHA
+from tune_rl.stats import student_quantile
 
 Made = frozenset[Change]  # the changes of one run
 
@@ -112,7 +111,7 @@ class Fit:
         units = np.transpose(contrasts) / np.linalg.norm(contrasts, axis=1)
         is_noisy = deviations > 1e-6 * self._deviation  # a draw may repeat one residual
         largest = np.abs(draws @ units).max(axis=1)[is_noisy] / deviations[is_noisy]
-        student = special.stdtrit(self._degrees, 1 - alpha / 2)  # of a single pair
+        student = student_quantile(self._degrees, alpha)  # of a single pair
         return float(max(np.quantile(largest, 1 - alpha), student))
 
     def _estimate(self, contrast: Array, critical: float) -> Contrast | None:
@@ -134,5 +133,5 @@ class Fit:
 
     def score(self, change: Change | None) -> Contrast | None:
         """Of the kept config with only that change, with a 95% interval of its own."""
-        critical = special.stdtrit(self._degrees, 1 - ALPHA / 2) if self._degrees else math.inf
-        return self._estimate(self._alone[change], float(critical))
+        critical = student_quantile(self._degrees) if self._degrees else math.inf
+        return self._estimate(self._alone[change], critical)
