@@ -84,3 +84,17 @@ def test_a_few_easy_episodes_do_not_beat_many_ordinary_ones(tmp_path, lucky, epi
     driver.train("early", 2000, score_episodes=episodes, score_error=0.1)
     driver.save("early")
     assert best_policy(read_journal(tmp_path)).result.trial_id == "early"
+
+
+@pytest.mark.parametrize(("early", "shipped"), [(-100, "annealed"), (-70, "early")])
+def test_the_annealed_policy_ships_unless_an_earlier_one_is_clearly_better(
+    tmp_path, early, shipped
+):
+    driver = Driver(tmp_path)
+    runs = {"early": ("halving", early), "annealed": ("anneal", -150)}
+    for trial, (stage, score) in runs.items():
+        driver.start(trial, role=Role(trial, "ppo", stage=stage, steps=100).to_dict())
+        # The margin is 2.2 standard errors, or 66.
+        driver.train(trial, score, score_episodes=11, score_error=30)
+        driver.save(trial)
+    assert best_policy(read_journal(tmp_path)).result.trial_id == shipped

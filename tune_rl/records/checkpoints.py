@@ -22,19 +22,27 @@ def checkpoint_metric(metric: str) -> str:
 
 
 def checkpoint_worth(
-    sweep: Sweep, config: Mapping[str, Any], metrics: Measures, steps: int, is_measured: bool
+    sweep: Sweep,
+    trial_id: str,
+    config: Mapping[str, Any],
+    metrics: Measures,
+    steps: int,
+    is_measured: bool,
 ) -> tuple[float, ...]:
     """Orders a trial's checkpoints, best last. One whose weights were evaluated comes first.
 
     Under an evaluation schedule the early scores rest on few episodes, so the latest counts. A
     search for the best policy compares across runs, and so goes by a lower bound on the score.
+    The end of an anneal is expected to be best, and goes by its mean.
     """
     beyond, metric = excess(sweep.constraints, [metrics]), checkpoint_metric(sweep.metric)
     if not is_measured:
         return False, steps
     score = merit(metrics.get(metric, math.nan), sweep.mode)
     if sweep.chooses_length:
-        margin = _margin(sweep, metrics) if metric == "score" else 0
+        role = sweep.trials[trial_id].role
+        is_annealed = role.stage == "anneal" and role.is_due(steps, metrics["time_total_s"])
+        margin = _margin(sweep, metrics) if metric == "score" and not is_annealed else 0
         return True, -beyond, score - margin, steps
     if schedule := config.get("evaluation_schedule"):
         is_full = any(step <= steps and size >= schedule[-1][1] for step, size in schedule)
@@ -58,8 +66,8 @@ def _margin(sweep: Sweep, metrics: Measures) -> float:
 def _worth(sweep: Sweep, checkpoint: Checkpoint) -> tuple[float, ...]:
     result = checkpoint.result
     is_measured = result.measures(checkpoint_metric(sweep.metric))
-    config = sweep.trials[result.trial_id].config
-    return checkpoint_worth(sweep, config, result.metrics, result.timesteps, is_measured)
+    trial, measured = sweep.trials[result.trial_id], (result.metrics, result.timesteps, is_measured)
+    return checkpoint_worth(sweep, trial.id, trial.config, *measured)
 
 
 def best_checkpoint(sweep: Sweep, trial: Trial) -> Checkpoint | None:

@@ -1,5 +1,6 @@
 """What a run is for: the facts that a search gives it, and that the journal keeps."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -78,6 +79,10 @@ class Role:
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))
+
+    def is_due(self, steps: int, seconds: float) -> bool:
+        """Whether a run that has trained for so long has reached either of its limits."""
+        return steps >= (self.steps or math.inf) or seconds >= (self.seconds or math.inf)
 
     @property
     def moment(self) -> Moment:

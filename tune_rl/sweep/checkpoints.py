@@ -132,7 +132,7 @@ class CheckpointKeeper(tune.Callback):
 
     def _worth(self, trial: Trial, saved: _Saved) -> tuple[float, ...]:
         measured = scalars(saved.result), saved.result["timesteps_total"], saved.is_measured
-        return checkpoint_worth(self._past, trial.config, *measured)
+        return checkpoint_worth(self._past, trial.trial_id, trial.config, *measured)
 
     def _prune(self, trial: Trial, trials: list[Trial], latest: int) -> None:
         kept = self._kept[trial.trial_id]

@@ -114,9 +114,8 @@ class Halving(Strategy):
                 budget.add(trial)
 
     def decide(self, trial: Trial) -> Decision:
-        role, seconds = trial.role, trial.last("time_total_s")
-        is_due = trial.progress == 1 or seconds >= (role.seconds or math.inf)
-        return "pause" if is_due and role.stage == "halving" else "continue"
+        is_due = trial.role.is_due(trial.timesteps, trial.last("time_total_s"))
+        return "pause" if is_due and trial.role.stage == "halving" else "continue"
 
     def _runs(self, round: int | None = None) -> list[Trial]:
         runs = (trial for trial in self.sweep.trials.values() if trial.role.stage in CHOOSING)
