@@ -39,6 +39,8 @@ _UP_TO_REVISION_3: dict[str, Data] = {
 }
 _FORMER_VARIANCE_FLOOR = 1e-8
 _FIRST_CHECK_SEED = 500
+_FORMER_ROUNDS = 90
+_HOLD = 3  # the last stage of halving before its anneal
 
 
 def former_defaults(algorithm: str | None, revision: int = 1) -> Data:
@@ -103,8 +105,10 @@ def sweep_file(saved: Data) -> Data:
     revision of its defaults, and the test of whether its environments need processes.
     """
     untested = {"env_processes": None, "test_steps": 0}
-    unshared = {"timetable": None, "sharing_reason": "", "long_run": None, "start": None}
+    unshared = {"shared_replay": None, "sharing_reason": "", "long_run": None, "start": None}
     saved = {"workdir": "", "code": {}, "constraints": [], **untested, **unshared} | saved
+    if timetable := saved.pop("timetable", None):
+        saved |= _from_timetable(timetable, saved["settings"])
     for_all_tasks = {"needs_processes": saved["env_processes"], "steps": saved["test_steps"]}
     saved.setdefault("env_facts", [for_all_tasks])
     is_first_revision = saved.pop("has_former_defaults", saved["format"] == 1)
@@ -134,6 +138,17 @@ def sweep_file(saved: Data) -> Data:
     )
 
 
+def _from_timetable(timetable: Data, settings: Data) -> Data:
+    """In format 2, the runs that shared a replay acted together, for a fixed number of rounds."""
+    total = round(settings["budget"] * settings["timesteps"])
+    steps, capacity = _FORMER_ROUNDS * timetable["round_steps"], timetable["capacity"]
+    return {
+        "settings": settings | {"budget": None, "total_timesteps": total},
+        "shared_replay": {"round_steps": timetable["round_steps"], "capacity": capacity},
+        "long_run": {"steps": steps, "replay_rows": capacity, "keeps_schedules": True},
+    }
+
+
 def journal_event(event: Data, sweep: Mapping[str, Any] | None) -> Data:
     """A line of a journal that began in format 1. `sweep` is the sweep.json beside it, if any."""
     if event["event"] == "start" and "run" not in event:
@@ -144,9 +159,14 @@ def journal_event(event: Data, sweep: Mapping[str, Any] | None) -> Data:
 
 
 def journal_role(saved: Data) -> Data:
-    """Before format 3, only the pick and the default config had runs in a check."""
+    """Before format 3, only the pick and the default config had runs in a check.
+
+    And runs that shared a replay were a stage of their own. They become halving's last.
+    """
     is_pick = saved.get("stage") in ("check", "recheck") and saved["config_name"] != "default"
-    fields = {key: value for key, value in saved.items() if key != "forks"}
+    fields = {key: value for key, value in saved.items() if key not in ("forks", "joined_at")}
+    if saved.get("joined_at") is not None:
+        fields |= {"stage": "halving", "round": _HOLD}
     return {"pick": saved["config_name"] if is_pick else None} | fields
 
 

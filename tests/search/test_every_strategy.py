@@ -1,6 +1,5 @@
 """Properties of all strategies, on seeded random searches with failures, ties and restarts."""
 
-import math
 from statistics import fmean
 
 import numpy as np
@@ -17,7 +16,6 @@ from tune_rl.search.space.candidates import auto_strategy
 from tune_rl.search.strategy.base import Setup
 from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.confirmation import Confirmation
-from tune_rl.search.strategy.population import Population, Timetable
 from tune_rl.search.strategy.pruner import Pruner
 from tune_rl.search.strategy.samplers import OptunaSearch, RandomSearch
 
@@ -143,28 +141,3 @@ def test_explain(seed):
     search = world.play(make, step=step)
     assert search.sweep.steps_spent - STEPS <= world.budget * STEPS
     assert_not_behind_default(search)
-
-
-@pytest.mark.parametrize("seed", range(0, 200, 7))
-def test_population(seed):
-    world = World(seed)
-    members = int(world.rng.integers(2, 9))
-    table = Timetable.of(10_000 * world.budget, members, 1, 10, 1)
-    field = [Candidate(DEFAULT, "dqn", {}), *(Candidate("", "dqn", {"n": n}) for n in range(19))]
-    world.slots, world.failing = table.members, world.failing / 20
-
-    def step(search, _):
-        """The member that is furthest behind, since each round waits for all."""
-        run = min(search.sweep.live.values(), key=lambda run: run.timesteps)
-        steps = run.timesteps + table.round_steps
-        is_scored = steps > run.role.joined_at and steps >= table.rungs[0]
-        if (score := world.score(run.role)) is None:
-            search.end(run, "failed")
-        else:
-            report(search, run, steps, score if is_scored else math.nan, spent=0)
-
-    search = world.play(lambda sweep: Population(sweep, Setup(STEPS), field, table), step=step)
-    runs = search.sweep.trials.values()
-    assert max(run.timesteps for run in runs) <= table.steps <= 10_000 * world.budget
-    if finished := [run.last("score") for run in runs if run.final]:
-        assert advice(search)["score"] == max(finished)

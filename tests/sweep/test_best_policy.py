@@ -1,5 +1,11 @@
 """A search that chooses its run length, and what every sweep says about its policy."""
 
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
 import pytest
 from click.testing import CliRunner
 from mlflow import MlflowClient
@@ -9,7 +15,7 @@ from tune_rl import ConfigError, ConfigWarning, run_sweep
 from tune_rl.analysis import load_sweep, write_report
 from tune_rl.checkpoint.format import load_manifest
 from tune_rl.cli import main
-from tune_rl.records.reader import read_journal
+from tune_rl.records.reader import JournalReader, read_journal
 from tune_rl.records.roles import Role
 from tune_rl.schedules import schedule_value
 from tune_rl.sweep import confirm_sweep, explain_sweep, resume_sweep, train_policy
@@ -151,6 +157,44 @@ def test_the_other_commands_follow_such_a_search(tmp_path):
     train_policy(out, tmp_path / "final", timesteps=2 * steps, progress=False)
     [final] = read_journal(tmp_path / "final").trials.values()
     assert final.config["lr_schedule"]["steps"] == 2 * steps
+
+
+def has_reached(reader, stage):
+    """Whether a run of that stage has trained in it."""
+    if not (reader.sweep.folder / "journal.jsonl").exists():
+        return False
+    reader.refresh()
+    runs = reader.sweep.live.values()
+    return any(run.role.round == stage and run.timesteps > run.role.start for run in runs)
+
+
+@pytest.mark.slow
+def test_killed_in_each_stage_it_loses_and_repeats_no_run(tmp_path):
+    config = {"model.fcnet_hiddens": [8], "env_config": {"count_in": str(tmp_path)}}
+    sweep, out = open_sweep(total_timesteps=220_000, config=config), tmp_path / "out"
+    (file := tmp_path / "sweep.json").write_text(json.dumps(sweep))
+    command, words = Path(sys.executable).with_name("tune-rl"), ["run", file, "--out", out]
+    reader, paused = JournalReader(out), {}
+    for stage in range(5):
+        with subprocess.Popen([command, *words]) as driver:
+            while not has_reached(reader, stage):
+                assert driver.poll() is None
+                time.sleep(0.01)
+            driver.kill()
+        for run in read_journal(out).trials.values():
+            if run.status == "paused":
+                paused[run.id, run.timesteps] = run.last("time_total_s")
+        words = ["resume", out]
+    subprocess.run([command, *words], check=True)
+
+    trials = read_journal(out).trials
+    assert sorted(run.role.round for run in trials.values()) == [0, 0, 0, 0, 1, 1, 2, 3, 4]
+    for (name, steps), seconds in paused.items():  # a repeat would have taken another time
+        [result] = [each for each in trials[name].results if each.timesteps == steps]
+        assert result.value("time_total_s") == seconds
+    assert len(paused) >= 15
+    assert 0.95 * 220_000 < counted_steps(tmp_path) < 1.05 * 220_000
+    assert load_sweep(out).recommendation["policy_score"] > 7  # of 10
 
 
 class Fuse(Sign):

@@ -154,7 +154,7 @@ def test_a_search_spreads_over_nodes_with_and_without_one_replay(tmp_path):
         cluster.add_node(**small)
         try:
             given = sweep({"env_config": {"count_in": sys.argv[1]}}, max_concurrent_trials=3)
-            run_sweep(given, f"{sys.argv[1]}/out", budget=3, progress=False)
+            run_sweep(given, f"{sys.argv[1]}/out", budget=2.5, progress=False)
             apart = {"env": given["env"], "tracking": given["tracking"], "total_timesteps": 30_000}
             run_sweep(apart, f"{sys.argv[1]}/apart", algorithm="ppo", progress=False)
             actors = ray._private.state.actors().values()

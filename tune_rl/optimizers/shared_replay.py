@@ -1,10 +1,9 @@
-"""A member of a population: it acts for its share of each round, and learns from all of it."""
+"""A run that adds its steps to a shared replay, and learns from those of all runs."""
 
 import math
 import secrets
 import zlib
 from collections import deque
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,8 +26,8 @@ _MOST_ROWS, _MOST_BYTES = 4096, 2**23
 _STREAM_BITS = 22
 
 
-class MemberReplay(LocalReplay):
-    """A member's view of the shared rows: its own window, priorities and n-step returns."""
+class SharedReplayView(LocalReplay):
+    """A run's view of the shared rows: its own window, priorities and n-step returns."""
 
     def __init__(
         self, actor: Any, config: NStepConfig, layout: RowLayout, capacity: int, rng: Rng
@@ -105,55 +104,58 @@ def _writable(rows: Batch) -> Batch:
 
 
 class SharedReplayOptimizer(SyncReplayOptimizer[Any]):
-    """Goes before an algorithm's own optimizer among a class's bases. An iteration is a round.
+    """Goes before an algorithm's own optimizer among a class's bases.
 
-    Steps count for all members, so schedules move and updates are earned as in a run of the whole
-    population's length. Only `num_env_steps_sampled` is the member's own.
+    It first catches up with the rounds that were there when it began, one in each iteration. After
+    that, an iteration acts for one round, and learns from all that have come since the last.
+
+    All runs' steps count, so schedules move and updates are earned as in one long run. Only
+    `num_env_steps_sampled` is the run's own.
     """
 
     actor_name: ClassVar[str]
     capacity: ClassVar[int]
-    own_steps: ClassVar[Callable[[int], int]]  # in the round that starts at a step
 
-    replay: MemberReplay
+    replay: SharedReplayView
 
     def __init__(self, workers: WorkerSet, config: NStepConfig, placement: Placement) -> None:
         super().__init__(workers, config, placement)
-        self._actor = ray.get_actor(self.actor_name)
+        self._actor: Any = ray.get_actor(self.actor_name)
         layout, rng = self.policies[DEFAULT_POLICY_ID].row_layout, self.replay.rng
-        self.store = self.replay = MemberReplay(self._actor, config, layout, self.capacity, rng)
-        self._order = zlib.crc32(repr(config.to_dict()).encode())
+        self.store = self.replay = SharedReplayView(self._actor, config, layout, self.capacity, rng)
+        self._config_seed = zlib.crc32(repr(config.to_dict()).encode())
         self._first_stream = secrets.randbits(63 - _STREAM_BITS) << _STREAM_BITS
         self._has_acted = False
+        self._rounds_at_start: Any = ray.get(self._actor.count.remote())
 
     def step(self, steps_wanted: int = 1) -> None:
         round_steps = self.config.timesteps_per_iteration
-        round_number = self.num_steps_sampled // round_steps
-        if ray.get(self._actor.is_open.remote(round_number)):
+        learned, new_rounds = self.num_steps_sampled // round_steps, 1
+        if learned >= self._rounds_at_start:
             with self.timers["sample"]:
                 rows = self._act()
-            ray.get(self._actor.hand_in.remote(round_number, self._order, rows))
+            new_rounds = max(ray.get(self._actor.hand_in.remote(rows)) - learned, 1)
         with self.timers["replay"]:
             self._take_new_rows()
         fragment = self.config.fragment_length * self.config.num_envs_per_worker
-        for start in range(0, round_steps, fragment):
-            steps = min(fragment, round_steps - start)
+        for start in range(0, new_rounds * round_steps, fragment):
+            steps = min(fragment, new_rounds * round_steps - start)
             self._take_in(SampleReport(steps, 0, 0, [], {}, 0.0))
             self.replay.steps_stored = self.num_steps_sampled
             self._learn_from_replay(steps)
 
     def _act(self) -> Batch:
         worker = self.workers.local
-        if not self._has_acted:  # members share a seed, but must not share their episodes' starts
-            worker.start_afresh(self.num_steps_sampled, self._order)
+        if not self._has_acted:  # runs share a seed, but must not share their episodes' starts
+            worker.start_afresh(self.num_steps_sampled, self._config_seed)
             self._has_acted = True
-        steps = type(self).own_steps(self.num_steps_sampled)
+        steps = self.config.timesteps_per_iteration
         rows, report = worker.sample_raw(max(steps // self.config.num_envs_per_worker, 1))
         self._take_in(report._replace(steps=0))
         return rows | {"streams": rows["streams"] + self._first_stream}
 
     def _take_new_rows(self) -> None:
-        """The filters see every member's rows, since replay will show them all."""
+        """The filters see every run's rows, since replay will show them all."""
         policy = self.policies[DEFAULT_POLICY_ID]
         columns = ["rewards", "terminateds", "truncateds", "streams"]
         rows = self.replay.take_new_rows(

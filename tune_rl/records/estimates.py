@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tune_rl.records.history import Trial
-from tune_rl.records.roles import DEFAULT, JUDGING, TASK_KEYS
+from tune_rl.records.roles import DEFAULT, HALVING, JUDGING, TASK_KEYS
 from tune_rl.records.scores import Scores
 from tune_rl.stats import score_unit
 
@@ -81,9 +81,9 @@ def _on_task(scores: Scores, runs: list[Trial]) -> dict[str, Estimate]:
         name: Estimate(mean, math.sqrt(variance / counts[name]), counts[name])
         for name, mean in means.items()
     }
-    # Members of a population are judged by their policies, of which each has one.
-    is_population = all(run.role.joined_at is not None for run in runs)
-    return _shrunk(found, variance) if DEFAULT in found and not is_population else found
+    # A search for the best policy judges policies, of which each run has one.
+    are_policies = all(run.role.stage in HALVING for run in runs)
+    return _shrunk(found, variance) if DEFAULT in found and not are_policies else found
 
 
 def _means_and_variance(

@@ -235,9 +235,9 @@ class Sweep:
 
     @property
     def is_auto(self) -> bool:
-        """Whether its search has the default config, trained alone, as `searcher: auto` does."""
+        """Whether its search for a config has the default one, as `searcher: auto` does."""
         roles = (trial.role for trial in self.configs.get(DEFAULT, ()))
-        return any(role.stage == "search" and role.joined_at is None for role in roles)
+        return any(role.stage == "search" for role in roles)
 
     @property
     def chooses_length(self) -> bool:

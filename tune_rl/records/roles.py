@@ -16,7 +16,8 @@ TASK_KEYS = ("horizon", "wrappers", "env_config")  # they may change what a poli
 # `explain` varies the pick's values.
 # A search for the best policy has `halving` and `anneal` in place of the first three.
 Stage = Literal["search", "race", "check", "halving", "anneal", "confirm", "recheck", "explain"]
-CHOOSING: tuple[Stage, ...] = ("search", "race", "halving", "anneal")
+HALVING: tuple[Stage, ...] = ("halving", "anneal")
+CHOOSING: tuple[Stage, ...] = ("search", "race", *HALVING)
 BUDGETED: tuple[Stage, ...] = (*CHOOSING, "check")
 JUDGING: tuple[Stage, ...] = ("check", "confirm", "recheck")
 _PHASES = dict.fromkeys(CHOOSING, 0) | {"check": 1, "confirm": 1, "recheck": 2, "explain": 3}
@@ -65,7 +66,8 @@ class Role:
     start: int = 0  # the step from which it last went on
     seconds: float | None = None  # in training, after which it stops short of those steps
     changes: dict[str, str] | None = None  # that a run of `explain` makes, by factor
-    joined_at: int | None = None  # the step at which it joined a population, if it is a member
+    # Over a shared replay: its own steps so far, at which it pauses without an evaluation.
+    acting_steps: int | None = None
 
     @classmethod
     def of(cls, candidate: Candidate, **fields: Any) -> Self:

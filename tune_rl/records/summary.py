@@ -21,6 +21,7 @@ from tune_rl.records.files import SUMMARY_FILE, SWEEP_FILE, read_saved, write_js
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.recommendation import Recommendation
 from tune_rl.records.results import Result
+from tune_rl.records.roles import HALVING
 from tune_rl.records.scores import Scores
 from tune_rl.records.standings import (
     best_trial,
@@ -162,7 +163,7 @@ def _algorithm(sweep: Sweep) -> str | None:
 
 def config_with_history(trial: Trial) -> dict[str, Any]:
     """The trial's first config, with each later change along its donors in `config_schedule`."""
-    if trial.role.stage in ("halving", "anneal"):  # whose latest config holds for all its steps
+    if trial.role.stage in HALVING:  # whose latest config holds for all its steps
         return trial.config
     history = trial.config_history()
     schedule = []

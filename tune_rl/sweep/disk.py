@@ -8,7 +8,6 @@ from statistics import fmean
 from tune_rl.config.optimizers import ReplayConfig
 from tune_rl.errors import ConfigError
 from tune_rl.sampling.run_spec import RunSpec
-from tune_rl.search.strategy.halving import stage_size
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.replays import EXTENDED_CONFIGS, KEPT_WHILE_RUNNING
 from tune_rl.training.machine import replay_row_bytes
@@ -26,14 +25,11 @@ def describe_disk(plan: Plan, at_once: int) -> Iterator[str]:
     runs = min(settings.budget or settings.total_trials, settings.total_trials)
     is_timed = settings.is_auto and not (settings.budget or settings.trials)
     if plan.long_run:
-        runs, is_timed = stage_size(0, at_once if settings.time_budget_s else 0), False
-    if plan.timetable:
-        runs = at_once
-        during = max(_replay_bytes(each, plan.timetable.steps) for each in run_specs)
-        after = 0
-    else:
-        steps = plan.long_run.steps if plan.long_run else settings.timesteps
-        replay = max(_replay_bytes(each, steps) for each in run_specs)
+        runs = plan.halving_settings.size(0, at_once if settings.time_budget_s else 0)
+        is_timed = False
+    steps = plan.long_run.steps if plan.long_run else settings.timesteps
+    during = after = replay = max(_replay_bytes(each, steps) for each in run_specs)
+    if not plan.shared_replay:
         running = min(at_once, runs)
         after = replay * int(min(EXTENDED_CONFIGS, runs))
         during = int(replay * (_WHILE_RUNNING * running + min(KEPT_WHILE_RUNNING, runs - running)))
@@ -41,7 +37,7 @@ def describe_disk(plan: Plan, at_once: int) -> Iterator[str]:
     # How well observations compress is unknown.
     bound = "at least" if any(each.config.compress_observations for each in run_specs) else "about"
     line = f"Disk: {bound} {_size(during + policies)}"
-    if during:
+    if during != after:
         line += f" while it runs, and {_size(after + policies)} afterwards"
     if is_timed:
         line += f", plus {_size(_AFTERWARDS * policy)} for each further run"

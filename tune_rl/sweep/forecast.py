@@ -31,8 +31,8 @@ from tune_rl.workers.resources import Placement
 
 _TIMED_CONFIGS, _SECONDS_A_CONFIG = 6, 0.1
 _START_S = 12  # to start Ray, and to close the sweep
-# CPU seconds beside training: for each tracker, each process that trains, each run and each member.
-_TRACKER_S, _PROCESS_S, _RUN_S, _MEMBER_S = 10, 4, 0.3, 2.4
+# CPU seconds beside training: for each tracker, each process that trains, and each run.
+_TRACKER_S, _PROCESS_S, _RUN_S = 10, 4, 0.3
 _TRAINING_SHARE = 0.85  # of a run's steps. The rest is evaluation.
 
 
@@ -47,11 +47,8 @@ def forecast(plan: Plan) -> Forecast:
     lines = [*_back_end(plan), *describe_measure(plan)]
     if plan.facts().has_hidden_state:
         lines.append("Memory: the observations hide part of the state, so it tries frame_stack.")
-    if plan.timetable:
-        lines.append(
-            f"Replay: shared by {plan.timetable.members} members for {plan.timetable.steps:,} "
-            f"steps, because {plan.sharing_reason}."
-        )
+    if plan.shared_replay:
+        lines.append(f"Replay: shared by all runs, because {plan.sharing_reason}.")
     elif settings.is_auto and not plan.is_function:
         lines.append(f"Replay: not shared. The runs are separate, because {plan.sharing_reason}.")
     lines += describe_disk(plan, _at_once(plan)) if not plan.is_function else []
@@ -89,8 +86,6 @@ def _back_end(plan: Plan) -> list[str]:
 
 
 def _at_once(plan: Plan) -> int:
-    if plan.timetable:
-        return plan.timetable.members
     config = plan.parse(plan.typical_config)
     return plan.settings.max_concurrent_trials or max(
         usable_cores() // config.num_cpus_for_driver, 1
@@ -100,8 +95,10 @@ def _at_once(plan: Plan) -> int:
 def overhead_seconds(plan: Plan, steps: int) -> float:
     trackers = callbacks_for(plan.settings.tracking, Path())
     work: float = _TRACKER_S * len(trackers) + _PROCESS_S * _at_once(plan)
-    if plan.timetable:
-        work += _MEMBER_S * plan.timetable.members
+    if plan.shared_replay:  # each stage starts its runs twice
+        halving = plan.halving_settings
+        for stage in _stages(plan, steps):
+            work += 2 * (_RUN_S * halving.size(stage) + halving.process_s * usable_cores())
     else:
         work += _RUN_S * steps / plan.settings.timesteps
     return _START_S + work / usable_cores()
@@ -123,13 +120,22 @@ def _seconds(plan: Plan, steps: int, learning: float) -> tuple[float, float]:
     seconds, cpu_seconds = _step_seconds(plan)
     in_simulator = steps * max(cpu_seconds / usable_cores(), seconds / stepping)
     learned = steps * _TRAINING_SHARE
-    if plan.timetable:  # what dropped members save, new ones spend on catching up
-        learned = plan.timetable.steps * plan.timetable.members
     in_learning = learned * learning / min(usable_cores(), stepping)
-    if plan.long_run:  # its last stages have fewer runs than there are cores
-        slower = sum(stage.share * max(at_once / stage.runs, 1) for stage in STAGES)
-        return in_simulator * slower, in_learning * slower
-    return in_simulator, in_learning
+    if not plan.long_run:
+        return in_simulator, in_learning
+    stages = _stages(plan, steps)
+    shares = [STAGES[stage].share for stage in stages]
+    sizes = list(map(plan.halving_settings.size, stages))
+    # The last stages may have fewer runs than there are cores.
+    slower = fmean([max(at_once / size, 1) for size in sizes], shares)
+    learners = fmean(sizes, shares) if plan.shared_replay else 1
+    return in_simulator * slower, in_learning * slower * learners
+
+
+def _stages(plan: Plan, steps: int) -> range:
+    return range(
+        plan.halving_settings.first_stage(steps, plan.facts().time_limit or 0), len(STAGES)
+    )
 
 
 def _learning_seconds(plan: Plan, stand_in: StandIn) -> dict[str, float]:
@@ -183,10 +189,9 @@ def _time_training(config: AlgorithmConfig, stand_in: StandIn) -> float:
 
 def _remedy(plan: Plan, learning: dict[str, float], simulator_share: float) -> str:
     settings = plan.settings
-    if plan.timetable:
-        return f"--timesteps {settings.timesteps // 2}, for half the steps."
     if simulator_share > 0.5:
-        if not obstacle_to_sharing(plan, settings.model_copy(update={"algorithm": "auto"})):
+        as_auto = settings.model_copy(update={"algorithm": "auto"})
+        if not (plan.shared_replay or obstacle_to_sharing(plan, as_auto)):
             flags = f"--share-replay --budget {SHARED_BUDGET}"
             if (able := list(filter(can_share, settings.algorithms))) != settings.algorithms:
                 flags += f" --algorithm {','.join(able)}"

@@ -19,11 +19,6 @@ def with_limits(plan: Plan, changes: dict[str, Any], past: Sweep) -> Plan:
     if "total_timesteps" in changes:
         raise ConfigError("total_timesteps: this sweep's runs have a fixed length. Raise budget.")
     new_totals = [key for key in ("budget", "trials") if key in changes]
-    if plan.timetable and new_totals:
-        raise ConfigError(
-            f"{new_totals[0]}: a population's schedules span the budget that it began with. Start "
-            "a new sweep with this one as its --warm-start, or add seeds with `tune-rl confirm`."
-        )
     for key in new_totals:
         if changes[key] < (getattr(settings, key) or 0):
             raise ConfigError(f"{key}: is the new total, and it is {getattr(settings, key):g} now.")
@@ -54,6 +49,9 @@ def _for_a_better_policy(plan: Plan, changes: dict[str, Any], past: Sweep) -> Pl
         )
     if "budget" in changes and "total_timesteps" in changes:
         raise ConfigError("budget: is the total in other units. Give only total_timesteps.")
+    runs = [trial for trial in past.trials.values() if trial.role.stage == "halving"]
+    if runs and all(trial.has_ended for trial in runs):
+        raise ConfigError("No run of this search can go on. Give it to a new one as --start-from.")
     total = changes.get("total_timesteps")
     if "budget" in changes:
         total = round(changes["budget"] * plan.settings.timesteps)

@@ -31,7 +31,6 @@ from tune_rl.sampling.episodes import FinishedEpisode
 from tune_rl.sampling.evaluation import Evaluator, evaluation_metrics, score_of
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.search.adapters.trial_source import tune_checkpoint
-from tune_rl.search.strategy.halving import HalvingSettings
 from tune_rl.stats import student_interval
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.workers.registrations import env_creator
@@ -140,7 +139,8 @@ def _play(
     if not config.evaluation_schedule:
         played = player.play(policies, episodes=config.evaluation_duration)
     elif sweep.chooses_length:
-        played = player.play(policies, HalvingSettings().evaluation_steps(sweep.steps_spent / 2))
+        steps = folder.plan.halving_settings.evaluation_steps(sweep.steps_spent / 2)
+        played = player.play(policies, steps)
     else:
         played = player.play(policies, config.evaluation_schedule[-1][1])
     found = score_of(played, config)

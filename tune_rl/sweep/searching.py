@@ -3,7 +3,7 @@
 import math
 import shlex
 from collections.abc import Callable, Collection
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from tune_rl.records.journal import JournalWriter
 from tune_rl.records.reader import JournalReader
 from tune_rl.records.recommendation import Recommendation
 from tune_rl.records.results import Checkpoint
-from tune_rl.records.roles import BUDGETED, DEFAULT, JUDGING, Candidate, Role, Stage
+from tune_rl.records.roles import BUDGETED, DEFAULT, HALVING, JUDGING, Candidate, Role, Stage
 from tune_rl.records.standings import best_trial
 from tune_rl.records.summary import config_with_history
 from tune_rl.search.adapters.population import Pb2
@@ -28,7 +28,6 @@ from tune_rl.search.strategy.base import Strategy
 from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.confirmation import Confirmation
 from tune_rl.search.strategy.explaining import DEFAULT_BUDGET, Explainer
-from tune_rl.search.strategy.population import Population
 from tune_rl.search.strategy.recommendation import recommend
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.schedulers import population_of, stopper_of
@@ -43,7 +42,7 @@ from tune_rl.sweep.resuming import (
     start_again,
 )
 from tune_rl.sweep.session import Session
-from tune_rl.sweep.sharing import members_of
+from tune_rl.sweep.sharing import sharing_trainable
 
 _OVERHEAD_S = 15  # for the imports before, and afterwards for best/, the trackers and Ray
 
@@ -123,7 +122,7 @@ class SweepSearch:
             raise ConfigError("The sweep has searched no key, so there is nothing to change.")
         run_cost = cost_under_auto(steps)
         runs_alike = settings.is_auto or plan.is_function or has_own_evaluation(search.config)
-        if runs_alike and first.role.joined_at is None and not plan.long_run:
+        if runs_alike and not plan.long_run:
             run_cost = first.own_steps
         budget = Budget(run_cost, request["budget"] * steps)
         if (least := 2 * run_cost * len(plan.tasks)) > budget.steps:
@@ -157,7 +156,8 @@ class SweepSearch:
         self._reader.refresh()
         sweep, storage = self._reader.sweep, self._folder.storage[0]
         fork, parent = checkpoint_at(sweep, *trial.role.parent), sweep.trials[trial.role.parent[0]]
-        return None if not fork or lacks_replay(parent, fork, storage) else fork
+        is_shared = self._folder.plan.shared_replay
+        return fork if fork and (is_shared or not lacks_replay(parent, fork, storage)) else None
 
     @property
     def source(self) -> StrategySource:
@@ -180,11 +180,8 @@ class SweepSearch:
         population = population_of(plan.settings) if self._is_searching else None
         if isinstance(population, Pb2):
             replay_gains(self._sweep, population)
-        with ExitStack() as stack:
-            members = None
-            if isinstance(strategy := self.source.strategy, Population):
-                members, seat_keeper = stack.enter_context(members_of(self._folder, strategy))
-                trackers = [seat_keeper, *trackers]
+        is_shared = plan.shared_replay and self._is_searching
+        with sharing_trainable(self._folder) if is_shared else nullcontext() as trainable:
             return session.run(
                 self.source,
                 self._count(),
@@ -195,7 +192,7 @@ class SweepSearch:
                 deadline=self._deadline,
                 is_timed=self._is_searching,
                 conclude=self.conclude,
-                members=members,
+                trainable=trainable,
             )
 
     def _with_own_lengths(self, stopper: StopWhen) -> Callable[[str, dict[str, Any]], bool]:
@@ -203,7 +200,7 @@ class SweepSearch:
 
         def stops(trial_id: str, result: dict[str, Any]) -> bool:
             role = live[trial_id].role if trial_id in live else None
-            if not role or (role.steps == usual and role.stage not in ("halving", "anneal")):
+            if not role or (role.steps == usual and role.stage not in HALVING):
                 return stopper(trial_id, result)
             own = stop_when(timesteps=role.steps, seconds=role.seconds)
             return role.stage != "halving" and own(trial_id, result)  # its strategy pauses those
@@ -285,8 +282,6 @@ class SweepSearch:
             return ["export", folder]
         if is_settled or not self._is_searching:
             return ["train", folder, "--timesteps", str(4 * settings.timesteps)]
-        if self._folder.plan.timetable:
-            return ["resume" if self._timed_out else "export", folder]
         if (found.confidence or 0) >= 0.95 or not settings.is_auto:
             return ["confirm", folder]
         trials = (trial for trial in self._sweep.trials.values() if trial.role.stage in BUDGETED)

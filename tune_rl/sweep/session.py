@@ -86,11 +86,11 @@ class Session:
         deadline: float = math.inf,
         is_timed: bool = True,
         conclude: Callable[[JournalWriter], None],
-        members: type | None = None,
+        trainable: type | None = None,
     ) -> bool:
         """Returns False if the time budget, if it `is_timed`, ran out.
 
-        `members` is the Trainable of a population that shares a replay. All of them run at once.
+        `trainable` replaces the plan's, for runs that share a replay.
         Ctrl-C raises KeyboardInterrupt.
         """
         if self.signals.received:
@@ -101,9 +101,6 @@ class Session:
         source.may_grow = self.joined
         if not has_autoscaler():
             source.cpu_share = _cpu_share(plan, settings.max_concurrent_trials)
-        if members and plan.timetable:  # no round could close while one of them waited for a core
-            source.max_concurrent = plan.timetable.members
-            source.cpu_share = _cpu_share(plan, plan.timetable.members) or 1.0
         seconds = settings.time_budget_s if is_timed else None
         if math.isfinite(deadline):
             seconds = max(deadline - time.monotonic(), 0.001)
@@ -119,7 +116,7 @@ class Session:
             plan.with_roles(past),
             None if population else interval,
             seconds,
-            waits_for_score=not (settings.checkpoint_interval or members),
+            waits_for_score=not (settings.checkpoint_interval or trainable),
         )
         faults, waiting = Faults(keeper, self.output, self.signals), Waiting(source)
         source.excuse = faults.excuse
@@ -135,7 +132,7 @@ class Session:
                 progress = Progress(self.folder.path, settings, count, waiting)
                 callbacks.append(stack.enter_context(progress))
             tune.run(
-                with_users_code(members or plan.trainable),
+                with_users_code(trainable or plan.trainable),
                 name=name,
                 storage_path=storage_path,
                 search_alg=source,

@@ -17,7 +17,7 @@ from tune_rl.records.reader import JournalReader
 from tune_rl.records.summary import recommendation
 from tune_rl.search.space.algorithm_search import with_evaluation
 from tune_rl.search.space.long_runs import LongRun
-from tune_rl.search.strategy.halving import HalvingSettings, annealed, run_shares
+from tune_rl.search.strategy.halving import HalvingSettings, annealed
 from tune_rl.sweep.file.imports import import_files
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import plan_of
@@ -134,7 +134,7 @@ def _for_longer_run(
 ) -> dict[str, Any]:
     """By the rules of a search that chooses its run length."""
     if "lr_schedule.shape" in free and not config.get("lr_schedule"):
-        shares = run_shares(0)
+        shares = HalvingSettings().run_shares(0)
         start, scale = round(steps * (1 - shares[-1] / sum(shares))), HalvingSettings().final_scale
         config = with_values(config, annealed(start, steps, scale) | {"lr_schedule.steps": steps})
     return LongRun.of(steps, plan.run_spec()).grown(plan.settings.algorithms[0], config, free)

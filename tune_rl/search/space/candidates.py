@@ -18,7 +18,7 @@ from tune_rl.search.space.refining import refinements, single_moves
 from tune_rl.search.strategy.auto import Auto, AutoSettings, CheckPlan
 from tune_rl.search.strategy.base import Setup
 from tune_rl.search.strategy.budget import Budget
-from tune_rl.search.strategy.names import Candidates, values_key
+from tune_rl.search.strategy.names import values_key
 
 _LONG_HORIZON = 0.999
 _USUAL_EPISODE = 1000  # steps, where the environment declares no limit
@@ -66,24 +66,12 @@ def auto_strategy(
     return Auto(sweep, setup, budget, source, settings, grace, opening, trials or math.inf)
 
 
-def first_candidates(
-    searches: Sequence[AlgorithmSearch], seed: int, points: Sequence[Values], count: int
-) -> list[Candidate]:
-    """The default config, the points and the portfolios, with no regard to any result."""
-    names, found = Candidates(), dict[str, Candidate]()
-    proposed = [_default(searches)], _given(searches, points), _in_turn(searches, seed)
-    for candidate in map(names.add, itertools.chain(*proposed)):
-        found[candidate.name] = candidate
-        if len(found) == count:
-            break
-    return list(found.values())
-
-
 def entrants(
     searches: Sequence[AlgorithmSearch],
     seed: int,
     points: Sequence[Values],
     episode_steps: int,
+    keeps_schedules: bool = False,
 ) -> Iterator[Candidate]:
     """For halving: the default config and the points, and then draws and moves by turns."""
     by_name, seen = {search.algorithm: search for search in searches}, set()
@@ -92,8 +80,9 @@ def entrants(
     )
     further = (each for turn in turns for each in turn if each)
     for each in itertools.chain([_default(searches)], _given(searches, points), further):
-        values = at_constant_rate(by_name[each.algorithm], each.values)
-        if (key := values_key(each := each._replace(values=values))) not in seen:
+        if not keeps_schedules:
+            each = each._replace(values=at_constant_rate(by_name[each.algorithm], each.values))
+        if (key := values_key(each)) not in seen:
             seen.add(key)
             yield each
 

@@ -14,7 +14,6 @@ from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.schedules import schedule_value
 from tune_rl.search.space.algorithm_search import AlgorithmSearch, has_own_evaluation
 from tune_rl.search.space.experience import LONGEST_RUN, experience_of
-from tune_rl.search.strategy.halving import HalvingSettings
 
 _LARGE_BATCHES_FROM = 300_000  # steps. Until then, small batches learn faster.
 _NEVER = 10**12  # steps
@@ -35,6 +34,7 @@ def at_constant_rate(search: AlgorithmSearch, values: Values) -> Values:
 class LongRun(NamedTuple):
     steps: int
     replay_rows: int
+    keeps_schedules: bool = False  # the user's own, which only a shared replay has a length for
 
     @classmethod
     def of(cls, steps: int, run_spec: RunSpec) -> Self:
@@ -63,6 +63,9 @@ class LongRun(NamedTuple):
     ) -> dict[str, Any]:
         """The rate's schedule spans `steps`. A space of the user's own leaves nothing else open."""
         config = search.config_for(values)
+        if self.keeps_schedules:
+            parsed = config_class(search.algorithm).parse(config, warn=False)
+            return stretched(config, parsed, self.steps / search.steps)
         if is_open:
             parsed = config_class(search.algorithm).parse(config, warn=False)
             factor = max(min(self.steps, LONGEST_RUN) / search.steps, 1)
@@ -74,11 +77,10 @@ class LongRun(NamedTuple):
         return with_values(config, {"lr_schedule.steps": steps} if has_schedule else {})
 
 
-def until_next_stop(config: dict[str, Any], steps: int, start: int) -> dict[str, Any]:
-    """Evaluates a run of `steps` steps midway from `start`, and where it stops."""
+def until_next_stop(config: dict[str, Any], length: int, midway: int | None) -> dict[str, Any]:
+    """Evaluates a run for `length` steps where it stops, and for half as many at `midway`."""
     if has_own_evaluation(config):
         return config
-    length = HalvingSettings().evaluation_steps(steps)
     # `final_evaluation` plays the last entry, whose step gives all runs the same starts.
-    spells = [[(start + steps) // 2, math.ceil(length / 2)], [_NEVER, length]]
-    return config | {"evaluation_schedule": spells}
+    earlier = [] if midway is None else [[midway, math.ceil(length / 2)]]
+    return config | {"evaluation_schedule": [*earlier, [_NEVER, length]]}

@@ -7,7 +7,7 @@ from statistics import fmean
 from tune_rl import stats
 from tune_rl.records.estimates import Estimate, estimate_configs
 from tune_rl.records.history import Repeat, Sweep, Trial
-from tune_rl.records.roles import CHOOSING, DEFAULT, JUDGING, Moment
+from tune_rl.records.roles import CHOOSING, DEFAULT, HALVING, JUDGING, Moment
 from tune_rl.records.scores import Scores
 
 END = Moment(sys.maxsize, 0, 0)
@@ -78,8 +78,8 @@ def weigh_evidence(scores: Scores, before: Moment = END, is_final: bool = True) 
     runs = sorted(runs_before(scores.sweep, before), key=lambda run: run.role.moment)
     estimates = estimate_configs(scores, runs)
     order = list(estimates)
-    alone = [run for run in runs if run.role.joined_at is None]
-    if len(alone) < len(runs):  # a member of a population has profited from the others' steps
+    alone = [run for run in runs if run.role.stage not in HALVING]
+    if len(alone) < len(runs):  # those were chosen for their luck, and may have shared a replay
         estimates = estimate_configs(scores, alone) or estimates
         order = list(dict.fromkeys([*estimates, *order]))
     if not order:

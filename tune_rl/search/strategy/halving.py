@@ -42,6 +42,7 @@ HOLD, ANNEAL = 3, 4  # their places in `STAGES`. Each later budget repeats these
 
 @dataclass(frozen=True)
 class HalvingSettings:
+    width: int = 1  # times as many runs in each stage
     min_steps: int = 5000  # before a run is dropped. A small budget leaves out the first stages.
     min_episodes: int = 5  # likewise, at the time limit's length
     rise_weight: float = 2  # of the training return's latest rise, beside the score
@@ -56,21 +57,23 @@ class HalvingSettings:
     def evaluation_steps(self, steps: float) -> int:
         return math.ceil(min(self.evaluation_share * steps, self.max_evaluation_steps))
 
+    def closing_steps(self, total_steps: float, episode_steps: int) -> int:
+        """For the policy's own score, and the checks beside it."""
+        return 2 * max(self.evaluation_steps(total_steps / 2), episode_steps)
+
     def first_stage(self, total_steps: float, episode_steps: int = 0, slots: int = 0) -> int:
         least = max(self.min_steps, self.min_episodes * episode_steps)
-        fitting = (n for n in range(HOLD) if total_steps * run_shares(n, slots)[0] >= least)
+        fitting = (n for n in range(HOLD) if total_steps * self.run_shares(n, slots)[0] >= least)
         return next(fitting, HOLD)
 
+    def size(self, stage: int, slots: int = 0) -> int:
+        """How many runs a stage has. `slots` is 0 without a time limit."""
+        return max(self.width * STAGES[stage].runs, STAGES[stage].runs_per_slot * slots)
 
-def stage_size(stage: int, slots: int) -> int:
-    """`slots` is 0 without a time limit."""
-    return max(STAGES[stage].runs, STAGES[stage].runs_per_slot * slots)
-
-
-def run_shares(first: int, slots: int = 0) -> list[float]:
-    """Of the budget, for one run in each stage from `first` on."""
-    total = sum(stage.share for stage in STAGES[first:])
-    return [STAGES[n].share / total / stage_size(n, slots) for n in range(first, len(STAGES))]
+    def run_shares(self, first: int, slots: int = 0) -> list[float]:
+        """Of the budget, for one run in each stage from `first` on."""
+        total = sum(stage.share for stage in STAGES[first:])
+        return [STAGES[n].share / total / self.size(n, slots) for n in range(first, len(STAGES))]
 
 
 def annealed(start: int, steps: int, final_scale: float) -> Values:
@@ -104,10 +107,12 @@ class Halving(Strategy):
         pace: Pace,
         episode_steps: int = 0,
         settings: HalvingSettings | None = None,
+        anneals: bool = True,
     ) -> None:
+        """Without `anneals`, the runs keep the schedules of their configs."""
         super().__init__(sweep, setup, budget)
         self._entrants, self._pace, self._episode_steps = entrants, pace, episode_steps
-        self._settings = settings or HalvingSettings()
+        self._settings, self._anneals = settings or HalvingSettings(), anneals
         self._was_concluded = sweep.is_judged
         for trial in self._runs():
             if trial.id not in sweep.live:
@@ -125,25 +130,28 @@ class Halving(Strategy):
         total = min(self.budget.steps, self._core_seconds() / self._pace.training_s)
         first = self._settings.first_stage(total, self._episode_steps, self._slots())
         number = max((trial.role.round for trial in self._runs()), default=first)
-        if _stage_of(number) == ANNEAL and self._was_concluded and not self.sweep.live:
+        if stage_of(number) == ANNEAL and self._was_concluded and not self.sweep.live:
             number += 1  # the budget is a new one
         while True:
-            stage = _stage_of(number)
+            stage = stage_of(number)
             if stage == ANNEAL:
                 yield from self._anneal(number)
             elif number == min((trial.role.round for trial in self._runs()), default=number):
                 yield from self._start(number)
             else:
                 yield from self._go_on(number)
-            yield from self._wait(*CHOOSING)
+            yield from self._finish_stage(number)
             if stage == ANNEAL:
                 return
             is_solved = number < HOLD and ceiling(self.sweep) is not None
             number = ANNEAL if is_solved else number + 1
 
+    def _finish_stage(self, number: int) -> Runs:
+        return self._wait(*CHOOSING)
+
     def _start(self, number: int) -> Runs:
         """A run that fails makes room for the next, as often as the stage has runs."""
-        size, most = stage_size(number, self._slots()), self._settings.max_configs
+        size, most = self._settings.size(number, self._slots()), self._settings.max_configs
         configs = list(itertools.islice(self._entrants, most))
         seeds = ((each, repeat) for repeat in itertools.count() for each in configs)
         for proposed, repeat in itertools.islice(seeds, 2 * size):
@@ -159,7 +167,7 @@ class Halving(Strategy):
         return sum(trial.status != "failed" for trial in self._runs(number))
 
     def _go_on(self, number: int) -> Runs:
-        size = stage_size(_stage_of(number), self._slots())
+        size = self._settings.size(stage_of(number), self._slots())
         ranked = [trial for trial in self._ranked() if trial.role.round < number]
         chosen = ranked[: max(size - len(self._runs(number)), 0)]
         # Until the last choice, the default config is what one long run would have been.
@@ -174,16 +182,15 @@ class Halving(Strategy):
     def _anneal(self, number: int) -> Runs:
         begun = {trial.role.parent[0] for trial in self._runs(number) if trial.role.parent}
         ranked = [trial for trial in self._ranked() if trial.id not in begun]
-        chosen = ranked[: max(stage_size(ANNEAL, self._slots()) - len(begun), 0)]
+        chosen = ranked[: max(self._settings.size(ANNEAL, self._slots()) - len(begun), 0)]
         for place, trunk in enumerate(chosen):
             limits = self._limits(number, trunk, waiting=len(chosen) - place)
             if has_stopped_early(self.sweep, number):
-                limits["steps"] = min(limits["steps"], math.ceil(1.25 * trunk.timesteps))
+                limits["steps"] = min(limits["steps"], math.ceil(1.25 * ranked[0].timesteps))
             again = (number - ANNEAL) // 2
             name, start = f"{trunk.id}-annealed{again + 1 if again else ''}", trunk.timesteps
-            values = trunk.role.values | annealed(
-                start, limits["steps"], self._settings.final_scale
-            )
+            schedule = annealed(start, limits["steps"], self._settings.final_scale)
+            values = trunk.role.values | (schedule if self._anneals else {})
             candidate = Candidate(name, trunk.candidate.algorithm, values)
             fields = limits | {"parent": (trunk.id, start), "seed": trunk.role.seed}
             yield Trial(
@@ -214,9 +221,11 @@ class Halving(Strategy):
     def _slots(self) -> int:
         return self._pace.slots() if self.budget.is_timed else 0
 
+    def _evaluation_steps(self, run_steps: float) -> int:
+        return max(self._settings.evaluation_steps(run_steps), self._episode_steps)
+
     def _closing_steps(self, total_steps: float) -> int:
-        """For the policy's own score, and the checks beside it."""
-        return 2 * max(self._settings.evaluation_steps(total_steps / 2), self._episode_steps)
+        return self._settings.closing_steps(total_steps, self._episode_steps)
 
     @functools.cached_property
     def _deadline(self) -> float:
@@ -233,27 +242,43 @@ class Halving(Strategy):
         return max(self._deadline - self.budget.clock(), 0) * self._slots()
 
     def _limits(self, number: int, trial: Trial | None, waiting: int) -> dict[str, Any]:
-        """Where a run stops next. All later runs share what earlier ones overshot or left."""
-        stage, slots = _stage_of(number), self._slots()
-        shares = run_shares(stage, slots)
-        share = shares[0] / (1 - shares[0] * (stage_size(stage, slots) - waiting))
+        """The fields of a role that say where its run stops next."""
+        steps, seconds = self._allowance(stage_of(number), trial, waiting)
         done = trial.timesteps if trial else 0
-        limits: dict[str, Any] = {"start": done, "seconds": None}
+        training = max(int(steps - 1.5 * self._evaluation_steps(done + steps)), int(steps / 2), 1)
+        return {"start": done, "steps": done + training, "seconds": seconds}
+
+    def _allowance(
+        self, stage: int, trial: Trial | None, waiting: int
+    ) -> tuple[float, float | None]:
+        """A run's steps in a stage, evaluation included, and the time on its clock at their end.
+
+        All later runs share what earlier ones overshot or left.
+        """
+        settings, slots = self._settings, self._slots()
+        first = settings.run_shares(stage, slots)[0]
+        share = first / (1 - first * (settings.size(stage, slots) - waiting))
         steps = share * self._steps_left()
-        if self.budget.is_timed:
-            left = self._core_seconds()
-            promised = sum(map(self._seconds_to_go, self.sweep.live.values()))
-            starts = waiting + sum(stage_size(n, slots) for n in range(stage + 1, len(STAGES)))
-            waits = (len(STAGES) - stage) * slots if slots > 1 else 0
-            overhead = starts * self._settings.start_s + waits * self._settings.process_s
-            promised += min(overhead, left / 2)
-            seconds = max(min(share * (left - promised), left / slots), 0)
-            limits["seconds"] = (trial.last("time_total_s") if trial else 0) + seconds
-            # An anneal has to reach its end. The other runs are to stop by the clock.
-            step_s = _seconds_a_step(trial) if trial else self._pace.playing_s
-            steps = min(steps, seconds / step_s * (1 if stage == ANNEAL else 1.5))
-        evaluation = max(self._settings.evaluation_steps(done + steps), self._episode_steps)
-        return limits | {"steps": done + max(int(steps - 1.5 * evaluation), int(steps / 2), 1)}
+        if not self.budget.is_timed:
+            return steps, None
+        left = self._core_seconds()
+        promised = sum(map(self._seconds_to_go, self.sweep.live.values()))
+        starts = waiting + sum(settings.size(n, slots) for n in range(stage + 1, len(STAGES)))
+        waits = (len(STAGES) - stage) * slots if slots > 1 else 0
+        promised += min(starts * settings.start_s + waits * settings.process_s, left / 2)
+        seconds = max(min(share * (left - promised), left / slots), 0)
+        # An anneal has to reach its end. The other runs are to stop by the clock.
+        step_s = self._seconds_a_step(trial) if trial else self._pace.playing_s
+        steps = min(steps, seconds / step_s * (1 if stage == ANNEAL else 1.5))
+        return steps, (trial.last("time_total_s") if trial else 0) + seconds
+
+    def _seconds_a_step(self, trial: Trial) -> float:
+        """Over the last quarter of its steps, since batches may have grown."""
+        late = [each for each in trial.results if each.timesteps >= 0.75 * trial.timesteps]
+        before = late[0].previous
+        seconds = late[-1].value("time_total_s") - (before.value("time_total_s") if before else 0)
+        steps = late[-1].timesteps - (before.timesteps if before else 0)
+        return seconds / steps
 
     def _seconds_to_go(self, trial: Trial) -> float:
         """A branch's clock goes on from its parent's."""
@@ -263,26 +288,22 @@ class Halving(Strategy):
         return max((trial.role.seconds or 0) - used, 0)
 
     def _steps_left(self) -> float:
-        live = self.sweep.live.values()
-        left = self.budget.steps - self.budget.steps_spent(live)
-        for trial in live:
-            start, steps = max(trial.timesteps, trial.role.start), trial.role.steps or 0
-            left -= max(steps - start, 0) + self._settings.evaluation_steps(steps)
+        left = self.budget.steps - self.budget.steps_spent(self.sweep.live.values())
         overshoot = self.setup.steps / 10  # a run ends with a whole iteration
-        return max(left - overshoot - self._closing_steps(self.budget.steps), 0)
+        reserved = self._promised_steps() + overshoot + self._closing_steps(self.budget.steps)
+        return max(left - reserved, 0)
+
+    def _promised_steps(self) -> float:
+        """That the runs under way will still take."""
+        promised = 0
+        for trial in self.sweep.live.values():
+            start, steps = max(trial.timesteps, trial.role.start), trial.role.steps or 0
+            promised += max(steps - start, 0) + self._settings.evaluation_steps(steps)
+        return promised
 
 
-def _stage_of(round: int) -> int:
+def stage_of(round: int) -> int:
     return round if round <= ANNEAL else HOLD + (round - HOLD) % 2
-
-
-def _seconds_a_step(trial: Trial) -> float:
-    """Over the last quarter of its steps, since batches may have grown."""
-    late = [each for each in trial.results if each.timesteps >= 0.75 * trial.timesteps]
-    before = late[0].previous
-    seconds = late[-1].value("time_total_s") - (before.value("time_total_s") if before else 0)
-    steps = late[-1].timesteps - (before.timesteps if before else 0)
-    return seconds / steps
 
 
 def has_stopped_early(sweep: Sweep, round: int) -> bool:

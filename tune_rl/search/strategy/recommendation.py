@@ -57,12 +57,7 @@ def recommend(sweep: Sweep, config_of: ConfigOf) -> Advice | None:
     has_scores = sum(all(map(scores.has_score, runs)) for runs in evidence.unbiased(pick)) >= 2
     if has_scores and (interval := stats.median_interval(found.scores)):
         found.interval, found.confidence = [interval.low, interval.high], interval.confidence
-    if shipped.role.joined_at is not None and not judged:
-        if found.verdict != "infeasible":
-            found.verdict = "unconfirmed"
-        found.text = wording.best_member(found, scores, shipped)
-    else:
-        found.text = wording.explain(found, evidence, shown)
+    found.text = wording.explain(found, evidence, shown)
     confirmed = [name for name in evidence.order if sweep.repeats(name, "confirm")]
     return Advice(found, list(dict.fromkeys([pick, *confirmed, *evidence.order])))
 

@@ -37,19 +37,6 @@ def explain(found: Recommendation, evidence: Evidence, own: list[Repeat]) -> str
     return " ".join(filter(None, sentences))
 
 
-def best_member(found: Recommendation, scores: Scores, run: Trial) -> str:
-    opening = "Do not rely on" if found.verdict == "infeasible" else "Use"
-    members = sum(each.role.joined_at is not None for each in scores.sweep.trials.values())
-    sentences = [
-        f"{opening} the policy of {found.algorithm} with {_name(run.role.config_name)}, the best "
-        f"of {members} members that learned from one replay of {run.role.steps:,} steps.",
-        in_words(scores.sweep.constraints, scores.measures([run])),
-        _memory(found),
-        "That says nothing sure about its config trained alone, which `tune-rl confirm` measures.",
-    ]
-    return " ".join(filter(None, sentences))
-
-
 def best_policy(found: Recommendation, sweep: Sweep, result: Result, ceiling: float | None) -> str:
     """`ceiling` is the score at which the search stopped early, if it did."""
     opening = "Do not rely on" if found.verdict == "infeasible" else "Use"

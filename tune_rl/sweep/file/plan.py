@@ -5,7 +5,7 @@ import math
 import os
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -21,7 +21,7 @@ from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.migrations import DEFAULTS_REVISION, former_defaults
 from tune_rl.records.constraints import Constraint
 from tune_rl.records.history import Sweep
-from tune_rl.records.roles import DEFAULT, Candidate, Role
+from tune_rl.records.roles import DEFAULT, HALVING, Candidate, Role
 from tune_rl.sampling.probe import EnvFacts
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.timing import StandIn
@@ -32,17 +32,17 @@ from tune_rl.search.space.algorithm_search import (
     cost_under_auto,
     with_final_evaluation,
 )
-from tune_rl.search.space.candidates import auto_strategy, entrants, first_candidates
+from tune_rl.search.space.candidates import auto_strategy, entrants
 from tune_rl.search.space.checks import typical_values
 from tune_rl.search.space.long_runs import LongRun, until_next_stop
-from tune_rl.search.space.members import as_a_member, in_one_env
 from tune_rl.search.space.run_specs import RunSpecs
+from tune_rl.search.space.sharing import SharedReplay, in_one_env
 from tune_rl.search.strategy.auto import DEFAULT_BUDGET
 from tune_rl.search.strategy.base import Setup, Strategy
 from tune_rl.search.strategy.budget import Budget
-from tune_rl.search.strategy.halving import Halving, Pace
-from tune_rl.search.strategy.population import MOST_CANDIDATES, Population, Timetable
+from tune_rl.search.strategy.halving import Halving, HalvingSettings, Pace
 from tune_rl.search.strategy.samplers import OptunaSearch, RandomSearch
+from tune_rl.search.strategy.shared_halving import SharedHalving, SharedSettings
 from tune_rl.sweep.file.code import moved, refuse_changes
 from tune_rl.sweep.file.constraints import constraints_of
 from tune_rl.sweep.file.imports import import_files
@@ -72,8 +72,8 @@ class Plan:
     workdir: str = ""  # where relative paths start: the folder in which the sweep was started
     code: dict[str, str] = field(default_factory=dict)  # the digests of the user's files
     env_facts: list[EnvFacts] = field(default_factory=lambda: [EnvFacts()])  # by task
-    timetable: Timetable | None = None  # of the population, if the search shares one replay
-    sharing_reason: str = ""  # why it does, or does not
+    shared_replay: SharedReplay | None = None  # only with a `long_run`
+    sharing_reason: str = ""  # why it has one, or has not
     long_run: LongRun | None = None  # what is expected, if the search chooses its run length
     start: StartingPolicy | None = None
     # These are not saved.
@@ -89,7 +89,7 @@ class Plan:
             **{name: getattr(self, name) for name in _FACTS},
             "env_facts": [asdict(facts) for facts in self.env_facts],
             "test_steps": self.test_steps,
-            "timetable": self.timetable and self.timetable._asdict(),
+            "shared_replay": self.shared_replay and self.shared_replay._asdict(),
             "long_run": self.long_run and self.long_run._asdict(),
             "start": self.start and self.start._asdict(),
             "constraints": [constraint._asdict() for constraint in self.constraints],
@@ -103,12 +103,12 @@ class Plan:
             name: AlgorithmSearch.from_dict(name, settings.timesteps, search)
             for name, search in saved["searches"].items()
         }
-        timetable = saved["timetable"] and Timetable(**saved["timetable"])
         facts = {name: saved[name] for name in _FACTS}
+        facts["shared_replay"] = saved["shared_replay"] and SharedReplay(**saved["shared_replay"])
         facts["long_run"] = saved["long_run"] and LongRun(**saved["long_run"])
         facts["start"] = saved["start"] and StartingPolicy(**saved["start"])
         env_facts = [EnvFacts(**each) for each in saved["env_facts"]]
-        return cls(settings, searches, env_facts=env_facts, timetable=timetable, **facts)
+        return cls(settings, searches, env_facts=env_facts, **facts)
 
     def facts(self, task: int = 0) -> EnvFacts:
         """What the probe found. A single record stands for all tasks."""
@@ -209,17 +209,16 @@ class Plan:
         steps = run.steps or settings.timesteps
         if self.is_function:
             return config | {"timesteps": steps}
-        if run.joined_at is not None:
-            config = self._as_a_member(config, run)
-        elif run.stage in ("halving", "anneal"):
-            config = as_auto_runs_it(until_next_stop(config, steps, run.start), settings.timesteps)
+        if run.stage in HALVING:
+            config = self._in_halving(config, run, steps)
         elif settings.is_auto or run.stage == "explain":
             has_own_length = self.long_run or run.stage == "explain"
             config = as_auto_runs_it(config, steps if has_own_length else settings.timesteps)
         stop = settings.stop
         limits = {"training_iteration": stop.iterations, "time_total_s": stop.seconds}
         limits = limits if run.stage == "search" else {"time_total_s": run.seconds}
-        config = with_final_evaluation(config, steps, **limits)
+        if not run.acting_steps:
+            config = with_final_evaluation(config, steps, **limits)
         if not settings.is_auto and run.stage != "search" and "num_seeds" in config:
             config["num_seeds"] = 1
         if (needs_processes := self.facts(run.task).needs_processes) is not None:
@@ -231,24 +230,31 @@ class Plan:
             config["algorithm"] = run.algorithm
         return config
 
-    def _as_a_member(self, config: dict[str, Any], run: Role) -> dict[str, Any]:
-        assert self.timetable
-        assert run.algorithm
-        assert run.joined_at is not None
-        parsed = config_class(run.algorithm).parse(config, warn=False)
-        if not self.members_keep_their_envs:
-            config = in_one_env(config, parsed)
-        return as_a_member(config, parsed, self.settings.timesteps, self.timetable, run.joined_at)
+    def _in_halving(self, config: dict[str, Any], run: Role, steps: int) -> dict[str, Any]:
+        length = self.halving_settings.evaluation_steps(steps)
+        if not self.shared_replay:
+            config = until_next_stop(config, length, (run.start + steps) // 2)
+            return as_auto_runs_it(config, self.settings.timesteps)
+        if not self.has_own_envs:
+            config = in_one_env(config, self.parse(config | {"algorithm": run.algorithm}))
+        config = until_next_stop(config, length, None)
+        return config | {"timesteps_per_iteration": self.shared_replay.round_steps}
 
     @property
-    def members_keep_their_envs(self) -> bool:
-        """They do if the user has set how many there are, or how they explore."""
+    def has_own_envs(self) -> bool:
+        """Whether the user has set how many environments a run has, or how they explore."""
         own = {key.partition(".")[0] for key in (*self.settings.config, *self.settings.ranges)}
         return bool(own & {"num_envs_per_worker", "exploration_config"})
 
-    def population_candidates(self) -> list[Candidate]:
+    @property
+    def halving_settings(self) -> HalvingSettings:
+        return SharedSettings() if self.shared_replay else HalvingSettings()
+
+    def entrants(self) -> Iterator[Candidate]:
         settings, searches = self.settings, list(self.searches.values())
-        return first_candidates(searches, settings.seed, settings.points, MOST_CANDIDATES)
+        keeps = bool(self.long_run and self.long_run.keeps_schedules)
+        episode_steps = self.facts().time_limit or 0
+        return entrants(searches, settings.seed, settings.points, episode_steps, keeps)
 
     @property
     def has_former_defaults(self) -> bool:
@@ -307,17 +313,16 @@ class Plan:
         """Of the search. It goes on from what `sweep` holds, and adds to that."""
         settings, searches = self.settings, list(self.searches.values())
         sweep, setup = self.with_roles(sweep or Sweep()), self.setup
-        if self.timetable:
-            return Population(sweep, setup, self.population_candidates(), self.timetable)
         # For the comparison with the start, and the controller's score.
         reserved = 4 * self.start_evaluation_steps if self.start else 0
         if self.long_run:
             played = max(sweep.driver_steps, self.test_steps) + reserved
             deadline = min(deadline, time.monotonic() + (settings.time_budget_s or math.inf))
             budget = Budget(1, (settings.total_timesteps or math.inf) - played, deadline)
-            episode = self.facts().time_limit or 0
-            field = entrants(searches, settings.seed, settings.points, episode)
-            return Halving(sweep, setup, budget, field, self.pace(), episode)
+            halving = SharedHalving if self.shared_replay else Halving
+            task = self.entrants(), self.pace(), self.facts().time_limit or 0
+            anneals = not self.long_run.keeps_schedules
+            return halving(sweep, setup, budget, *task, self.halving_settings, anneals)
         for_policy_score = 0 if self.is_function else 2 * EVALUATIONS[-1][1]  # with its checks
         limit = ((settings.budget or math.inf) - for_policy_score) * setup.steps
         budget = Budget(self.run_cost, limit - self.test_steps - reserved, deadline)

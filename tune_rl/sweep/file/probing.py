@@ -38,12 +38,12 @@ def probed(plan: Plan, given: SweepSettings, time_steps: bool) -> Plan:
 
 
 def with_needed_memory(plan: Plan) -> Plan:
-    """Members of a population read one another's rows, so they all stack frames alike."""
+    """Runs that share a replay read one another's rows, so they all stack frames alike."""
     if not plan.facts().has_hidden_state:
         return plan
     searches = {
         name: replace(search, config=search.config | STACK)
-        if plan.timetable
+        if plan.shared_replay
         else with_memory(search)
         for name, search in plan.searches.items()
     }

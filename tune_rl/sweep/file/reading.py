@@ -67,7 +67,7 @@ def read_plan(source: Source, overrides: Mapping[str, Any], for_forecast: bool =
         is_timed = is_open and bool(given.time_budget_s)
         plan = probed(plan, fixed, for_forecast or is_timed or may_share(plan, fixed))
         plan = with_sharing_decided(plan, fixed)
-        if is_open and not plan.timetable:
+        if is_open and not plan.shared_replay:
             given, run_length = sized(plan, given)
             plan = with_length_open(plan, planned(given, plan.run_specs), run_length)
         plan = with_one_measure(with_start(with_needed_memory(plan), given))

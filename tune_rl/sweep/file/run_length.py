@@ -10,7 +10,7 @@ from tune_rl.search.space.experience import experience_of
 from tune_rl.search.space.fitting import has_grids
 from tune_rl.search.space.long_runs import LongRun
 from tune_rl.search.strategy.auto import DEFAULT_BUDGET
-from tune_rl.search.strategy.halving import HalvingSettings, run_shares
+from tune_rl.search.strategy.halving import HalvingSettings
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.planning import has_function
 from tune_rl.sweep.file.settings import StopSettings, SweepSettings
@@ -30,8 +30,6 @@ def leaves_length_open(given: SweepSettings, has_timesteps: bool) -> bool:
 
 
 def _obstacle(given: SweepSettings, has_timesteps: bool) -> str | None:
-    keys = [*flatten(given.config), *given.ranges]
-    own = [key for key in keys if not key.startswith("env_config.") and "custom_model" not in key]
     if has_timesteps or given.budget or given.trials:
         return f"{'timesteps' if has_timesteps else 'budget' if given.budget else 'trials'} is set"
     if not given.is_auto:
@@ -42,11 +40,18 @@ def _obstacle(given: SweepSettings, has_timesteps: bool) -> str | None:
         return "a policy is for one task and one seed"
     if given.stop != StopSettings.model_construct():
         return "stop is set"
-    return next((f"{key} needs a length" for key in own if "schedule" in key), None)
+    return (key := own_schedule(given)) and f"{key} needs a length"
+
+
+def own_schedule(given: SweepSettings) -> str | None:
+    """The first key of a schedule that the user has fixed or searches."""
+    keys = [*flatten(given.config), *given.ranges]
+    own = [key for key in keys if not key.startswith("env_config.") and "custom_model" not in key]
+    return next((key for key in own if "schedule" in key), None)
 
 
 def for_sharing(given: SweepSettings, budget: float) -> SweepSettings:
-    """The settings of a population that spends the same total."""
+    """The settings of a search over a shared replay that spends the same total."""
     steps = math.ceil(given.total_timesteps / budget) if given.total_timesteps else given.timesteps
     return given.model_copy(update={"timesteps": steps, "total_timesteps": None})
 
@@ -65,7 +70,7 @@ def sized(plan: Plan, given: SweepSettings) -> tuple[SweepSettings, int]:
     else:
         total = expected = total or DEFAULT_BUDGET * _USUAL_TIMESTEPS
     first = HalvingSettings().first_stage(expected, slots=slots)
-    shares = run_shares(first, slots)
+    shares = HalvingSettings().run_shares(first, slots)
     timesteps = max(int(float(f"{1.25 * shares[0] * expected:.2g}")), 1)
     changes: dict[str, Any] = {"timesteps": timesteps, "total_timesteps": total}
     if given.algorithm == "auto" and given.space is None and has_grids(plan.run_spec()):

@@ -1,5 +1,6 @@
-"""Decides whether a sweep's configs learn from one replay, and lays out that population."""
+"""Decides whether a sweep's configs learn from one replay, and sizes that replay."""
 
+import itertools
 from dataclasses import replace
 
 from tune_rl.algorithms.lookup import config_class
@@ -7,22 +8,26 @@ from tune_rl.config.dicts import covers, flatten
 from tune_rl.config.optimizers import NStepConfig
 from tune_rl.errors import ConfigError
 from tune_rl.registry import ALGORITHMS
-from tune_rl.search.strategy.population import MOST_MEMBERS, Timetable
+from tune_rl.search.space.long_runs import LongRun
+from tune_rl.search.space.sharing import SharedReplay
+from tune_rl.search.strategy.shared_halving import SharedSettings
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.planning import planned
+from tune_rl.sweep.file.run_length import own_schedule
 from tune_rl.sweep.file.settings import SweepSettings
 
 SHARED_BUDGET = 4
 SMALL_BUDGET = 5  # below it, separate runs are too few to check their pick
 SLOW_STEP_S = 0.001  # from here on, a step costs more than any built-in MLP's updates for it
+_ROUNDS, _MAX_ROUND_STEPS = 200, 1000  # a run's policy stays as it is for a round
 
-# A population sets these itself.
+# The search sets these itself.
 _OWN_KEYS = (
     *("timesteps_per_iteration", "min_iter_time_s", "config_schedule"),
     *("evaluation_interval", "evaluation_duration", "evaluation_schedule"),
     *("store_buffer_in_checkpoints", "compress_observations", "multiagent"),
 )
-# Members would fill the replay with rows of different tasks, if they differed in these.
+# Runs would fill the replay with rows of different tasks, if they differed in these.
 _TASK_KEYS = (
     "env_config",
     "wrappers",
@@ -64,15 +69,19 @@ def with_sharing_decided(plan: Plan, given: SweepSettings) -> Plan:
         reason = f"the simulator is slow, at {1000 * seconds:.3g} ms a step"
 
     algorithms = list(filter(can_share, plan.settings.algorithms))
-    changes = {"algorithm": algorithms, "budget": given.budget or SHARED_BUDGET}
-    shared = planned(given.model_copy(update=changes | {"share_replay": True}), plan.run_specs)
+    budget = given.budget or SHARED_BUDGET
+    changes = {"algorithm": algorithms, "budget": budget, "share_replay": True}
+    shared = planned(given.model_copy(update=changes), plan.run_specs)
     shared = replace(plan, settings=shared.settings, searches=shared.searches)
-    timetable = _timetable(shared)
-    if timetable.members < 2:
-        return _not_possible(plan, given, "there is room or use for only one member")
-    if timetable.steps < given.timesteps / 2:
-        return _not_possible(plan, given, "evaluating the members would take most of the budget")
-    return replace(shared, timetable=timetable, sharing_reason=reason)
+    total = round(budget * given.timesteps)
+    steps = SharedSettings().training_steps(total - plan.test_steps, plan.facts().time_limit or 0)
+    if steps < total / 3:
+        return _not_possible(plan, given, "evaluating the runs would take most of the budget")
+    long_run = LongRun.of(steps, shared.run_spec())
+    long_run = long_run._replace(keeps_schedules=bool(own_schedule(given)))
+    settings = shared.settings.model_copy(update={"budget": None, "total_timesteps": total})
+    shared = replace(shared, settings=settings, long_run=long_run, sharing_reason=reason)
+    return replace(shared, shared_replay=_replay_for(shared, steps))
 
 
 def obstacle_to_sharing(plan: Plan, given: SweepSettings) -> str | None:
@@ -89,20 +98,20 @@ def obstacle_to_sharing(plan: Plan, given: SweepSettings) -> str | None:
     searched = [*settings.ranges, *(key for point in settings.points for key in flatten(point))]
     for key in (*flatten(settings.config), *searched):
         if any(covers(own, key) for own in _OWN_KEYS):
-            return f"a population sets {key} itself"
+            return f"the search then sets {key} itself"
     for key in searched:
         if any(covers(own, key) for own in _TASK_KEYS):
-            return f"{key} is searched, so members would not play the same task"
+            return f"{key} is searched, so the runs would not play the same task"
     config = plan.parse(plan.typical_config)
     if config.num_workers or config.num_gpus or config.num_seeds > 1 or "num_workers" in searched:
-        return "a member is one seed on one CPU, with no workers"
+        return "a run is then one seed on one CPU, with no workers"
     if config.batch_mode == "complete_episodes":
         return "a round may end within an episode, which batch_mode forbids"
     run_spec = plan.run_spec()
     if run_spec.is_vector or len(run_spec.agents) > 1:
         return "it needs a single environment with one agent"
     if any(policy.origin is not None for policy in run_spec.policies.values()):
-        return "the observations have a large offset, which each member would take off differently"
+        return "the observations have a large offset, which each run would take off differently"
     return None
 
 
@@ -117,16 +126,9 @@ def _not_possible(plan: Plan, given: SweepSettings, obstacle: str) -> Plan:
     return _separate(plan, obstacle)
 
 
-def _timetable(plan: Plan) -> Timetable:
-    settings = plan.settings
-    assert settings.budget
-    candidates = plan.population_candidates()
-    members = min(MOST_MEMBERS, settings.max_concurrent_trials or MOST_MEMBERS, len(candidates))
-    configs = [plan.parse(plan.config_with(c.values, algorithm=c.algorithm)) for c in candidates]
-    return Timetable.of(
-        settings.budget * settings.timesteps - plan.test_steps,
-        members,
-        configs[0].num_envs_per_worker if plan.members_keep_their_envs else 1,
-        plan.facts().time_limit or 0,
-        max(config["buffer_size"] for config in configs),
-    )
+def _replay_for(plan: Plan, steps: int) -> SharedReplay:
+    entrants = itertools.islice(plan.entrants(), SharedSettings.max_configs)
+    configs = [plan.parse(plan.config_with(c.values, algorithm=c.algorithm)) for c in entrants]
+    envs = configs[0].num_envs_per_worker if plan.has_own_envs else 1
+    round_steps = max(min(steps // _ROUNDS, _MAX_ROUND_STEPS) // envs, 1) * envs
+    return SharedReplay(round_steps, max(config["buffer_size"] for config in configs))

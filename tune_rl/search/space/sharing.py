@@ -1,31 +1,20 @@
-"""What changes in a config when it is trained as a member of a population."""
+"""What changes in a run's config when it learns from a shared replay."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from tune_rl.config.base import AlgorithmConfig
-from tune_rl.config.stretching import stretched
 from tune_rl.policies.exploration import ADAPTIVE
-from tune_rl.search.strategy.population import Timetable
 
 
-def as_a_member(
-    config: dict[str, Any],
-    parsed: AlgorithmConfig,
-    steps: int,
-    timetable: Timetable,
-    joined_at: int,
-) -> dict[str, Any]:
-    """`config` is for a run of `steps` steps alone. Its schedules now span the population's."""
-    return stretched(config, parsed, timetable.steps / steps) | {
-        "timesteps_per_iteration": timetable.round_steps,
-        "evaluation_schedule": timetable.evaluations(joined_at),
-    }
+class SharedReplay(NamedTuple):
+    round_steps: int  # that a run takes at once, before it learns from them
+    capacity: int  # in rows
 
 
 def in_one_env(config: dict[str, Any], parsed: AlgorithmConfig) -> dict[str, Any]:
-    """In several, a member's few steps would hardly end an episode.
+    """In several, a run's few steps would hardly end an episode.
 
-    A ladder of epsilons then has no environments to spread over, so each episode draws a rung.
+    A ladder of epsilons then has no environments to spread over, so each episode draws one.
     """
     if parsed.num_envs_per_worker == 1:
         return config
