@@ -1,91 +1,117 @@
-"""The policy that `tune-rl run` ships, against one long run of the default config.
+"""The policy that `tune-rl run` ships, against other ways to spend the same steps.
 
-    pip install ".[benchmarks]"
-    python benchmarks/best_policy.py [--searches 3] [--long-runs 1] [--seconds N] [TASK ...]
+    pip install ".[benchmarks]" minigrid
+    python benchmarks/best_policy.py [--ways search,long,annealed] [--seeds 3] [TASK ...]
 
-All have 3.2 million steps, or with --seconds, the search has that time. Each policy plays the same
-new episodes. A second call with the same folder goes on where the first stopped.
+- search: the search for the best policy.
+- resumed: that search with a quarter of the steps, and two resumes that each double them.
+- long, annealed: one run of the default config; with a falling rate and, for PPO, larger batches.
+- fixed: the search for the best config, at its default budget.
+
+Each policy plays the same new episodes. A second call with the same folder goes on where the first
+stopped.
 """
 
 import argparse
 import json
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
 from harness import find_own_tasks, go_offline, print_table
-from study import searched
+from study import run_command, searched
 
-TASKS = {  # algorithm and environment
-    "ppo-lunarlander": ("ppo", "LunarLander-v3"),
-    "ppo-swimmer": ("ppo", "Swimmer-v5"),
-    "ppo-hopper": ("ppo", "Hopper-v5"),
-    "ppo-halfcheetah": ("ppo", "HalfCheetah-v5"),
-    "apex-lunarlander": ("apex", "LunarLander-v3"),
+
+class Task(NamedTuple):
+    algorithm: str
+    env: str
+    steps: int = 3_200_000
+    wrappers: tuple[str, ...] = ()
+
+
+GRID_ONLY = ("minigrid.wrappers:ImgObsWrapper",)
+TASKS = {
+    "ppo-lunarlander": Task("ppo", "LunarLander-v3"),
+    "ppo-swimmer": Task("ppo", "Swimmer-v5"),
+    "ppo-hopper": Task("ppo", "Hopper-v5"),
+    "ppo-halfcheetah": Task("ppo", "HalfCheetah-v5"),
+    "apex-lunarlander": Task("apex", "LunarLander-v3"),
+    # These were chosen after the search's design was fixed.
+    "ppo-bipedalwalker": Task("ppo", "BipedalWalker-v3", 256_000),
+    "ppo-seaquest": Task("ppo", "minatar:MinAtar/Seaquest-v1", 256_000),
+    "ppo-doorkey": Task("ppo", "minigrid:MiniGrid-DoorKey-5x5-v0", 128_000, GRID_ONLY),
+    "apex-lavagap": Task("apex", "minigrid:MiniGrid-LavaGapS5-v0", 64_000, GRID_ONLY),
+    "apex-breakout": Task("apex", "minatar:MinAtar/Breakout-v1", 96_000),
+    "sac-lunarlander": Task("sac", "LunarLanderContinuous-v3", 64_000),
 }
-STEPS, EPISODES, EPISODE_SEED = 3_200_000, 32, 9000
-ANNEALED = {
-    "lr_schedule": {"shape": "linear"},
-    "train_batch_size": 4096,
-    "sgd_minibatch_size": 256,
-}
+EPISODES, EPISODE_SEED, DEFAULT_BUDGET = 32, 9000, 32
+LARGE_BATCHES = {"train_batch_size": 4096, "sgd_minibatch_size": 256}
+WAYS = ("search", "resumed", "long", "annealed", "fixed")
 
 
-def shipped_score(folder: Path, sweep: dict) -> tuple[float, float]:
-    """With the seconds that the sweep took."""
+def sweep_of(task: Task, way: str) -> dict:
+    config: dict = {"wrappers": list(task.wrappers)} if task.wrappers else {}
+    sweep = {"algorithm": task.algorithm, "env": task.env, "tracking": {"mlflow": False}}
+    if way in ("search", "resumed"):
+        sweep["total_timesteps"] = task.steps // (4 if way == "resumed" else 1)
+    elif way == "fixed":
+        sweep["timesteps"] = task.steps // DEFAULT_BUDGET
+    else:
+        sweep |= {"timesteps": task.steps, "space": {}}
+        config |= {"num_workers": 0, "timesteps_per_iteration": task.steps // 64}
+        config["evaluation_schedule"] = [[task.steps, 1]]  # so that the last weights ship
+    if way == "annealed":
+        config["lr_schedule"] = {"shape": "linear"}
+        config |= LARGE_BATCHES if task.algorithm == "ppo" and task.steps > 10**6 else {}
+    return sweep | {"config": config}
+
+
+def played(folder: Path) -> float:
     from tune_rl.checkpoint import evaluate_checkpoint
 
-    file, saved = folder.with_suffix(".json"), folder / "score"
-    file.write_text(json.dumps(sweep | {"tracking": {"mlflow": False}}))
-    seconds = searched(folder, [file])[1]
-    if not saved.exists():
+    if not (saved := folder / "score").exists():
         saved.write_text(str(evaluate_checkpoint(folder / "best", EPISODES, EPISODE_SEED)["score"]))
-    return float(saved.read_text()), seconds
+    return float(saved.read_text())
 
 
-def cell(results: list[tuple[float, float]]) -> str:
-    scores = [score for score, _ in results]
-    each = f" ({', '.join(f'{score:,.0f}' for score in scores)})" if len(scores) > 1 else ""
-    return f"{fmean(scores):,.0f}{each}" if scores else ""
+def shipped_score(out: Path, name: str, way: str, seed: int) -> float:
+    task = TASKS[name]
+    folder = out / (f"{name}-{seed}" if way == "search" else f"{name}-{way}-{seed}")
+    (file := folder.with_suffix(".json")).write_text(json.dumps(sweep_of(task, way)))
+    spent = searched(folder, [file, "--seed", seed])[0]["steps_spent"]
+    for total in (task.steps // 2, task.steps) if way == "resumed" else ():
+        if spent < 0.75 * total:
+            run_command("resume", folder, "--total-timesteps", total)
+    if task.wrappers:
+        import minigrid.wrappers  # noqa: F401
+    return played(folder)
 
 
-def row(task: str, args: argparse.Namespace) -> list[str]:
-    algorithm, env = TASKS[task]
-    out, sweep = args.out.resolve(), {"algorithm": algorithm, "env": env}
-    limit = {"time_budget_s": args.seconds} if args.seconds else {}
-    name = f"{task}-{args.seconds}s" if args.seconds else task
-    searches = [
-        shipped_score(out / f"{name}-{seed}", sweep | limit | {"seed": seed})
-        for seed in range(args.searches)
-    ]
-    rivals = []
-    for label, config in (("long", {}), ("annealed", ANNEALED)):
-        last_weights = {"evaluation_schedule": [[STEPS, 1]], "timesteps_per_iteration": 50_000}
-        one_run = sweep | {"timesteps": STEPS, "space": {}, "config": config | last_weights}
-        seeds = range(args.long_runs if algorithm == "ppo" else 0)
-        rivals.append(
-            [shipped_score(out / f"{task}-{label}-{s}", one_run | {"seed": s}) for s in seeds]
-        )
-    seconds = f"{fmean(seconds for _, seconds in searches):.0f} s" if searches else ""
-    return [task, cell(searches), *map(cell, rivals), seconds]
+def cell(scores: list[float]) -> str:
+    places = 2 if max(map(abs, scores)) < 10 else 0
+    each = ", ".join(f"{score:,.{places}f}" for score in scores)
+    return f"{fmean(scores):,.{places}f} ({each})" if len(scores) > 1 else each
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("tasks", nargs="*", help=f"of {', '.join(TASKS)}; default: all")
-    parser.add_argument("--searches", type=int, default=3, help="search seeds for each task")
-    parser.add_argument("--long-runs", type=int, default=1, help="seeds of each long run")
-    parser.add_argument("--seconds", type=int, help="a time limit for the search")
+    parser.add_argument("--ways", default="search,long,annealed", help=f"of {', '.join(WAYS)}")
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--out", type=Path, default=Path("runs/best_policy"))
     args = parser.parse_args()
-    if unknown := set(args.tasks) - set(TASKS):
-        parser.error(f"there is no task {', '.join(unknown)}")
+    ways = args.ways.split(",")
+    if unknown := set(args.tasks) - set(TASKS) or set(ways) - set(WAYS):
+        parser.error(f"there is no {', '.join(unknown)}")
     go_offline()
-    args.out.mkdir(parents=True, exist_ok=True)
+    (out := args.out.resolve()).mkdir(parents=True, exist_ok=True)
     find_own_tasks()
-    print_table(
-        ["Task", "The search", "One long run", "That run, annealed", "The search's time"],
-        (row(task, args) for task in args.tasks or TASKS),
-    )
+
+    def row(name: str) -> list[str]:
+        seeds = range(args.seeds)
+        return [name, *(cell([shipped_score(out, name, way, s) for s in seeds]) for way in ways)]
+
+    print_table(["Task", *ways], map(row, args.tasks or TASKS))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,16 @@ TORCH = "torch==2.13.0"
 # Each list is one `pip install`. RLlib needs an older setuptools than torch asks for.
 PEERS = {
     "sb3": [
-        [TORCH, "stable-baselines3==2.9.2", "sbx-rl==0.28", "minatar"],
+        [
+            TORCH,
+            "stable-baselines3==2.9.2",
+            "sbx-rl==0.28",
+            "sb3-contrib==2.9.2",
+            "minatar",
+            "box2d",
+            "mujoco",
+            "imageio",
+        ],
         ["ray[tune]==2.61.0", "mlflow==3.18.2"],
     ],
     "rltools": [["rltools==2.2.1", "mkl", "mkl-include", "gymnasium==1.4.0", "setuptools"]],

@@ -3,15 +3,20 @@
 Format 1 of checkpoints, journals and sweep.json differs from format 2 as each function says.
 """
 
+import dataclasses
 import json
 import math
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tune_rl.config.dicts import MISSING, look_up, merge
+from tune_rl.config.dicts import MISSING, flatten, look_up, merge, nest
+
+if TYPE_CHECKING:
+    from tune_rl.config.base import AlgorithmConfig
+    from tune_rl.nn.architecture import Architecture
 
 Data = dict[str, Any]
 
@@ -37,6 +42,7 @@ _UP_TO_REVISION_3: dict[str, Data] = {
     "apex": _PLAIN_RELU,
     "rainbow": _PLAIN_RELU | {"target_network_update_freq": 500, "sigma0": 0.5},
 }
+_ONCE_EVALUATED_ALWAYS = ("ppo", "a2c", "impala", "pqn")
 _FORMER_VARIANCE_FLOOR = 1e-8
 _FIRST_CHECK_SEED = 500
 _FORMER_ROUNDS = 90
@@ -96,6 +102,58 @@ def _filter_summary(name: str, moments: Any) -> Any:
     extremes = [0.0] * 5 if name == "reward" else [-np.inf] * 16 + [np.inf] * 16
     rows = [count, mean, np.maximum(squares, count * least**2)]
     return np.array([*rows, *(np.full_like(mean, value) for value in extremes)])
+
+
+def replay_size(manifest: Data, given: "AlgorithmConfig") -> Data:
+    """A trainer at today's default takes the one that was saved, or rows would be lost."""
+    former = former_defaults(given.algorithm).get("buffer_size", MISSING)
+    was_default = manifest["config"].get("buffer_size") == former
+    is_default = was_default and given["buffer_size"] == given.defaults()["buffer_size"]
+    return {"buffer_size": former} if is_default else {}
+
+
+def unbounded_actions(manifest: Data, policy_id: str) -> Data | None:
+    """The saved action space, if it is from before the bounds under a `ClipAction` were used."""
+    saved: Data = manifest["policies"].get(policy_id, {}).get("action_space", {})
+    return saved if (saved.get("low"), saved.get("high")) == (["-inf"], ["inf"]) else None
+
+
+class ImageReading(NamedTuple):
+    """Earlier weights may have had no convolutions inside a Dict, or other axes for an image."""
+
+    is_flat: bool = False
+    has_former_axes: bool = False
+
+    @classmethod
+    def of(cls, weights: Data, architecture: "Architecture") -> "ImageReading | None":
+        """None if they read images as `architecture` does, or in no way that is known."""
+        channels = {np.shape(array)[1] for array in weights.values() if np.ndim(array) == 4}
+        own = {image.shape[0] for image in architecture.images}
+        if own <= channels:
+            return None
+        if not (channels or architecture.observations.is_box or architecture.model.conv_filters):
+            return cls(is_flat=True)
+        reading = cls(has_former_axes=True)
+        former = {image.shape[0] for image in reading.applied_to(architecture).images}
+        return reading if former != own and former <= channels else None
+
+    def applied_to(self, architecture: "Architecture") -> "Architecture":
+        model = architecture.model
+        if self.is_flat:
+            model = model.model_copy(update={"conv_filters": []})
+        return dataclasses.replace(architecture, model=model, former_images=self.has_former_axes)
+
+
+def as_begun(config: Data, former: Data, saved: Data) -> Data:
+    """With the `former` defaults of its sweep, whose search has the config `saved`."""
+    kept = {key: saved[key] for key in ("adapt_env",) if key in saved}
+    return merge(former | kept, config)
+
+
+def inherited_defaults(former: Data, own: Data, inherited: Data) -> Data:
+    """Those of a built-in algorithm's `former` defaults that a subclass has left as they are."""
+    unchanged = (k for k in flatten(former) if look_up(own, k) == look_up(inherited, k))
+    return nest({key: look_up(former, key) for key in unchanged})
 
 
 def sweep_file(saved: Data) -> Data:
@@ -188,7 +246,10 @@ def with_former_defaults(event: Data, sweep: Mapping[str, Any]) -> Data:
     """A line in format 2, of a sweep that began with other defaults. Its configs now name those."""
     if event["event"] == "start":
         algorithm = event["config"].get("algorithm", next(iter(sweep["searches"])))
-        return event | {"config": _as_trained(event["config"], algorithm, sweep)}
+        config = _as_trained(event["config"], algorithm, sweep)
+        if algorithm in _ONCE_EVALUATED_ALWAYS and "evaluation_schedule" not in config:
+            config = {"evaluation_interval": 1} | config
+        return event | {"config": config}
     if event["event"] == "recommendation":
         found = event["recommendation"]
         config = _as_trained(found["config"], found["algorithm"], sweep)
@@ -233,9 +294,8 @@ def _as_trained(config: Data, algorithm: str, sweep: Mapping[str, Any]) -> Data:
     """Only a plan, which imports the user's code, can tell the defaults of `module:name`."""
     if ":" in algorithm:
         return config
-    saved = sweep["searches"][algorithm]["config"]
-    kept = {key: saved[key] for key in ("adapt_env",) if key in saved}
-    return merge(former_defaults(algorithm, sweep["defaults_revision"]) | kept, config)
+    former = former_defaults(algorithm, sweep["defaults_revision"])
+    return as_begun(config, former, sweep["searches"][algorithm]["config"])
 
 
 def confirmation_file(saved: Data) -> tuple[str, str, dict[str, dict[int, float]]]:

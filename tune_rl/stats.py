@@ -25,7 +25,10 @@ class Interval(NamedTuple):
 
 
 def interquartile_mean(values: Sequence[float]) -> float:
-    """The mean without the lowest and highest quarter (rounded down); NaN if any value is."""
+    """The mean without the lowest and highest quarter (rounded down); NaN if any value is.
+
+    Trainers with several seeds call it for each key of each result, and SciPy's is far slower.
+    """
     scores, cut = np.sort(np.asarray(values, dtype=float)), len(values) // 4
     return math.nan if np.isnan(scores).any() else float(scores[cut : len(scores) - cut].mean())
 

@@ -27,7 +27,7 @@ def test_outputs_and_gradients_equal_torch_s(seed, layer_norm):
     narrowest = 3 if layer_norm else 1
     model = {
         "fcnet_hiddens": rng.integers(narrowest, 140, rng.integers(0, 3)).tolist(),
-        "fcnet_activation": pick(rng, "tanh", "relu", "leaky_relu", "linear"),
+        "fcnet_activation": ("tanh", "relu", "leaky_relu", "linear", "elu", "swish")[seed % 6],
     }
     rows, inputs, value_outputs = pick(rng, 1, 5, 64), pick(rng, 1, 4, 40), pick(rng, 0, 1)
     shape = architecture(

@@ -60,7 +60,6 @@ def test_the_moments_of_a_dead_input_reach_zero_without_becoming_denormal(backen
     [
         ("ppo", {"model": {"use_lstm": True}}, "an LSTM"),
         ("ppo", {"model": {"custom_model": TinyModel}}, "a custom model"),
-        ("dqn", {"model": {"fcnet_activation": "elu"}}, "the elu activation"),
     ],
 )
 def test_auto_falls_back_to_torch_and_compiled_says_why_not(build, algorithm, changes, reason):

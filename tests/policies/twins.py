@@ -26,7 +26,7 @@ def twins(rng, kind, action_space, mask_size=0, images=False, **settings):
     """The same random policy on each back end."""
     model = {
         "fcnet_hiddens": rng.integers(1, 80, rng.integers(0, 4)).tolist(),
-        "fcnet_activation": pick(rng, "tanh", "relu", "leaky_relu", "linear"),
+        "fcnet_activation": pick(rng, "tanh", "relu", "leaky_relu", "linear", "elu", "swish"),
         "vf_share_layers": pick(rng, True, False),
         "layer_norm": False,
     }

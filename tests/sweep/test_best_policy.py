@@ -88,6 +88,14 @@ def test_a_long_run_gets_settings_for_its_length_but_keeps_those_of_the_user():
     assert (own.buffer_size, own.exploration_config.epsilon_timesteps) == (2000, 700)
 
 
+def test_a_very_short_run_gets_smaller_batches():
+    def batch(total, **fixed):
+        plan = read_plan(open_sweep(total_timesteps=total, config=fixed), {})
+        return plan.parse(plan.config(plan.strategy().ask().role)).train_batch_size
+
+    assert [batch(3000), batch(20_000), batch(3000, train_batch_size=512)] == [256, 1024, 512]
+
+
 def test_check_opens_with_the_cost_and_lists_the_space_on_request(brief_forecast):
     words = ["check", "--algorithm", "ppo", "--env", "CartPole-v1"]
     brief, whole = (CliRunner().invoke(main, words + more).output for more in ([], ["--space"]))
@@ -192,7 +200,7 @@ def test_killed_in_each_stage_it_loses_and_repeats_no_run(tmp_path):
     for (name, steps), seconds in paused.items():  # a repeat would have taken another time
         [result] = [each for each in trials[name].results if each.timesteps == steps]
         assert result.value("time_total_s") == seconds
-    assert len(paused) >= 15
+    assert len({name for name, _ in paused}) == 8
     assert 0.95 * 220_000 < counted_steps(tmp_path) < 1.05 * 220_000
     assert load_sweep(out).recommendation["policy_score"] > 7  # of 10
 

@@ -33,7 +33,7 @@ def test_runs_that_shared_a_replay_go_on_from_its_rounds(local_ray, tmp_path):
     """It was killed in the ninth of 90 rounds of 18 steps, with a budget of 2,000 steps."""
     folder = shutil.copytree(FOLDER.with_name("shared_killed"), tmp_path / "sweep")
     first_round = (folder / "shared_replay" / "round_000.safetensors").read_bytes()
-    assert list(load_sweep(folder).trials.index) == ["default", "t000"]
+    assert sorted(load_sweep(folder).trials.index) == ["default", "t000"]
 
     summary = resume_sweep(folder, progress=False)
     assert 1800 < summary["steps_spent"] < 2100

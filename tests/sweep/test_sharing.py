@@ -94,6 +94,15 @@ def test_what_cannot_be_shared_is_refused_if_asked_for_and_else_not_chosen(given
     assert read_plan(given, {"budget": 3}).shared_replay is None
 
 
+@pytest.mark.parametrize(("wait_s", "is_shared"), [(0.002, False), (0.011, True)])
+def test_under_a_time_limit_only_a_very_slow_simulator_is_shared(wait_s, is_shared):
+    given = sweep({"env_config": {"wait_s": wait_s}, "frame_stack": 1}, time_budget_s=600)
+    del given["timesteps"]
+    plan = read_plan(given, {})
+    assert (bool(plan.shared_replay), plan.settings.total_timesteps) == (is_shared, None)
+    assert plan.strategy().ask().role.seconds < 600 / 8
+
+
 def test_with_a_slow_simulator_only_learners_that_can_share_take_part():
     given = {
         "algorithm": "auto",
@@ -145,9 +154,9 @@ def test_check_says_what_a_search_will_cost_and_how_to_cut_it():
     assert "separate" in sharing
     assert "200,000 environment steps" in cost
     assert "--share-replay --budget 4" in remedy
-    on_torch = check_sweep(sweep({"model.fcnet_activation": "elu"}, budget=3))["forecast"]["lines"]
+    on_torch = check_sweep(sweep({"backend": "torch"}, budget=3))["forecast"]["lines"]
     assert on_torch[0].startswith("Back end: torch, because")
-    assert "elu" in on_torch[0]
+    assert "backend is torch" in on_torch[0]
     assert "shared by all runs" in on_torch[1]
 
 

@@ -31,6 +31,34 @@ def test_a_score_has_its_error_its_episodes_and_its_step(build):
     assert trainer.train()["score_timesteps"] == 192
 
 
+def test_by_default_ppo_renews_a_score_early_and_then_evaluates_for_a_quarter_of_its_steps(
+    build, tmp_path
+):
+    """Iterations take 64 steps, and an evaluation 80."""
+    settings = {"env": Metered, "env_config": TEN_STEPS, "evaluation_duration": 8}
+    whole, restored = (build("ppo", **settings, evaluation_interval="auto") for _ in range(2))
+    steps = measured_at(whole, 22)
+    restored.restore(whole.save(tmp_path))
+    steps += measured_at(restored, 10)
+    assert sorted({each // 64 for each in steps}) == [
+        1,
+        2,
+        3,
+        4,
+        5,
+        6,
+        8,
+        10,
+        12,
+        15,
+        18,
+        22,
+        26,
+        30,
+    ]
+    assert PPOConfig.defaults()["evaluation_interval"] == "auto"
+
+
 def test_one_episode_has_no_error_and_no_episode_has_no_step(build):
     trainer = scheduled(build, [[100, 1]])
     none, one = trainer.train(), trainer.train()

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from tune_rl.batch import DEFAULT_POLICY_ID
 from tune_rl.checkpoint.format import Arrays, Manifest
 from tune_rl.checkpoint.loading import Entry, describe_policy
-from tune_rl.checkpoint.spaces import space_from_json
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.dicts import flatten
 from tune_rl.errors import CheckpointError
@@ -32,13 +30,6 @@ def left_to_checkpoint(manifest: Manifest, config: AlgorithmConfig) -> dict[str,
             and (defaults[key] == "auto" or saved == former[key])
         }
     return found
-
-
-def unbounded_actions(manifest: Manifest) -> Any:
-    """The action space of a checkpoint's only policy, if that is a Box without any bounds."""
-    saved = manifest["policies"].get(DEFAULT_POLICY_ID, {}).get("action_space", {})
-    is_open = (saved.get("low"), saved.get("high")) == (["-inf"], ["inf"])
-    return space_from_json(saved) if is_open else None
 
 
 def check_fit(what: str, entry: Entry, state: Arrays, policy: Policy) -> None:

@@ -39,6 +39,9 @@ def _path_as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+EvaluationInterval = Size | Literal["auto"] | None
+
+
 class AlgorithmConfig(Section):
     algorithm: ClassVar[str]
     # Each class speaks for the keys that it adds. If it lists no mutable keys, all of them are.
@@ -130,8 +133,9 @@ class AlgorithmConfig(Section):
     """An iteration also goes on until this much time has passed."""
     metrics_num_episodes_for_smoothing: Size = 100
     """The latest training episodes that results cover; more, if one iteration has more."""
-    evaluation_interval: Size | None = 1
-    """Iterations between evaluations. With `None`, `score` is the training return."""
+    evaluation_interval: EvaluationInterval = 1
+    """Iterations between evaluations. With `None`, `score` is the training return. `auto` skips
+    some as a run gets longer, until evaluation takes a quarter of all steps."""
     evaluation_duration: Size = 10
     """Episodes in an evaluation."""
     evaluation_schedule: (

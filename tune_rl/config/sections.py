@@ -17,7 +17,7 @@ class ModelConfig(Section):
     fcnet_hiddens: list[Size] = Field(default=[64, 64])
     """Widths of the dense layers. The last is also a custom model's `num_outputs`."""
     fcnet_activation: Literal["tanh", "relu", "leaky_relu", "linear", "elu", "swish"] = "tanh"
-    """What follows each dense layer. `elu` and `swish` need the torch back end."""
+    """What follows each dense layer."""
     conv_filters: list[tuple[Size, Size | tuple[Size, Size], Size]] | None = None
     """`[channels, kernel, stride]` for each convolution. Default: chosen by the image's size."""
     layer_norm: bool = False

@@ -121,7 +121,7 @@ def _in_processes(recipe: _Recipe, places: list[dict[str, Any]]) -> list[Env]:
         return start_processes(builders)
     envs = start_processes(builders[:1])
     try:
-        return envs + start_processes(builders[1:]) if _knows_its_place(envs[0]) else envs
+        return envs if _may_repeat(envs[0]) else envs + start_processes(builders[1:])
     except BaseException:
         close_envs(envs)
         raise

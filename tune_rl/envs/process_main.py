@@ -1,7 +1,6 @@
-"""The process of one environment. It answers the requests of `processes` until its input ends."""
+"""The process of one environment. It answers the requests of `processes` until they end."""
 
 import contextlib
-import os
 import pickle
 import traceback
 from collections.abc import Callable
@@ -9,15 +8,16 @@ from typing import Any
 
 import cloudpickle
 
+from tune_rl.child_process import connect_to_parent
 from tune_rl.envs.atari import is_atari
 from tune_rl.envs.forks import seed_process
 from tune_rl.envs.in_place import updated
 from tune_rl.envs.making import close_envs
 from tune_rl.envs.module_settings import Settings, apply_settings, differ, noting_state
 from tune_rl.envs.multi_agent import MultiAgentEnv
-from tune_rl.envs.processes import Built
+from tune_rl.envs.processes import Built, as_plain, from_plain
 from tune_rl.envs.users_code import users_modules
-from tune_rl.envs.wrappers import layers_of, time_limit
+from tune_rl.envs.wrappers import is_stock, layers_of, time_limit
 
 _SPACES = ("observation_space", "action_space")
 _BY_AGENT = ("possible_agents", "observation_spaces", "action_spaces")
@@ -42,9 +42,8 @@ class Served:
         names = _SPACES + _BY_AGENT if is_multi_agent else _SPACES
         attributes = {name: getattr(env, name) for name in names}
         modules = [name for name, _ in users_modules()]
-        return Built(
-            is_multi_agent, attributes, time_limit(env), is_atari(env), knows_its_place, modules
-        )
+        facts = time_limit(env), is_atari(env), is_stock(env), knows_its_place
+        return Built(is_multi_agent, attributes, *facts, modules)
 
     def configure(self, settings: Settings) -> None:
         apply_settings(settings)
@@ -55,7 +54,7 @@ class Served:
         return self.env.reset(seed=seed, **({} if options is None else {"options": options}))
 
     def step(self, action: Any) -> Any:
-        return self.env.step(action)
+        return as_plain(self.env.step(from_plain(action)))
 
     def get(self, name: str) -> tuple[bool, Any]:
         """Whether it is a method, and if not, its value."""
@@ -94,33 +93,21 @@ def _failure(error: Exception) -> bytes:
 
 
 def serve() -> None:
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    # Neither the environment nor a process that it starts may read requests or write answers.
-    os.dup2(nothing := os.open(os.devnull, os.O_RDWR), 0)
-    os.dup2(2, 1)
-
-    def let_go_of_pipes() -> None:
-        """A forked child that kept them open would hide a crash of this process."""
-        for pipe in (requests, answers):
-            os.dup2(nothing, pipe.fileno(), inheritable=False)
-
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=let_go_of_pipes)
-    served = Served()
+    trainer, served = connect_to_parent(), Served()
     try:
-        while requests.peek(1):
+        while True:
+            request = trainer.recv_bytes()
             try:
-                name, *arguments = pickle.load(requests)
+                name, *arguments = pickle.loads(request)
                 answer = cloudpickle.dumps((False, getattr(served, name)(*arguments)))
             except Exception as error:
                 answer = _failure(error)
-            answers.write(answer)
-            answers.flush()
+            trainer.send_bytes(answer)
     finally:
         if served.env is not None:
             served.env.close()
 
 
 if __name__ == "__main__":
-    with contextlib.suppress(BrokenPipeError):
+    with contextlib.suppress(EOFError, ConnectionError):
         serve()

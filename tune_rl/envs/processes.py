@@ -1,7 +1,4 @@
-"""Environments in processes of their own, behind the interface of those in this one.
-
-Requests and answers are pickles on the standard input and output of `process_main`.
-"""
+"""Environments in processes of their own, behind the interface of those in this one."""
 
 import contextlib
 import functools
@@ -9,13 +6,14 @@ import os
 import pickle
 import random
 import subprocess
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import cloudpickle
 import gymnasium as gym
+import numpy as np
 
+from tune_rl import child_process
 from tune_rl.envs.module_settings import SettingsWatcher, module_settings
 from tune_rl.envs.multi_agent import Env, MultiAgentEnv
 from tune_rl.envs.users_code import Portable
@@ -31,8 +29,28 @@ class Built(NamedTuple):
     attributes: dict[str, Any]
     time_limit: int | None
     is_atari: bool
+    is_stock: bool
     knows_its_place: bool  # whether it has read its `vector_index`
     modules: list[str]  # the user's, that the process has imported
+
+
+def as_plain(value: Any) -> tuple[Any, ...]:
+    """Tuples and NumPy's numbers as built-in types. Pickling an array takes longer than a step."""
+    if type(value) is tuple:
+        return ([as_plain(each) for each in value],)
+    if (type(value) is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biuf":
+        return value.dtype.str, value.shape if type(value) is np.ndarray else None, value.tobytes()
+    return None, value
+
+
+def from_plain(plain: tuple[Any, ...]) -> Any:
+    if len(plain) == 1:
+        return tuple(map(from_plain, plain[0]))
+    if len(plain) == 2:
+        return plain[1]
+    dtype, shape, data = plain
+    values = np.frombuffer(bytearray(data), dtype)
+    return values[0] if shape is None else values.reshape(shape)
 
 
 class InProcess:
@@ -63,12 +81,12 @@ class InProcess:
     def begin_step(self, action: Any) -> None:
         """Lets it step while others do. `step` then only waits for the outcome."""
         self._send_changes()
-        self._process.send("step", action)
+        self._process.send("step", as_plain(action))
 
     def step(self, action: Any) -> Any:
         if self._process.unanswered != "step":
             self.begin_step(action)
-        return self._process.receive()
+        return from_plain(self._process.receive())
 
     @property
     def unwrapped(self) -> Any:
@@ -119,29 +137,22 @@ class ProcessMultiAgentEnv(InProcess, MultiAgentEnv):
 
 class EnvProcess:
     def __init__(self) -> None:
-        self._popen = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tune_rl.envs.process_main"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            start_new_session=True,  # Ctrl-C is for the trainer, which then closes it
-        )
+        # What the environment prints goes to standard error.
+        started = child_process.start("tune_rl.envs.process_main", os.environ, stdout=2)
+        self._popen, self._connection = started
         self.unanswered: str | None = None  # the kind of request
 
     def send(self, *request: Any) -> None:
         if self.unanswered:  # to a request that an interrupt cut off
             self.receive()
-        assert self._popen.stdin
-        with contextlib.suppress(BrokenPipeError):  # `receive` says that it has ended
-            self._popen.stdin.write(cloudpickle.dumps(request))
-            self._popen.stdin.flush()
+        with contextlib.suppress(ConnectionError):  # `receive` says that it has ended
+            self._connection.send_bytes(cloudpickle.dumps(request))
         self.unanswered = request[0]
 
     def receive(self) -> Any:
-        assert self._popen.stdout
         try:
-            has_failed, answer = pickle.load(self._popen.stdout)
-        except EOFError:
+            has_failed, answer = self._connection.recv()
+        except (EOFError, ConnectionError):
             raise RuntimeError(
                 f"env: its process ended with status {self._popen.wait()}."
             ) from None
@@ -155,10 +166,8 @@ class EnvProcess:
         return self.receive()
 
     def close(self) -> None:
-        """The end of its input makes it close the environment."""
-        for pipe in filter(None, (self._popen.stdin, self._popen.stdout)):
-            with contextlib.suppress(OSError):
-                pipe.close()
+        """The end of the connection makes it close the environment."""
+        self._connection.close()
         try:
             self._popen.wait(_CLOSING_S)
         except subprocess.TimeoutExpired:

@@ -6,6 +6,8 @@ from typing import Any
 import cloudpickle
 import gymnasium as gym
 
+from tune_rl.envs.processes import InProcess
+
 _STOCK = (
     *("gymnasium.", "ale_py.", "minatar.", "minigrid."),
     *("tune_rl.envs.atari", "tune_rl.envs.last_steps", "tune_rl.envs.rewards"),
@@ -41,6 +43,8 @@ def time_limit(env: Any) -> int | None:
 
 def is_stock(env: Any) -> bool:
     """Whether all of it is from libraries whose copies share nothing, and start as a seed says."""
+    if isinstance(env, InProcess):
+        return env.built.is_stock
     layers = layers_of(env)
     modules = [type(layer).__module__ for layer in layers]
     if isinstance(layers[-1], gym.vector.SyncVectorEnv):

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,6 +13,7 @@ from tune_rl.arrays import Floats
 from tune_rl.batch import Batch, Stats
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.errors import ConfigError, DivergenceError
+from tune_rl.migrations import ImageReading
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.network import CompiledNetwork, is_slower_compiled, why_not_compiled
 from tune_rl.nn.compiled.random import new_rng
@@ -71,14 +71,11 @@ class LearningPolicy(Policy):
         self._seed = seed
         self._build()
 
-    def _build(self, flatten_images: bool = False, former_images: bool = False) -> None:
-        """Make new networks. The arguments are for weights that read images in another way."""
-        config, architectures = self.config, self._architectures()
-        self._built_with = flatten_images, former_images
-        if former_images:
-            architectures = {name: _as_formerly(each) for name, each in architectures.items()}
-        if flatten_images and self._may_flatten_images:
-            architectures = {name: _unconvolved(each) for name, each in architectures.items()}
+    def _build(self, reading: ImageReading | None = None) -> None:
+        """Make new networks. `reading` is for weights that read images in another way."""
+        config, architectures, self._reading = self.config, self._architectures(), reading
+        if reading:
+            architectures = {name: reading.applied_to(each) for name, each in architectures.items()}
         obstacle = next(filter(None, map(self._why_not_compiled, architectures.values())), None)
         if obstacle and config.backend == "compiled":
             raise ConfigError(f"backend: 'compiled' cannot run this, because {obstacle}.")
@@ -101,26 +98,13 @@ class LearningPolicy(Policy):
             self.observation_filter.pixels = tuple(part.columns for part in parts if part.is_pixels)
         self.set_timestep(self.timestep)
 
-    @property
-    def _may_flatten_images(self) -> bool:
-        return not self.encoder.is_box and self.config.model.conv_filters is None
-
     def fitted_to(self, weights: Weights) -> Self:
         """This policy; or if `weights` are of one that read its images in another way, that."""
-        architecture = self.network.architecture
-        if not architecture.images:
-            return self
-        channels = {np.shape(array)[1] for array in weights.values() if np.ndim(array) == 4}
-        own = {image.shape[0] for image in architecture.images}
-        if own <= channels:
-            return self
-        former = {image.shape[0] for image in _as_formerly(architecture).images}
-        flattens = not channels and self._may_flatten_images
-        if not flattens and (former == own or not former <= channels):
+        if not (reading := ImageReading.of(weights, self.network.architecture)):
             return self
         other = copy.copy(self)
         other.observation_filter = copy.copy(self.observation_filter)
-        other._build(flattens, former_images=not flattens)
+        other._build(reading)
         return other
 
     def _architectures(self) -> dict[str, Architecture]:
@@ -345,7 +329,7 @@ class LearningPolicy(Policy):
     def set_weights(self, weights: Weights) -> None:
         if (fitted := self.fitted_to(weights)) is not self:
             fitted.networks.write("weights", weights)  # a misfit raises before this policy changes
-            self._build(*fitted._built_with)
+            self._build(fitted._reading)
         self.networks.write("weights", weights)
         self.average = WeightAverage(updates=self.num_updates)
         if isinstance(weights, PolicyWeights):
@@ -383,12 +367,3 @@ class LearningPolicy(Policy):
         self.rng[:] = state["stream"]
         updates, mass = state.get("average_progress", (self.num_updates, 0))
         self.average = WeightAverage(group_of(state, "average"), int(updates), float(mass))
-
-
-def _unconvolved(architecture: Architecture) -> Architecture:
-    model = architecture.model.model_copy(update={"conv_filters": []})
-    return dataclasses.replace(architecture, model=model)
-
-
-def _as_formerly(architecture: Architecture) -> Architecture:
-    return dataclasses.replace(architecture, former_images=True)

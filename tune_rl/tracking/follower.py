@@ -1,20 +1,18 @@
 """The process that follows a journal and feeds one tracker. It alone imports that tracker.
 
-Its supervisor writes pickled tuples to its input: the folder and the settings, perhaps "check",
-then "follow", and at last "finish". "gif made" answers a request for a GIF. The follower answers in
-JSON lines, each a list of a message's name and its details.
+Its supervisor sends tuples: the folder and the settings, perhaps "check", then "follow", and at
+last "finish". "gif made" answers a request for a GIF. The follower sends a name and its details.
 """
 
 import contextlib
-import json
 import os
 import pickle
 import queue
-import sys
 import threading
 from pathlib import Path
 from typing import Any
 
+from tune_rl.child_process import connect_to_parent
 from tune_rl.tracking.feed import Feed
 from tune_rl.tracking.settings import MLflowSettings, Settings, WandbSettings
 from tune_rl.tracking.supervisor import kill_with_children
@@ -37,9 +35,8 @@ def open_tracker(settings: Settings, folder: Path, watch: Watch) -> Tracker:
 
 class Follower(Watch):
     def __init__(self) -> None:
-        self._output = os.fdopen(os.dup(1), "w")
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # MLflow prints links, with any password
-        self._folder, self._settings = pickle.load(sys.stdin.buffer)
+        self._supervisor, self._sending = connect_to_parent(), threading.Lock()
+        self._folder, self._settings = self._supervisor.recv()
         self._finishing = threading.Event()
         self._messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
@@ -88,18 +85,18 @@ class Follower(Watch):
             raise TrackerError(failure)
 
     def _say(self, *message: Any) -> None:
-        with contextlib.suppress(BrokenPipeError):  # `_listen` is about to end this process
-            print(json.dumps(message), file=self._output, flush=True)
+        with contextlib.suppress(ConnectionError), self._sending:  # `_listen` then ends the process
+            self._supervisor.send(message)
 
     def _listen(self) -> None:
         try:
             while True:
-                message = pickle.load(sys.stdin.buffer)
+                message = self._supervisor.recv()
                 if message == ("finish",):
                     self._finishing.set()
                 else:
                     self._messages.put(message)
-        finally:  # at the end of the input, the driver is gone, and its resume may send soon
+        finally:  # the driver is gone, and its resume may send soon
             kill_with_children(os.getpid())
 
 

@@ -1,25 +1,23 @@
 """The driver's side of a follower process: starts it, hears from it, and kills it if it hangs."""
 
 import contextlib
-import json
 import math
 import os
 import pickle
-import queue
 import subprocess
-import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import psutil
 
+from tune_rl import child_process
 from tune_rl.tracking.settings import Settings
 from tune_rl.tracking.tracker import explain
 
+_FOLLOWER = "tune_rl.tracking.follower"
 _SILENCE_S = 600.0  # allowed between calls, for imports and for reading a long journal
 _RESTART_S = 30.0
 _DEFAULTS = {
@@ -60,10 +58,9 @@ class Supervisor:
 
     def poll(self, wait: float = 0.0) -> None:
         """Takes in the follower's messages. One that died or hung is replaced after a while."""
-        with contextlib.suppress(queue.Empty):
-            while self._alive:
-                self._hear(*self._messages.get(timeout=wait))
-                wait = 0.0
+        while self._alive and (message := self._receive(wait)):
+            self._hear(*message)
+            wait = 0.0
         if time.monotonic() - self._heard < self._patience:
             return
         if self._alive:
@@ -90,40 +87,33 @@ class Supervisor:
         if self._alive:
             self._alive = False
             kill_with_children(self._process.pid)
-            with contextlib.suppress(OSError), self._process:  # closes its pipes, and reaps it
-                self._reader.join()
+            self._process.wait()
+            self._connection.close()
             self._scratch.cleanup()
 
     def _start(self) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="tune-rl-", ignore_cleanup_errors=True)
-        own = {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self._scratch.name}
-        environment = _DEFAULTS | dict(os.environ) | own
+        environment = _DEFAULTS | dict(os.environ) | {"TMPDIR": self._scratch.name}
         # An offline run's table stays with the sweep. W&B would leave it in the user's home.
         environment.setdefault("WANDB_DATA_DIR", str(self.folder / "wandb"))
         # It limits each wait on the socket, and so tells a stalled upload from a slow one.
         silence = str(math.ceil(self.settings.patience))
         environment.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", silence)
         environment.pop("WANDB_SERVICE", None)  # which belongs to the user's own runs
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tune_rl.tracking.follower"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=environment,
-            start_new_session=True,  # it must outlast Ctrl-C, to record the interruption
-        )
-        self._messages: queue.SimpleQueue[list[Any]] = queue.SimpleQueue()
-        self._reader = threading.Thread(target=self._read, args=[self._process.stdout], daemon=True)
-        self._reader.start()
+        # MLflow prints links, with any password.
+        started = child_process.start(_FOLLOWER, environment, stdout=subprocess.DEVNULL)
+        self._process, self._connection = started
         self._alive, self._heard, self._patience = True, time.monotonic(), _SILENCE_S
         self._tell(self.folder, self.settings)  # not in arguments, since a URI may hold a password
         if self.is_following:
             self._tell("follow", self._storage)
 
-    def _read(self, output: IO[bytes]) -> None:
-        with contextlib.suppress(ValueError):  # a line that a kill cut short
-            for line in output:
-                self._messages.put(json.loads(line))
-        self._messages.put(["lost", "its process ended"])
+    def _receive(self, wait: float) -> tuple[Any, ...]:
+        """Empty if no message comes in that time."""
+        try:
+            return tuple(self._connection.recv()) if self._connection.poll(wait) else ()
+        except (EOFError, OSError):
+            return "lost", "its process ended"
 
     def _hear(self, name: str, *details: Any) -> None:
         if name != "notice":
@@ -149,10 +139,8 @@ class Supervisor:
         self._heard = time.monotonic()
 
     def _tell(self, *message: Any) -> None:
-        assert self._process.stdin
-        with contextlib.suppress(OSError):  # `_read` reports that it has ended
-            self._process.stdin.write(pickle.dumps(message))
-            self._process.stdin.flush()
+        with contextlib.suppress(OSError):  # `_receive` reports that it has ended
+            self._connection.send(message)
 
 
 def kill_with_children(pid: int) -> None:

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from tune_rl import migrations
 from tune_rl.batch import DEFAULT_POLICY_ID
-from tune_rl.checkpoint.fit import left_to_checkpoint, unbounded_actions
+from tune_rl.checkpoint.fit import left_to_checkpoint
 from tune_rl.checkpoint.format import Manifest
+from tune_rl.checkpoint.spaces import space_from_json
 from tune_rl.config.base import AlgorithmConfig
-from tune_rl.config.dicts import MISSING, look_up, merge, nest
-from tune_rl.migrations import former_defaults
+from tune_rl.config.dicts import look_up, merge, nest
 from tune_rl.sampling.run_spec import RunSpec
 
 
@@ -16,19 +17,16 @@ def changes_for(manifest: Manifest, given: AlgorithmConfig, run_spec: RunSpec) -
     changes: dict[str, Any] = {}
     if run_spec.is_adapted and not manifest["config"]["adapt_env"]:
         changes["adapt_env"] = False
-    former_size = former_defaults(given.algorithm).get("buffer_size", MISSING)
-    was_default = manifest["config"].get("buffer_size") == former_size
-    if was_default and given["buffer_size"] == given.defaults()["buffer_size"]:
-        changes["buffer_size"] = former_size  # or rows of its replay would be lost
+    changes |= migrations.replay_size(manifest, given)
     by_policy = left_to_checkpoint(manifest, given)
-    unbounded = unbounded_actions(manifest) if run_spec.is_clipped else None
     differs = any(
         look_up(run_spec.config.for_policy(policy_id).to_dict(), key) != value
         for policy_id, saved in by_policy.items()
         for key, value in saved.items()
     )
-    if unbounded:  # from before the bounds under a `ClipAction` were used
-        changes["multiagent"] = {"policies": {DEFAULT_POLICY_ID: {"action_space": unbounded}}}
+    if run_spec.is_clipped and (saved := migrations.unbounded_actions(manifest, DEFAULT_POLICY_ID)):
+        spec = {"action_space": space_from_json(saved)}
+        changes["multiagent"] = {"policies": {DEFAULT_POLICY_ID: spec}}
     if not (changes or differs):
         return {}
     if not given.multiagent.policies:

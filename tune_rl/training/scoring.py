@@ -7,6 +7,10 @@ from typing import Any, NamedTuple, Self
 
 from tune_rl.config.base import AlgorithmConfig
 
+# Under `evaluation_interval: auto`: steps of training for each step of evaluation. An early policy
+# changes fast, so a score is renewed sooner, once the run has grown by this share.
+_AUTO_STEPS_BETWEEN, _AUTO_MAX_AGE = 3, 0.2
+
 
 class Clocks(NamedTuple):
     """A trainer's clocks at the end of an iteration, under the keys of its result."""
@@ -22,10 +26,15 @@ class Evaluation(NamedTuple):
     entry: tuple[int, int] | None = None
 
 
+class LastEvaluation(NamedTuple):
+    timesteps: float  # of training, when it was played
+    steps: int  # that it took; 0 if there has been none
+
+
 def due_evaluation(
-    config: AlgorithmConfig, steps_before: int, now: Clocks, has_score: bool
+    config: AlgorithmConfig, steps_before: int, now: Clocks, last: LastEvaluation
 ) -> Evaluation | None:
-    """It follows from the clocks alone, so a restore repeats and skips nothing."""
+    """It follows from what a checkpoint holds, so a restore repeats and skips nothing."""
     schedule = config.evaluation_schedule
     if any(getattr(now, key) >= limit for key, limit in (config.final_evaluation or {}).items()):
         return Evaluation(schedule[-1] if schedule else None)
@@ -34,10 +43,15 @@ def due_evaluation(
         reached = [each for each in schedule if steps_before < max(each[0], 1) <= steps]
         return Evaluation(reached[-1]) if reached else None
     interval = config.evaluation_interval
+    if not interval:
+        return None
+    if interval == "auto":
+        pause = min(_AUTO_STEPS_BETWEEN * last.steps, _AUTO_MAX_AGE * last.timesteps)
+        is_due = not now.timesteps_total - last.timesteps < pause
+    else:
+        is_due = now.training_iteration % interval == 0
     # The first iteration is always evaluated: schedulers cannot rank a trial with no score.
-    if interval and (now.training_iteration % interval == 0 or not has_score):
-        return Evaluation()
-    return None
+    return Evaluation() if is_due or not last.steps else None
 
 
 @dataclasses.dataclass

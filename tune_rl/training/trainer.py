@@ -35,7 +35,7 @@ from tune_rl.training.auto_keys import with_auto_decided
 from tune_rl.training.replica import Replica
 from tune_rl.training.restoring import changes_for
 from tune_rl.training.saving import restore_runs, save_runs, start_runs
-from tune_rl.training.scoring import Clocks, ScoreHistory, due_evaluation
+from tune_rl.training.scoring import Clocks, LastEvaluation, ScoreHistory, due_evaluation
 from tune_rl.training.seeds import over_seeds
 from tune_rl.workers import registrations, resources
 from tune_rl.workers.cluster import ensure_ray, usable_cores
@@ -239,13 +239,13 @@ class Trainer(TuneTrainable):
 
         Tune is given those seconds, so it never sees a time limit reached that was not seen here.
         """
-        done = None
+        steps = sum(episode.length for episode in self.runs[0].evaluation_episodes)
+        done, last = None, LastEvaluation(self._scores.score_timesteps, steps)
         while True:  # an evaluation may itself use up the time, and make the final one due
             seconds = time.perf_counter() - started
             total = self.tune_counters["time_total_s"] + seconds
             now = Clocks(self.optimizer.num_steps_sampled, self.iteration + 1, total)
-            has_score = bool(self.runs[0].evaluation_episodes)
-            due = due_evaluation(self.optimizer.config, steps_before, now, has_score)
+            due = due_evaluation(self.optimizer.config, steps_before, now, last)
             if due is None or due == done:
                 return done is not None, seconds
             for run in self.runs:

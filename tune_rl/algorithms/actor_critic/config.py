@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from tune_rl.config.base import AlgorithmConfig
+from tune_rl.config.base import AlgorithmConfig, EvaluationInterval
 from tune_rl.config.fields import Count, Fraction, NonNegative, Positive, Schedule, Size
 from tune_rl.config.keys import Keys
 from tune_rl.config.optimizers import AsyncSamplesConfig, SyncSGDConfig
@@ -22,6 +22,7 @@ class ActorCriticConfig(AlgorithmConfig):
     per_policy_keys: ClassVar[Keys] = (*mutable_keys, "initial_std")
 
     adam_epsilon: Positive = 1e-5
+    evaluation_interval: EvaluationInterval = "auto"
     grad_clip: Positive | None = 0.5
     num_envs_per_worker: Size = 8
 

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
+from tune_rl.config.base import EvaluationInterval
 from tune_rl.config.fields import Count, Fraction, NonNegative, Positive, Size
 from tune_rl.config.keys import Keys
 from tune_rl.config.optimizers import SyncSGDConfig
@@ -27,6 +28,7 @@ class PQNConfig(SyncSGDConfig):
     num_envs_per_worker: Size = 16
     train_batch_size: Size = 512
     timesteps_per_iteration: Count = 5120
+    evaluation_interval: EvaluationInterval = "auto"
     model: ModelConfig = ModelConfig.model_construct(
         fcnet_activation="relu", layer_norm=True, max_seq_len=32
     )

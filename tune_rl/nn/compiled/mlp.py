@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tune_rl.arrays import Array, Floats, Integers
+from tune_rl.arrays import Array, Flags, Floats, Integers
 from tune_rl.nn.compiled.checks import check_width
 from tune_rl.nn.compiled.convolution import Convolutions, back_through_convolution, convolve
 from tune_rl.nn.compiled.jit import kernel
@@ -18,12 +18,14 @@ from tune_rl.nn.compiled.norm import back_through_norm, gain_gradients, normaliz
 from tune_rl.nn.compiled.products import product, product_of_columns, product_of_rows
 
 # The table's columns. SOURCE is -1 for the input; WEIGHT and BIAS are offsets in `params`.
-# A row with IS_NORM is the layer norm of the row before it, and its weights are the gains.
+# A NORM row is the layer norm of the row before it, and its weights are the gains. A SWISH row is
+# that activation of the row before it, since its slope cannot be told from its output alone.
 # The sigmas' offsets are -1 in a layer without noise. Only `noisy.py` reads them.
-SOURCE, INPUTS, OUTPUTS, WEIGHT, BIAS, ACTIVATION, IS_NORM, WEIGHT_SIGMA, BIAS_SIGMA = range(9)
+SOURCE, INPUTS, OUTPUTS, WEIGHT, BIAS, ACTIVATION, KIND, WEIGHT_SIGMA, BIAS_SIGMA = range(9)
 CONVOLUTION = 9  # the layer's row in the table of convolutions, which has its offsets; or -1
-LINEAR, RELU, TANH, LEAKY_RELU = range(4)
-ACTIVATIONS = {"linear": LINEAR, "relu": RELU, "tanh": TANH, "leaky_relu": LEAKY_RELU}
+DENSE, NORM, SWISH = range(3)
+LINEAR, RELU, TANH, LEAKY_RELU, ELU = range(5)
+ACTIVATIONS = {"linear": LINEAR, "relu": RELU, "tanh": TANH, "leaky_relu": LEAKY_RELU, "elu": ELU}
 NEGATIVE_SLOPE = 0.1  # of a leaky ReLU
 
 BETA_1, BETA_2 = 0.9, 0.999
@@ -66,6 +68,24 @@ def _leaky_slope(x: np.float32) -> np.float32:
 
 
 @kernel
+def _sigmoid(x: np.float32) -> np.float32:
+    return f32(0.5) + f32(0.5) * tanh(f32(0.5) * x)
+
+
+@kernel
+def _swish(inputs: Floats, outputs: Floats) -> None:
+    for index in range(len(outputs)):
+        outputs[index] = inputs[index] * _sigmoid(inputs[index])
+
+
+@kernel
+def _back_through_swish(inputs: Floats, deltas: Floats, input_deltas: Floats) -> None:
+    for index in range(len(deltas)):
+        x, gate = inputs[index], _sigmoid(inputs[index])
+        input_deltas[index] = deltas[index] * gate * (f32(1) + x * (f32(1) - gate))
+
+
+@kernel
 def activate(values: Floats, activation: int) -> None:
     if activation == RELU:
         for index in range(len(values)):
@@ -77,6 +97,11 @@ def activate(values: Floats, activation: int) -> None:
     elif activation == TANH:
         for index in range(len(values)):
             values[index] = tanh(values[index])
+    elif activation == ELU:
+        for index in range(len(values)):
+            positive = values[index] * f32(values[index] > 0)
+            half = tanh(f32(0.5) * (values[index] - positive))
+            values[index] = positive + f32(2) * half / (f32(1) - half)  # that is exp(x) - 1
 
 
 @kernel
@@ -90,6 +115,9 @@ def back_through_activation(deltas: Floats, outputs: Floats, activation: int) ->
     elif activation == TANH:
         for index in range(len(deltas)):
             deltas[index] *= f32(1) - outputs[index] * outputs[index]
+    elif activation == ELU:
+        for index in range(len(deltas)):
+            deltas[index] *= f32(1) + outputs[index] * f32(outputs[index] < 0)
 
 
 @kernel
@@ -116,23 +144,40 @@ def forward(
 ) -> None:
     """Run the layers on `obs` [rows, inputs]. `layer_view` of `outputs` then has the results."""
     check_width(obs, layers[0, INPUTS])
-    rows = len(obs)
     for layer in range(len(layers)):
-        source, width = layers[layer, SOURCE], layers[layer, OUTPUTS]
-        inputs = obs if source < 0 else layer_view(outputs, layers, source, rows)
-        result = layer_view(outputs, layers, layer, rows)
-        if layers[layer, CONVOLUTION] >= 0:
-            convolve(convolutions, layers[layer, CONVOLUTION], params, inputs, result)
-            continue
-        if layers[layer, IS_NORM]:
-            normalize(inputs, params[layers[layer, WEIGHT] :], result)
-        else:
-            product(inputs, weight_view(params, layers, layer), result)
-        bias = params[layers[layer, BIAS] :]
-        for row in range(rows):
-            for column in range(width):
-                result[row, column] += bias[column]
-        activate(outputs[layer, : rows * width], layers[layer, ACTIVATION])
+        before_activation(layers, convolutions, params, outputs, obs, layer)
+        activate(outputs[layer, : len(obs) * layers[layer, OUTPUTS]], layers[layer, ACTIVATION])
+
+
+@kernel
+def inputs_of(layers: Integers, outputs: Floats, obs: Floats, layer: int) -> Floats:
+    source = layers[layer, SOURCE]
+    return obs if source < 0 else layer_view(outputs, layers, source, len(obs))
+
+
+@kernel
+def before_activation(
+    layers: Integers,
+    convolutions: Convolutions | None,
+    params: Floats,
+    outputs: Floats,
+    obs: Floats,
+    layer: int,
+) -> None:
+    """One layer's part of `forward`, all but its ACTIVATION."""
+    inputs, kind = inputs_of(layers, outputs, obs, layer), layers[layer, KIND]
+    result = layer_view(outputs, layers, layer, len(obs))
+    if layers[layer, CONVOLUTION] >= 0:
+        convolve(convolutions, layers[layer, CONVOLUTION], params, inputs, result)
+        return
+    if kind == SWISH:
+        _swish(outputs[layers[layer, SOURCE]], outputs[layer, : result.size])
+        return
+    if kind == NORM:
+        normalize(inputs, params[layers[layer, WEIGHT] :], result)
+    else:
+        product(inputs, weight_view(params, layers, layer), result)
+    add_bias(result, params[layers[layer, BIAS] :])
 
 
 @kernel
@@ -151,15 +196,21 @@ def last_outputs(
 @kernel
 def backward(net: Mlp, obs: Floats) -> None:
     """Fill `net.grads`, after `forward` on `obs` and after the loss has set the heads' deltas."""
-    layers, rows = net.layers, len(obs)
-    backpropagate(net, rows)
-    for layer in range(len(layers) - 1, -1, -1):
-        source, delta = layers[layer, SOURCE], layer_view(net.deltas, layers, layer, rows)
-        inputs = obs if source < 0 else layer_view(net.outputs, layers, source, rows)
-        if layers[layer, CONVOLUTION] >= 0:
-            convolution_gradients(net, net.convolutions, layer, inputs)
-            continue
-        if layers[layer, IS_NORM]:
+    backpropagate(net, len(obs))
+    for layer in range(len(net.layers) - 1, -1, -1):
+        layer_gradients(net, obs, layer)
+
+
+@kernel
+def layer_gradients(net: Mlp, obs: Floats, layer: int) -> None:
+    """That layer's part of `net.grads`, once `back_through_layer` has set its deltas."""
+    layers, kind = net.layers, net.layers[layer, KIND]
+    inputs = inputs_of(layers, net.outputs, obs, layer)
+    delta = layer_view(net.deltas, layers, layer, len(obs))
+    if layers[layer, CONVOLUTION] >= 0:
+        convolution_gradients(net, net.convolutions, layer, inputs)
+    elif kind != SWISH:
+        if kind == NORM:
             gain_gradients(inputs, delta, net.grads[layers[layer, WEIGHT] :])
         else:
             product_of_columns(inputs, delta, weight_view(net.grads, layers, layer))
@@ -202,25 +253,45 @@ def input_gradients(net: Mlp, rows: int) -> Floats:
 @kernel
 def backpropagate(net: Mlp, rows: int) -> None:
     """From the heads' deltas, set each dense layer's to the gradient before its activation."""
-    layers = net.layers
-    has_delta = np.zeros(len(layers), np.bool_)
-    for layer in range(len(layers) - 1, -1, -1):
-        source, width = layers[layer, SOURCE], layers[layer, OUTPUTS]
-        back_through_activation(
-            net.deltas[layer, : rows * width], net.outputs[layer], layers[layer, ACTIVATION]
-        )
-        if source < 0 or layers[layer, CONVOLUTION] >= 0:
-            continue
-        delta = layer_view(net.deltas, layers, layer, rows)
-        source_delta = layer_view(net.deltas, layers, source, rows)
-        if layers[layer, IS_NORM]:
-            inputs = layer_view(net.outputs, layers, source, rows)
-            back_through_norm(inputs, net.params[layers[layer, WEIGHT] :], delta, source_delta)
-        elif has_delta[source]:  # the trunk under two heads
-            add_product_of_rows(delta, weight_view(net.params, layers, layer), source_delta)
-        else:
-            product_of_rows(delta, weight_view(net.params, layers, layer), source_delta)
-        has_delta[source] = True
+    has_delta = np.zeros(len(net.layers), np.bool_)
+    for layer in range(len(net.layers) - 1, -1, -1):
+        back_through_layer(net, rows, layer, has_delta)
+
+
+@kernel
+def back_through_layer(net: Mlp, rows: int, layer: int, has_delta: Flags) -> None:
+    """One layer's part of `backpropagate`. `has_delta` marks the sources that have been reached."""
+    layers, source, kind = net.layers, net.layers[layer, SOURCE], net.layers[layer, KIND]
+    flat = net.deltas[layer, : rows * layers[layer, OUTPUTS]]
+    back_through_activation(flat, net.outputs[layer], layers[layer, ACTIVATION])
+    if source < 0 or layers[layer, CONVOLUTION] >= 0:
+        return
+    delta = layer_view(net.deltas, layers, layer, rows)
+    source_delta = layer_view(net.deltas, layers, source, rows)
+    if kind == SWISH:
+        _back_through_swish(net.outputs[source], flat, net.deltas[source])
+    elif kind == NORM:
+        inputs = layer_view(net.outputs, layers, source, rows)
+        back_through_norm(inputs, net.params[layers[layer, WEIGHT] :], delta, source_delta)
+    elif has_delta[source]:  # the trunk under two heads
+        add_product_of_rows(delta, weight_view(net.params, layers, layer), source_delta)
+    else:
+        product_of_rows(delta, weight_view(net.params, layers, layer), source_delta)
+    has_delta[source] = True
+
+
+@kernel
+def add_bias(totals: Floats, bias: Floats) -> None:
+    for row in range(totals.shape[0]):
+        for column in range(totals.shape[1]):
+            totals[row, column] += bias[column]
+
+
+@kernel
+def add_to(totals: Floats, terms: Floats) -> None:
+    for row in range(totals.shape[0]):
+        for column in range(totals.shape[1]):
+            totals[row, column] += terms[row, column]
 
 
 @kernel
@@ -236,9 +307,7 @@ def sum_rows(values: Floats, sums: Floats) -> None:
 def add_product_of_rows(left: Floats, right: Floats, totals: Floats) -> None:
     term = np.empty_like(totals)
     product_of_rows(left, right, term)
-    for row in range(totals.shape[0]):
-        for column in range(totals.shape[1]):
-            totals[row, column] += term[row, column]
+    add_to(totals, term)
 
 
 @kernel

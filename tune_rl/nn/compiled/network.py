@@ -8,7 +8,7 @@ from tune_rl.arrays import Array, Flags, Floats
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.acting import ILLEGAL
 from tune_rl.nn.compiled.jit import kernel
-from tune_rl.nn.compiled.mlp import ACTIVATIONS, OUTPUTS, Mlp
+from tune_rl.nn.compiled.mlp import OUTPUTS, Mlp
 from tune_rl.nn.compiled.tables import Tables, initial_weights
 from tune_rl.nn.network import ALIGNMENT, GROUPS, Layout, Network, aligned
 
@@ -19,11 +19,7 @@ _MOST_PATCH_ENTRIES = 40_000  # for one observation. See benchmarks/convolutions
 
 def why_not_compiled(architecture: Architecture) -> str | None:
     model = architecture.model
-    obstacles = {
-        "a custom model": model.custom_model,
-        "an LSTM": model.use_lstm,
-        f"the {model.fcnet_activation} activation": model.fcnet_activation not in ACTIVATIONS,
-    }
+    obstacles = {"a custom model": model.custom_model, "an LSTM": model.use_lstm}
     return next((f"it has no kernels for {name}" for name, met in obstacles.items() if met), None)
 
 

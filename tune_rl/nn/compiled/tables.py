@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tune_rl.arrays import Floats, Integers
 from tune_rl.nn.architecture import Architecture
 from tune_rl.nn.compiled.convolution import Convolutions
-from tune_rl.nn.compiled.mlp import ACTIVATION, ACTIVATIONS, LINEAR, OUTPUTS
+from tune_rl.nn.compiled.mlp import ACTIVATION, ACTIVATIONS, DENSE, LINEAR, NORM, OUTPUTS, SWISH
 from tune_rl.nn.images import ConvolutionLayer
 
 
@@ -42,7 +42,7 @@ def initial_weights(architecture: Architecture, seed: int) -> dict[str, Floats]:
 
 
 class Tables:
-    """`starts` says where each parameter lies. A dense layer's norm has a row of its own."""
+    """`starts` says where each parameter lies. A norm and a swish have rows of their own."""
 
     def __init__(self, architecture: Architecture, starts: dict[str, int]) -> None:
         self._architecture, self._starts = architecture, starts
@@ -60,11 +60,13 @@ class Tables:
                 if encoder not in fronts:
                     fronts[encoder] = self._add_front(encoder)
                 source = fronts[encoder]
-            row = self._add_dense(layer.name, source, layer.inputs, layer.outputs, is_norm=False)
+            row = self._add_row(layer.name, source, layer.inputs, layer.outputs, DENSE)
             if layer.normalized:
-                name = f"{layer.name}.norm"
-                row = self._add_dense(name, row, layer.outputs, layer.outputs, is_norm=True)
-            self._rows[row][ACTIVATION] = ACTIVATIONS[layer.activation]
+                row = self._add_row(f"{layer.name}.norm", row, layer.outputs, layer.outputs, NORM)
+            if layer.activation == "swish":
+                row = self._add_row(None, row, layer.outputs, layer.outputs, SWISH)
+            else:
+                self._rows[row][ACTIVATION] = ACTIVATIONS[layer.activation]
             self.last_rows[layer.name] = row
 
     @property
@@ -79,10 +81,10 @@ class Tables:
         uses = np.ascontiguousarray(np.concatenate(self._uses), np.uint32)
         return Convolutions(np.array(self._specs, np.int64), first_uses, uses)
 
-    def _add_dense(self, name: str, source: int, inputs: int, outputs: int, is_norm: bool) -> int:
+    def _add_row(self, name: str | None, source: int, inputs: int, outputs: int, kind: int) -> int:
         offsets = self._offsets(name)
         sigmas = (self._starts.get(f"{name}.{part}_sigma", -1) for part in ("weight", "bias"))
-        self._rows.append([source, inputs, outputs, *offsets, LINEAR, is_norm, *sigmas, -1])
+        self._rows.append([source, inputs, outputs, *offsets, LINEAR, kind, *sigmas, -1])
         return len(self._rows) - 1
 
     def _offsets(self, name: str | None) -> list[int]:
@@ -98,7 +100,7 @@ class Tables:
             entries = image.entries
             for layer in chain:
                 outputs = math.prod(layer.output_shape)
-                row = [source, width, width - entries.size + outputs, -1, -1, LINEAR, False, -1, -1]
+                row = [source, width, width - entries.size + outputs, -1, -1, LINEAR, DENSE, -1, -1]
                 self._rows.append([*row, len(self._specs)])
                 self._add_convolution(layer, first_column, entries)
                 source, width = len(self._rows) - 1, row[OUTPUTS]

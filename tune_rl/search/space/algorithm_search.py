@@ -118,7 +118,7 @@ def with_final_evaluation(config: dict[str, Any], steps: int, **limits: Any) -> 
     if schedule := config.get("evaluation_schedule"):
         may_miss = bool(limits) or all(step != steps for step, _ in schedule)
     else:
-        may_miss = config.get("evaluation_interval") not in (None, 1)
+        may_miss = config.get("evaluation_interval", "auto") not in (None, 1)
     return (
         config | {"final_evaluation": {"timesteps_total": steps, **limits}} if may_miss else config
     )

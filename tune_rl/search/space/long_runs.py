@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from tune_rl.algorithms.lookup import config_class
 from tune_rl.config.dicts import covers, merge, with_values
+from tune_rl.config.optimizers import SyncSGDConfig
 from tune_rl.config.stretching import stretched
 from tune_rl.nn.observations import ObservationEncoder
 from tune_rl.records.roles import Values
@@ -16,6 +17,7 @@ from tune_rl.search.space.algorithm_search import AlgorithmSearch, has_own_evalu
 from tune_rl.search.space.experience import LONGEST_RUN, experience_of
 
 _LARGE_BATCHES_FROM = 300_000  # steps. Until then, small batches learn faster.
+_MIN_BATCHES = 10  # in a run
 _NEVER = 10**12  # steps
 _REPLAY_SHARE = 0.5  # of a run's steps
 _REPLAY_NUMBERS = 5e7  # of observations, at most, which take about 400 MB
@@ -44,19 +46,32 @@ class LongRun(NamedTuple):
         return cls(steps, round(rows))
 
     def grown(
-        self, algorithm: str, config: Mapping[str, Any], free: Collection[str]
+        self,
+        algorithm: str,
+        config: Mapping[str, Any],
+        free: Collection[str],
+        so_far: int | None = None,
     ) -> dict[str, Any]:
-        """With a larger replay, and batches that grow during the run. Only `free` keys change."""
+        """With a replay and batches that suit its length. Only `free` keys change."""
         experience, changes = experience_of(algorithm), Values()
         parsed = config_class(algorithm).parse(config, warn=False)
         if "buffer_size" in free:
             changes["buffer_size"] = max(parsed["buffer_size"], self.replay_rows)
+        if isinstance(parsed, SyncSGDConfig) and "train_batch_size" in free:
+            changes |= self._smaller_batches(parsed)
         large = experience.large_batches if experience else {}
-        may_grow = self.steps > _LARGE_BATCHES_FROM and not parsed.config_schedule
+        may_grow = (so_far or self.steps) > _LARGE_BATCHES_FROM and not parsed.config_schedule
         if large and may_grow and set(large) <= set(free):
             sizes = {key: max(parsed[key], size) for key, size in large.items()}
             changes["config_schedule"] = [[_LARGE_BATCHES_FROM, sizes]]
         return with_values(config, changes)
+
+    def _smaller_batches(self, parsed: SyncSGDConfig) -> Values:
+        """For a run so short that it would make few updates, and overshoot by much of its time."""
+        size = parsed.train_batch_size
+        while size > self.steps / _MIN_BATCHES and size % (2 * parsed.minibatch_size) == 0:
+            size //= 2
+        return {"train_batch_size": size} if size < parsed.train_batch_size else {}
 
     def config_for(
         self, search: AlgorithmSearch, values: Values, steps: int | None, is_open: bool
@@ -70,9 +85,7 @@ class LongRun(NamedTuple):
             parsed = config_class(search.algorithm).parse(config, warn=False)
             factor = max(min(self.steps, LONGEST_RUN) / search.steps, 1)
             config = merge(stretched(config, parsed, factor), search.config)
-            config = self._replace(steps=steps or self.steps).grown(
-                search.algorithm, config, search.ranges
-            )
+            config = self.grown(search.algorithm, config, search.ranges, steps)
         has_schedule = steps and isinstance(config.get("lr_schedule"), dict)
         return with_values(config, {"lr_schedule.steps": steps} if has_schedule else {})
 

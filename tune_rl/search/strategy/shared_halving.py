@@ -74,7 +74,8 @@ class SharedHalving(Halving):
         steps = max(int(steps - evaluation), int(steps / 2), 1)
         if stage != ANNEAL:
             quota = (_acted(trial) if trial else 0) + steps
-            return limits | {"steps": int(self.budget.steps), "acting_steps": quota}
+            beyond_stage = newest + 2 * size * steps
+            return limits | {"steps": beyond_stage, "acting_steps": quota}
         # All anneals act until they reach one end, to which their rates fall.
         ends = (run.role.steps for run in self._runs(number))
         return limits | {"steps": next(ends, newest + size * steps), "acting_steps": None}

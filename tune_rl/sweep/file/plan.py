@@ -12,13 +12,14 @@ from typing import Any, NamedTuple, Self
 from ray.tune import PlacementGroupFactory
 from ray.tune.execution.placement_groups import resource_dict_to_pg_factory
 
+from tune_rl import migrations
 from tune_rl.algorithms.lookup import built_in_base, config_class, get_trainer, training_function
 from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.data import STORED, stored_for
-from tune_rl.config.dicts import flatten, look_up, merge, nest
+from tune_rl.config.dicts import merge
 from tune_rl.envs.names import as_import_name
 from tune_rl.errors import ConfigError, ConfigWarning
-from tune_rl.migrations import DEFAULTS_REVISION, former_defaults
+from tune_rl.migrations import DEFAULTS_REVISION
 from tune_rl.records.constraints import Constraint
 from tune_rl.records.history import Sweep
 from tune_rl.records.roles import DEFAULT, HALVING, Candidate, Role
@@ -271,11 +272,9 @@ class Plan:
             return config
         base = built_in_base(algorithm)
         own, inherited = config_class(algorithm).defaults(), config_class(base or "ppo").defaults()
-        changed = flatten(former_defaults(base, self.defaults_revision))
-        former = {k: v for k, v in changed.items() if look_up(own, k) == look_up(inherited, k)}
-        saved = self.searches[algorithm].config
-        kept = {key: saved[key] for key in ("adapt_env",) if key in saved}
-        return merge(nest(former) | kept, config)
+        former = migrations.former_defaults(base, self.defaults_revision)
+        former = migrations.inherited_defaults(former, own, inherited)
+        return migrations.as_begun(config, former, self.searches[algorithm].config)
 
     def config_with(
         self, values: Mapping[str, Any], task: int = 0, algorithm: str = ""

@@ -30,7 +30,7 @@ from tune_rl.sweep.file.planning import has_function, planned
 from tune_rl.sweep.file.points import check_points
 from tune_rl.sweep.file.probing import probed, with_needed_memory
 from tune_rl.sweep.file.rllib_format import from_experiment_file, is_experiment_file
-from tune_rl.sweep.file.run_length import for_sharing, leaves_length_open, sized, with_length_open
+from tune_rl.sweep.file.run_length import for_probing, leaves_length_open, sized, with_length_open
 from tune_rl.sweep.file.schedulers import population_of, pruner_of, stopper_of
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
 from tune_rl.sweep.file.sharing import SHARED_BUDGET, may_share, with_sharing_decided
@@ -62,11 +62,11 @@ def read_plan(source: Source, overrides: Mapping[str, Any], for_forecast: bool =
         given, has_timesteps = _settings_of(data, overrides, base)
         given = with_algorithm_of_start(given)
         is_open = leaves_length_open(given, has_timesteps)
-        fixed = for_sharing(given, SHARED_BUDGET)
+        fixed = for_probing(given, SHARED_BUDGET)
         plan = _checked_plan(fixed, RunSpecs())
         is_timed = is_open and bool(given.time_budget_s)
         plan = probed(plan, fixed, for_forecast or is_timed or may_share(plan, fixed))
-        plan = with_sharing_decided(plan, fixed)
+        plan = with_sharing_decided(plan, given, is_open)
         if is_open and not plan.shared_replay:
             given, run_length = sized(plan, given)
             plan = with_length_open(plan, planned(given, plan.run_specs), run_length)

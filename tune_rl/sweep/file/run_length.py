@@ -50,8 +50,17 @@ def own_schedule(given: SweepSettings) -> str | None:
     return next((key for key in own if "schedule" in key), None)
 
 
-def for_sharing(given: SweepSettings, budget: float) -> SweepSettings:
-    """The settings of a search over a shared replay that spends the same total."""
+def expected_total(plan: Plan, given: SweepSettings) -> float:
+    """The steps of a search that chooses its length. `plan` has been probed."""
+    if not given.time_budget_s:
+        return given.total_timesteps or DEFAULT_BUDGET * _USUAL_TIMESTEPS
+    pace = plan.pace()
+    in_time = given.time_budget_s * pace.slots() / pace.training_s
+    return min(given.total_timesteps or math.inf, in_time)
+
+
+def for_probing(given: SweepSettings, budget: float) -> SweepSettings:
+    """Settings with a length, of which a total of steps pays for `budget` runs."""
     steps = math.ceil(given.total_timesteps / budget) if given.total_timesteps else given.timesteps
     return given.model_copy(update={"timesteps": steps, "total_timesteps": None})
 
@@ -62,13 +71,12 @@ def sized(plan: Plan, given: SweepSettings) -> tuple[SweepSettings, int]:
     `plan` has been probed. `timesteps` becomes about that of the first stage. The portfolios are
     fitted to it, and `explain` trains for that long.
     """
-    total, slots = given.total_timesteps, 0
-    if given.time_budget_s:
-        pace = plan.pace()
-        slots = pace.slots()
-        expected = min(total or math.inf, given.time_budget_s * slots / pace.training_s)
-    else:
-        total = expected = total or DEFAULT_BUDGET * _USUAL_TIMESTEPS
+    expected = expected_total(plan, given)
+    total, slots = (
+        (given.total_timesteps, plan.pace().slots())
+        if given.time_budget_s
+        else (round(expected), 0)
+    )
     first = HalvingSettings().first_stage(expected, slots=slots)
     shares = HalvingSettings().run_shares(first, slots)
     timesteps = max(int(float(f"{1.25 * shares[0] * expected:.2g}")), 1)

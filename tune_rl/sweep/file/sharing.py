@@ -1,7 +1,9 @@
 """Decides whether a sweep's configs learn from one replay, and sizes that replay."""
 
 import itertools
+import math
 from dataclasses import replace
+from typing import Any
 
 from tune_rl.algorithms.lookup import config_class
 from tune_rl.config.dicts import covers, flatten
@@ -13,12 +15,13 @@ from tune_rl.search.space.sharing import SharedReplay
 from tune_rl.search.strategy.shared_halving import SharedSettings
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.planning import planned
-from tune_rl.sweep.file.run_length import own_schedule
+from tune_rl.sweep.file.run_length import expected_total, own_schedule
 from tune_rl.sweep.file.settings import SweepSettings
 
 SHARED_BUDGET = 4
 SMALL_BUDGET = 5  # below it, separate runs are too few to check their pick
 SLOW_STEP_S = 0.001  # from here on, a step costs more than any built-in MLP's updates for it
+SLOW_STEP_IN_TIME_S = 0.01  # under a time limit, where all runs' updates count
 _ROUNDS, _MAX_ROUND_STEPS = 200, 1000  # a run's policy stays as it is for a round
 
 # The search sets these itself.
@@ -50,32 +53,44 @@ def may_share(plan: Plan, given: SweepSettings) -> bool:
     return is_wanted and not obstacle_to_sharing(plan, given)
 
 
-def with_sharing_decided(plan: Plan, given: SweepSettings) -> Plan:
-    """`given` are the settings before `plan` filled in the algorithms and the budget."""
+def with_sharing_decided(plan: Plan, given: SweepSettings, is_open: bool) -> Plan:
+    """`given` are the settings before `plan` filled in the algorithms and the budget.
+
+    With `is_open`, they leave the runs' length to the search.
+    """
     if given.share_replay is False:
         return _separate(plan, "share_replay is false")
     if obstacle := obstacle_to_sharing(plan, given):
         return _not_possible(plan, given, obstacle)
-    is_unlimited = not (given.budget or given.time_budget_s)
     if given.share_replay is True:
         reason = "share_replay is true"
     elif given.budget and given.budget < SMALL_BUDGET:
         reason = "the budget is too small for separate runs"
-    elif not is_unlimited:
+    elif given.budget or (given.time_budget_s and not is_open):
         return _separate(plan, "you have set a budget that allows them")
     else:
-        if (seconds := plan.facts().step_seconds or 0) < SLOW_STEP_S:
+        seconds = plan.facts().step_seconds or 0
+        if seconds < (SLOW_STEP_IN_TIME_S if given.time_budget_s else SLOW_STEP_S):
             return _separate(plan, "the simulator is fast")
         reason = f"the simulator is slow, at {1000 * seconds:.3g} ms a step"
 
-    algorithms = list(filter(can_share, plan.settings.algorithms))
     budget = given.budget or SHARED_BUDGET
-    changes = {"algorithm": algorithms, "budget": budget, "share_replay": True}
-    shared = planned(given.model_copy(update=changes), plan.run_specs)
+    total, expected = given.total_timesteps, budget * given.timesteps
+    if is_open and (total or given.time_budget_s):
+        expected = expected_total(plan, given)
+    else:
+        total = round(expected)
+    changes: dict[str, Any] = {
+        "algorithm": list(filter(can_share, plan.settings.algorithms)),
+        "budget": budget,
+    }
+    changes |= {"timesteps": math.ceil(expected / budget), "total_timesteps": None}
+    shared = planned(given.model_copy(update=changes | {"share_replay": True}), plan.run_specs)
     shared = replace(plan, settings=shared.settings, searches=shared.searches)
-    total = round(budget * given.timesteps)
-    steps = SharedSettings().training_steps(total - plan.test_steps, plan.facts().time_limit or 0)
-    if steps < total / 3:
+    steps = SharedSettings().training_steps(
+        expected - plan.test_steps, plan.facts().time_limit or 0
+    )
+    if steps < expected / 3:
         return _not_possible(plan, given, "evaluating the runs would take most of the budget")
     long_run = LongRun.of(steps, shared.run_spec())
     long_run = long_run._replace(keeps_schedules=bool(own_schedule(given)))
