@@ -128,10 +128,10 @@ def searched(folder: Path, arguments: list) -> tuple[dict, float]:
 
 def optuna_search(folder: Path, default: dict, algorithm: str, steps: int, seed: int) -> dict:
     """It evaluates as `auto` does, and spends its whole budget on choosing."""
-    from tune_rl.search.space.algorithm_search import as_auto_runs_it
+    from tune_rl.search.space.algorithm_search import with_auto_evaluation
     from tune_rl.search.strategy.auto import DEFAULT_BUDGET
 
-    config = as_auto_runs_it({key: v for key, v in default.items() if key != "env"}, steps)
+    config = with_auto_evaluation({key: v for key, v in default.items() if key != "env"}, steps)
     sweep = {"algorithm": algorithm, "env": default["env"], "timesteps": steps, "seed": seed}
     sweep |= {"searcher": "optuna", "scheduler": "asha", "budget": DEFAULT_BUDGET, "trials": 1000}
     file = folder.with_suffix(".json")

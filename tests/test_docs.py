@@ -14,6 +14,7 @@ from click.testing import CliRunner
 from docs import make_api_reference, make_config_reference
 from tune_rl import load_policy
 from tune_rl.cli import main
+from tune_rl.records.reader import read_journal
 from tune_rl.sweep import check_sweep
 
 ROOT = Path(__file__).parent.parent
@@ -102,6 +103,11 @@ def test_the_tutorial_leads_from_an_environment_to_an_onnx_policy(tmp_path):
         run([sys.executable, "-m", "tune_rl.cli", *command.split()[1:]], tmp_path)
     summary = json.loads((tmp_path / "runs" / "tank" / "summary.json").read_text())
     assert "more than your controller" in summary["recommendation"]["text"]
+    runs = [t for t in read_journal(tmp_path / "runs" / "tank").trials.values() if t.results]
+    searched = [run for run in runs if run.role.stage == "halving"]
+    assert {bool(run.config.get("start_from")) for run in searched} == {True, False}
+    assert len({run.role.round for run in searched}) > 1  # some were dropped
+    assert {effect["key"] for effect in summary["effects"]} & {"lr", "lr_schedule"}
     policy = load_policy(tmp_path / "runs" / "tank" / "best")
     expected = [policy.compute_single_action([litres])[0] for litres in (300, 700)]
     printed = run_python(usage, tmp_path).stdout

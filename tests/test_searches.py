@@ -1,3 +1,4 @@
+import math
 import runpy
 import signal
 import sys
@@ -6,12 +7,17 @@ from pathlib import Path
 import pytest
 
 from tune_rl import ConfigWarning, run_sweep
+from tune_rl.checkpoint import read_manifest
+from tune_rl.config.dicts import look_up
+from tune_rl.records.reader import read_journal
 from tune_rl.registry import ALGORITHMS
+from tune_rl.schedules import schedule_value
 from tune_rl.sweep import check_sweep
 from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.sweep.file.syntax import read_data
 
 SEARCHES = Path(__file__).parent.parent / "searches"
+RATE = "info/learner/default_policy/learner_stats/cur_lr"
 FILES = sorted(SEARCHES.glob("*.yaml"))
 
 
@@ -40,6 +46,15 @@ def test_a_ready_sweep_runs_on_a_tiny_budget(local_ray, tmp_path, file):
         tiny["tracking"] = {"mlflow": False}
     summary = run_sweep(file, tmp_path, progress=False, **tiny)
     assert summary["best"]["timesteps_total"] > 0
+    assert math.isfinite(summary["recommendation"]["score"])
+    trials = list(read_journal(tmp_path).trials.values())
+    assert len({repr(trial.role.values) for trial in trials}) > 1 or settings.is_auto
+    for trial in trials if "sb3" not in file.name else ():
+        applied = read_manifest(trial.checkpoints[-1].location)["config"]
+        for key in trial.role.values:
+            assert look_up(applied, key) == look_up(trial.checkpoints[-1].result.config, key), key
+        rate = schedule_value(applied["lr_schedule"], applied["lr"], trial.timesteps)
+        assert trial.last(RATE) == pytest.approx(rate)
     assert {trial["status"] for trial in summary["trials"]} <= {"finished", "pruned"}
     assert (tmp_path / "mlflow.db").exists() == settings.is_auto
     assert (tmp_path / "best" / ("model.zip" if "sb3" in file.name else "manifest.json")).exists()

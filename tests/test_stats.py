@@ -63,9 +63,9 @@ def test_many_runs_are_tested_too():
 
 
 def test_all_looks_together_have_five_percent():
-    assert sum(map(stats.level_of_look, range(1, 10_000))) == pytest.approx(0.05, abs=1e-5)
-    assert stats.can_tell_apart(6, 2, stats.level_of_look(1))
-    assert not stats.can_tell_apart(3, 2, stats.level_of_look(1))
+    assert sum(map(stats.alpha_for_look, range(1, 10_000))) == pytest.approx(0.05, abs=1e-5)
+    assert stats.can_tell_apart(6, 2, stats.alpha_for_look(1))
+    assert not stats.can_tell_apart(3, 2, stats.alpha_for_look(1))
 
 
 def test_a_config_whose_collapses_cost_it_the_lead_is_not_better():

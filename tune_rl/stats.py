@@ -15,7 +15,7 @@ from tune_rl.arrays import Array
 ALPHA = 0.05
 _FIRST_LEVEL = 1 / 28  # the chance that six runs all beat two others of the same config
 _RESAMPLES = 4000
-_MOST_COUNTED = 100  # runs, above which a rank sum is as good as normal
+_MAX_EXACT_RUNS = 100  # runs, above which a rank sum is as good as normal
 
 
 class Interval(NamedTuple):
@@ -52,7 +52,7 @@ def median_interval(scores: Sequence[float]) -> Interval | None:
 
 
 def mean_interval(values: Sequence[float]) -> Interval | None:
-    """Student's, for the mean of many episodes. None for fewer than two.
+    """Student's t interval for the mean. None for fewer than two values.
 
     Unlike the rest here, it is only nearly right where they are far from normal.
     """
@@ -83,7 +83,7 @@ def mean_over_tasks(tasks: Sequence[Array]) -> Array:
 
 
 def iqm_over_tasks(tasks: Sequence[Array]) -> Array:
-    """Of all their scores together."""
+    """The interquartile mean of all tasks' scores, pooled."""
     from scipy import stats
 
     return np.asarray(stats.trim_mean(np.concatenate(tasks, axis=-1), 0.25, axis=-1))
@@ -109,7 +109,7 @@ def stratified_interval(
 
 
 def probability_of_improvement(first: Sequence[Array], second: Sequence[Array]) -> float:
-    """That a run of `first` beats one of `second` on the same task. A tie counts half."""
+    """The chance that a run of `first` beats one of `second` on a task. A tie counts half."""
     signs = [np.sign(a[:, None] - b).mean() for a, b in zip(first, second, strict=True)]
     return float(1 + np.mean(signs)) / 2
 
@@ -126,19 +126,19 @@ def stratified_rank_test(first: Sequence[Array], second: Sequence[Array]) -> flo
     return float(special.ndtr(-lead / math.sqrt(variance)))
 
 
-def level_of_look(look: int) -> float:
-    """The error that the `look`th test of one question may have. All together have `ALPHA`."""
+def alpha_for_look(look: int) -> float:
+    """Alpha spending: the level of the `look`th sequential test. The levels add up to `ALPHA`."""
     return _FIRST_LEVEL if look <= 1 else (ALPHA - _FIRST_LEVEL) / (look * (look - 1))
 
 
 def rank_test(first: Sequence[float], second: Sequence[float]) -> float:
-    """The chance that `first` ranks as far above `second` if both are runs of one config.
+    """The one-sided p-value of a rank-sum test that `first` is above `second`.
 
     This is the one-sided Wilcoxon rank-sum test, exact with ties too.
     """
     from scipy import stats
 
-    if len(first) + len(second) > _MOST_COUNTED:
+    if len(first) + len(second) > _MAX_EXACT_RUNS:
         chance = stats.mannwhitneyu(first, second, alternative="greater").pvalue
         return float(np.nan_to_num(chance, nan=1.0))
     ranks = (2 * stats.rankdata([*first, *second])).astype(int)  # doubled, since ties share one
@@ -165,7 +165,7 @@ def can_tell_apart(first: int, second: int, level: float) -> bool:
 
 
 def leads(first: Sequence[float], second: Sequence[float]) -> bool:
-    """Whether the mean of `first` is higher by enough to act on. That is a choice, and no claim."""
+    """Whether the mean of `first` is clearly higher. A choice, not a significance test."""
     if min(len(first), len(second)) < 2:
         return False
     error = math.sqrt(np.var(first, ddof=1) / len(first) + np.var(second, ddof=1) / len(second))
@@ -173,7 +173,7 @@ def leads(first: Sequence[float], second: Sequence[float]) -> bool:
 
 
 def collapses(scores: Sequence[float]) -> list[float]:
-    """The scores that a gulf parts from the better ones, best first.
+    """Low outliers: the scores below a large gap, best first.
 
     A gulf is over a quarter of the score above it, and over three times the spread of all above
     it. If those are a minority, which can agree by chance, it is over twenty times.
@@ -188,7 +188,7 @@ def collapses(scores: Sequence[float]) -> list[float]:
 
 
 def score_unit(ordered: Sequence[float]) -> float:
-    """How much a task's configs differ, from their scores in ascending order. Never 0.
+    """The spread of a task's sorted scores, used to normalise them. Never 0.
 
     It is how far the median lies behind the best, which neither failures nor the task's scale sway.
     """

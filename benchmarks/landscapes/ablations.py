@@ -24,7 +24,7 @@ from tune_rl.records import estimates
 from tune_rl.records.history import Sweep
 from tune_rl.records.values import scalars
 from tune_rl.search.space import candidates
-from tune_rl.search.space.algorithm_search import as_auto_runs_it, cost_under_auto
+from tune_rl.search.space.algorithm_search import auto_run_cost, with_auto_evaluation
 from tune_rl.search.space.fitting import fitted_search
 from tune_rl.search.strategy.auto import DEFAULT_BUDGET, AutoSettings, CheckPlan
 from tune_rl.search.strategy.base import Setup
@@ -70,7 +70,7 @@ def train(config):
 
 
 def results_of(config, seed):
-    config = as_auto_runs_it(config, STEPS) | {"seed": seed}
+    config = with_auto_evaluation(config, STEPS) | {"seed": seed}
     key, known = json.dumps(config, sort_keys=True), recorded_runs()
     if key not in known:
         known[key] = train(config)
@@ -80,7 +80,7 @@ def results_of(config, seed):
 
 
 def pick_of(search, seeds, has_moves=True, patch=(), **settings):
-    search, cost = search if has_moves else replace(search, moves={}), cost_under_auto(STEPS)
+    search, cost = search if has_moves else replace(search, moves={}), auto_run_cost(STEPS)
     budget = Budget(cost, DEFAULT_BUDGET * STEPS - AutoSettings.check.seeds * cost)
     settings = AutoSettings(check=CheckPlan(0, 0), **settings)
     with mock.patch.object(*patch) if patch else contextlib.nullcontext():

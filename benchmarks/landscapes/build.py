@@ -6,7 +6,7 @@ python benchmarks/landscapes/build.py
 import json
 
 import numpy as np
-from record import CURVES, experience_named, merits, read_configs, read_curves, table
+from record import CURVES, merits, read_configs, read_curves, search_prior_named, table
 
 REPEATS, REPEAT_STRIDE = CURVES / "repeats", 1000  # see repeat.py
 STEADINESS = 0.2
@@ -50,7 +50,7 @@ def order_over_seeds(algorithm):
 
 def portfolio(algorithm):
     configs, order = read_configs(algorithm), order_over_seeds(algorithm)
-    keys = experience_named(algorithm).ranges  # a config may have been recorded with more
+    keys = search_prior_named(algorithm).ranges  # a config may have been recorded with more
     kept = order[: max(round(KEPT_SHARE * len(order)), FEWEST_KEPT)]
     return [{key: configs[number][key] for key in keys} for number in kept]
 
@@ -58,5 +58,5 @@ def portfolio(algorithm):
 if __name__ == "__main__":
     for algorithm in sorted(path.stem for path in CURVES.glob("*.csv")):
         lines = ",\n".join(map(json.dumps, portfolio(algorithm)))
-        experience_named(algorithm).path.write_text(f"[\n{lines}\n]\n")
+        search_prior_named(algorithm).path.write_text(f"[\n{lines}\n]\n")
         print(algorithm, "{} tasks, {} configs".format(*table(algorithm)[1].shape))

@@ -27,7 +27,7 @@ from tune_rl import DivergenceError, get_trainer
 from tune_rl.config.dicts import nest
 from tune_rl.config.ranges import Range
 from tune_rl.sampling.evaluation import Evaluator
-from tune_rl.search.space.experience import experience_of
+from tune_rl.search.space.priors import search_prior_of
 
 CURVES = Path(__file__).parent / "curves"
 # When a run is evaluated and for how long, both as shares of its steps.
@@ -39,9 +39,9 @@ DEAR = {"model.fcnet_hiddens": [256, 256], "num_envs_per_worker": 1, "training_i
 GENERATION = 8  # crossovers that are made before their results are taken into account
 
 
-def experience_named(name):
+def search_prior_named(name):
     algorithm, _, grids = name.partition(".")
-    return experience_of(algorithm, on_grids=bool(grids))
+    return search_prior_of(algorithm, on_grids=bool(grids))
 
 
 def tasks_of(name):
@@ -134,7 +134,9 @@ def train(algorithm, experience, values, task, seed):
 def csv_row(algorithm, task, seed, values):
     warnings.simplefilter("ignore")
     started = time.process_time()
-    scores = train(algorithm, experience_named(algorithm), values, tasks_of(algorithm)[task], seed)
+    scores = train(
+        algorithm, search_prior_named(algorithm), values, tasks_of(algorithm)[task], seed
+    )
     seconds = f"{time.process_time() - started:.2f}"
     return ",".join([task, str(seed), seconds, *(f"{score:.4g}" for score in scores)])
 
@@ -165,7 +167,7 @@ def next_configs(algorithm, ranges, options):
     if not known:
         return drawn(ranges, options.drawn)
     if (left := options.drawn + options.borrowed - len(known)) > 0:
-        return borrowed(ranges, experience_named(options.lender).portfolio[:left])
+        return borrowed(ranges, search_prior_named(options.lender).portfolio[:left])
     count = min(max(left + options.crossovers, 0), GENERATION)
     return list(crossovers(ranges, known, table(algorithm)[1], count))
 
@@ -181,7 +183,7 @@ def main():
         "--tasks", nargs="+", choices=TASKS | GRID_TASKS, help="default: all that suit"
     )
     options = parser.parse_args()
-    algorithm, experience = options.algorithm, experience_named(options.algorithm)
+    algorithm, experience = options.algorithm, search_prior_named(options.algorithm)
     suited = [
         name
         for name, task in tasks_of(algorithm).items()

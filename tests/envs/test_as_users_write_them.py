@@ -419,7 +419,6 @@ def test_ale_py_s_vector_environment_gives_true_scores():
 
 
 def test_minatar_s_ids_need_no_call_of_their_own():
-    pytest.importorskip("minatar")
     env = make_env(find_creator("minatar:MinAtar/Breakout-v1"), {})
     assert env.observation_space.shape == (10, 10, 4)
 

@@ -5,7 +5,7 @@ from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.roles import Role
 from tune_rl.search.strategy.base import Setup
 from tune_rl.search.strategy.budget import Budget
-from tune_rl.search.strategy.changes import Change, Factor, Questions
+from tune_rl.search.strategy.changes import Change, Factor, FactorSet
 from tune_rl.search.strategy.explaining import Explainer
 
 
@@ -17,7 +17,7 @@ def factor(key, *others, kept=0, log_rate=lambda value: 0):
 
 
 def questions_of(*factors):
-    return Questions({each.key: each.kept for each in factors}, list(factors))
+    return FactorSet({each.key: each.kept for each in factors}, list(factors))
 
 
 def switches(count):

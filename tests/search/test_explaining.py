@@ -9,7 +9,7 @@ from tests.search.test_verdict import NOISES, error_of
 from tune_rl import migrations
 from tune_rl.records.effects import Effect, Explanation, Response
 from tune_rl.records.scores import Scores
-from tune_rl.search.strategy.evidence import weigh_evidence
+from tune_rl.search.strategy.evidence import evidence_for_pick
 from tune_rl.search.strategy.factorial import Design, Fit
 
 
@@ -201,7 +201,7 @@ def test_an_effect_shows_no_secret():
 def test_a_better_change_takes_over_only_on_new_seeds():
     found, sweep = explained(switches(2), with_effects({"k1": 20.0}))
     assert spent(sweep) <= 32
-    evidence = weigh_evidence(Scores(sweep))
+    evidence = evidence_for_pick(Scores(sweep))
     assert [sweep.configs[evidence.pick][0].role.values] == found.proposals == [{"k0": 0, "k1": 1}]
     judged = {runs[0].role.seed for runs in evidence.unbiased(evidence.pick)}
     assert len(judged) == 5
@@ -212,7 +212,7 @@ def test_a_better_change_takes_over_only_on_new_seeds():
 
     found, sweep = explained(switches(2), lucky)
     assert found.proposals
-    assert weigh_evidence(Scores(sweep)).pick in ("t000", "default")
+    assert evidence_for_pick(Scores(sweep)).pick in ("t000", "default")
 
 
 def test_an_explanation_of_format_2_keeps_its_effects_and_its_gains():

@@ -186,7 +186,7 @@ def test_a_larger_total_goes_on_from_before_the_anneal_and_gets_as_far_as_one_se
     machine = Machine(by_number)
     sweep = machine.play(machine.search())
     for total in (2 * TOTAL, 4 * TOTAL):
-        sweep.is_judged = True  # as by the journal's recommendation
+        sweep.is_concluded = True  # as by the journal's recommendation
         machine.play(machine.search(total, sweep=sweep))
     assert [run.id for run in annealed(sweep)] == [f"t006-annealed{n}" for n in ("", 2, 3)]
     assert {run.role.parent[0] for run in annealed(sweep)} == {"t006"}

@@ -8,8 +8,8 @@ from tune_rl.records.history import Sweep
 from tune_rl.registry import ALGORITHMS
 from tune_rl.search.space.algorithm_search import AlgorithmSearch
 from tune_rl.search.space.candidates import auto_strategy
-from tune_rl.search.space.experience import experience_of
 from tune_rl.search.space.fitting import fitted_search, on_one_core
+from tune_rl.search.space.priors import search_prior_of
 from tune_rl.search.strategy.base import Setup
 from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.moves import moved
@@ -95,14 +95,14 @@ def test_an_unbeaten_default_is_recommended_and_the_search_goes_on_looking():
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_rung_of_every_move_is_a_config_whose_keys_all_take_effect(algorithm):
-    experience = experience_of(algorithm)
+    experience = search_prior_of(algorithm)
     env = "Pendulum-v1" if "noise_correlation" in experience.ranges else "CartPole-v1"
     search = fitted_search(algorithm, on_one_core(algorithm, {"env": env}, []), None, 100_000)
     assert search.moves == experience.moves
     assert len(search.moves) >= 7
     for ladder in search.moves.values():
         for rung in zip(*ladder.values(), strict=True):
-            assert search.complaints(dict(zip(ladder, rung, strict=True))) == 0, rung
+            assert search.count_ineffective_keys(dict(zip(ladder, rung, strict=True))) == 0, rung
 
 
 def test_no_move_changes_what_the_user_has_fixed():

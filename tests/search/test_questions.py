@@ -7,8 +7,8 @@ from tune_rl.algorithms.lookup import config_class
 from tune_rl.records.labels import label_of
 from tune_rl.registry import ALGORITHMS
 from tune_rl.schedules import schedule_value
-from tune_rl.search.space.changing import Kept
-from tune_rl.search.space.questions import questions_about
+from tune_rl.search.space.changing import BaseConfig
+from tune_rl.search.space.factors import factors_of
 from tune_rl.sweep.file.reading import read_plan
 
 STEPS = 10_000
@@ -41,7 +41,7 @@ def by_label(questions):
 def test_each_change_alters_its_own_key_alone(algorithm, is_default):
     search = search_of(algorithm)
     values = {} if is_default else search.repaired(search.portfolio[0])
-    questions, kept = questions_about(Kept(search, values)), parsed(search, values)
+    questions, kept = factors_of(BaseConfig(search, values)), parsed(search, values)
     keys = {factor.key for factor in questions.factors}
     assert {"lr", "lr_schedule"} <= keys
     assert bool(keys - {"lr", "lr_schedule", "exploration_config"}) != is_default
@@ -56,7 +56,7 @@ def test_each_change_alters_its_own_key_alone(algorithm, is_default):
 def test_changes_combine():
     search = search_of("apex")
     keys = ["lr", "lr_schedule", "exploration_config", "timesteps"]
-    questions = questions_about(Kept(search, {"lr": 0.001}), keys)
+    questions = factors_of(BaseConfig(search, {"lr": 0.001}), keys)
     wanted = ("three times", "a linear", "one constant", "raising the highest epsilon to 0.63")
     made = [c for c in questions.changes if c.label.startswith((*wanted, "holding", "half"))]
     config = parsed(search, questions.values_with(made))
@@ -68,7 +68,7 @@ def test_changes_combine():
 @pytest.mark.parametrize("algorithm", ["dqn", "apex", "td3"])
 @pytest.mark.parametrize(("runs", "rates", "epsilons"), [(25, 3, 2), (60, 4, 3)])
 def test_a_budget_has_both_curves_and_the_schedule(algorithm, runs, rates, epsilons):
-    questions = questions_about(Kept(search_of(algorithm), {})).limited_to(runs, least=4)
+    questions = factors_of(BaseConfig(search_of(algorithm), {})).limited_to(runs, least=4)
     sizes = {factor.part or factor.key: len(factor.changes) for factor in questions.factors}
     assert (sizes["lr"], sizes["final_epsilon" if algorithm == "dqn" else "base"]) == (
         rates,
@@ -85,7 +85,7 @@ def applied(config, step):
 
 def test_ape_x_is_asked_about_each_kind_of_distribution():
     values = {"exploration_config.base": 0.8, "exploration_config.schedule.final_scale": 0.1}
-    assert labels(questions_about(Kept(search_of("apex"), values)), "exploration_config") == {
+    assert labels(factors_of(BaseConfig(search_of("apex"), values)), "exploration_config") == {
         *("the usual ladder", "one constant epsilon", "the adaptive distribution"),
         *("holding actions", "no decay of the epsilons", "lowering the highest epsilon to 0.64"),
         *("raising the highest epsilon to 0.89", "raising the highest epsilon to 0.95"),
@@ -94,7 +94,7 @@ def test_ape_x_is_asked_about_each_kind_of_distribution():
 
 def test_the_peak_of_a_list_of_points_is_scaled_and_kept():
     search = search_with("ppo", config={"lr_schedule": [[0, 0.0], [100, 0.003], [STEPS, 0.0]]})
-    changes = by_label(questions_about(Kept(search, {})))
+    changes = by_label(factors_of(BaseConfig(search, {})))
     assert applied(parsed(search, changes["a third of it"]), 100)[0] == pytest.approx(0.001)
     assert applied(parsed(search, changes["a constant rate"]), 0)[0] == 0.003
 
@@ -109,7 +109,7 @@ def test_the_peak_of_a_list_of_points_is_scaled_and_kept():
     ],
 )
 def test_a_warm_up_outlasts_the_wait_for_the_first_update(algorithm, values, steps):
-    changes = questions_about(Kept(search_of(algorithm), values)).changes
+    changes = factors_of(BaseConfig(search_of(algorithm), values)).changes
     (warm_up,) = (change.tried for change in changes if change.label == "a warm-up")
     assert warm_up["warmup_fraction"] * warm_up["steps"] == pytest.approx(steps)
 
@@ -117,7 +117,7 @@ def test_a_warm_up_outlasts_the_wait_for_the_first_update(algorithm, values, ste
 def test_a_history_of_mutations_is_part_of_what_is_kept():
     search = search_with("ppo", scheduler="pbt", space={"lr": {"loguniform": [1e-4, 1e-2]}})
     history = search.config_for({"lr": 0.002}) | {"config_schedule": [[5000, {"lr": 0.0006}]]}
-    questions = questions_about(Kept.of(search, {"lr": 0.009}, history))
+    questions = factors_of(BaseConfig.of(search, {"lr": 0.009}, history))
     rates = {
         label: [parsed(search, values).at_step(step).lr for step in (0, 6000)]
         for label, values in by_label(questions).items()
@@ -127,20 +127,20 @@ def test_a_history_of_mutations_is_part_of_what_is_kept():
 
 
 def test_keys_choose_what_is_changed():
-    kept = Kept(search_of("ppo"), {"gamma": 0.98, "num_sgd_iter": 20})
-    questions = questions_about(kept, ["lr", "gamma"])
+    kept = BaseConfig(search_of("ppo"), {"gamma": 0.98, "num_sgd_iter": 20})
+    questions = factors_of(kept, ["lr", "gamma"])
     assert [factor.key for factor in questions.factors] == ["lr", "gamma"]
     assert [change.tried for change in questions.factors[1].changes] == [0.99, 0.995, 0.999]
     assert len(questions.limited_to(0, least=2).factors) == 2
-    others = questions_about(kept).factors[2:]
+    others = factors_of(kept).factors[2:]
     assert {f.key: [c.tried for c in f.changes] for f in others} == {
         "gamma": [0.99],
         "num_sgd_iter": [10],
     }
     with pytest.raises(ConfigError, match="Did you mean 'lr_schedule'"):
-        questions_about(kept, ["lr_shedule"])
+        factors_of(kept, ["lr_shedule"])
     with pytest.raises(ConfigError, match="no other values for 'exploration_config'"):
-        questions_about(kept, ["exploration_config"])
+        factors_of(kept, ["exploration_config"])
 
 
 @pytest.mark.parametrize(

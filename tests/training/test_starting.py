@@ -65,7 +65,7 @@ def test_a_sweep_takes_the_checkpoint_s_model_and_refuses_another(build, tmp_pat
     config = plan.parse(plan.start_config("a2c"))
     assert (config.gamma, config.model.fcnet_hiddens) == (0.9, [16])
     search = plan.searches["a2c"]
-    assert search.complaints(search.start | {"model.fcnet_hiddens": [32]}) == np.inf
+    assert search.count_ineffective_keys(search.start | {"model.fcnet_hiddens": [32]}) == np.inf
     for changes, cause in [
         ({"config": {"model": {"fcnet_hiddens": [32]}}}, r"fcnet_hiddens \[16\], but .* \[32\]"),
         ({"env": "Acrobot-v1"}, "has action space .*2.*, but this trainer's is .*3"),

@@ -28,7 +28,7 @@ class Picture(NamedTuple):
 def pictures(
     sweep: SweepResults, plots: Iterable[Callable[..., Axes]], size: Any = SIZE
 ) -> Iterator[Picture]:
-    """Of those plots that the sweep has something for."""
+    """Pictures of the plots that the sweep has data for."""
     for plot in plots:
         figure = Figure(size, layout="constrained")
         with contextlib.suppress(NothingToPlot):
@@ -36,7 +36,7 @@ def pictures(
 
 
 def answer_pictures(sweep: SweepResults) -> dict[str, Picture]:
-    """By a name for a file: what `explain` found, and the rates, schedules and epsilons tried."""
+    """Pictures by file name: what `explain` found, and the rates, schedules and epsilons tried."""
     plots = {
         "effects": effects.plot_effects,
         "peak_rate": effects.plot_peak_rates,

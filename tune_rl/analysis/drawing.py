@@ -69,7 +69,7 @@ def log_if_positive(ax: Axes, axis: str) -> None:
 
 
 def marker_for(points: int) -> str:
-    """A line through one point would not show."""
+    """A marker for a single point, which a line would not show."""
     return "o" if points == 1 else ""
 
 

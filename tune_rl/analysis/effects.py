@@ -190,7 +190,7 @@ def _one_of_each(sweep: SweepResults, is_shown: Callable[[Trial], bool]) -> list
 def _styled(
     sweep: SweepResults, trials: list[Trial], label: Callable[[dict[str, Any]], str]
 ) -> Iterable[tuple[Trial, dict[str, Any]]]:
-    """All but the recommended one are faint."""
+    """The trials with their line styles. All but the recommended one are faint."""
     others = [trial for trial in trials if trial is not sweep.best]
     for trial in others:
         yield (

@@ -69,7 +69,7 @@ def _points(groups: Groups, run: Run) -> list[tuple[int, float]]:
 
 
 def _steps(groups: Groups, group: Group) -> list[int]:
-    """Where the run with the most measurements has one."""
+    """The steps of the run with the most measurements."""
     points = max((_points(groups, run) for run in group.runs), key=len, default=[])
     return [step for step, _ in points]
 

@@ -20,7 +20,7 @@ Keys = str | Sequence[str] | None
 
 _OWN_KEYS = ("sweep", "config", "env")  # the folder, the config's name, and the task
 # They tell seeds, tasks and lengths apart, and not configs.
-_NOT_OF_A_CONFIG = (
+_NON_CONFIG_KEYS = (
     *("env", "seed", "__trial_index__", "timesteps_per_iteration"),
     *("evaluation_schedule", "final_evaluation", "lr_schedule.steps"),
 )
@@ -117,19 +117,19 @@ class Groups:
         return _label(value) if isinstance(value, dict | list) else value
 
     def _default_keys(self) -> list[str]:
-        """Those in which the configs differ; if they are many, the configs' names."""
+        """The keys in which the configs differ; if those are many, the configs' names."""
         given = (key for _, trial in self._trials for key in ("algorithm", *flatten(trial.config)))
         keys = [
             key
             for key in dict.fromkeys(given)
-            if not any(covers(each, key) for each in _NOT_OF_A_CONFIG) and self._varies(key)
+            if not any(covers(each, key) for each in _NON_CONFIG_KEYS) and self._varies(key)
         ]
         if len(keys) > _MAX_DEFAULT_KEYS:
             return ["sweep", "config"] if len(self.sweeps) > 1 else ["config"]
         return keys or ["sweep"]
 
     def _varies(self, key: str) -> bool:
-        """Within a task. A key of `env_config` may only tell the tasks apart."""
+        """Whether the key varies within a task. One of `env_config` may only vary between tasks."""
         by_task = defaultdict(set)
         for sweep, trial in self._trials:
             task = self._tasks[trial] if covers("env_config", key) else None
@@ -172,7 +172,7 @@ def _loaded(sweeps: Sources, metric: str | None, mode: str | None) -> list[Sweep
 
 
 def _folder_names(sweeps: list[SweepResults]) -> dict[SweepResults, str]:
-    """As short as tells them apart."""
+    """The shortest names that tell the sweeps' folders apart."""
     parent = os.path.commonpath([sweep.folder.parent for sweep in sweeps])
     return {sweep: str(sweep.folder.relative_to(parent)) for sweep in sweeps}
 

@@ -28,7 +28,7 @@ from tune_rl.records.history import Trial
 from tune_rl.records.values import number, redact
 from tune_rl.stats import ALPHA
 
-BY_CHANCE = " (could be chance)"
+CHANCE_IMPORTANCE = " (could be chance)"
 _MIN_TRIALS = 4
 _MIN_TRUSTED = 8
 _TRUSTED_PER_KEY = 3  # configs
@@ -105,7 +105,7 @@ def plot_importance(sweep: SweepResults, ax: Axes | None = None) -> Axes:
         ValueError: The sweep holds nothing of this kind.
     """
     shares, trusted = importances(sweep)
-    title = "Parameter importance" + ("" if trusted else BY_CHANCE)
+    title = "Parameter importance" + ("" if trusted else CHANCE_IMPORTANCE)
     ax = axes(ax, title, "share of the explained variance in rank", "")
     bars = ax.barh(range(len(shares)), list(shares.values()), color=BLUE if trusted else GREY)
     ax.set_yticks(range(len(shares)), [literal(key, 40) for key in shares])

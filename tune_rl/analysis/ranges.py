@@ -61,7 +61,7 @@ def edge_warnings(
 
 
 def _trend_p_value(pairs: list[tuple[float, int]], side: str) -> float:
-    """How often luck alone makes places improve this steadily towards that side."""
+    """The p-value of the ranks' trend towards that side of the range."""
     from scipy import stats  # slow to import, and seldom needed
 
     if len(pairs) < 3:

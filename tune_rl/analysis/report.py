@@ -21,7 +21,7 @@ from tune_rl.analysis.answer import Picture, answer_pictures, pictures
 from tune_rl.analysis.drawing import WIDE, NothingToPlot
 from tune_rl.analysis.group_curves import plot_groups
 from tune_rl.analysis.groups import Groups
-from tune_rl.analysis.parameters import BY_CHANCE, plot_importance, plot_parameters
+from tune_rl.analysis.parameters import CHANCE_IMPORTANCE, plot_importance, plot_parameters
 from tune_rl.analysis.results import SweepResults
 from tune_rl.analysis.tables import shown_tables
 from tune_rl.checkpoint.playing import CannotRender, write_gif
@@ -207,7 +207,9 @@ def _plots(sweep: SweepResults) -> Iterator[str]:
 def _gallery(
     heading: str, sweep: SweepResults, plots: Iterable[Callable[..., Axes]]
 ) -> Iterator[str]:
-    if shown := [each for each in pictures(sweep, plots) if not each.title.endswith(BY_CHANCE)]:
+    if shown := [
+        each for each in pictures(sweep, plots) if not each.title.endswith(CHANCE_IMPORTANCE)
+    ]:
         yield _text("h2", heading) + _grid(shown)
 
 

@@ -306,7 +306,7 @@ class SweepResults:
 
 
 def value_of(trial: Trial, key: str) -> Any:
-    """Its latest value at a dotted key, be that a default."""
+    """The trial's latest value at a dotted key, defaults included."""
     return redact(value_in(trial.in_force(), key), key)
 
 

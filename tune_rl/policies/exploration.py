@@ -17,7 +17,7 @@ from tune_rl.schedules import anneal, schedule_value
 ADAPTIVE = "AdaptiveEpsilonGreedy"
 _ANNEALING_KEYS = ("initial_epsilon", "final_epsilon", "epsilon_timesteps")
 _DISTRIBUTION_KEYS = ("distribution", "base", "alpha")
-_RUNGS = 4  # of the bandit's ladder. Each makes two arms: a plain one, and one that persists.
+_LEVELS = 4  # of the bandit's ladder. Each makes two arms: a plain one, and one that persists.
 _BANDIT_HOLD = 100
 _BANDIT_CORRELATION = 0.9
 
@@ -32,7 +32,7 @@ class EpsilonDistribution(Section):
     alpha: NonNegative = 7.0
     """How far below `base` the last environment lies."""
     epsilons: list[Fraction] | None = None
-    """In place of a distribution: one for each sampling environment, or the bandit's rungs."""
+    """In place of a distribution: one for each sampling environment, or the bandit's levels."""
     schedule: Schedule | None = None
     """Scales the whole distribution over time."""
 
@@ -45,19 +45,19 @@ class EpsilonDistribution(Section):
         scale = schedule_value(self.schedule, 1.0, step)
         unscaled = self._ladder(num_envs)
         if self.is_adaptive:
-            unscaled = [epsilon for epsilon in self._ladder(_RUNGS) for _ in range(2)]
+            unscaled = [epsilon for epsilon in self._ladder(_LEVELS) for _ in range(2)]
         return np.array([min(epsilon * scale, 1.0) for epsilon in unscaled])
 
-    def _ladder(self, rungs: int) -> list[float]:
+    def _ladder(self, levels: int) -> list[float]:
         if self.epsilons is not None:
             return self.epsilons
-        if rungs == 1 or self.distribution == "constant":
-            return [self.base] * rungs
-        last = rungs - 1
+        if levels == 1 or self.distribution == "constant":
+            return [self.base] * levels
+        last = levels - 1
         if self.distribution == "geometric":
-            return [self.base ** (1 + self.alpha * index / last) for index in range(rungs)]
+            return [self.base ** (1 + self.alpha * index / last) for index in range(levels)]
         lowest = self.base ** (1 + self.alpha)
-        return [anneal(self.base, lowest, index, last) for index in range(rungs)]
+        return [anneal(self.base, lowest, index, last) for index in range(levels)]
 
     def correlations(self, arms: int, plain: float) -> NDArray[np.float64]:
         """Of each arm's noise, from one step to the next. `plain` is `noise_correlation`."""

@@ -21,7 +21,7 @@ def checkpoint_metric(metric: str) -> str:
     return "score" if metric == "score_auc" else metric
 
 
-def checkpoint_worth(
+def checkpoint_rank_key(
     sweep: Sweep,
     trial_id: str,
     config: Mapping[str, Any],
@@ -63,24 +63,24 @@ def _margin(sweep: Sweep, metrics: Measures) -> float:
     return error * student_quantile(episodes)
 
 
-def _worth(sweep: Sweep, checkpoint: Checkpoint) -> tuple[float, ...]:
+def _rank_key(sweep: Sweep, checkpoint: Checkpoint) -> tuple[float, ...]:
     result = checkpoint.result
     is_measured = result.measures(checkpoint_metric(sweep.metric))
     trial, measured = sweep.trials[result.trial_id], (result.metrics, result.timesteps, is_measured)
-    return checkpoint_worth(sweep, trial.id, trial.config, *measured)
+    return checkpoint_rank_key(sweep, trial.id, trial.config, *measured)
 
 
 def best_checkpoint(sweep: Sweep, trial: Trial) -> Checkpoint | None:
-    return max(reversed(trial.checkpoints), key=lambda each: _worth(sweep, each), default=None)
+    return max(reversed(trial.checkpoints), key=lambda each: _rank_key(sweep, each), default=None)
 
 
 def best_policy(sweep: Sweep) -> Checkpoint | None:
-    """Among all the runs of a search that chooses its run length."""
+    """The best checkpoint of all runs, in a search that chooses its run length."""
     saved = (each for trial in competing(sweep) for each in trial.checkpoints)
-    return max(saved, key=lambda each: _worth(sweep, each), default=None)
+    return max(saved, key=lambda each: _rank_key(sweep, each), default=None)
 
 
-def policy_worth(sweep: Sweep, metrics: Measures) -> tuple[float, float]:
+def policy_rank_key(sweep: Sweep, metrics: Measures) -> tuple[float, float]:
     """Orders policies by one evaluation each, best last."""
     score = merit(metrics.get(checkpoint_metric(sweep.metric), math.nan), sweep.mode)
     return -excess(sweep.constraints, [metrics]), score
@@ -96,4 +96,4 @@ def shipped_checkpoint(sweep: Sweep, winner: Trial) -> Checkpoint | None:
         return trained or start
     own = trained.result.metrics if trained.result.is_evaluated else {}
     own, of_start = sweep.start_comparisons.get(key_of(trained)) or (own, start.result.metrics)
-    return start if policy_worth(sweep, of_start) > policy_worth(sweep, own) else trained
+    return start if policy_rank_key(sweep, of_start) > policy_rank_key(sweep, own) else trained

@@ -13,11 +13,11 @@ from tune_rl.records.values import counted, number
 KEYS = ("episode_length", "random_score", "constant_score", "baseline_score", "still_rising")
 
 _RISING_SHARE = 0.1  # of a run's whole gain. A straight line has 0.25 in its last quarter.
-_AT_ONCE = 0.03  # of the time limit
+_SHORT_EPISODE_SHARE = 0.03  # of the time limit
 
 
 def latest_rise(result: Result) -> float:
-    """Of the training return, over the last quarter of the steps up to there. 0 if unknown."""
+    """The training return's rise over the last quarter of the steps so far. 0 if unknown."""
     returns = _training_returns(result)
     earlier = [value for step, value in returns if step <= 0.75 * result.timesteps]
     return returns[-1][1] - earlier[-1] if earlier else 0.0
@@ -59,7 +59,7 @@ def sentences(sweep: Sweep, result: Result, played: PolicyScore) -> Iterator[str
     if sweep.metric not in RETURNS or sweep.mode != "max":
         return
     yield from _against_simple_policies(played)
-    if length and limit and length <= max(_AT_ONCE * limit, 1) < limit / 2:
+    if length and limit and length <= max(_SHORT_EPISODE_SHARE * limit, 1) < limit / 2:
         yield (
             f"Its episodes end at once, after {length:.3g} of {limit:,} steps. Check that the "
             "reward does not pay it to end them."
@@ -106,7 +106,7 @@ def is_one_task(config: Mapping[str, Any]) -> bool:
 
 
 def greedy_stall(greedy: Sequence[float], exploring: Sequence[float]) -> Iterator[str]:
-    """As where observations look alike, so that only a policy that samples can get on."""
+    """A sentence if only the greedy policy stalls, as it may where states look alike."""
     pairs = zip(greedy, exploring, strict=True)
     if greedy and all(math.isfinite(b) and b - a > max(abs(a), abs(b)) / 2 for a, b in pairs):
         yield (

@@ -21,7 +21,7 @@ class Constraint(NamedTuple):
         return fmean(v if isinstance(v, int | float) else math.nan for v in values or [None])
 
     def excess(self, runs: Sequence[Measures]) -> float:
-        """How far the mean is beyond a limit, as a share of that. A mean that is unknown is."""
+        """The mean's violation of the limit, relative to that limit. NaN violates it."""
         if math.isnan(mean := self.mean(runs)):
             return math.inf
         if self.max is not None and mean > self.max and not math.isclose(mean, self.max):
@@ -39,7 +39,7 @@ class Constraint(NamedTuple):
 
 
 def excess(constraints: Sequence[Constraint], runs: Sequence[Measures]) -> float:
-    """0 if the runs' means keep them all."""
+    """The total constraint violation of the runs' means. 0 if they keep all constraints."""
     return sum(constraint.excess(runs) for constraint in constraints)
 
 

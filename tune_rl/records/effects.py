@@ -37,7 +37,7 @@ class Effect:
 
     @property
     def bound(self) -> float:
-        """How large it may be, either way."""
+        """The largest absolute value in the effect's interval."""
         return max(map(abs, self.interval)) if self.interval else math.inf
 
     def to_summary(self) -> dict[str, Any]:
@@ -79,7 +79,7 @@ class Explanation:
         return asdict(self)
 
     def after(self, earlier: "Explanation | None") -> "Explanation":
-        """With what an earlier one has found about other keys of the same config."""
+        """Merged with an earlier explanation of the same config, for the keys that this lacks."""
         if not earlier or (earlier.config, earlier.timesteps) != (self.config, self.timesteps):
             return self
         keys = {effect.key for effect in self.effects}
@@ -164,7 +164,7 @@ def effects_table(explanation: Explanation) -> tuple[list[str], list[list[Any]]]
 
 
 def _largest_clear(effects: Sequence[Effect]) -> float:
-    """Above 0 if any is clear, even one whose runs all failed."""
+    """The size of the largest significant effect. Above 0 even if that effect's runs all failed."""
     sizes = (abs(effect.change) or math.ulp(0) for effect in effects if effect.is_clear)
     return max(sizes, default=0.0)
 

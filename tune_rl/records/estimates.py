@@ -20,7 +20,7 @@ RETURNS = ("score", "score_auc", "episode_reward_mean")  # in a trainer's result
 
 
 class Estimate(NamedTuple):
-    """Of a config's mean score on new seeds. Higher is better."""
+    """An estimate of a config's mean score on new seeds. Higher is better."""
 
     mean: float
     error: float
@@ -32,7 +32,7 @@ class Estimate(NamedTuple):
 
 
 def estimate_configs(scores: Scores, trials: Iterable[Trial]) -> dict[str, Estimate]:
-    """By config name, best first, from those of the trials that finished or failed.
+    """Estimates by config name, best first. Only finished and failed trials count.
 
     A config with no score is left out. Those that have run every task and keep the constraints come
     first. Fewer failures, `score_auc` and the training return break ties.
@@ -102,14 +102,14 @@ def _means_and_variance(
 
 
 def _episode_variance(scores: Scores, runs: list[Trial]) -> float:
-    """Of a last score, from its being the mean of few episodes. 0 if that is unknown."""
+    """The sampling variance of a final score over its episodes. 0 if unknown."""
     errors = [run.final.value("score_error") for run in runs if run.final]
     known = [error**2 for error in errors if math.isfinite(error)]
     return median(known) if known and scores.metric == "score" else 0.0
 
 
 def _late_evaluations(scores: Scores, run: Trial) -> float:
-    """The mean of those in the second half of the run, less the last."""
+    """The mean of the evaluations in the run's second half, less the last."""
     assert run.final
     end, metric = run.final.timesteps, scores.metric
     planned = min(end, run.role.steps or end)  # the last iteration may overshoot

@@ -30,7 +30,7 @@ def saved_ranges(folder: str | os.PathLike[str]) -> dict[str, Range]:
 
 
 def start_path(folder: Path, algorithm: str) -> Path:
-    """Of the checkpoint that the algorithm's runs start from."""
+    """The path of the checkpoint that the algorithm's runs start from."""
     return folder / START / re.sub(r"\W", "-", algorithm)
 
 

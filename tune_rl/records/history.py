@@ -179,7 +179,7 @@ class Trial:
         return next((result.value(metric) for result in latest), math.nan)
 
     def lineage(self) -> list[Result]:
-        """That of its latest weights."""
+        """The results that led to its latest weights."""
         return self.results[-1].lineage() if self.results else []
 
     def config_history(self) -> list[tuple[int, dict[str, Any]]]:
@@ -212,7 +212,7 @@ class Sweep:
     # The latest advice, unless the search has gone on since. `summary.recommendation` completes it.
     recommendation: dict[str, Any] | None = field(default=None, repr=False)
     ranking: list[str] = field(default_factory=list, repr=False)  # of configs, with that advice
-    is_judged: bool = False  # whether no trial that could change it has started since
+    is_concluded: bool = False  # whether no trial that could change it has started since
     explanation: Explanation | None = field(default=None, repr=False)
     looks: int = 0  # how often a recommendation has been tested against the default config
     # What checkpoints have earned on episodes of their own, by trial and time in training.

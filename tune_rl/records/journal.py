@@ -113,7 +113,7 @@ class JournalWriter:
     def recommend(
         self, recommendation: Mapping[str, Any], ranking: Iterable[str] = (), look: int = 0
     ) -> None:
-        """What the sweep advises, with its configs' names, best first, and its latest test."""
+        """Records the recommendation, the configs' ranking and the number of the latest test."""
         fields = {"recommendation": to_json(recommendation), "ranking": list(ranking)}
         self._write("recommendation", **fields, look=look)
 
@@ -121,11 +121,11 @@ class JournalWriter:
         self._write("explanation", explanation=to_json(explanation))
 
     def limits(self, total_timesteps: int | None, deadline: float | None) -> None:
-        """Of this driver's search, for whoever shows what is left. The deadline is a Unix time."""
+        """Records the search's limits, for progress displays. The deadline is a Unix time."""
         self._write("limits", total_timesteps=total_timesteps, deadline=deadline)
 
     def defaults(self, algorithm: str, config: Mapping[str, Any]) -> None:
-        """For the trials whose config has that `algorithm`, or with "", has none."""
+        """Records an algorithm's default config. "" stands for trials that name no algorithm."""
         self._write("defaults", algorithm=algorithm, config=to_json(config))
 
     def policy_score(self, trial: str, time_total_s: float, **played: Any) -> None:

@@ -30,7 +30,7 @@ Event = dict[str, Any]
 
 # A driver on another machine cannot be asked whether it lives, so its silence has to tell.
 REMOTE_SILENCE_S = 900
-_OF_THE_DRIVER = ("policy_score", "start_comparison")  # they name a trial, and leave it as it is
+_DRIVER_EVENTS = ("policy_score", "start_comparison")  # they name a trial, and leave it as it is
 
 
 def read_journal(folder: str | os.PathLike[str]) -> Sweep:
@@ -141,7 +141,7 @@ class JournalReader:
             case "start":
                 self._start(event)
                 if sweep.trials[event["trial"]].role.stage != "explain":
-                    sweep.is_judged = False
+                    sweep.is_concluded = False
             case "limits":
                 sweep.total_timesteps, sweep.deadline = event["total_timesteps"], event["deadline"]
             case "defaults":
@@ -160,7 +160,7 @@ class JournalReader:
                 self._positions[event["trial"]].broken = True
             case "recommendation":
                 sweep.recommendation, sweep.ranking = event["recommendation"], event["ranking"]
-                sweep.is_judged, sweep.looks = True, max(sweep.looks, event["look"])
+                sweep.is_concluded, sweep.looks = True, max(sweep.looks, event["look"])
             case "policy_score":
                 played = PolicyScore(
                     event["score"],
@@ -179,7 +179,7 @@ class JournalReader:
                 trial.stop_reason = event["reason"]
                 trial.error, trial.end_time = event["error"], event["time"]
         sweep.last_time = event["time"]
-        is_of_trial = "trial" in event and event["event"] not in _OF_THE_DRIVER
+        is_of_trial = "trial" in event and event["event"] not in _DRIVER_EVENTS
         return {event["trial"]} if is_of_trial else changed
 
     def _open(self, event: Event) -> None:

@@ -13,7 +13,7 @@ from tune_rl.stats import score_unit
 
 
 class Scores:
-    """Of one metric, by default the sweep's. It caches, so make a new one after new results."""
+    """Runs' final values of one metric. It caches, so make a new one after new results."""
 
     def __init__(
         self,
@@ -27,7 +27,7 @@ class Scores:
         self._at_planned_length = at_planned_length or sweep.is_auto
 
     def result(self, trial: Trial) -> Result | None:
-        """The one that counts, if the run finished.
+        """The result that the run is scored by, if it finished.
 
         Runs that are compared over seeds count at their planned length. The trials of a plain
         search stand for their policies, and so count with what `extend` has added.
@@ -50,7 +50,7 @@ class Scores:
         return not math.isnan(self.last(trial))
 
     def of(self, trial: Trial) -> float:
-        """Leaving a failure out would flatter its config, so it counts as the worst score seen."""
+        """The run's score. A failure counts as the worst seen, since omitting it would add bias."""
         last = self.last(trial)
         return self.worst_on_task(trial) if math.isnan(last) else last
 
@@ -62,11 +62,11 @@ class Scores:
         return self.sign * fmean(map(self.of, runs))
 
     def merit(self, runs: Repeat) -> float:
-        """A number for one seed, in which no task dominates by its scale."""
+        """One seed's score, normalised by task so that none dominates by its scale."""
         return fmean(self.of(run) / self.unit(run.role.task) for run in runs)
 
     def unit(self, task: int) -> float:
-        """What makes tasks comparable: how much the search's configs differ on this one."""
+        """The task's normalisation: the spread of the searched configs' scores on it."""
         return self._units.get(task, 1.0) if self.sweep.tasks > 1 else 1.0
 
     def measures(self, trials: Iterable[Trial]) -> list[Measures]:
@@ -80,7 +80,7 @@ class Scores:
 
     @functools.cached_property
     def _worst(self) -> dict[int, float]:
-        """By task. Scores on a run's way count too, such as that of an untrained policy."""
+        """The worst score on each task, intermediate evaluations included."""
         worst: dict[int, float] = {}
         for trial in self.sweep.trials.values():
             for each in trial.measurements(self.metric):

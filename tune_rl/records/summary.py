@@ -34,7 +34,7 @@ from tune_rl.records.values import counted, number, redact, value_in
 
 FORMAT_VERSION = 1
 
-_OF_THE_SEARCH = ("algorithm", "seed", "final_evaluation", "evaluation_schedule")
+_SEARCH_KEYS = ("algorithm", "seed", "final_evaluation", "evaluation_schedule")
 
 
 def recommendation(sweep: Sweep) -> dict[str, Any] | None:
@@ -81,7 +81,7 @@ def policy_so_far(sweep: Sweep) -> Recommendation | None:
         return None
     result, metric = checkpoint.result, checkpoint_metric(sweep.metric)
     trial = sweep.trials[result.trial_id]
-    config = {key: value for key, value in trial.config.items() if key not in _OF_THE_SEARCH}
+    config = {key: value for key, value in trial.config.items() if key not in _SEARCH_KEYS}
     algorithm, score = (
         trial.role.algorithm,
         result.value(metric) if result.measures(metric) else math.nan,
@@ -95,7 +95,7 @@ def policy_so_far(sweep: Sweep) -> Recommendation | None:
 
 
 def what_is_left(sweep: Sweep) -> str:
-    """Of the limits of a search that is running; empty if it has none."""
+    """The steps and seconds that a running search has left, in words. Empty with no limit."""
     parts = []
     if sweep.total_timesteps:
         parts.append(f"{max(sweep.total_timesteps - sweep.steps_spent, 0):,} steps")

@@ -43,7 +43,7 @@ def read_tune_results(folder: Path) -> Sweep:
         if trial.status == "finished" and not trial.stop_reason and short:
             sweep.end(trial, "pruned")
     if found := _read_json(folder / RECOMMENDATION_FILE):
-        sweep.recommendation, sweep.is_judged = found["recommendation"], True
+        sweep.recommendation, sweep.is_concluded = found["recommendation"], True
     sweep.running = any(trial.status == "running" for trial in sweep.trials.values())
     return sweep
 
@@ -54,7 +54,7 @@ def trainable_names(folder: Path) -> set[str]:
 
 
 def given_config(folder: Path) -> dict[str, Any] | None:
-    """That of some trial, without the defaults that its results add."""
+    """One trial's config as given, without the defaults that its results add."""
     return next(filter(None, map(_read_json, sorted(folder.glob("*/params.json")))), None)
 
 

@@ -59,7 +59,7 @@ _SECRET_NAME = re.compile(
 )
 _KEY_NAME = re.compile(r"(?:^|_)key$")  # which more often names an entry of a dict
 _RANDOM_TEXT = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{20,}")
-_SHORTEST_SECRET = 4  # of a number, and of what is looked for in an error's text
+_MIN_SECRET_LENGTH = 4  # of a number, and of what is looked for in an error's text
 HIDDEN = "***"
 
 
@@ -130,7 +130,7 @@ def redact_secrets_of(config: Mapping[str, Any], text: str) -> str:
     secrets: set[str] = set()
     _redacted(config, "", secrets)
     for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
+        if len(secret) >= _MIN_SECRET_LENGTH:
             text = text.replace(secret, HIDDEN)
     return str(redact(text))
 
@@ -141,7 +141,7 @@ def _redacted(value: Any, key: str, found: set[str]) -> Any:
         return {name: _redacted(item, f"{key}.{name}", found) for name, item in value.items()}
     if isinstance(value, list):
         return [_redacted(item, key, found) for item in value]
-    is_long_number = type(value) is int and len(str(value)) >= _SHORTEST_SECRET
+    is_long_number = type(value) is int and len(str(value)) >= _MIN_SECRET_LENGTH
     if (is_long_number or (value and isinstance(value, str))) and _is_secret(key, str(value)):
         found.add(str(value))
         return HIDDEN

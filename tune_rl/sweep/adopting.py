@@ -24,7 +24,7 @@ from tune_rl.sweep.file.settings import errors_in
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.running import Folder
 
-_OF_ONE_TRIAL = ("env", "seed", "__trial_index__")
+_TRIAL_KEYS = ("env", "seed", "__trial_index__")
 
 
 def adopt(folder: Folder, imports: Sequence[Folder]) -> Sequence[Folder]:
@@ -76,7 +76,7 @@ def _check_whole(sweep: Sweep, has_journal: bool) -> None:
 
 
 def _settings(sweep: Sweep, algorithm: str) -> dict[str, Any]:
-    """Of a random search that has tried what Tune did."""
+    """Settings of a random search over the values that Tune tried."""
     trials = list(sweep.trials.values())
     searched = dict.fromkeys(key for trial in trials for key in trial.searched)
     keys = [key for key in searched if not any(covers(k, key) for k in searched if k != key)]
@@ -86,10 +86,8 @@ def _settings(sweep: Sweep, algorithm: str) -> dict[str, Any]:
         return list({repr(value): value for value in values if value is not MISSING}.values())
 
     given = flatten(given_config(sweep.folder) or trials[0].initial_config)
-    fixed = {
-        k: v for k, v in given.items() if not any(covers(c, k) for c in (*keys, *_OF_ONE_TRIAL))
-    }
-    space = {key: {"choice": options(key)} for key in keys if key not in _OF_ONE_TRIAL}
+    fixed = {k: v for k, v in given.items() if not any(covers(c, k) for c in (*keys, *_TRIAL_KEYS))}
+    space = {key: {"choice": options(key)} for key in keys if key not in _TRIAL_KEYS}
     envs = [as_import_name(str(env)) for env in options("env")]
     return {
         "name": sweep.name,
@@ -107,7 +105,7 @@ def _settings(sweep: Sweep, algorithm: str) -> dict[str, Any]:
 
 
 def _write_journal(sweep: Sweep, algorithm: str) -> None:
-    """Aside, so that a kill leaves no part of one. Its paths are relative to its folder."""
+    """Writes it under another name first, so that a kill leaves no partial journal."""
     with tempfile.TemporaryDirectory(dir=sweep.folder) as draft:
         journal = JournalWriter(draft, sweep.name, sweep.metric, sweep.mode)
         journal.defaults("", config_class(algorithm).model_construct().to_dict())

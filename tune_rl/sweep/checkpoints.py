@@ -10,7 +10,7 @@ from ray import tune
 from ray.tune.experiment import Trial
 
 from tune_rl._ray.trials import forget_checkpoints, latest_save, read_note, start_from, start_over
-from tune_rl.records.checkpoints import checkpoint_metric, checkpoint_worth
+from tune_rl.records.checkpoints import checkpoint_metric, checkpoint_rank_key
 from tune_rl.records.history import Sweep
 from tune_rl.records.values import is_new_measurement, scalars
 from tune_rl.search.adapters.trial_source import tune_checkpoint, tune_result
@@ -130,13 +130,13 @@ class CheckpointKeeper(tune.Callback):
         kept = self._kept[trial.trial_id]
         kept[:] = [saved for saved in kept if saved.checkpoint.path != checkpoint.path]
 
-    def _worth(self, trial: Trial, saved: _Saved) -> tuple[float, ...]:
+    def _rank_key(self, trial: Trial, saved: _Saved) -> tuple[float, ...]:
         measured = scalars(saved.result), saved.result["timesteps_total"], saved.is_measured
-        return checkpoint_worth(self._past, trial.trial_id, trial.config, *measured)
+        return checkpoint_rank_key(self._past, trial.trial_id, trial.config, *measured)
 
     def _prune(self, trial: Trial, trials: list[Trial], latest: int) -> None:
         kept = self._kept[trial.trial_id]
-        best = max(reversed(kept), key=lambda saved: self._worth(trial, saved))
+        best = max(reversed(kept), key=lambda saved: self._rank_key(trial, saved))
         needed = {saved.checkpoint.path for saved in (best, *kept[-latest:])}
         if not self._interval:
             others = [other for other in trials if other is not trial and not other.is_finished()]

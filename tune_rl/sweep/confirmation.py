@@ -71,7 +71,7 @@ def confirm_sweep(
 
 
 def _direction(metric: str | None, sweep: Sweep) -> str:
-    """The sweep's own, but for another metric."""
+    """The mode to rank by: the sweep's, unless the metric is another."""
     if metric is None or metric.rpartition("/")[2] == sweep.metric.rpartition("/")[2]:
         return sweep.mode
     return plain_mode(metric)

@@ -20,7 +20,7 @@ from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.timing import StandIn
 from tune_rl.search.strategy.halving import STAGES
 from tune_rl.sweep.disk import describe_disk
-from tune_rl.sweep.file.measure import describe_measure
+from tune_rl.sweep.file.measure import describe_evaluation
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.sharing import SHARED_BUDGET, can_share, obstacle_to_sharing
 from tune_rl.tracking.callbacks import callbacks_for
@@ -44,7 +44,7 @@ class Forecast(NamedTuple):
 def forecast(plan: Plan) -> Forecast:
     """`plan` was read for a forecast. Takes no environment step."""
     settings = plan.settings
-    lines = [*_back_end(plan), *describe_measure(plan)]
+    lines = [*_back_end(plan), *describe_evaluation(plan)]
     if plan.facts().has_hidden_state:
         lines.append("Memory: the observations hide part of the state, so it tries frame_stack.")
     if plan.shared_replay:

@@ -89,7 +89,7 @@ def _try_environment(plan: Plan) -> list[str]:
     algorithm = plan.settings.algorithms[0]
     as_in_training = EvaluationConfig(horizon=_TRIED_STEPS, explore=True)
     try:
-        run_spec = plan.run_specs.for_config(algorithm, plan.kindest_config(algorithm))
+        run_spec = plan.run_specs.for_config(algorithm, plan.lowest_warmup_config(algorithm))
         short = run_spec.config.model_copy(
             update={"evaluation_duration": 1, "evaluation_config": as_in_training}
         )

@@ -48,7 +48,7 @@ class ReplayCleaner(tune.Callback):
 
 
 def drop_unneeded_replays(sweep: Sweep, storage: Storage) -> None:
-    """Once a command has ended."""
+    """Deletes the replays that no later command needs, once a command has ended."""
     is_over = all(trial.has_ended or trial.status == "paused" for trial in sweep.trials.values())
     kept = EXTENDED_CONFIGS if is_over else KEPT_WHILE_RUNNING
     _drop(_unneeded(sweep, kept, is_running=not is_over), storage)

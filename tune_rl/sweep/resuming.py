@@ -29,7 +29,7 @@ def checkpoint_at(sweep: Sweep, trial_id: str, step: int) -> Checkpoint | None:
 
 
 def start_again(trial: Trial, fork: Checkpoint | None) -> Start:
-    """From its start. Unlike a restore, that gives the scores of a run that nothing cut off."""
+    """Restarts the trial from its start, which reproduces an uninterrupted run's scores."""
     last_number = max(map(checkpoint_number, trial.saved), default=-1)
     return Start(trial.id, trial.config, trial.role.values, fork, last_number, role=trial.role)
 

@@ -123,14 +123,14 @@ def resume_sweep(
             opened.plan = with_limits(opened.plan, changes, past)
         is_same_total = opened.plan.long_run and opened.settings == before and not time_budget_s
         search = None
-        if _may_search(opened, past, bool(changes) and not is_same_total):
+        if _has_search_left(opened, past, bool(changes) and not is_same_total):
             import_files(opened.settings.imports)
             search = SweepSearch(opened, started).for_search()
         if search and search.is_done:
             search.conclude_late()
             search = None
         if search or _to_extend(opened, past):
-            with _going_on(opened, address, progress) as running:
+            with _resumed_session(opened, address, progress) as running:
                 if search and opened.plan.long_run:  # whose stages are sized by the cluster
                     search = SweepSearch(opened, started).for_search()
                 if not search or search.run(running, _trackers(opened)):
@@ -141,7 +141,7 @@ def resume_sweep(
 
 
 @contextmanager
-def _going_on(folder: SweepFolder, address: str | None, progress: bool) -> Iterator[Session]:
+def _resumed_session(folder: SweepFolder, address: str | None, progress: bool) -> Iterator[Session]:
     folder.plan.check_runnable()
     folder.check_storage()
     with session(folder, address, progress) as running, _outcome_on_interrupt(folder):
@@ -156,13 +156,13 @@ def run_request(folder: SweepFolder, address: str | None, progress: bool) -> Non
     if stage.is_done:
         stage.conclude_late()
     else:
-        with _going_on(folder, address, progress) as running:
+        with _resumed_session(folder, address, progress) as running:
             stage.run(running, _trackers(folder))
     folder.request = None
     folder.save()
 
 
-def _may_search(folder: SweepFolder, past: Sweep, new_limits: bool) -> bool:
+def _has_search_left(folder: SweepFolder, past: Sweep, new_limits: bool) -> bool:
     """False for a search that is plainly over, which then needs none of the user's code."""
     trials = [trial for trial in past.trials.values() if trial.role.stage in BUDGETED]
     ended = [
@@ -173,7 +173,7 @@ def _may_search(folder: SweepFolder, past: Sweep, new_limits: bool) -> bool:
         return True
     if not folder.settings.is_auto:
         return len(ended) < folder.settings.total_trials
-    is_concluded = past.is_judged or folder.request or folder.extensions
+    is_concluded = past.is_concluded or folder.request or folder.extensions
     return new_limits or len(ended) < len(trials) or not is_concluded
 
 

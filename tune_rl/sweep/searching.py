@@ -21,9 +21,9 @@ from tune_rl.records.summary import config_with_history
 from tune_rl.search.adapters.population import Pb2
 from tune_rl.search.adapters.stopping import StopWhen, stop_when
 from tune_rl.search.adapters.strategy_source import StrategyScheduler, StrategySource
-from tune_rl.search.space.algorithm_search import cost_under_auto, has_own_evaluation
-from tune_rl.search.space.changing import Kept
-from tune_rl.search.space.questions import questions_about
+from tune_rl.search.space.algorithm_search import auto_run_cost, has_own_evaluation
+from tune_rl.search.space.changing import BaseConfig
+from tune_rl.search.space.factors import factors_of
 from tune_rl.search.strategy.base import Strategy
 from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.confirmation import Confirmation
@@ -84,7 +84,9 @@ class SweepSearch:
 
     def for_search(self) -> "SweepSearch":
         self._is_searching = True
-        return self._following(self._folder.plan.strategy(self._sweep, self._deadline), BUDGETED)
+        return self._with_strategy(
+            self._folder.plan.strategy(self._sweep, self._deadline), BUDGETED
+        )
 
     def for_request(self) -> "SweepSearch":
         """For the stage after the search that the folder's `request` asks for."""
@@ -92,14 +94,14 @@ class SweepSearch:
         assert request
         stages: tuple[Stage, ...] = ("confirm", "recheck", "explain")
         if request["stage"] == "explain":
-            return self._following(self._explainer_for(request), stages)
+            return self._with_strategy(self._explainer_for(request), stages)
         best = best_trial(self._sweep)
         assert best
         field = [best.role.config_name, *request["configs"], *self._proposals(), DEFAULT]
         default = Candidate(DEFAULT, plan.settings.algorithms[0], {})
         setup = plan.setup._replace(steps=confirmed_length(self._sweep, plan))
         confirmation = Confirmation(self._sweep, setup, field, default, request["seeds"])
-        return self._following(confirmation, stages)
+        return self._with_strategy(confirmation, stages)
 
     def _proposals(self) -> list[Candidate]:
         """The configs with the gains that `explain` has found."""
@@ -116,11 +118,11 @@ class SweepSearch:
         steps = explained_length(self._sweep, plan)
         fitted = replace(search, steps=steps)
         config = fitted.config_for(values) if plan.long_run else self._users_config(first.role)
-        kept = replace(Kept.of(search, values, config), search=fitted)
-        questions = questions_about(kept, request["keys"])
-        if not questions.factors:
+        kept = replace(BaseConfig.of(search, values, config), search=fitted)
+        factor_set = factors_of(kept, request["keys"])
+        if not factor_set.factors:
             raise ConfigError("The sweep has searched no key, so there is nothing to change.")
-        run_cost = cost_under_auto(steps)
+        run_cost = auto_run_cost(steps)
         runs_alike = settings.is_auto or plan.is_function or has_own_evaluation(search.config)
         if runs_alike and not plan.long_run:
             run_cost = first.own_steps
@@ -129,9 +131,9 @@ class SweepSearch:
             enough = math.ceil(least / steps)
             raise ConfigError(f"budget: one change and the config beside it take {enough}.")
         setup = plan.setup._replace(steps=steps)
-        return Explainer(self._sweep, setup, budget, request["config"], questions)
+        return Explainer(self._sweep, setup, budget, request["config"], factor_set)
 
-    def _following(self, strategy: Strategy, stages: Collection[Stage]) -> "SweepSearch":
+    def _with_strategy(self, strategy: Strategy, stages: Collection[Stage]) -> "SweepSearch":
         """The runs of those stages that were cut off come first."""
         self._source = source = StrategySource(strategy, self._config, self._origin_of)
         for trial in list(self._sweep.live.values()):
@@ -150,7 +152,7 @@ class SweepSearch:
         return checkpoint_at(self._reader.sweep, trial.id, trial.timesteps)
 
     def _fork_of(self, trial: Trial) -> Checkpoint | None:
-        """None also where it has no replay to go on with."""
+        """The parent's checkpoint that a branch starts from. None if that has lost its replay."""
         if not trial.role.parent:
             return None
         self._reader.refresh()
@@ -186,7 +188,7 @@ class SweepSearch:
                 self.source,
                 self._count(),
                 past=self._sweep,
-                stopper=self._with_own_lengths(stopper),
+                stopper=self._with_run_limits(stopper),
                 scheduler=population or StrategyScheduler(self.source),
                 trackers=trackers,
                 deadline=self._deadline,
@@ -195,7 +197,7 @@ class SweepSearch:
                 trainable=trainable,
             )
 
-    def _with_own_lengths(self, stopper: StopWhen) -> Callable[[str, dict[str, Any]], bool]:
+    def _with_run_limits(self, stopper: StopWhen) -> Callable[[str, dict[str, Any]], bool]:
         live, usual = self._sweep.live, self._folder.settings.timesteps  # Tune pickles a stopper
 
         def stops(trial_id: str, result: dict[str, Any]) -> bool:
@@ -253,7 +255,7 @@ class SweepSearch:
         """For a sweep that was killed between its last run and its conclusion."""
         past = self._sweep
         needs_advice = self._folder.settings.is_auto or past.looks or not self._explainer
-        if (needs_advice and not past.is_judged) or self._new_explanation():
+        if (needs_advice and not past.is_concluded) or self._new_explanation():
             journal = JournalWriter(past.folder, past.name, past.metric, past.mode)
             self.conclude(journal)
             journal.close()

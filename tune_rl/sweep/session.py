@@ -23,6 +23,7 @@ from tune_rl.records.history import Sweep
 from tune_rl.records.journal import JournalWriter
 from tune_rl.search.adapters.population import Pbt
 from tune_rl.search.adapters.trial_source import TrialSource
+from tune_rl.sweep.best_policy import BestPolicyWriter
 from tune_rl.sweep.checkpoints import CheckpointKeeper
 from tune_rl.sweep.faults import Faults
 from tune_rl.sweep.file.code import with_users_code
@@ -30,7 +31,6 @@ from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.folder import LOCK_FILE, TRIALS, SweepFolder
 from tune_rl.sweep.progress import Progress
 from tune_rl.sweep.replays import ReplayCleaner
-from tune_rl.sweep.shipping import Shipper
 from tune_rl.sweep.signals import StopSignals
 from tune_rl.sweep.waiting import Waiting
 from tune_rl.tracking import JournalCallback
@@ -120,11 +120,17 @@ class Session:
         )
         faults, waiting = Faults(keeper, self.output, self.signals), Waiting(source)
         source.excuse = faults.excuse
-        callbacks = [_Adviser(source, conclude, journal), journal, faults, keeper, waiting]
+        callbacks = [
+            _RecommendationWriter(source, conclude, journal),
+            journal,
+            faults,
+            keeper,
+            waiting,
+        ]
         guard = _MetricGuard(settings.metric, stopper)
         storage_path, name = self.folder.storage
         if plan.long_run and is_timed:
-            callbacks.append(Shipper(self.folder, journal, seconds))
+            callbacks.append(BestPolicyWriter(self.folder, journal, seconds))
         if not population:  # whose trials may borrow the checkpoints of those that have ended
             callbacks.append(ReplayCleaner(self.folder.path, self.folder.storage))
         with _tune_as_a_library(), ExitStack() as stack:
@@ -159,7 +165,7 @@ class Session:
 
 
 @dataclass(eq=False)
-class _Adviser(tune.Callback):
+class _RecommendationWriter(tune.Callback):
     """Writes the recommendation before the journal closes, so that the trackers get it."""
 
     source: TrialSource
@@ -210,7 +216,7 @@ def session(folder: SweepFolder, address: str | None, progress: bool) -> Iterato
 
 
 def _cpu_share(plan: Plan, count: int | None) -> float:
-    """Of the cores that a trial asks for, so that `count` of them fit."""
+    """The share of its requested cores that a trial reserves, so that `count` trials fit."""
     if not count:
         return 1.0
     typical = plan.typical_config

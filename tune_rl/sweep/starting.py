@@ -20,7 +20,7 @@ from tune_rl.imitation.controller import labelled_steps
 from tune_rl.imitation.logs import read_logs
 from tune_rl.imitation.steps import Step
 from tune_rl.optimizers.sync_replay import SyncReplayOptimizer
-from tune_rl.records.checkpoints import policy_worth
+from tune_rl.records.checkpoints import policy_rank_key
 from tune_rl.records.files import START, start_path
 from tune_rl.records.history import Sweep
 from tune_rl.sampling.evaluation import evaluation_metrics
@@ -33,7 +33,7 @@ from tune_rl.training.trainer import Trainer
 # The controller acts in the first round, and the policy in the others (Ross et al. 2011).
 _ROUNDS = 5
 _CONTROLLER_SHARE, _CONTROLLER_STEPS = 0.03, (3000, 20_000)  # of the sweep's steps, and the limits
-_LARGEST_SHARE = 0.25  # in a sweep that is too small for those limits
+_MAX_SHARE = 0.25  # in a sweep that is too small for those limits
 _NUMBERS = 5e7  # of the controller's observations, at most
 _ROUND_UPDATES, _UPDATES, _EPOCHS = 400, (2000, 20_000), 10
 
@@ -69,12 +69,12 @@ def _prepare(folder: SweepFolder) -> StartingPolicy:
         finally:
             trainer.cleanup()
     sweep = plan.with_roles(Sweep())
-    best = max(played, key=lambda algorithm: policy_worth(sweep, played[algorithm]))
+    best = max(played, key=lambda algorithm: policy_rank_key(sweep, played[algorithm]))
     return StartingPolicy(best, played[best], spent + (len(steps) if is_controller(source) else 0))
 
 
 def _config(plan: Plan, algorithm: str, source: str) -> dict[str, Any]:
-    """Of a trainer in this process, which has the network of those that start from it."""
+    """The config of a local trainer with the same network as the runs that start from it."""
     config = plan.start_config(algorithm)
     unused = ("algorithm", "start_from", "num_cpus_per_worker", "max_worker_restarts")
     config = {key: value for key, value in config.items() if key not in unused}
@@ -90,7 +90,7 @@ def _config(plan: Plan, algorithm: str, source: str) -> dict[str, Any]:
 
 def _controller_steps(plan: Plan) -> int:
     (least, most), total = _CONTROLLER_STEPS, plan.expected_steps
-    return int(min(max(_CONTROLLER_SHARE * total, least), most, _LARGEST_SHARE * total))
+    return int(min(max(_CONTROLLER_SHARE * total, least), most, _MAX_SHARE * total))
 
 
 def _imitate(

@@ -132,7 +132,7 @@ def _one_run(
 def _for_longer_run(
     plan: Plan, config: dict[str, Any], steps: int, free: list[str]
 ) -> dict[str, Any]:
-    """By the rules of a search that chooses its run length."""
+    """The config with a long run's settings, as in a search that chooses its run length."""
     if "lr_schedule.shape" in free and not config.get("lr_schedule"):
         shares = HalvingSettings().run_shares(0)
         start, scale = round(steps * (1 - shares[-1] / sum(shares))), HalvingSettings().final_scale

@@ -8,7 +8,7 @@ import pytest
 
 from tune_rl import ConfigError, PPOTrainer
 from tune_rl.checkpoint import evaluate_checkpoint
-from tune_rl.sweep.file.measure import describe_measure, trains_on_one_task
+from tune_rl.sweep.file.measure import describe_evaluation, trains_on_one_task
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import read_plan
 
@@ -114,7 +114,7 @@ def test_training_and_the_checkpoint_keep_their_own_tasks(tmp_path):
     assert trainer.train()["episode_reward_mean"] == 210
     assert evaluate_checkpoint(trainer.save(tmp_path))["score"] == 10
     trainer.stop()
-    assert list(describe_measure(plan)) == [
+    assert list(describe_evaluation(plan)) == [
         "Score: every config is evaluated with the default of env_config.bonus."
     ]
     assert plan.test_steps == 4 * 3 * 4  # the default twice, and each option

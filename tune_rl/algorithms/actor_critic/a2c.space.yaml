@@ -14,7 +14,7 @@ ranges:
   standardize_fields: {choice: [[], [advantages]]}
   train_batch_size: {choice: [16, 32, 64, 128, 256, 512]}
   num_envs_per_worker: {choice: [4, 8, 8]}
-moves: # in the order of trying. Each takes a config from its nearest rung to the next.
+moves: # in the order of trying. Each takes a config from its nearest level to the next.
   longer horizon:
     gamma: [0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999]
     lambda: [0.8, 0.9, 0.95, 0.95, 0.95, 1.0, 1.0]

@@ -12,7 +12,7 @@ ranges:
   train_batch_size: {choice: [64, 128, 256, 512]}
   rollout_fragment_length: {choice: [8, 16, 64]}
   grad_clip: {choice: [0.5, 40.0]}
-moves: # in the order of trying. Each takes a config from its nearest rung to the next.
+moves: # in the order of trying. Each takes a config from its nearest level to the next.
   longer horizon:
     gamma: [0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999]
     lambda: [0.8, 0.9, 0.95, 0.95, 0.95, 1.0, 1.0]

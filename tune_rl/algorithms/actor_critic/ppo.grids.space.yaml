@@ -17,7 +17,7 @@ ranges:
   model.fcnet_hiddens: {choice: [[128], [128], [128, 128], [64, 64]]}
   model.fcnet_activation: {choice: [relu, relu, tanh]}
   model.layer_norm: {choice: [false, true]}
-moves: # in the order of trying. Each takes a config from its nearest rung to the next.
+moves: # in the order of trying. Each takes a config from its nearest level to the next.
   more noise:
     entropy_coeff: [3.0e-3, 1.0e-2, 3.0e-2]
   lower rate:

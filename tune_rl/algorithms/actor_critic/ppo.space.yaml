@@ -20,7 +20,7 @@ ranges:
 large_batches: # later in a long run, at least
   train_batch_size: 4096
   sgd_minibatch_size: 256
-moves: # in the order of trying. Each takes a config from its nearest rung to the next.
+moves: # in the order of trying. Each takes a config from its nearest level to the next.
   longer horizon:
     gamma: [0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999]
     lambda: [0.8, 0.9, 0.95, 0.95, 0.95, 0.98, 0.98]

@@ -23,7 +23,7 @@ ranges:
 shares: # of the steps of a run
   buffer_size: {loguniform: [0.3, 1.0]}
   learning_starts: {loguniform: [0.01, 0.08]}
-moves: # in the order of trying. Each takes a config from its nearest rung to the next.
+moves: # in the order of trying. Each takes a config from its nearest level to the next.
   adaptive exploration:
     exploration_config.type: [PerWorkerEpsilonGreedy, AdaptiveEpsilonGreedy]
     exploration_config.distribution: [geometric, geometric]

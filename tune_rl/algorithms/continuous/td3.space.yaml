@@ -19,7 +19,7 @@ ranges:
 shares: # of the steps of a run
   buffer_size: {loguniform: [0.3, 1.0]}
   learning_starts: {loguniform: [0.01, 0.08]}
-moves: # in the order of trying. Each takes a config from its nearest rung to the next.
+moves: # in the order of trying. Each takes a config from its nearest level to the next.
   longer horizon:
     gamma: [0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999]
   smoother noise:

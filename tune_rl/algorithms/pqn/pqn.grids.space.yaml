@@ -16,7 +16,7 @@ ranges:
   exploration_config.hold: {choice: [null, null, 100]}
 shares: # of the steps of a run
   exploration_config.epsilon_timesteps: {loguniform: [0.1, 0.5]}
-moves: # in the order of trying. Each takes a config from its nearest rung to the next.
+moves: # in the order of trying. Each takes a config from its nearest level to the next.
   held actions:
     exploration_config.hold: [null, 100]
   lower rate:

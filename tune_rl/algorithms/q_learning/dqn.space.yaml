@@ -19,7 +19,7 @@ shares: # of the steps of a run
   buffer_size: {loguniform: [0.15, 1.0]}
   learning_starts: {loguniform: [0.005, 0.05]}
   exploration_config.epsilon_timesteps: {loguniform: [0.05, 0.6]}
-moves: # in the order of trying. Each takes a config from its nearest rung to the next.
+moves: # in the order of trying. Each takes a config from its nearest level to the next.
   held actions:
     exploration_config.hold: [null, 100]
   longer horizon:

@@ -14,7 +14,7 @@ ranges:
 shares: # of the steps of a run
   buffer_size: {loguniform: [0.15, 1.0]}
   learning_starts: {loguniform: [0.005, 0.05]}
-moves: # in the order of trying. Each takes a config from its nearest rung to the next.
+moves: # in the order of trying. Each takes a config from its nearest level to the next.
   adaptive exploration: # with held actions, beside the network's own noise
     exploration_config.type: [EpsilonGreedy, AdaptiveEpsilonGreedy]
   longer horizon:

@@ -38,7 +38,7 @@ def asha(
 
 
 class Asha(AsyncHyperBandScheduler):
-    """A subclass of Ray's in name only. Each trial carries its scores, for the sake of a resume."""
+    """Subclasses Ray's only for its type. Each trial stores its scores, so that a resume works."""
 
     def __init__(self, max_timesteps: int, pruner: Pruner) -> None:
         super().__init__("timesteps_total", max_t=max_timesteps, grace_period=max_timesteps)

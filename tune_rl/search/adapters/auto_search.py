@@ -27,13 +27,13 @@ from tune_rl.search.adapters.domains import split_space
 from tune_rl.search.adapters.strategy_source import StrategySource
 from tune_rl.search.adapters.trial_source import TrialSource
 from tune_rl.search.space.algorithm_search import (
-    as_auto_runs_it,
-    cost_under_auto,
+    auto_run_cost,
+    with_auto_evaluation,
     with_final_evaluation,
 )
 from tune_rl.search.space.candidates import auto_strategy
 from tune_rl.search.space.fitting import fitted_search, on_one_core
-from tune_rl.search.space.memory import leaves_memory_open, with_memory
+from tune_rl.search.space.memory import may_search_frame_stack, with_memory
 from tune_rl.search.space.run_specs import RunSpecs
 from tune_rl.search.strategy.auto import DEFAULT_BUDGET
 from tune_rl.search.strategy.base import Setup
@@ -114,7 +114,7 @@ class AutoSearch(StrategySource):
         hidden = {key: given.pop(key) for key in list(given) if holds_placeholder(given[key])}
         run_specs, unseen, facts = RunSpecs(), list(flatten(hidden)), EnvFacts()
         search = fitted_search(name, given, ranges or None, steps, None, unseen, run_specs)
-        if not (ranges or hidden) and leaves_memory_open(search):
+        if not (ranges or hidden) and may_search_frame_stack(search):
             run_spec = run_specs.of(name, search.config_for({}))
             facts = probe(run_spec, memory_steps=hidden_state_steps(run_spec, steps)).facts
         if facts.has_hidden_state:
@@ -133,11 +133,11 @@ class AutoSearch(StrategySource):
         for trial in restored:
             _restore(sweep, trial)
         setup = Setup(steps, 1, config.get("seed") or 0, config.get("num_seeds", 1))
-        cost = cost_under_auto(steps) * setup.seeds_per_run
+        cost = auto_run_cost(steps) * setup.seeds_per_run
         budget = Budget(cost, self._budget * steps - test_steps)
 
         def config_of(role: Role) -> dict[str, Any]:
-            own = as_auto_runs_it(self._search.config_for(role.values), steps)
+            own = with_auto_evaluation(self._search.config_for(role.values), steps)
             return with_final_evaluation(merge(own, self._hidden), steps) | {"seed": role.seed}
 
         super().__init__(auto_strategy(sweep, setup, budget, [self._search], setup.seed), config_of)

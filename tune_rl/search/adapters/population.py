@@ -77,7 +77,7 @@ def pb2(
 
 
 class Pbt(PopulationBasedTraining):
-    """Asynchronous PBT, with mutations from a space. Of Ray's, it keeps the type and the checks.
+    """Asynchronous PBT with mutations from a space. It inherits only Ray's type and checks.
 
     Every trial saves at the first new measurement of every interval, and a trial's standing is that
     of its latest checkpoint that was measured. So a donor always has weights that earned its
@@ -145,21 +145,21 @@ class Pbt(PopulationBasedTraining):
         if (steps := result.get("timesteps_total")) is None:
             raise ConfigError("PBT counts steps, so every result needs timesteps_total.")
         if not self._is_new(result):
-            self._withhold(trial)  # or a checkpoint of these weights could push that one out
+            self._hide_checkpoint(trial)  # or a checkpoint of these weights could push that one out
             return self.CONTINUE
         if steps // self.interval <= self._last_turn[trial] // self.interval:
             return self.CONTINUE
         others_wait = self.choose_trial_to_run(tune_controller) is not None
-        self._take_turn(tune_controller, trial, steps, self._score(result))
+        self._exploit_or_save(tune_controller, trial, steps, self._score(result))
         if trial.status == Trial.PAUSED:
             return self.NOOP
         return self.PAUSE if others_wait else self.CONTINUE
 
     def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> None:
-        self._give_back_checkpoints(ending=trial)
+        self._restore_checkpoints(ending=trial)
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
-        """Of the trials that wait, the one that is furthest behind."""
+        """The waiting trial with the fewest steps."""
         waiting = [t for t in self._last_turn if t.status in (Trial.PENDING, Trial.PAUSED)]
         return min(waiting, key=self._last_turn.__getitem__, default=None)
 
@@ -179,22 +179,22 @@ class Pbt(PopulationBasedTraining):
                 self._ranges[key] = Range.parse(key, "choice", self._fixed.pop(key))
         self._mutable_ranges()
 
-    def _take_turn(self, controller: Any, trial: Trial, steps: int, score: float) -> None:
+    def _exploit_or_save(self, controller: Any, trial: Trial, steps: int, score: float) -> None:
         """At the end of an interval, a trial saves or takes over from a donor."""
-        self._give_back_checkpoints()
+        self._restore_checkpoints()
         donor = self._choose_donor(trial, score)
         if donor is None:
             self._last_turn[trial] = steps
             trials.schedule_save(controller, trial)
             return
-        self._withhold(donor)
+        self._hide_checkpoint(donor)
         trials.take_over(controller, trial, self._mutated_config(donor), self._measured_save(donor))
         self._last_turn[trial] = self._last_borrowed[trial] = self._standing(donor)[0]
         trials.write_note(trial, _MUTATED, self._values(trial))
 
     def _choose_donor(self, trial: Trial, own: float) -> Trial | None:
         """One of the best trials, if `trial` is among the worst."""
-        scores = {other: self._standing(other)[1] for other in self._live_but(trial)}
+        scores = {other: self._standing(other)[1] for other in self._other_live_trials(trial)}
         scored = [other for other, score in scores.items() if math.isfinite(score)]
         ranked = sorted(scored, key=scores.__getitem__)  # the best last
         # The first few to report say little about the population.
@@ -205,7 +205,9 @@ class Pbt(PopulationBasedTraining):
         if sum(scores[other] < own for other in ranked) >= quantile:
             return None
         # A trial that has just copied another has a config that its checkpoint never ran with.
-        donors = [t for t in ranked if scores[t] > own and not self._is_borrowing(t)][-quantile:]
+        donors = [t for t in ranked if scores[t] > own and not self._holds_donor_checkpoint(t)][
+            -quantile:
+        ]
         # Otherwise a trial could go back to one lucky checkpoint for ever.
         donors = [t for t in donors if self._standing(t)[0] > self._last_borrowed.get(trial, -1)]
         return donors[self._rng.integers(len(donors))] if donors else None
@@ -237,18 +239,18 @@ class Pbt(PopulationBasedTraining):
             self._measured[trial] = saved
         return self._measured.get(trial)
 
-    def _is_borrowing(self, trial: Trial) -> bool:
-        """Whether that checkpoint is still its donor's."""
+    def _holds_donor_checkpoint(self, trial: Trial) -> bool:
+        """Whether the trial's latest measured checkpoint is still its donor's."""
         saved = self._measured_save(trial)
         return saved is not None and saved.metrics.get("trial_id", trial.trial_id) != trial.trial_id
 
-    def _withhold(self, trial: Trial) -> None:
+    def _hide_checkpoint(self, trial: Trial) -> None:
         saved = self._measured_save(trial)
         if saved and trials.withhold(trial, saved):
             self._withheld.append((trial, saved))
 
     def _standing(self, trial: Trial) -> tuple[int, float]:
-        """The steps and the score (higher is better) of that checkpoint."""
+        """The steps and the signed score of the trial's latest measured checkpoint."""
         saved = self._measured_save(trial)
         metrics = saved.metrics if saved else {}
         flat = metrics if self.metric in metrics else flatten(metrics, "/")
@@ -259,13 +261,13 @@ class Pbt(PopulationBasedTraining):
         value = flat_result.get(self.metric)
         return math.nan if value is None else float(self._sign * value)
 
-    def _live_but(self, trial: Trial | None) -> list[Trial]:
+    def _other_live_trials(self, trial: Trial | None) -> list[Trial]:
         return [
             other for other in self._last_turn if other is not trial and not other.is_finished()
         ]
 
-    def _give_back_checkpoints(self, ending: Trial | None = None) -> None:
-        in_use = map(self._measured_save, self._live_but(ending))
+    def _restore_checkpoints(self, ending: Trial | None = None) -> None:
+        in_use = map(self._measured_save, self._other_live_trials(ending))
         needed = {saved.checkpoint.path for saved in in_use if saved}
         for donor, saved in list(self._withheld):
             if saved.checkpoint.path not in needed:
@@ -304,15 +306,19 @@ class Pb2(Pbt):
             row = [*before, *self._positions(config), gain]
             self._observations.setdefault(trial_id, []).append(row)
 
-    def _take_turn(self, controller: Any, trial: Trial, steps: int, score: float) -> None:
+    def _exploit_or_save(self, controller: Any, trial: Trial, steps: int, score: float) -> None:
         self.observe(trial.trial_id, trial.config, self._standing(trial), (steps, score))
         trials.write_note(trial, _OBSERVED, self._observations.get(trial.trial_id))
-        super()._take_turn(controller, trial, steps, score)
+        super()._exploit_or_save(controller, trial, steps, score)
 
     def _explore(self, donor: Trial) -> dict[str, Any]:
         observations = [row for rows in self._observations.values() for row in rows]
         if len(observations) >= 3:
-            running = [self._positions(t.config) for t in self._last_turn if self._is_borrowing(t)]
+            running = [
+                self._positions(t.config)
+                for t in self._last_turn
+                if self._holds_donor_checkpoint(t)
+            ]
             with contextlib.suppress(np.linalg.LinAlgError):
                 positions = select_by_bandit(observations, running, *self._standing(donor))
                 pairs = zip(self._mutable_ranges().items(), positions, strict=True)

@@ -15,7 +15,7 @@ from tune_rl.config.ranges import Range, positive_steps
 from tune_rl.errors import ConfigError
 from tune_rl.search.adapters.domains import domain_of, is_searched
 from tune_rl.search.space.checks import with_schedule_steps
-from tune_rl.search.space.experience import experience_of
+from tune_rl.search.space.priors import search_prior_of
 
 SHAPES = ["constant", "linear", "cosine", "exponential", "step"]
 
@@ -200,8 +200,8 @@ def default_space(algorithm: str, steps: int | None = None, **ranges: Any) -> di
     """
     steps = None if steps is None else positive_steps("steps", steps)
     values: dict[str, Any]
-    if experience := experience_of(algorithm):
-        spans = experience.ranges_for(steps)
+    if prior := search_prior_of(algorithm):
+        spans = prior.ranges_for(steps)
         is_mutable = config_class(algorithm).is_mutable
         values = {key: domain_of(span, not is_mutable(key)) for key, span in spans.items()}
         if steps:

@@ -109,7 +109,7 @@ class StopWhen(Stopper):
         return None
 
     def _complete_score_auc(self, trial_id: str, result: dict[str, Any]) -> None:
-        """Otherwise the sooner a trial solved its task, the more its early scores would weigh."""
+        """Extends the last score to the full length, so that stopping early does not lower it."""
         left = (self._timesteps or 0) - result["timesteps_total"]
         if left > 0 and math.isfinite(result.get("score_auc", math.nan)):
             scored = max(result["timesteps_total"] - self._unscored_steps.get(trial_id, 0), 0)

@@ -12,13 +12,13 @@ from tune_rl.errors import ConfigError
 from tune_rl.records.roles import Values
 from tune_rl.search.space.checks import with_schedule_steps
 from tune_rl.search.strategy.auto import AutoSettings
-from tune_rl.search.strategy.moves import Ladder
+from tune_rl.search.strategy.moves import MoveLevels
 from tune_rl.search.strategy.pruner import steps_before_learning
 
 # Under `auto`: when a run is evaluated and for how long, both as shares of its steps.
 EVALUATIONS = (*((rung, 0.02) for rung in AutoSettings.rungs), (0.75, 0.01), (1.0, 0.1))
 _ITERATIONS = 40
-_LONGEST_ITERATION = 10_000
+_MAX_ITERATION_STEPS = 10_000
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class AlgorithmSearch:
     config: dict[str, Any]  # of the default, which every candidate's values go on top of
     ranges: dict[str, Range]
     portfolio: list[Values] = field(default_factory=list)
-    moves: dict[str, Ladder] = field(default_factory=dict)
+    moves: dict[str, MoveLevels] = field(default_factory=dict)
     start: Values = field(default_factory=dict)  # of a run that begins from the sweep's start
 
     def to_dict(self) -> dict[str, Any]:
@@ -44,24 +44,24 @@ class AlgorithmSearch:
         return cls(algorithm, steps, ranges=Range.from_dicts(saved["space"]), **parts)
 
     def config_for(self, values: Values) -> dict[str, Any]:
-        """What a user would train: none of the search's own bookkeeping."""
+        """The config with these values, without the keys that the search adds for itself."""
         config = with_values(self.config, values)
         if training_function(self.algorithm):  # a schedule of its own may have any form
             return config
         return with_schedule_steps(config, {}, self.steps)[0]
 
     def in_force(self, values: Values, key: str) -> Any:
-        """The key's value under `values`, be it the default's; `MISSING` if it has none."""
+        """The key's effective value under `values`, defaults included; `MISSING` if it has none."""
         config = self.config_for(values)
         parsed = config_class(self.algorithm).parse(config, warn=False).to_dict()
         return look_up(parsed or config, key)
 
     def grace(self, values: Values) -> float:
-        """The steps before which a run's score says little."""
+        """The grace period: steps before which a run is not pruned."""
         config = config_class(self.algorithm).parse(self.config_for(values), warn=False)
         return steps_before_learning(config.to_dict())
 
-    def complaints(self, values: Values) -> float:
+    def count_ineffective_keys(self, values: Values) -> float:
         """How many keys have no effect under `values`; infinite if they make no valid config."""
         try:
             config = config_class(self.algorithm).parse(self.config_for(values), warn=False)
@@ -76,22 +76,22 @@ class AlgorithmSearch:
         return all(self.in_force(values, key) == self.in_force(self.start, key) for key in keys)
 
     def repaired(self, values: Values) -> Values:
-        """Less one key, if that clashes with what is fixed or leaves it without effect."""
-        if not self.complaints(values):
+        """`values` without one key, if that key conflicts with the fixed config."""
+        if not self.count_ineffective_keys(values):
             return values
         fewer = ({k: v for k, v in values.items() if k != key} for key in values)
-        best = min([values, *fewer], key=self.complaints)
-        return best if math.isfinite(self.complaints(best)) else {}
+        best = min([values, *fewer], key=self.count_ineffective_keys)
+        return best if math.isfinite(self.count_ineffective_keys(best)) else {}
 
 
-def as_auto_runs_it(config: dict[str, Any], steps: int) -> dict[str, Any]:
-    """With iterations that are short enough to prune at, and few evaluations."""
-    iteration = min(math.ceil(steps / _ITERATIONS), _LONGEST_ITERATION)
+def with_auto_evaluation(config: dict[str, Any], steps: int) -> dict[str, Any]:
+    """The config with short iterations, for pruning, and a few scheduled evaluations."""
+    iteration = min(math.ceil(steps / _ITERATIONS), _MAX_ITERATION_STEPS)
     return {"timesteps_per_iteration": iteration} | with_evaluation(config, steps, EVALUATIONS)
 
 
-def cost_under_auto(steps: int) -> float:
-    """Of one seed's run, with its evaluation and a last iteration that overshoots."""
+def auto_run_cost(steps: int) -> float:
+    """The steps of one run, with its evaluation and a last iteration that overshoots."""
     return steps * (1 + sum(share for _, share in EVALUATIONS) + 1 / _ITERATIONS)
 
 
@@ -102,7 +102,7 @@ def has_own_evaluation(config: Mapping[str, Any]) -> bool:
 def with_evaluation(
     config: dict[str, Any], steps: int, shares: Sequence[tuple[float, float]]
 ) -> dict[str, Any]:
-    """Evaluates at those shares of `steps`, and for those, unless the user has said when."""
+    """Adds an evaluation schedule of (when, how long) shares of `steps`, unless there is one."""
     if has_own_evaluation(config):
         return config
     spells = {math.ceil(at * steps): math.ceil(share * steps) for at, share in shares}

@@ -48,12 +48,12 @@ def auto_strategy(
 
     def source(estimates: dict[str, Estimate]) -> Iterator[Candidate]:
         yield from _given(searches, points)
-        yield from itertools.islice(_in_turn(searches, seed), len(searches))
+        yield from itertools.islice(_round_robin(searches, seed), len(searches))
         yield _default(searches)
         if estimates:
             leader = sweep.configs[next(iter(estimates))][0].candidate
             yield from refinements(by_name[leader.algorithm], sweep, estimates)
-        yield from _in_turn(searches, seed)
+        yield from _round_robin(searches, seed)
 
     def grace(candidate: Candidate) -> float:
         """A move, or a long horizon, may well show its gain only after the first rung."""
@@ -66,7 +66,7 @@ def auto_strategy(
     return Auto(sweep, setup, budget, source, settings, grace, opening, trials or math.inf)
 
 
-def entrants(
+def halving_candidates(
     searches: Sequence[AlgorithmSearch],
     seed: int,
     points: Sequence[Values],
@@ -110,7 +110,7 @@ def _proposal(searches: Sequence[AlgorithmSearch], algorithm: str, values: Value
     return Candidate(DEFAULT if is_default else "", algorithm, values)
 
 
-def _in_turn(searches: Sequence[AlgorithmSearch], seed: int) -> Iterator[Candidate]:
+def _round_robin(searches: Sequence[AlgorithmSearch], seed: int) -> Iterator[Candidate]:
     for turn in itertools.zip_longest(*(_draws(search, seed) for search in searches)):
         for search, values in zip(searches, turn, strict=True):
             if values is not None:

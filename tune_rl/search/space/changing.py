@@ -14,7 +14,7 @@ _NOT_HYPERPARAMETERS = ("env", "env_config", "seed", "num_seeds", "algorithm")
 
 
 @dataclass(frozen=True)
-class Kept:
+class BaseConfig:
     search: AlgorithmSearch
     values: Values
 
@@ -29,9 +29,9 @@ class Kept:
     def in_force(self, key: str) -> Any:
         return self.search.in_force(self.values, key)
 
-    def changing(self, change: Callable[["Kept"], Values]) -> Callable[[Values], Values]:
-        """`change`, for values that other changes may have been made to."""
-        return lambda values: change(Kept(self.search, values))
+    def changing(self, change: Callable[["BaseConfig"], Values]) -> Callable[[Values], Values]:
+        """A function that applies `change` on top of other changes."""
+        return lambda values: change(BaseConfig(self.search, values))
 
     def is_mutated(self, key: str) -> bool:
         """Whether `config_schedule` changes the key in the middle of the run."""
@@ -62,5 +62,5 @@ def is_flat(schedule: Any) -> bool:
 
 
 def late_decay(steps: int) -> dict[str, Any]:
-    """It holds the peak for most of the run (Hägele et al. 2024, arXiv:2405.18392)."""
+    """A schedule that holds the peak for most of the run (Hägele et al. 2024, arXiv:2405.18392)."""
     return ScheduleShape(steps=steps, final_scale=0.01, decay_fraction=_LATE).to_dict()

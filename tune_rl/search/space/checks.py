@@ -13,7 +13,7 @@ from tune_rl.errors import ConfigError
 # Not the middle: a float range over a key that takes whole numbers must show as one.
 _TYPICAL_POSITION = 0.4321
 _SCHEDULE = re.compile(r".*schedule(?=\.|$)")
-_USERS_OWN = re.compile(r"env_config\.|custom_model_config\.")
+_USER_DEFINED_KEYS = re.compile(r"env_config\.|custom_model_config\.")
 
 
 def typical_values(ranges: Mapping[str, Range]) -> dict[str, Any]:
@@ -62,7 +62,7 @@ def with_schedule_steps(
     config: dict[str, Any], ranges: dict[str, Range], steps: int
 ) -> tuple[dict[str, Any], dict[str, Range]]:
     """Gives every schedule that has no length of its own that of the run."""
-    keys = [key for key in (*flatten(config), *ranges) if not _USERS_OWN.search(key)]
+    keys = [key for key in (*flatten(config), *ranges) if not _USER_DEFINED_KEYS.search(key)]
     for name in dict.fromkeys(found[0] for key in keys if (found := _SCHEDULE.match(key))):
         if span := ranges.get(name):
             options = [{"steps": steps} | v if isinstance(v, dict) else v for v in span.values]

@@ -9,7 +9,7 @@ from tune_rl.config.dicts import MISSING
 from tune_rl.policies.exploration import ADAPTIVE
 from tune_rl.records.labels import epsilon_label
 from tune_rl.records.roles import Values
-from tune_rl.search.space.changing import Kept, is_flat, late_decay
+from tune_rl.search.space.changing import BaseConfig, is_flat, late_decay
 from tune_rl.search.strategy.changes import Change, Factor, Priority
 
 KEY = "exploration_config"
@@ -22,8 +22,8 @@ Edit = Callable[[Section], Section]  # gives the keys that change
 Option = tuple[str, Edit, Priority]
 
 
-def epsilon_factors(kept: Kept) -> Iterator[Factor]:
-    """A distribution sets its own size and holds, so it comes first."""
+def epsilon_factors(kept: BaseConfig) -> Iterator[Factor]:
+    """The exploration factors. The distribution is first, since it sets size and holds too."""
     section = kept.in_force(KEY)
     if section is MISSING:
         return
@@ -57,7 +57,7 @@ def _holding(section: Section, envs: int) -> Option:
     return "holding actions", _setting(held), Priority.FIRST
 
 
-def _decay(kept: Kept, section: Section) -> Option:
+def _decay(kept: BaseConfig, section: Section) -> Option:
     if section["type"] == _ANNEALED:
         slower = {"epsilon_timesteps": 3 * section["epsilon_timesteps"]}
         return "a slower fall of epsilon", _setting(slower), Priority.THIRD
@@ -97,7 +97,7 @@ def _holds_actions(section: Section) -> bool:
     return bool(section["hold"] != 1)
 
 
-def _factor(kept: Kept, part: str, options: Iterable[Option]) -> Factor:
+def _factor(kept: BaseConfig, part: str, options: Iterable[Option]) -> Factor:
     section, changes = kept.in_force(KEY), []
     for label, edit, priority in options:
         edited = section | edit(section)
@@ -108,7 +108,7 @@ def _factor(kept: Kept, part: str, options: Iterable[Option]) -> Factor:
     return Factor(KEY, _effective(kept, section), changes, part, level)
 
 
-def _edited(edit: Edit, kept: Kept) -> Values:
+def _edited(edit: Edit, kept: BaseConfig) -> Values:
     """The values name only what differs from the default config, and set no idle key."""
     section, default = kept.in_force(KEY), kept.search.in_force({}, KEY)
     whole = config_class(kept.search.algorithm).defaults()[KEY]
@@ -116,11 +116,11 @@ def _edited(edit: Edit, kept: Kept) -> Values:
     return kept.with_values({KEY: {k: v for k, v in whole.items() if v != default[k]}})
 
 
-def _envs(kept: Kept) -> int:
+def _envs(kept: BaseConfig) -> int:
     return int(max(kept.in_force("num_workers"), 1) * kept.in_force("num_envs_per_worker"))
 
 
-def _effective(kept: Kept, section: Section) -> Section:
+def _effective(kept: BaseConfig, section: Section) -> Section:
     kind: Any = config_class(kept.search.algorithm).model_fields[KEY].annotation
     idle = kind.model_validate(section).ineffective_keys(_envs(kept))
     if section["distribution"] == "constant":

@@ -21,7 +21,7 @@ _RATES = (0.1, 1.5)  # as multiples of the default rate
 # An actor that climbs a critic soon finds its errors. So it moves far more slowly than the critic.
 _RATES_UNDER_A_CRITIC, _N_STEP_UNDER_A_CRITIC = (0.003, 0.2), 5
 _WARM_UPS = (0.02, 0.2)  # as shares of a run
-_LONGEST_WARM_UP = 20_000
+_MAX_WARM_UP = 20_000
 # Where the configs that are tried first lie in the ranges of the rate, the warm-up and the noise.
 _POSITIONS = ((0.6, 0.7, 0.55), (0.2, 0.7, 0.15), (0.9, 0.3, 0.9), (0.7, 0.9, 0.2))
 
@@ -32,18 +32,21 @@ class FineTuning(NamedTuple):
 
     @classmethod
     def of(cls, search: AlgorithmSearch, inherited: Values, is_continuous: bool) -> Self:
-        """Of the keys that the search's config leaves open, and that have an effect."""
+        """Fine-tuning settings for the keys that the search leaves open and that have an effect."""
         defaults = config_class(search.algorithm).defaults()
-        taken, complaints = flatten(search.config), search.complaints({})
+        taken, count_ineffective_keys = flatten(search.config), search.count_ineffective_keys({})
 
         def is_open(key: str) -> bool:
             is_taken = any(covers(key, other) or covers(other, key) for other in taken)
             return not is_taken and look_up(defaults, key) is not MISSING
 
         def takes_effect(key: str, value: Any) -> bool:
-            return is_open(key) and search.complaints({key: value}) <= complaints
+            return (
+                is_open(key)
+                and search.count_ineffective_keys({key: value}) <= count_ineffective_keys
+            )
 
-        steps = min(search.steps, _LONGEST_WARM_UP / _WARM_UPS[1])
+        steps = min(search.steps, _MAX_WARM_UP / _WARM_UPS[1])
         rates, steady = _RATES, dict(_TURNED_OFF)
         if "critic_lr" in defaults:
             rates = _RATES_UNDER_A_CRITIC

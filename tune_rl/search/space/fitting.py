@@ -15,7 +15,7 @@ from tune_rl.nn.observations import ObservationEncoder, leaves
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.search.space.algorithm_search import AlgorithmSearch
 from tune_rl.search.space.checks import ineffective_ranges, typical_values, with_schedule_steps
-from tune_rl.search.space.experience import experience_of
+from tune_rl.search.space.priors import search_prior_of
 from tune_rl.search.space.run_specs import RunSpecs
 from tune_rl.search.strategy.moves import within
 
@@ -37,8 +37,8 @@ def fitted_search(
     `unseen` are keys that are fixed too, at values that are not known here. The environment then
     cannot be built, and so nothing is left out for its sake.
     """
-    experience = experience_of(algorithm)
-    if not experience:
+    prior = search_prior_of(algorithm)
+    if not prior:
         if space is None:
             raise ConfigError(f"space: is required, since {algorithm} has none of its own.")
         return AlgorithmSearch(algorithm, steps, dict(config), dict(space))
@@ -49,16 +49,16 @@ def fitted_search(
         taken = [*flatten(config), *unseen]
         if not unseen:
             run_spec = (run_specs or RunSpecs()).of(algorithm, on_task)
-            of_grids = experience_of(algorithm, on_grids=True) if has_grids(run_spec) else None
+            of_grids = search_prior_of(algorithm, on_grids=True) if has_grids(run_spec) else None
             taken += _unsuited_keys(run_spec, knows_images=bool(of_grids))
-            experience = of_grids or experience
+            prior = of_grids or prior
         if "model.custom_model" in unseen:
             taken.append("model")
-        space = _effective(algorithm, config, _free(experience.ranges_for(steps), taken), steps)
-        moves = within(experience.moves, space)
+        space = _effective(algorithm, config, _free(prior.ranges_for(steps), taken), steps)
+        moves = within(prior.moves, space)
     portfolio = [
         {key: value for key, value in values.items() if key in space and space[key].holds(value)}
-        for values in (experience.for_steps(each, steps) for each in experience.portfolio)
+        for values in (prior.for_steps(each, steps) for each in prior.portfolio)
     ]
     return AlgorithmSearch(algorithm, steps, dict(config), dict(space), portfolio, moves)
 
@@ -67,8 +67,8 @@ def on_one_core(
     algorithm: str, config: Mapping[str, Any], searched: Sequence[str]
 ) -> dict[str, Any]:
     """`auto` runs many small trials side by side, unless the user says otherwise."""
-    experience = experience_of(algorithm)
-    base = {"num_workers": 0} | (experience.base if experience else {})
+    prior = search_prior_of(algorithm)
+    base = {"num_workers": 0} | (prior.base if prior else {})
     return with_values(config, _free(base, [*flatten(config), *searched]))
 
 
@@ -88,7 +88,7 @@ def has_grids(run_spec: RunSpec) -> bool:
 
 
 def _unsuited_keys(run_spec: RunSpec, knows_images: bool) -> list[str]:
-    """Those that the environment or the user's model leaves nothing to search in."""
+    """The keys that have no effect with this environment or the user's model."""
     policies = run_spec.policies.values()
     keys: list[str] = []
     if not knows_images and any(len(each.observation_space.shape or ()) > 1 for each in policies):
@@ -106,7 +106,7 @@ def _unsuited_keys(run_spec: RunSpec, knows_images: bool) -> list[str]:
 def _effective(
     algorithm: str, config: Mapping[str, Any], ranges: Mapping[str, Range], steps: int
 ) -> dict[str, Range]:
-    """The ranges that the fixed keys leave an effect, less the options that clash with them."""
+    """The ranges that take effect beside the fixed keys, without conflicting options."""
     kept = {}
     for key, span in ranges.items():
         section = key.rpartition(".")[0]

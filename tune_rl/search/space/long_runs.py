@@ -14,7 +14,7 @@ from tune_rl.records.roles import Values
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.schedules import schedule_value
 from tune_rl.search.space.algorithm_search import AlgorithmSearch, has_own_evaluation
-from tune_rl.search.space.experience import LONGEST_RUN, experience_of
+from tune_rl.search.space.priors import MAX_SCALED_STEPS, search_prior_of
 
 _LARGE_BATCHES_FROM = 300_000  # steps. Until then, small batches learn faster.
 _MIN_BATCHES = 10  # in a run
@@ -42,7 +42,7 @@ class LongRun(NamedTuple):
     def of(cls, steps: int, run_spec: RunSpec) -> Self:
         spaces = (policy.observation_space for policy in run_spec.policies.values())
         numbers = sum(ObservationEncoder(space).size for space in spaces)
-        rows = min(_REPLAY_SHARE * steps, LONGEST_RUN, _REPLAY_NUMBERS / numbers)
+        rows = min(_REPLAY_SHARE * steps, MAX_SCALED_STEPS, _REPLAY_NUMBERS / numbers)
         return cls(steps, round(rows))
 
     def grown(
@@ -53,13 +53,13 @@ class LongRun(NamedTuple):
         so_far: int | None = None,
     ) -> dict[str, Any]:
         """With a replay and batches that suit its length. Only `free` keys change."""
-        experience, changes = experience_of(algorithm), Values()
+        prior, changes = search_prior_of(algorithm), Values()
         parsed = config_class(algorithm).parse(config, warn=False)
         if "buffer_size" in free:
             changes["buffer_size"] = max(parsed["buffer_size"], self.replay_rows)
         if isinstance(parsed, SyncSGDConfig) and "train_batch_size" in free:
             changes |= self._smaller_batches(parsed)
-        large = experience.large_batches if experience else {}
+        large = prior.large_batches if prior else {}
         may_grow = (so_far or self.steps) > _LARGE_BATCHES_FROM and not parsed.config_schedule
         if large and may_grow and set(large) <= set(free):
             sizes = {key: max(parsed[key], size) for key, size in large.items()}
@@ -83,7 +83,7 @@ class LongRun(NamedTuple):
             return stretched(config, parsed, self.steps / search.steps)
         if is_open:
             parsed = config_class(search.algorithm).parse(config, warn=False)
-            factor = max(min(self.steps, LONGEST_RUN) / search.steps, 1)
+            factor = max(min(self.steps, MAX_SCALED_STEPS) / search.steps, 1)
             config = merge(stretched(config, parsed, factor), search.config)
             config = self.grown(search.algorithm, config, search.ranges, steps)
         has_schedule = steps and isinstance(config.get("lr_schedule"), dict)

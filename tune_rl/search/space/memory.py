@@ -12,7 +12,7 @@ _DECIDING_KEYS = {"frame_stack", "stack_actions", "model.use_lstm", "model.custo
 _STACKS = [1, 2, 4, 8]
 
 
-def leaves_memory_open(search: AlgorithmSearch) -> bool:
+def may_search_frame_stack(search: AlgorithmSearch) -> bool:
     return not _DECIDING_KEYS & flatten(search.config).keys()
 
 

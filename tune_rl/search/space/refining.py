@@ -1,4 +1,4 @@
-"""Improves a config as an expert would: one change at a time, and then those that helped."""
+"""Local search from the best config: one move at a time, and then those that helped together."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -39,9 +39,9 @@ def refinements(
         for move in moves:
             values = _moved(search, values, move, length)
         # A move may lead nowhere, or to a config that cannot run as it is.
-        if values != leader.values and search.complaints(values) <= search.complaints(
-            leader.values
-        ):
+        if values != leader.values and search.count_ineffective_keys(
+            values
+        ) <= search.count_ineffective_keys(leader.values):
             yield Candidate("", leader.algorithm, values, leader.name, ", ".join(moves))
 
 
@@ -50,7 +50,9 @@ def single_moves(
 ) -> Iterator[Candidate]:
     for move in search.moves:
         changed = _moved(search, values, move, episode_length)
-        if changed != values and search.complaints(changed) <= search.complaints(values):
+        if changed != values and search.count_ineffective_keys(
+            changed
+        ) <= search.count_ineffective_keys(values):
             yield Candidate("", search.algorithm, changed, move=move)
 
 
@@ -65,7 +67,7 @@ def _moved(search: AlgorithmSearch, values: Values, move: str, episode_length: f
 
 
 def _episode_length(sweep: Sweep, candidate: Candidate) -> float:
-    """At their longest, since learning can make episodes shorter."""
+    """The longest mean episode length seen, since learning can shorten episodes."""
     runs = [run for run in sweep.configs[candidate.name] if run.role.stage == "search"]
     lengths = [[each.mean for each in run.measurements("episode_len_mean")] for run in runs]
     return fmean(map(max, lengths)) if lengths and all(lengths) else math.nan

@@ -12,10 +12,10 @@ from tune_rl.config.stretching import stretched_section
 from tune_rl.records.roles import Values
 from tune_rl.records.values import number
 from tune_rl.schedules import schedule_value
-from tune_rl.search.space.changing import Kept, is_flat, late_decay
+from tune_rl.search.space.changing import BaseConfig, is_flat, late_decay
 from tune_rl.search.strategy.changes import Change, Factor, Priority
 
-_WARM_UP, _LONGEST_WARM_UP = 0.05, 0.5  # shares of the schedule
+_WARM_UP, _MAX_WARM_UP = 0.05, 0.5  # shares of the schedule
 _RATIOS = {
     "a third of it": (1 / 3, Priority.FIRST),
     "three times it": (3, Priority.SECOND),
@@ -24,7 +24,7 @@ _RATIOS = {
 }
 
 
-def rate_factors(kept: Kept) -> Iterator[Factor]:
+def rate_factors(kept: BaseConfig) -> Iterator[Factor]:
     peak, changes = _peak(kept), []
     for words, (ratio, priority) in _RATIOS.items():
         apply = kept.changing(functools.partial(_with_rate, ratio))
@@ -33,7 +33,7 @@ def rate_factors(kept: Kept) -> Iterator[Factor]:
     yield Factor("lr", peak, changes)
 
 
-def _with_rate(ratio: float, kept: Kept) -> Values:
+def _with_rate(ratio: float, kept: BaseConfig) -> Values:
     schedule = kept.in_force("lr_schedule")
     if isinstance(schedule, list):
         values = kept.values | {"lr_schedule": [[step, ratio * rate] for step, rate in schedule]}
@@ -47,7 +47,7 @@ def _with_rate(ratio: float, kept: Kept) -> Values:
     return values
 
 
-def schedule_factors(kept: Kept) -> Iterator[Factor]:
+def schedule_factors(kept: BaseConfig) -> Iterator[Factor]:
     changes = []
     for label, schedule, priority in _schedules(kept):
         # With every key, so that none is left over from a schedule in the sweep's fixed config.
@@ -59,7 +59,7 @@ def schedule_factors(kept: Kept) -> Iterator[Factor]:
     yield Factor("lr_schedule", current, changes)
 
 
-def _schedules(kept: Kept) -> Iterator[tuple[str, Any, Priority]]:
+def _schedules(kept: BaseConfig) -> Iterator[tuple[str, Any, Priority]]:
     schedule, steps = kept.in_force("lr_schedule"), kept.search.steps
     is_shape = isinstance(schedule, dict) and not is_flat(schedule)
     if not is_flat(schedule) or kept.is_mutated("lr"):
@@ -82,22 +82,22 @@ def _schedules(kept: Kept) -> Iterator[tuple[str, Any, Priority]]:
             yield "a warm-up", schedule | {"warmup_fraction": fraction}, Priority.LAST
 
 
-def _with_schedule(schedule: Any, kept: Kept) -> Values:
+def _with_schedule(schedule: Any, kept: BaseConfig) -> Values:
     return kept.with_values({"lr": _peak(kept), "lr_schedule": schedule})
 
 
-def _mean_scale(kept: Kept, schedule: Any) -> float:
-    """Of the rate over the run, as a share of its peak."""
+def _mean_scale(kept: BaseConfig, schedule: Any) -> float:
+    """The mean rate over the run, as a share of its peak."""
     peak = _peak(kept) or 1.0
     shape = ScheduleShape.model_validate(schedule) if isinstance(schedule, dict) else schedule
     steps = ((part + 0.5) / 100 * kept.search.steps for part in range(100))
     return fmean(schedule_value(shape, peak, step) for step in steps) / peak or 1.0
 
 
-def length_factors(kept: Kept) -> Iterator[Factor]:
+def length_factors(kept: BaseConfig) -> Iterator[Factor]:
     steps, half = kept.search.steps, max(kept.search.steps // 2, 1)
 
-    def halved(now: Kept) -> Values:
+    def halved(now: BaseConfig) -> Values:
         schedule = {"lr_schedule": now.in_force("lr_schedule")}
         return now.with_values(stretched_section(schedule, half / steps))
 
@@ -105,15 +105,15 @@ def length_factors(kept: Kept) -> Iterator[Factor]:
     yield Factor("timesteps", steps, [change])
 
 
-def _warm_up(kept: Kept, steps: int) -> float:
+def _warm_up(kept: BaseConfig, steps: int) -> float:
     """Twice as long as the wait for the first update, in a short run. Less would change nothing."""
     first_update = kept.in_force("learning_starts")
     if first_update is MISSING:
         first_update = kept.in_force("train_batch_size")
-    return float(min(max(_WARM_UP, 2 * first_update / steps), _LONGEST_WARM_UP))
+    return float(min(max(_WARM_UP, 2 * first_update / steps), _MAX_WARM_UP))
 
 
-def _peak(kept: Kept) -> float:
+def _peak(kept: BaseConfig) -> float:
     schedule = kept.in_force("lr_schedule")
     rates = [rate for _, rate in schedule] if isinstance(schedule, list) else [kept.in_force("lr")]
     return float(max(rates))

@@ -17,7 +17,7 @@ from tune_rl.records.roles import BUDGETED, CHOOSING, DEFAULT, Candidate, Moment
 from tune_rl.records.scores import Scores
 from tune_rl.search.strategy.base import FIRST_REPEAT, Decision, Runs, Setup, Strategy
 from tune_rl.search.strategy.budget import Budget
-from tune_rl.search.strategy.evidence import runs_before, weigh_evidence
+from tune_rl.search.strategy.evidence import evidence_for_pick, runs_before
 from tune_rl.search.strategy.pruner import Pruner, RunPruner
 
 DEFAULT_BUDGET = 32
@@ -36,7 +36,7 @@ class CheckPlan:
         return self.pick_seeds + self.default_seeds
 
     def resized(self, seeds: int) -> "CheckPlan":
-        """In the same proportion. One seed of the default config would show nothing."""
+        """The plan scaled to another size. The default config gets no seed rather than one."""
         of_default = round(seeds * self.default_seeds / max(self.seeds, 1))
         return CheckPlan(seeds - of_default, of_default) if of_default > 1 else CheckPlan(seeds, 0)
 
@@ -59,12 +59,12 @@ class AutoSettings:
     max_consecutive_failures: int = 8
 
     def check_plan(self, total: float) -> CheckPlan:
-        """For a search of that size."""
+        """The check's seeds for a search of that many runs."""
         seeds = min(self.max_check_share * total, self.check.seeds)
         return self.check.resized(math.ceil(seeds) if seeds >= 1.5 else 0)
 
     def stage_sizes(self, total: float) -> tuple[float, float]:
-        """Of the search stage and of the race."""
+        """The numbers of runs in the search stage and in the race."""
         rest = total - self.check_plan(total).seeds
         if rest < self.race_from or not self.race_share:
             return rest, 0
@@ -145,7 +145,7 @@ class Auto(Strategy):
             else:
                 yield from self._search(number, estimates, cycle)
             while self.sweep.is_running(*CHOOSING):
-                yield self._filler()
+                yield self._extra_default_run()
             # A cycle beyond the planned ones takes what a raised limit or quicker runs have freed.
             is_extra = cycle and self._share(cycle - 1) == 1
             if is_extra and not place and self._configs == configs and number > first_round:
@@ -156,7 +156,7 @@ class Auto(Strategy):
         for proposed in self._source(estimates):
             if not (candidate := self.candidates.find(proposed)):
                 while self.sweep.is_running(*CHOOSING) and not self._has_room(cycle):
-                    yield self._filler()  # a run that is pruned leaves room for another
+                    yield self._extra_default_run()  # a run that is pruned leaves room for another
                 in_vain = max(self._consecutive_failures, too_slow)
                 if self.sweep.trials and not self._has_room(cycle):
                     return
@@ -167,9 +167,11 @@ class Auto(Strategy):
                     continue
                 candidate, too_slow = self.candidates.add(proposed), 0
                 self._configs += 1
-            elif not self._begun(candidate.name, "search", 0):  # as one that `explain` has tried
+            elif not self._started_runs(
+                candidate.name, "search", 0
+            ):  # as one that `explain` has tried
                 continue
-            yield from self._missing(candidate, "search", 0, round=number)
+            yield from self._missing_runs(candidate, "search", 0, round=number)
 
     def _race(
         self, number: int, estimates: dict[str, Estimate], cycle: int, rounds_left: int
@@ -177,7 +179,7 @@ class Auto(Strategy):
         moment = Moment.of(self.look, "race", number)
         repeats = {name: 1 + len(self._repeat_numbers(name, "race", moment)) for name in estimates}
         field = [name for name in estimates if repeats[name] < FIRST_REPEAT["check"]]
-        begun = [name for name in field if self._begun(name, "race", repeats[name])]
+        begun = [name for name in field if self._started_runs(name, "race", repeats[name])]
         for_search, for_race = self._settings.stage_sizes(self._total())
         if for_race and self._share(cycle) == 1:  # it also takes what the search has left
             for_race += for_search - self._spent("search")
@@ -187,13 +189,15 @@ class Auto(Strategy):
         size = max(int(left / (2 - 2 ** (1 - rounds_left))), 2)
         for name in dict.fromkeys([*begun, *field[:size]]):
             if name in begun or self._can_check_after(self.candidates[name]):
-                yield from self._missing(self.candidates[name], "race", repeats[name], round=number)
+                yield from self._missing_runs(
+                    self.candidates[name], "race", repeats[name], round=number
+                )
 
     def _check(self, first_round: int) -> Runs:
         """A pick gets a few seeds beside its rival. The one that is ahead then gets the rest."""
         for number in itertools.count(first_round):
             moment = Moment.of(self.look, "check", number)
-            if not (evidence := weigh_evidence(Scores(self.sweep), moment, is_final=False)):
+            if not (evidence := evidence_for_pick(Scores(self.sweep), moment, is_final=False)):
                 return
             pick = evidence.pick
             self._leader = self.candidates[pick]
@@ -206,13 +210,13 @@ class Auto(Strategy):
             seeds = self._seeds_in_check(pick, rival, is_last)
             totals = {name: self._checks(name, self._check_start) + n for name, n in seeds.items()}
             runs = len(self.sweep.trials)
-            yield from self._top_up("check", totals, round=number, pick=pick)
+            yield from self._add_missing_seeds("check", totals, round=number, pick=pick)
             yield from self._wait("check")
             if is_last or (len(self.sweep.trials) == runs and number > first_round):
                 return
 
     def _seeds_in_check(self, pick: str, rival: str | None, is_last: bool) -> dict[str, int]:
-        """How many each is to have in this look, once the round has ended."""
+        """Each config's target number of seeds in this test, once the round has ended."""
         settings = self._settings
         plan = settings.check_plan(self._total())
         if not is_last:
@@ -225,13 +229,13 @@ class Auto(Strategy):
             return {pick: plan.seeds}
         return {pick: plan.pick_seeds, DEFAULT: plan.default_seeds}
 
-    def _filler(self) -> Trial | None:
+    def _extra_default_run(self) -> Trial | None:
         """A run of the default config for the check, which waits for no decision."""
         if DEFAULT not in self.candidates or self.repeats_left(self.candidates[DEFAULT]) < 2:
             return None
         seeds = self._settings.check_plan(self._total()).default_seeds
         total = self._checks(DEFAULT, self._check_start) + seeds
-        return next(self._top_up("check", {DEFAULT: total}), None)
+        return next(self._add_missing_seeds("check", {DEFAULT: total}), None)
 
     @property
     def _check_start(self) -> Moment:
@@ -241,30 +245,30 @@ class Auto(Strategy):
         return len(self._repeat_numbers(name, "check", before))
 
     def _spent(self, *stages: Stage) -> float:
-        """In this look. A run under way counts whole."""
+        """Runs spent since the last test. A running one counts in full."""
         live = sum(trial.role.stage in stages for trial in self.sweep.live.values())
         return (live + sum(self._ended_runs[stage] for stage in stages)) / self.setup.tasks
 
     def _total(self) -> float:
-        """The size of this look. Under a time limit, it goes by the leader's speed."""
+        """Runs available until the next test. Under a time limit, at the leader's speed."""
         return self._spent(*BUDGETED) + max(self.repeats_left(self._leader), 0)
 
     def _share(self, cycle: int) -> float:
-        """Of each stage, which may be spent by the end of that cycle."""
+        """The share of each stage that may be spent by the end of that cycle."""
         settings = self._settings
         size = min(settings.stage_sizes(self._total())[0], self._max_configs)
         cycles = max(int(min(size / settings.min_cycle_size, settings.max_cycles)), 1)
         return min((cycle + 1) / cycles, 1)
 
     def _has_room(self, cycle: int) -> bool:
-        """For one more config."""
+        """Whether the budget allows one more config."""
         share = 1 if self._configs < self._opening else self._share(cycle)
         size = self._settings.stage_sizes(self._total())[0]
         is_allowed = self._configs < share * self._max_configs
         return is_allowed and self._spent("search") + 1 <= share * size
 
     def _can_check_after(self, candidate: Candidate) -> bool:
-        """Whether a seed of it fits, and the check afterwards. Configs may differ in speed."""
+        """Whether the budget covers one more seed of it and then the check."""
         own, of_leader = self.repeats_left(candidate), self.repeats_left(self._leader)
         to_check = self._settings.check_plan(self._total()).seeds - self._spent("check")
         return own >= 1 and (own == math.inf or of_leader * (1 - 1 / own) >= to_check - 1e-9)

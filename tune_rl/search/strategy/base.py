@@ -74,15 +74,15 @@ class Strategy(ABC):
         """How many more seeds of that candidate the budget pays for, on all tasks."""
         return self.budget.runs_left(self.sweep.live.values(), like) / self.setup.tasks
 
-    def _begun(self, name: str, stage: Stage, repeat: int) -> list[Trial]:
+    def _started_runs(self, name: str, stage: Stage, repeat: int) -> list[Trial]:
         runs = self.sweep.configs.get(name, ())
         return [run for run in runs if run.role.repeat == repeat and run.role.stage == stage]
 
-    def _missing(
+    def _missing_runs(
         self, candidate: Candidate, stage: Stage, repeat: int, **fields: Any
     ) -> list[Trial]:
         """The runs of that repeat which have not begun. `fields` are those of their roles."""
-        begun = self._begun(candidate.name, stage, repeat)
+        begun = self._started_runs(candidate.name, stage, repeat)
         seed = begun[0].role.seed if begun else self.setup.seed_of(repeat)
         fields = {"steps": self.setup.steps, "look": self.look, **fields}
         return [
@@ -95,12 +95,14 @@ class Strategy(ABC):
         ]
 
     def _repeat_numbers(self, name: str, stage: Stage, before: Moment | None = None) -> list[int]:
-        """Those that the config has begun in the stage."""
+        """The repeat indices that the config has started in the stage."""
         roles = (run.role for run in self.sweep.configs.get(name, ()) if run.role.stage == stage)
         return sorted({role.repeat for role in roles if not before or role.moment < before})
 
-    def _top_up(self, stage: Stage, totals: Mapping[str, int], **fields: Any) -> Iterator[Trial]:
-        """What the configs lack of so many seeds in the stage, in turn, while the budget lasts.
+    def _add_missing_seeds(
+        self, stage: Stage, totals: Mapping[str, int], **fields: Any
+    ) -> Iterator[Trial]:
+        """The runs that bring each config up to its total of seeds, in turn, within the budget.
 
         The default config gets other seeds than the rest, so that a test finds them independent.
         """
@@ -113,8 +115,8 @@ class Strategy(ABC):
         for turn in itertools.zip_longest(*queues):
             for name, number in filter(None, turn):
                 candidate = self.candidates[name]
-                if self._begun(name, stage, number) or self.repeats_left(candidate) >= 1:
-                    yield from self._missing(candidate, stage, number, **fields)
+                if self._started_runs(name, stage, number) or self.repeats_left(candidate) >= 1:
+                    yield from self._missing_runs(candidate, stage, number, **fields)
 
     def _wait(self, *stages: Stage) -> Runs:
         while self.sweep.is_running(*stages):

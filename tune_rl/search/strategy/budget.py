@@ -64,7 +64,7 @@ class Budget:
         return max(self._max_cost, 1 if self._has_seen_full_run else self.expected_cost)
 
     def steps_left(self, live: Collection[Trial] = ()) -> float:
-        """Once those under way have ended."""
+        """The steps that will be left once the running trials have ended."""
         promised = sum(max(self.run_cost, trial.steps_spent) for trial in live)
         failed = max(self._failed_steps, self._failures * self.run_cost)
         return self.steps - self._steps - self._paused_steps(live) - failed - promised
@@ -95,7 +95,7 @@ class Budget:
             return math.inf if left > 0 else 0.0
 
         def seconds(candidate: Candidate | None) -> float:
-            """For a full run: at its own speed if that is known, or else at that of its kin."""
+            """A full run's seconds: at its own speed if known, or else at that of similar runs."""
             spent, progress = next(timings[k] for k in _timing_keys(candidate) if k in timings)
             return float((1 + _UNREPORTED_SHARE) * spent / progress + _UNREPORTED_S)
 
@@ -115,7 +115,7 @@ def _timing(trial: Trial) -> tuple[float, float] | None:
 
 
 def _timing_keys(candidate: Candidate | None) -> list[str]:
-    """From the closest kin of that candidate to the most distant."""
+    """Keys of timings for that candidate, from the most specific to the least."""
     if candidate is None:
         return [_ANY_RUN]
     names = filter(None, [candidate.name, candidate.moved_from])

@@ -56,7 +56,7 @@ class Factor:
 
 
 @dataclass
-class Questions:
+class FactorSet:
     values: Values  # of the recommended config
     factors: list[Factor] = field(default_factory=list)  # in the order that their changes apply
     is_valid: Callable[[Values], bool] = lambda values: True
@@ -71,8 +71,8 @@ class Questions:
             values = change.apply(values) if change in made else values
         return values
 
-    def limited_to(self, runs: int, least: int) -> "Questions":
-        """With the changes that so many runs can tell apart, and at `least` that many."""
+    def limited_to(self, runs: int, least: int) -> "FactorSet":
+        """Keeps the changes that so many runs can estimate, and at `least` that many."""
         factor_of = {change: factor for factor in self.factors for change in factor.changes}
         chosen: list[Change] = []
         for change in sorted(self.changes, key=lambda change: change.priority):

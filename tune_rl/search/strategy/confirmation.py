@@ -7,7 +7,7 @@ from tune_rl.records.roles import DEFAULT, Candidate, Moment
 from tune_rl.records.scores import Scores
 from tune_rl.search.strategy.base import Runs, Setup, Strategy
 from tune_rl.search.strategy.budget import Budget
-from tune_rl.search.strategy.evidence import weigh_evidence
+from tune_rl.search.strategy.evidence import evidence_for_pick
 
 
 class Confirmation(Strategy):
@@ -38,12 +38,12 @@ class Confirmation(Strategy):
     def runs(self) -> Runs:
         """For a strategy that ends with a confirmation."""
         totals = dict.fromkeys(self._field, self._seeds)
-        yield from self._top_up("confirm", totals, pick=self._field[0])
+        yield from self._add_missing_seeds("confirm", totals, pick=self._field[0])
         yield from self._wait("confirm")
-        if not (evidence := weigh_evidence(Scores(self.sweep), Moment.of(self.look, "recheck"))):
+        if not (evidence := evidence_for_pick(Scores(self.sweep), Moment.of(self.look, "recheck"))):
             return
         totals = {}
         for name in (evidence.pick, DEFAULT):
             lacking = max(self._to_judge - len(evidence.unbiased(name)), 0)
             totals[name] = len(self.sweep.repeats(name, "recheck")) + lacking
-        yield from self._top_up("recheck", totals, pick=evidence.pick)
+        yield from self._add_missing_seeds("recheck", totals, pick=evidence.pick)

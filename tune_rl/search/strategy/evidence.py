@@ -1,4 +1,4 @@
-"""Which config all the runs so far recommend, and which of them may speak for it."""
+"""Which config the runs so far recommend, and which runs give an unbiased estimate of it."""
 
 import sys
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Evidence:
     overtaken: str | None = None  # the pick before it
 
     def repeats(self, name: str) -> list[Repeat]:
-        """Those on new seeds, oldest first."""
+        """The config's repeats on new seeds, oldest first."""
         return self.scores.sweep.repeats(name, *JUDGING)
 
     def unbiased(self, name: str) -> list[Repeat]:
@@ -43,10 +43,10 @@ class Evidence:
         own, theirs = self.unbiased(self.pick), self.unbiased(DEFAULT)
         theirs = theirs if len(theirs) > 1 else self.repeats(DEFAULT)
         look = max((run.role.look for runs in own + theirs for run in runs), default=1)
-        return self.merits(own), self.merits(theirs), stats.level_of_look(look)
+        return self.merits(own), self.merits(theirs), stats.alpha_for_look(look)
 
     def is_behind_default(self, name: str) -> bool:
-        """On new seeds: all of them, or those that would speak for it."""
+        """Whether it trails the default on its new seeds: all of them, or the unbiased ones."""
         of_default = self.repeats(DEFAULT)
         if name == DEFAULT or DEFAULT not in self.order or not of_default:
             return False
@@ -64,13 +64,15 @@ class Evidence:
 
 
 def runs_before(sweep: Sweep, moment: Moment) -> list[Trial]:
-    """Those that count for a choice. The runs of `explain` only test changes to the pick."""
+    """The earlier runs that count for a choice. Those of `explain` do not."""
     runs = sweep.trials.values()
     return [run for run in runs if run.role.stage != "explain" and run.role.moment < moment]
 
 
-def weigh_evidence(scores: Scores, before: Moment = END, is_final: bool = True) -> Evidence | None:
-    """From the runs before that moment. None if none has a score.
+def evidence_for_pick(
+    scores: Scores, before: Moment = END, is_final: bool = True
+) -> Evidence | None:
+    """The pick and its evidence, from the runs before that moment. None if none has a score.
 
     A final pick is never one that new seeds have behind the default config. Until then, more seeds
     may settle that.
@@ -95,7 +97,7 @@ def weigh_evidence(scores: Scores, before: Moment = END, is_final: bool = True) 
     ahead = [name for name in estimates if not (is_final and evidence.is_behind_default(name))]
     winner = ahead[0]
     if is_tested:
-        winner = _challenger(evidence.pick, ahead, estimates)
+        winner = _overtaking_config(evidence.pick, ahead, estimates)
         feasible = [name for name in ahead if estimates[name].excess <= estimates[winner].excess]
         winner = evidence.best_on_new_seeds(winner, feasible)
     if winner == evidence.pick:
@@ -103,8 +105,8 @@ def weigh_evidence(scores: Scores, before: Moment = END, is_final: bool = True) 
     return Evidence(scores, order, winner, before, evidence.pick if is_tested else None)
 
 
-def _challenger(pick: str, field: list[str], estimates: dict[str, Estimate]) -> str:
-    """The first of the `field` that takes over from the pick, or else the pick."""
+def _overtaking_config(pick: str, field: list[str], estimates: dict[str, Estimate]) -> str:
+    """The first config of `field` that overtakes the pick, or else the pick."""
     if pick not in field:
         pick = DEFAULT if DEFAULT in field else field[0]
     held = estimates[pick]

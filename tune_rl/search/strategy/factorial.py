@@ -15,7 +15,7 @@ from tune_rl.arrays import Array
 from tune_rl.search.strategy.changes import Change, Factor
 from tune_rl.stats import student_quantile
 
-Made = frozenset[Change]  # the changes of one run
+RunChanges = frozenset[Change]  # the changes of one run
 
 _CANDIDATE_RUNS = 500
 _RESAMPLES = 2000
@@ -55,8 +55,8 @@ class Design:
         return np.column_stack([np.ones(len(made)), made, interaction])
 
     def next_runs(
-        self, runs: Sequence[Made], weights: Mapping[Change, float], rng: np.random.Generator
-    ) -> Iterator[Made]:
+        self, runs: Sequence[RunChanges], weights: Mapping[Change, float], rng: np.random.Generator
+    ) -> Iterator[RunChanges]:
         """Random runs, first the one that most lowers the weighted sum of the effects' variances.
 
         That is a greedy A-optimal design (Atkinson et al. 2007). A change with no weight given is
@@ -82,7 +82,7 @@ class Fit:
     """
 
     def __init__(
-        self, design: Design, runs: Sequence[Made], scores: Sequence[float], alpha: float
+        self, design: Design, runs: Sequence[RunChanges], scores: Sequence[float], alpha: float
     ) -> None:
         self._alone, self._matrix = design.alone, design.matrix(runs)
         self._inverse = np.linalg.pinv(self._matrix, 1e-9)
@@ -132,6 +132,6 @@ class Fit:
         return self._estimate(self._alone[change] - self._alone[other], self._critical)
 
     def score(self, change: Change | None) -> Contrast | None:
-        """Of the kept config with only that change, with a 95% interval of its own."""
+        """The score of the base config with only that change, with a 95% interval of its own."""
         critical = student_quantile(self._degrees) if self._degrees else math.inf
         return self._estimate(self._alone[change], critical)

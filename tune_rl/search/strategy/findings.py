@@ -8,10 +8,10 @@ from tune_rl.records.effects import Effect, Response, Verdict
 from tune_rl.records.history import Repeat, Sweep, Trial
 from tune_rl.records.scores import Scores
 from tune_rl.records.values import redact, redact_secrets_of
-from tune_rl.search.strategy.changes import Change, Factor, Questions
-from tune_rl.search.strategy.factorial import Contrast, Design, Fit, Made
+from tune_rl.search.strategy.changes import Change, Factor, FactorSet
+from tune_rl.search.strategy.factorial import Contrast, Design, Fit, RunChanges
 
-FEWEST_SEEDS = 3  # for a verdict, since fewer may all have collapsed by chance
+MIN_RUNS_FOR_EFFECT = 3  # for a verdict, since fewer may all have collapsed by chance
 # The final scores and the learning speed share 5% of error, with a margin for the second round.
 SCORE_ALPHA, SPEED_ALPHA = 0.03, 0.01
 
@@ -19,7 +19,7 @@ SCORE_ALPHA, SPEED_ALPHA = 0.03, 0.01
 class DesignRow(NamedTuple):
     """One config of the experiment on one seed, with a run for each task."""
 
-    made: Made
+    made: RunChanges
     config: str
     repeat: int
 
@@ -32,14 +32,14 @@ class Findings:
     def __init__(
         self,
         sweep: Sweep,
-        questions: Questions,
+        factor_set: FactorSet,
         design: Design,
         rows: list[DesignRow],
         alpha: float = SCORE_ALPHA,
     ) -> None:
-        self._questions, self._design, self._scores = questions, design, Scores(sweep)
+        self._factor_set, self._design, self._scores = factor_set, design, Scores(sweep)
         self._repeats = {row: row.runs(sweep) for row in rows}
-        self._failing = {change for change in questions.changes if self._always_fails(change)}
+        self._failing = {change for change in factor_set.changes if self._always_fails(change)}
         self._fit = self._fitted(self._scores, alpha)
 
     def _runs_with(self, change: Change | None) -> list[Trial]:
@@ -54,7 +54,7 @@ class Findings:
         return bool(runs) and not any(map(self._scores.has_score, runs))
 
     def _fitted(self, scores: Scores, alpha: float) -> Fit:
-        """In a run that one change makes fail, the others have no effect."""
+        """The fitted model. In a run that one change makes fail, the others count as absent."""
         made = [row.made & self._failing or row.made for row in self._repeats]
         values = [fmean(map(scores.of, runs)) for runs in self._repeats.values()]
         return Fit(self._design, made, values, alpha)
@@ -62,13 +62,13 @@ class Findings:
     def _difference(self, fit: Fit, change: Change | None, other: Change | None) -> Contrast | None:
         found = fit.difference(change, other)
         seeds = min(len(self._seeds(each)) for each in (change, other))
-        if found and found.interval and seeds < FEWEST_SEEDS:
+        if found and found.interval and seeds < MIN_RUNS_FOR_EFFECT:
             return found._replace(interval=[min(found.interval[0], 0), max(found.interval[1], 0)])
         return found
 
     def verdict(self, change: Change, fit: Fit | None = None) -> Verdict:
         if change in self._failing:  # the worst score seen only stands in for theirs
-            return "worse" if len(self._seeds(change)) >= FEWEST_SEEDS else "unclear"
+            return "worse" if len(self._seeds(change)) >= MIN_RUNS_FOR_EFFECT else "unclear"
         found = self._difference(fit or self._fit, change, None)
         if not (found and found.is_clear):
             return "unclear"
@@ -86,7 +86,7 @@ class Findings:
                 verdict=self.verdict(change, fit),
                 label=self._label(factor, change),
             )
-            for factor in self._questions.factors
+            for factor in self._factor_set.factors
             for change in factor.changes
             if (found := self._difference(fit, change, None))
         }
@@ -102,7 +102,7 @@ class Findings:
         return list(self._effects(self._fit).values())
 
     def speed_effects(self) -> list[Effect]:
-        """On the mean score over the run, for the changes whose final scores tie."""
+        """Effects on the mean score over the run, for the changes whose final scores tie."""
         sweep = self._scores.sweep
         areas = Scores(sweep, "score_auc")
         if sweep.metric != "score" or not all(
@@ -114,7 +114,7 @@ class Findings:
         return [found[change] for change in whole if self.verdict(change) == "unclear"]
 
     def responses(self) -> list[Response]:
-        return list(filter(None, map(self._response, self._questions.factors)))
+        return list(filter(None, map(self._response, self._factor_set.factors)))
 
     def _beats(self, change: Change | None, other: Change | None) -> bool:
         gap = self._difference(self._fit, change, other)
@@ -139,13 +139,13 @@ class Findings:
             labels=[self._label(factor, level) if level else None for level in levels],
         )
 
-    def proposal(self) -> Made:
+    def proposal(self) -> RunChanges:
         """Each factor's best change, of those that are clearly better at full length."""
-        effects, made = self._effects(self._fit), Made()
+        effects, made = self._effects(self._fit), RunChanges()
         better = [c for c, effect in effects.items() if effect.verdict == "better" and not c.steps]
         for change in sorted(better, key=lambda change: -effects[change].change):
-            rivals = next(f.changes for f in self._questions.factors if change in f.changes)
-            values = self._questions.values_with(made | {change})
-            if made.isdisjoint(rivals) and self._questions.is_valid(values):
+            rivals = next(f.changes for f in self._factor_set.factors if change in f.changes)
+            values = self._factor_set.values_with(made | {change})
+            if made.isdisjoint(rivals) and self._factor_set.is_valid(values):
                 made |= {change}
         return made

@@ -58,7 +58,7 @@ class HalvingSettings:
         return math.ceil(min(self.evaluation_share * steps, self.max_evaluation_steps))
 
     def closing_steps(self, total_steps: float, episode_steps: int) -> int:
-        """For the policy's own score, and the checks beside it."""
+        """The steps for the shipped policy's score and its checks."""
         return 2 * max(self.evaluation_steps(total_steps / 2), episode_steps)
 
     def first_stage(self, total_steps: float, episode_steps: int = 0, slots: int = 0) -> int:
@@ -103,7 +103,7 @@ class Halving(Strategy):
         sweep: Sweep,
         setup: Setup,
         budget: Budget,
-        entrants: Iterable[Candidate],
+        halving_candidates: Iterable[Candidate],
         pace: Pace,
         episode_steps: int = 0,
         settings: HalvingSettings | None = None,
@@ -111,9 +111,9 @@ class Halving(Strategy):
     ) -> None:
         """Without `anneals`, the runs keep the schedules of their configs."""
         super().__init__(sweep, setup, budget)
-        self._entrants, self._pace, self._episode_steps = entrants, pace, episode_steps
+        self._proposed, self._pace, self._episode_steps = halving_candidates, pace, episode_steps
         self._settings, self._anneals = settings or HalvingSettings(), anneals
-        self._was_concluded = sweep.is_judged
+        self._was_concluded = sweep.is_concluded
         for trial in self._runs():
             if trial.id not in sweep.live:
                 budget.add(trial)
@@ -139,7 +139,7 @@ class Halving(Strategy):
             elif number == min((trial.role.round for trial in self._runs()), default=number):
                 yield from self._start(number)
             else:
-                yield from self._go_on(number)
+                yield from self._promote(number)
             yield from self._finish_stage(number)
             if stage == ANNEAL:
                 return
@@ -152,21 +152,21 @@ class Halving(Strategy):
     def _start(self, number: int) -> Runs:
         """A run that fails makes room for the next, as often as the stage has runs."""
         size, most = self._settings.size(number, self._slots()), self._settings.max_configs
-        configs = list(itertools.islice(self._entrants, most))
+        configs = list(itertools.islice(self._proposed, most))
         seeds = ((each, repeat) for repeat in itertools.count() for each in configs)
         for proposed, repeat in itertools.islice(seeds, 2 * size):
-            while (healthy := self._healthy(number)) >= size and self.sweep.live:
+            while (healthy := self._count_not_failed(number)) >= size and self.sweep.live:
                 yield None
             if healthy >= size:
                 return
             candidate = self.candidates.add(proposed)
             limits = self._limits(number, None, waiting=size - healthy)
-            yield from self._missing(candidate, "halving", repeat, round=number, **limits)
+            yield from self._missing_runs(candidate, "halving", repeat, round=number, **limits)
 
-    def _healthy(self, number: int) -> int:
+    def _count_not_failed(self, number: int) -> int:
         return sum(trial.status != "failed" for trial in self._runs(number))
 
-    def _go_on(self, number: int) -> Runs:
+    def _promote(self, number: int) -> Runs:
         size = self._settings.size(stage_of(number), self._slots())
         ranked = [trial for trial in self._ranked() if trial.role.round < number]
         chosen = ranked[: max(size - len(self._runs(number)), 0)]
@@ -229,14 +229,14 @@ class Halving(Strategy):
 
     @functools.cached_property
     def _deadline(self) -> float:
-        """For the runs."""
+        """The time by which the runs must end, leaving room for the final evaluation."""
         pace, left = self._pace, self.budget.deadline - self.budget.clock()
         total_steps = self.sweep.steps_spent + left * self._slots() / pace.training_s
         closing = self._settings.closing_s + self._closing_steps(total_steps) * pace.playing_s
         return self.budget.deadline - min(closing, left / 3)
 
     def _core_seconds(self) -> float:
-        """That are left for runs, over all slots."""
+        """The seconds that are left for runs, summed over all slots."""
         if not self.budget.is_timed:
             return math.inf
         return max(self._deadline - self.budget.clock(), 0) * self._slots()
@@ -273,7 +273,7 @@ class Halving(Strategy):
         return steps, (trial.last("time_total_s") if trial else 0) + seconds
 
     def _seconds_a_step(self, trial: Trial) -> float:
-        """Over the last quarter of its steps, since batches may have grown."""
+        """The run's seconds per step, over its last quarter, since batches may have grown."""
         late = [each for each in trial.results if each.timesteps >= 0.75 * trial.timesteps]
         before = late[0].previous
         seconds = late[-1].value("time_total_s") - (before.value("time_total_s") if before else 0)
@@ -281,7 +281,7 @@ class Halving(Strategy):
         return seconds / steps
 
     def _seconds_to_go(self, trial: Trial) -> float:
-        """A branch's clock goes on from its parent's."""
+        """The seconds that the run has left. A branch's clock starts from its parent's."""
         parent = trial.role.parent
         timed = self.sweep.trials[parent[0]] if parent and not trial.results else trial
         used = timed.last("time_total_s") if timed.results else 0
@@ -294,7 +294,7 @@ class Halving(Strategy):
         return max(left - reserved, 0)
 
     def _promised_steps(self) -> float:
-        """That the runs under way will still take."""
+        """The steps that the running trials will still take."""
         promised = 0
         for trial in self.sweep.live.values():
             start, steps = max(trial.timesteps, trial.role.start), trial.role.steps or 0

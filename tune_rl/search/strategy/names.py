@@ -10,7 +10,7 @@ from tune_rl.records.roles import Candidate
 
 
 class Candidates:
-    """By name. Those that a strategy proposes have none yet."""
+    """The sweep's configs by name. A newly proposed one gets its name when it is added."""
 
     def __init__(self, known: Iterable[Candidate] = ()) -> None:
         self._by_name: dict[str, Candidate] = {}
@@ -26,7 +26,7 @@ class Candidates:
         return name in self._by_name
 
     def find(self, candidate: Candidate) -> Candidate | None:
-        """The one with its name; or if it has none, with its values."""
+        """The known candidate with that name, or for an unnamed one, with those values."""
         if candidate.name:
             return self._by_name.get(candidate.name)
         return self._by_values.get(values_key(candidate))

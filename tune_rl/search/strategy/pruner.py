@@ -37,7 +37,7 @@ class Pruner:
         return [math.ceil(step) for step in self._rungs]
 
     def new_rungs(self, run_id: str, steps: int, score: float) -> list[float]:
-        """Those that the run passes with this result. One with no score is judged later."""
+        """The rungs that the run passes with this result. With no score, it is judged later."""
         if not math.isfinite(score):
             return []
         return [rung for rung in self._rungs if rung <= steps and rung not in self._passed[run_id]]
@@ -89,7 +89,7 @@ class RunPruner:
                 self._judge(trial, result)
 
     def is_behind(self, trial: Trial) -> bool:
-        """At its latest result. No run is within its grace, or at its end."""
+        """Whether to prune the run at its latest result. Never in its grace or at its end."""
         is_behind = self._judge(trial, trial.results[-1])
         return is_behind and trial.progress < 1 and self._grace(trial.candidate) < trial.timesteps
 

@@ -14,7 +14,7 @@ from tune_rl.records.scores import Scores
 from tune_rl.records.standings import competing, merit
 from tune_rl.records.summary import policy_so_far
 from tune_rl.search.strategy import wording
-from tune_rl.search.strategy.evidence import Evidence, weigh_evidence
+from tune_rl.search.strategy.evidence import Evidence, evidence_for_pick
 from tune_rl.search.strategy.halving import ceiling, has_stopped_early
 
 ConfigOf = Callable[[Role], dict[str, Any]]  # what a user would train, to get such a run
@@ -31,10 +31,10 @@ def recommend(sweep: Sweep, config_of: ConfigOf) -> Advice | None:
     if sweep.chooses_length and stages[-1] not in JUDGING:  # or else `confirm` has the last word
         return _best_policy(sweep, config_of)
     scores = Scores(sweep)
-    evidence = weigh_evidence(scores)
+    evidence = evidence_for_pick(scores)
     judged = evidence and (evidence.unbiased(evidence.pick) or evidence.repeats(evidence.pick))
     if not (evidence and (shown := judged or sweep.repeats(evidence.pick, *CHOOSING))):
-        return _best_bet(sweep, config_of)
+        return _best_unfinished(sweep, config_of)
     pick, judged = evidence.pick, judged or []
     of_default = shown if pick == DEFAULT else evidence.repeats(DEFAULT)
     shipped = _run_to_ship(scores, pick)
@@ -98,7 +98,7 @@ def _run_to_ship(scores: Scores, pick: str) -> Trial:
     return max((run for run in sweep.configs[pick] if run.role.stage != "explain"), key=preference)
 
 
-def _best_bet(sweep: Sweep, config_of: ConfigOf) -> Advice | None:
+def _best_unfinished(sweep: Sweep, config_of: ConfigOf) -> Advice | None:
     """For a search whose time ran out before any run had finished."""
     runs = [run for run in sweep.trials.values() if run.results and run.status != "failed"]
     if not any(run.id in sweep.live for run in runs):

@@ -117,7 +117,7 @@ class OptunaSearch(RandomSearch):
         self._tell(trial)
 
     def _tell(self, trial: Trial) -> None:
-        asked = self._asked.pop(trial.id, None) or self._asked_afterwards(trial.role.values)
+        asked = self._asked.pop(trial.id, None) or self._register_trial(trial.role.values)
         if not asked:
             return
         sweep, last = self.sweep, trial.final or next(reversed(trial.results), None)
@@ -132,7 +132,7 @@ class OptunaSearch(RandomSearch):
             asked.report(score, trial.timesteps)
         self._study.tell(asked, state=self._optuna.trial.TrialState.PRUNED)
 
-    def _asked_afterwards(self, values: Values) -> Any:
+    def _register_trial(self, values: Values) -> Any:
         """Optuna's trial for a point, or for a run from before a resume. None outside the space."""
         params = {}
         for key, span in self.ranges.items():

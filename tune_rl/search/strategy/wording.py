@@ -32,7 +32,7 @@ def explain(found: Recommendation, evidence: Evidence, own: list[Repeat]) -> str
         _collapses(scores, own) if found.scores else "",
         _stopped_early(scores, own),
         _limits_of_default(scores, found, of_default) or _comparison(found, evidence, of_default),
-        _caution(scores, own),
+        _warnings(scores, own),
     ]
     return " ".join(filter(None, sentences))
 
@@ -114,7 +114,7 @@ def _collapses(scores: Scores, own: list[Repeat]) -> str:
     if len(runs) < 2:
         return ""
     failed = sum(not scores.has_score(run) for run in runs)
-    behind = [run for on_task in zip(*own, strict=True) for run in _far_behind(scores, on_task)]
+    behind = [run for on_task in zip(*own, strict=True) for run in _low_outliers(scores, on_task)]
     slow = [run for run in behind if run.final and is_still_rising(run.final)]
     fallen = [scores.of(run) for run in behind if run not in slow]
     if slow and not (failed or fallen):
@@ -130,8 +130,8 @@ def _collapses(scores: Scores, own: list[Repeat]) -> str:
     return f"{failed + len(fallen)} of those {len(runs)} runs collapsed: {', and '.join(causes)}."
 
 
-def _far_behind(scores: Scores, on_task: Sequence[Trial]) -> list[Trial]:
-    """A gap among runs that all stayed near 0 is none on the scale of the task."""
+def _low_outliers(scores: Scores, on_task: Sequence[Trial]) -> list[Trial]:
+    """The collapsed runs' scores. A gap that is small on the task's scale does not count."""
     runs = list(filter(scores.has_score, on_task))
     if not (low := stats.collapses(list(map(scores.of, runs)))):
         return []
@@ -179,7 +179,7 @@ def _comparison(found: Recommendation, evidence: Evidence, of_default: list[Repe
     return f"It counts as tied with {rival}: so few seeds cannot tell any gap from luck."
 
 
-def _caution(scores: Scores, own: list[Repeat]) -> str:
+def _warnings(scores: Scores, own: list[Repeat]) -> str:
     if scores.sweep.tasks > 1:
         return ""
     config, finished = own[0][0].config, list(filter(scores.has_score, _runs(own)))

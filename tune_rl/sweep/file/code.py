@@ -21,7 +21,7 @@ def with_users_code(trainable: type) -> type:
 
 
 def digests(imports: Sequence[str]) -> dict[str, str]:
-    """Of each file beside `imports` that is or may be imported, by its path from there."""
+    """A digest of each file beside `imports` that is or may be imported, by its path from there."""
     return {
         Path(file).relative_to(folder).as_posix(): _digest(Path(file))
         for folder in _folders(imports)
@@ -58,7 +58,7 @@ def _folders(imports: Sequence[str]) -> list[Path]:
 
 
 def _digest(file: Path) -> str:
-    """Of its text, whatever its encoding and line ends."""
+    """A digest of the file's text, whatever its encoding and line ends."""
     content = file.read_bytes()
     with contextlib.suppress(SyntaxError, UnicodeDecodeError):  # it may never be imported
         content = importlib.util.decode_source(content).encode()

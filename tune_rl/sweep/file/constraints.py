@@ -8,7 +8,7 @@ from tune_rl.records.constraints import Constraint
 from tune_rl.search.space.algorithm_search import AlgorithmSearch
 from tune_rl.sweep.file.settings import SweepSettings
 
-_OF_EPISODES = (
+_EPISODE_METRICS = (
     *("success_rate", "episode_len_mean"),
     *("episode_reward_mean", "episode_reward_min", "episode_reward_max"),
 )
@@ -37,11 +37,11 @@ def _key(name: str, search: AlgorithmSearch) -> str:
     is_result_key = "/" in name and name.partition("/")[0] in _SECTIONS
     if is_result_key and name not in config.info_keys:
         return name
-    if name in config.info_keys or (config.callbacks and name not in _OF_EPISODES):
+    if name in config.info_keys or (config.callbacks and name not in _EPISODE_METRICS):
         return f"{prefix}custom_metrics/{name}_mean"
-    if name in _OF_EPISODES:
+    if name in _EPISODE_METRICS:
         return f"{prefix}{name}"
-    hint = did_you_mean(name, [*config.info_keys, *_OF_EPISODES])
+    hint = did_you_mean(name, [*config.info_keys, *_EPISODE_METRICS])
     raise ConfigError(
         f"constraints.{name}: trials report no such metric.{hint} For a number in the "
         f"environment's info, add info_keys: [{name}] to config."

@@ -35,7 +35,7 @@ def trains_on_one_task(settings: SweepSettings) -> bool:
     return not any(covers(own, key) for own in TASK_KEYS for key in _varied(settings))
 
 
-def with_one_measure(plan: Plan) -> Plan:
+def with_common_evaluation(plan: Plan) -> Plan:
     """Raises `ConfigError` if there can be none. It takes steps if `env_config` is searched."""
     if plan.is_function:
         return plan
@@ -44,12 +44,12 @@ def with_one_measure(plan: Plan) -> Plan:
         if any(covers(own, key) for own in _MEASURE_KEYS):
             raise ConfigError(f"{key}: says what a score is, so it cannot differ between configs.")
     fixed: dict[str, Any] = {}
-    for key, hold in (("horizon", _one_horizon), ("wrappers", _one_reward)):
+    for key, hold in (("horizon", _common_horizon), ("wrappers", _common_wrappers)):
         if key in varied:
             _refuse_training_metric(plan, key)
             fixed |= hold(plan, varied[key])
     own = {key: values for key, values in varied.items() if covers("env_config", key)}
-    held, steps = _one_env_config(plan, own)
+    held, steps = _common_env_config(plan, own)
     searches = {
         name: replace(search, config=with_values(search.config, fixed | held))
         for name, search in plan.searches.items()
@@ -59,8 +59,8 @@ def with_one_measure(plan: Plan) -> Plan:
     return replace(plan, searches=searches, env_facts=facts)
 
 
-def describe_measure(plan: Plan) -> Iterator[str]:
-    """A line on what `with_one_measure` has fixed, if anything."""
+def describe_evaluation(plan: Plan) -> Iterator[str]:
+    """A line on what `with_common_evaluation` has fixed, if anything."""
     if plan.is_function or trains_on_one_task(plan.settings):
         return
     config, varied = plan.parse(plan.typical_config), _varied(plan.settings)
@@ -103,7 +103,7 @@ def _refuse_training_metric(plan: Plan, key: str) -> None:
         raise ConfigError(f"{problem} Set config.evaluation_interval.")
 
 
-def _one_horizon(plan: Plan, horizons: list[Any]) -> dict[str, Any]:
+def _common_horizon(plan: Plan, horizons: list[Any]) -> dict[str, Any]:
     """The environment's time limit, or else the longest horizon."""
     if plan.parse(plan.typical_config).evaluation_config.horizon:
         return {}
@@ -119,7 +119,7 @@ def _one_horizon(plan: Plan, horizons: list[Any]) -> dict[str, Any]:
     return {_HORIZON: max(limit or longest for limit in limits)}
 
 
-def _one_reward(plan: Plan, options: list[list[Any]]) -> dict[str, Any]:
+def _common_wrappers(plan: Plan, options: list[list[Any]]) -> dict[str, Any]:
     """The wrappers that all options begin with belong to the task, and to the default config."""
     if _is_given(plan, "scored_wrappers"):
         return {}
@@ -142,7 +142,7 @@ def _one_reward(plan: Plan, options: list[list[Any]]) -> dict[str, Any]:
     return {"scored_wrappers": len(shared)} | ({"wrappers": shared} if shared else {})
 
 
-def _one_env_config(plan: Plan, varied: Varied) -> tuple[dict[str, Any], int]:
+def _common_env_config(plan: Plan, varied: Varied) -> tuple[dict[str, Any], int]:
     """What evaluation holds fixed, and the steps that it took to find that out.
 
     A key that leaves observations alone is held, since any policy can play without it. One that
@@ -155,11 +155,11 @@ def _one_env_config(plan: Plan, varied: Varied) -> tuple[dict[str, Any], int]:
         return {}, 0
     has_defaults = bool(_run_spec(plan, base))
     if not has_defaults:
-        base |= _first_that_builds(plan, base, varied)
+        base |= _first_valid(plan, base, varied)
     reference = _reference(plan, base)
     held = {}
     for key, values in varied.items():
-        likeness = _likeness(plan, reference, [base | {key: value} for value in values])
+        likeness = _similarity(plan, reference, [base | {key: value} for value in values])
         if not likeness.same_rewards:
             _refuse_training_metric(plan, key)
         if likeness.same_observations and (has_defaults or likeness.same_rewards):
@@ -176,7 +176,7 @@ def _one_env_config(plan: Plan, varied: Varied) -> tuple[dict[str, Any], int]:
     return {f"evaluation_config.{key}": value for key, value in held.items()}, steps
 
 
-def _first_that_builds(plan: Plan, base: dict[str, Any], varied: Varied) -> dict[str, Any]:
+def _first_valid(plan: Plan, base: dict[str, Any], varied: Varied) -> dict[str, Any]:
     first = {key: values[0] for key, values in varied.items()}
     changed = (first | {key: value} for key, values in varied.items() for value in values)
     return next((each for each in changed if _run_spec(plan, base | each)), first)
@@ -189,8 +189,8 @@ def _reference(plan: Plan, values: Mapping[str, Any]) -> Reference | None:
     return None
 
 
-def _likeness(plan: Plan, reference: Reference | None, changes: list[dict[str, Any]]) -> Likeness:
-    """Of all of them to the reference. One that fails has no score to compare."""
+def _similarity(plan: Plan, reference: Reference | None, changes: list[dict[str, Any]]) -> Likeness:
+    """How the variants' episodes compare with the reference's. One that fails is left out."""
     found = []
     for values in changes:
         with contextlib.suppress(Exception):
@@ -202,7 +202,7 @@ def _likeness(plan: Plan, reference: Reference | None, changes: list[dict[str, A
 
 
 def _run_spec(plan: Plan, values: Mapping[str, Any]) -> RunSpec | None:
-    """Of the default config with these values, on the first task. None if it cannot be built."""
+    """The first task's run spec with these values. None if it cannot be built."""
     algorithm = plan.settings.algorithms[0]
     config = plan.config_with(values)
     config["env_processes"] = plan.settings.config.get("env_processes", "auto")

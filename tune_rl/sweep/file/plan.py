@@ -29,11 +29,11 @@ from tune_rl.sampling.timing import StandIn
 from tune_rl.search.space.algorithm_search import (
     EVALUATIONS,
     AlgorithmSearch,
-    as_auto_runs_it,
-    cost_under_auto,
+    auto_run_cost,
+    with_auto_evaluation,
     with_final_evaluation,
 )
-from tune_rl.search.space.candidates import auto_strategy, entrants
+from tune_rl.search.space.candidates import auto_strategy, halving_candidates
 from tune_rl.search.space.checks import typical_values
 from tune_rl.search.space.long_runs import LongRun, until_next_stop
 from tune_rl.search.space.run_specs import RunSpecs
@@ -121,7 +121,7 @@ class Plan:
 
     @property
     def expected_steps(self) -> float:
-        """Of the whole search, roughly."""
+        """Roughly how many steps the whole search takes."""
         settings = self.settings
         if self.long_run:
             return settings.total_timesteps or 2 * self.long_run.steps
@@ -214,7 +214,7 @@ class Plan:
             config = self._in_halving(config, run, steps)
         elif settings.is_auto or run.stage == "explain":
             has_own_length = self.long_run or run.stage == "explain"
-            config = as_auto_runs_it(config, steps if has_own_length else settings.timesteps)
+            config = with_auto_evaluation(config, steps if has_own_length else settings.timesteps)
         stop = settings.stop
         limits = {"training_iteration": stop.iterations, "time_total_s": stop.seconds}
         limits = limits if run.stage == "search" else {"time_total_s": run.seconds}
@@ -235,7 +235,7 @@ class Plan:
         length = self.halving_settings.evaluation_steps(steps)
         if not self.shared_replay:
             config = until_next_stop(config, length, (run.start + steps) // 2)
-            return as_auto_runs_it(config, self.settings.timesteps)
+            return with_auto_evaluation(config, self.settings.timesteps)
         if not self.has_own_envs:
             config = in_one_env(config, self.parse(config | {"algorithm": run.algorithm}))
         config = until_next_stop(config, length, None)
@@ -251,11 +251,11 @@ class Plan:
     def halving_settings(self) -> HalvingSettings:
         return SharedSettings() if self.shared_replay else HalvingSettings()
 
-    def entrants(self) -> Iterator[Candidate]:
+    def halving_candidates(self) -> Iterator[Candidate]:
         settings, searches = self.settings, list(self.searches.values())
         keeps = bool(self.long_run and self.long_run.keeps_schedules)
         episode_steps = self.facts().time_limit or 0
-        return entrants(searches, settings.seed, settings.points, episode_steps, keeps)
+        return halving_candidates(searches, settings.seed, settings.points, episode_steps, keeps)
 
     @property
     def has_former_defaults(self) -> bool:
@@ -279,7 +279,7 @@ class Plan:
     def config_with(
         self, values: Mapping[str, Any], task: int = 0, algorithm: str = ""
     ) -> dict[str, Any]:
-        """That of a trial with these values."""
+        """The config of a trial with these values."""
         algorithm = algorithm or self.settings.algorithms[0]
         return self.config(Role("", algorithm, dict(values), task=task))
 
@@ -297,8 +297,8 @@ class Plan:
         """Under `auto`, the default config is among the trials."""
         return {} if self.settings.is_auto else typical_values(self.searches[algorithm].ranges)
 
-    def kindest_config(self, algorithm: str) -> AlgorithmConfig:
-        """A typical trial's, with the searched values least likely to waste it."""
+    def lowest_warmup_config(self, algorithm: str) -> AlgorithmConfig:
+        """A typical trial's config, with the searched values that start learning soonest."""
         ranges, values = self.searches[algorithm].ranges, self.typical_values(algorithm)
         for key in {"learning_starts", "train_batch_size", "sgd_minibatch_size"} & set(ranges):
             values[key] = min(ranges[key].extremes)
@@ -309,7 +309,7 @@ class Plan:
         return self.parse(self.typical_config)
 
     def strategy(self, sweep: Sweep | None = None, deadline: float = math.inf) -> Strategy:
-        """Of the search. It goes on from what `sweep` holds, and adds to that."""
+        """The search's strategy. It goes on from what `sweep` holds, and adds to that."""
         settings, searches = self.settings, list(self.searches.values())
         sweep, setup = self.with_roles(sweep or Sweep()), self.setup
         # For the comparison with the start, and the controller's score.
@@ -319,7 +319,7 @@ class Plan:
             deadline = min(deadline, time.monotonic() + (settings.time_budget_s or math.inf))
             budget = Budget(1, (settings.total_timesteps or math.inf) - played, deadline)
             halving = SharedHalving if self.shared_replay else Halving
-            task = self.entrants(), self.pace(), self.facts().time_limit or 0
+            task = self.halving_candidates(), self.pace(), self.facts().time_limit or 0
             anneals = not self.long_run.keeps_schedules
             return halving(sweep, setup, budget, *task, self.halving_settings, anneals)
         for_policy_score = 0 if self.is_function else 2 * EVALUATIONS[-1][1]  # with its checks
@@ -369,7 +369,7 @@ class Plan:
     def run_cost(self) -> float:
         """The steps that a full run is expected to take."""
         steps = self.settings.timesteps
-        return cost_under_auto(steps) * self.setup.seeds_per_run if self.settings.is_auto else steps
+        return auto_run_cost(steps) * self.setup.seeds_per_run if self.settings.is_auto else steps
 
     def check_runnable(self) -> None:
         """Imports the user's code, and checks that each environment, model and replay will do."""
@@ -386,7 +386,7 @@ class Plan:
                         self._check(values | {"buffer_size": max(sizes.extremes)}, task, algorithm)
 
     def run_spec(self, task: int = 0) -> RunSpec:
-        """Of a typical trial of the first algorithm. The environment is not built again."""
+        """The run spec of a typical trial of the first algorithm, from the cached environment."""
         algorithm = self.settings.algorithms[0]
         with warnings.catch_warnings(action="ignore", category=ConfigWarning):
             return self._check(self._values_that_run(algorithm, task), task, algorithm)

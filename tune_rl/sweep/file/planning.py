@@ -9,8 +9,8 @@ from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError
 from tune_rl.registry import ALGORITHMS
 from tune_rl.search.space.algorithm_search import AlgorithmSearch
-from tune_rl.search.space.experience import experience_of
 from tune_rl.search.space.fitting import fitted_search, on_one_core
+from tune_rl.search.space.priors import search_prior_of
 from tune_rl.search.space.run_specs import RunSpecs
 from tune_rl.search.strategy.auto import DEFAULT_BUDGET
 from tune_rl.sweep.file.plan import Plan
@@ -70,7 +70,7 @@ def _with_budget(settings: SweepSettings) -> SweepSettings:
 
 def _suitable(settings: SweepSettings, run_specs: RunSpecs) -> list[str]:
     """Those that can run every task, and that have every key which is fixed or searched."""
-    places = {name: known.auto_place for name in ALGORITHMS if (known := experience_of(name))}
+    places = {name: known.auto_place for name in ALGORITHMS if (known := search_prior_of(name))}
     names, errors = [], []
     for name in sorted(filter(places.get, places), key=lambda name: places[name] or 0):
         try:

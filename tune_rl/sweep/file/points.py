@@ -10,12 +10,12 @@ from tune_rl.records.reader import JournalReader
 from tune_rl.records.roles import DEFAULT
 from tune_rl.records.standings import best_configs
 from tune_rl.registry import algorithm_name
-from tune_rl.search.space.experience import experience_of
+from tune_rl.search.space.priors import search_prior_of
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.settings import SweepSettings
 
 _FROM_WARM_START = 4
-_OF_THE_SWEEP = ("env", "seed")
+_SWEEP_KEYS = ("env", "seed")
 
 
 def with_points(settings: SweepSettings) -> SweepSettings:
@@ -24,7 +24,7 @@ def with_points(settings: SweepSettings) -> SweepSettings:
         if "algorithm" in point:
             point["algorithm"] = algorithm_name(point["algorithm"])
         for key in point:
-            if key in _OF_THE_SWEEP or _is_fixed(settings, key):
+            if key in _SWEEP_KEYS or _is_fixed(settings, key):
                 raise ConfigError(f"points.{index}.{key}: is fixed for the whole sweep.")
     if settings.warm_start:
         try:
@@ -61,7 +61,7 @@ def _best_of(folder: str, settings: SweepSettings) -> list[dict[str, Any]]:
     points = []
     for trial in best_configs(journal.sweep):
         name = trial.config.get("algorithm", earlier.algorithms[0])
-        values = _carried_over(trial, settings)
+        values = _warm_start_values(trial, settings)
         if name in settings.algorithms and (values or trial.role.config_name == DEFAULT):
             points.append({"algorithm": name} | _stretched(values, name, stretch))
     if not points:
@@ -71,11 +71,11 @@ def _best_of(folder: str, settings: SweepSettings) -> list[dict[str, Any]]:
     return points[:_FROM_WARM_START]
 
 
-def _carried_over(trial: Trial, settings: SweepSettings) -> dict[str, Any]:
-    """Its searched values, for the keys that this sweep leaves open."""
+def _warm_start_values(trial: Trial, settings: SweepSettings) -> dict[str, Any]:
+    """An earlier trial's searched values, for the keys that this sweep leaves open."""
     values = {}
     for key in trial.searched:
-        is_free = key not in (*_OF_THE_SWEEP, "start_from") and not _is_fixed(settings, key)
+        is_free = key not in (*_SWEEP_KEYS, "start_from") and not _is_fixed(settings, key)
         is_searched = settings.space is None or key in settings.ranges
         if is_free and is_searched and (value := look_up(trial.config, key)) is not MISSING:
             values[key] = value
@@ -84,6 +84,6 @@ def _carried_over(trial: Trial, settings: SweepSettings) -> dict[str, Any]:
 
 def _stretched(values: dict[str, Any], algorithm: str, stretch: float) -> dict[str, Any]:
     """The values that are shares of a run keep their share."""
-    experience = experience_of(algorithm)
-    shares = experience.shares if experience else ()
+    prior = search_prior_of(algorithm)
+    shares = prior.shares if prior else ()
     return {k: max(round(v * stretch), 1) if k in shares else v for k, v in values.items()}

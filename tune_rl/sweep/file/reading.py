@@ -23,14 +23,14 @@ from tune_rl.search.adapters.domains import range_of
 from tune_rl.search.space.run_specs import RunSpecs
 from tune_rl.sweep.file.code import digests
 from tune_rl.sweep.file.imports import find_code, import_files, is_module_name
-from tune_rl.sweep.file.measure import with_one_measure
+from tune_rl.sweep.file.measure import with_common_evaluation
 from tune_rl.sweep.file.own_keys import with_own_keys
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.planning import has_function, planned
 from tune_rl.sweep.file.points import check_points
 from tune_rl.sweep.file.probing import probed, with_needed_memory
 from tune_rl.sweep.file.rllib_format import from_experiment_file, is_experiment_file
-from tune_rl.sweep.file.run_length import for_probing, leaves_length_open, sized, with_length_open
+from tune_rl.sweep.file.run_length import chooses_run_length, for_probing, sized, with_length_open
 from tune_rl.sweep.file.schedulers import population_of, pruner_of, stopper_of
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
 from tune_rl.sweep.file.sharing import SHARED_BUDGET, may_share, with_sharing_decided
@@ -61,7 +61,7 @@ def read_plan(source: Source, overrides: Mapping[str, Any], for_forecast: bool =
         data, base = (read_data(path), path.parent) if path else (source, Path())
         given, has_timesteps = _settings_of(data, overrides, base)
         given = with_algorithm_of_start(given)
-        is_open = leaves_length_open(given, has_timesteps)
+        is_open = chooses_run_length(given, has_timesteps)
         fixed = for_probing(given, SHARED_BUDGET)
         plan = _checked_plan(fixed, RunSpecs())
         is_timed = is_open and bool(given.time_budget_s)
@@ -70,7 +70,7 @@ def read_plan(source: Source, overrides: Mapping[str, Any], for_forecast: bool =
         if is_open and not plan.shared_replay:
             given, run_length = sized(plan, given)
             plan = with_length_open(plan, planned(given, plan.run_specs), run_length)
-        plan = with_one_measure(with_start(with_needed_memory(plan), given))
+        plan = with_common_evaluation(with_start(with_needed_memory(plan), given))
     settings = plan.settings
     sampled = len(settings.ranges) > len(settings.grid) or settings.scheduler.is_population
     if not (sampled or settings.is_auto) and settings.total_trials > settings.grid_size:
@@ -133,7 +133,7 @@ def _with_overrides(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str
 
 def _check_that_runs_learn(plan: Plan) -> None:
     for algorithm in plan.settings.algorithms:
-        if reason := never_learns(plan.kindest_config(algorithm), plan.settings.timesteps):
+        if reason := never_learns(plan.lowest_warmup_config(algorithm), plan.settings.timesteps):
             if plan.settings.total_trials > 1:  # it would name a winner among untrained policies
                 raise ConfigError(reason)
             warnings.warn(reason, ConfigWarning, stacklevel=2)

@@ -13,7 +13,7 @@ from tune_rl.search.adapters.domains import is_searched
 from tune_rl.search.space.checks import typical_values
 from tune_rl.sweep.file.settings import SweepSettings
 
-_WITHOUT_A_LIMIT = 10_000_000  # steps, where RLlib would train for ever
+_UNLIMITED = 10_000_000  # steps, where RLlib would train for ever
 _STEPS = (
     *("timesteps_total", "agent_timesteps_total", "num_steps_sampled"),
     *("num_env_steps_sampled", "num_env_steps_sampled_lifetime"),
@@ -22,7 +22,7 @@ _RETURNS = ("episode_reward_mean", "episode_return_mean")
 _LIMITS = {"time_total_s": "seconds", "training_iteration": "iterations"}
 _RENAMED = {"run": "algorithm", "max_failures": "max_retries", "num_samples": "trials"}
 _SAME = ("env", "config", "metric", "mode", "time_budget_s", "max_concurrent_trials")
-_KEPT_ANYWAY = (
+_DEFAULT_BEHAVIOUR_KEYS = (
     *("checkpoint_freq", "checkpoint_at_end", "checkpoint_config", "keep_checkpoints_num"),
     *("checkpoint_score_attr", "local_dir", "storage_path", "verbose"),
 )
@@ -42,7 +42,7 @@ def from_experiment_file(data: dict[str, Any], overrides: Mapping[str, Any]) -> 
     problems = []
     sweep: dict[str, Any] = {"name": name, "space": {}}
     for key, value in experiment.items():
-        if key in _KEPT_ANYWAY:
+        if key in _DEFAULT_BEHAVIOUR_KEYS:
             _note(f"{key} has no effect: a sweep keeps its checkpoints and output in its folder.")
         elif key in _RENAMED or key in _SAME:
             sweep[_RENAMED.get(key, key)] = value
@@ -58,8 +58,8 @@ def from_experiment_file(data: dict[str, Any], overrides: Mapping[str, Any]) -> 
     config.pop("env", None)
     problems += _read_stop(experiment.get("stop") or {}, sweep)
     if "timesteps" not in sweep and "timesteps" not in overrides:
-        sweep["timesteps"] = _WITHOUT_A_LIMIT
-        _note(f"stop has no timesteps_total, so a trial takes at most {_WITHOUT_A_LIMIT:,} steps.")
+        sweep["timesteps"] = _UNLIMITED
+        _note(f"stop has no timesteps_total, so a trial takes at most {_UNLIMITED:,} steps.")
     if is_searched(sweep["env"]) and "env" not in overrides:
         sweep["space"]["env"] = sweep.pop("env")
     if isinstance(samples := sweep.get("trials"), int) and samples > 1 and "seed" not in config:
@@ -93,7 +93,7 @@ def _read_stop(stop: dict[str, Any], sweep: dict[str, Any]) -> list[str]:
 
 
 def _other_problems(sweep: dict[str, Any], found: list[str]) -> list[str]:
-    """Reading goes on only as far as its first fault, so here they are all looked for."""
+    """Collects all remaining problems, since parsing stops at the first."""
     try:
         settings = SweepSettings.parse(sweep)
     except ConfigError as error:

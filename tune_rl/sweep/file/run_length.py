@@ -6,9 +6,9 @@ from typing import Any
 
 from tune_rl.config.dicts import flatten
 from tune_rl.errors import ConfigError
-from tune_rl.search.space.experience import experience_of
 from tune_rl.search.space.fitting import has_grids
 from tune_rl.search.space.long_runs import LongRun
+from tune_rl.search.space.priors import search_prior_of
 from tune_rl.search.strategy.auto import DEFAULT_BUDGET
 from tune_rl.search.strategy.halving import HalvingSettings
 from tune_rl.sweep.file.plan import Plan
@@ -18,7 +18,7 @@ from tune_rl.sweep.file.settings import StopSettings, SweepSettings
 _USUAL_TIMESTEPS = SweepSettings.model_fields["timesteps"].default
 
 
-def leaves_length_open(given: SweepSettings, has_timesteps: bool) -> bool:
+def chooses_run_length(given: SweepSettings, has_timesteps: bool) -> bool:
     """Raises `ConfigError` if it has `total_timesteps`, and cannot."""
     obstacle = _obstacle(given, has_timesteps)
     if obstacle and given.total_timesteps:
@@ -95,6 +95,6 @@ def with_length_open(plan: Plan, refitted: Plan, run_length: int) -> Plan:
 
 def _for_grids(plan: Plan) -> list[str]:
     """A grid game takes millions of steps, for which the other algorithms are too slow."""
-    known = {name: experience_of(name, on_grids=True) for name in plan.settings.algorithms}
+    known = {name: search_prior_of(name, on_grids=True) for name in plan.settings.algorithms}
     places = {name: each.auto_place or 0 for name, each in known.items() if each}
     return sorted(places, key=places.__getitem__)

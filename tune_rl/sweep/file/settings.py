@@ -159,7 +159,7 @@ class SweepSettings(Section):
             data.setdefault("env", tasks[0].get("env"))
         _read_space(data)
         has_total = "budget" in data or "total_timesteps" in data
-        if _for_auto_only(data) or has_total or _leaves_the_search_open(data):
+        if _for_auto_only(data) or has_total or _has_no_search_settings(data):
             data.setdefault("searcher", "auto")
         if "env" in data.get("space", {}):
             data.setdefault("env", data["space"]["env"].values[0])
@@ -277,8 +277,8 @@ def _for_auto_only(data: Mapping[str, Any]) -> str | None:
     return "tasks" if data.get("tasks") else None
 
 
-def _leaves_the_search_open(data: Mapping[str, Any]) -> bool:
-    """Whether it says nothing of how to search. A grid, `stop` or a searched seed does say so."""
+def _has_no_search_settings(data: Mapping[str, Any]) -> bool:
+    """Whether nothing implies a searcher, as a grid, `stop` or a searched seed does."""
     if {"scheduler", "trials", "stop"} & set(data) or data.get("space") == {}:
         return False
     space = data.get("space", {})

@@ -142,8 +142,10 @@ def _not_possible(plan: Plan, given: SweepSettings, obstacle: str) -> Plan:
 
 
 def _replay_for(plan: Plan, steps: int) -> SharedReplay:
-    entrants = itertools.islice(plan.entrants(), SharedSettings.max_configs)
-    configs = [plan.parse(plan.config_with(c.values, algorithm=c.algorithm)) for c in entrants]
+    halving_candidates = itertools.islice(plan.halving_candidates(), SharedSettings.max_configs)
+    configs = [
+        plan.parse(plan.config_with(c.values, algorithm=c.algorithm)) for c in halving_candidates
+    ]
     envs = configs[0].num_envs_per_worker if plan.has_own_envs else 1
     round_steps = max(min(steps // _ROUNDS, _MAX_ROUND_STEPS) // envs, 1) * envs
     return SharedReplay(round_steps, max(config["buffer_size"] for config in configs))

@@ -19,22 +19,22 @@ def checked_space(
     try:
         refuse_ineffective(parser, config, ranges)
     except ConfigError as error:
-        problems = [_placed(line, ranges) for line in str(error).splitlines()]
+        problems = [_with_section(line, ranges) for line in str(error).splitlines()]
         raise ConfigError("\n".join(problems)) from None
 
     def as_parsed(key: str, value: Any) -> Any:
         probe = with_values(config, typical_values(ranges) | {key: value})
-        return _respelt(value, look_up(parser.parse(probe, warn=False).to_dict(), key))
+        return _with_parsed_types(value, look_up(parser.parse(probe, warn=False).to_dict(), key))
 
     typical = parser.parse(with_values(config, typical_values(ranges)), warn=False).to_dict()
     space = dict(sorted(ranges.items()))
     for key, span in space.items():
         if not span.is_numeric:
             space[key] = Range(span.kind, tuple(as_parsed(key, value) for value in span.values))
-    return _respelt(given, typical), space
+    return _with_parsed_types(given, typical), space
 
 
-def _placed(problem: str, ranges: Mapping[str, Range]) -> str:
+def _with_section(problem: str, ranges: Mapping[str, Range]) -> str:
     """A problem with a config key, saying which section of the file that key is in."""
     key = problem.partition(":")[0]
     if not any(covers(key, other) or covers(other, key) for other in ranges):
@@ -43,8 +43,10 @@ def _placed(problem: str, ranges: Mapping[str, Range]) -> str:
     return f"space.{problem}" + (" Use randint or lograndint." if whole else "")
 
 
-def _respelt(given: Any, parsed: Any) -> Any:
+def _with_parsed_types(given: Any, parsed: Any) -> Any:
     """`given` with the types that parsing gave its values: "1e5" becomes 100000."""
     if isinstance(given, dict) and isinstance(parsed, dict):
-        return {key: _respelt(value, parsed.get(key, MISSING)) for key, value in given.items()}
+        return {
+            key: _with_parsed_types(value, parsed.get(key, MISSING)) for key, value in given.items()
+        }
     return given if parsed is MISSING or isinstance(parsed, dict) else to_json(parsed)

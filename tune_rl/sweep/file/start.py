@@ -25,8 +25,8 @@ from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.training.saving import opened_start
 
 _KEY = "start_from"
-_OF_THE_CRITIC = ("gamma", "lambda")  # a checkpoint's values were learned with these
-_MORE_OF_THE_FIRST = 2  # configs, where several algorithms take part
+_CRITIC_KEYS = ("gamma", "lambda")  # a checkpoint's values were learned with these
+_EXTRA_FIRST_CONFIGS = 2  # configs, where several algorithms take part
 
 
 def is_controller(source: str) -> bool:
@@ -87,7 +87,10 @@ def with_start(plan: Plan, given: SweepSettings) -> Plan:
         inherited = dict.fromkeys(plan.searches, memory)
     else:
         with _checkpoint(source) as (_, manifest):
-            inherited = {name: _inherited(plan, name, manifest) for name in _heirs(plan, manifest)}
+            inherited = {
+                name: _inherited(plan, name, manifest)
+                for name in _compatible_algorithms(plan, manifest)
+            }
     _check_space(given, list(inherited))
     actions = plan.run_spec().build_policies(seed=0).values()
     is_continuous = all(policy.actions.log_stds for policy in actions)
@@ -101,7 +104,7 @@ def with_start(plan: Plan, given: SweepSettings) -> Plan:
     return replace(plan, settings=plan.settings.model_copy(update={"baseline": baseline}))
 
 
-def _heirs(plan: Plan, manifest: Manifest) -> list[str]:
+def _compatible_algorithms(plan: Plan, manifest: Manifest) -> list[str]:
     """The algorithms that can take the checkpoint's weights. If none can, the first says why."""
     kinds = {entry["kind"] for entry in manifest["policies"].values()}
     fitting = [name for name in plan.searches if policy_class(name).kind in kinds]
@@ -111,7 +114,7 @@ def _heirs(plan: Plan, manifest: Manifest) -> list[str]:
 def _inherited(plan: Plan, algorithm: str, manifest: Manifest) -> Values:
     """The keys that give the checkpoint's weights their meaning, where the defaults differ."""
     entry = manifest["policies"].get(DEFAULT_POLICY_ID, {})
-    saved = {key: manifest["config"][key] for key in _OF_THE_CRITIC if key in manifest["config"]}
+    saved = {key: manifest["config"][key] for key in _CRITIC_KEYS if key in manifest["config"]}
     saved |= entry.get("architecture", {})
     own = flatten(plan.run_specs.of(algorithm, plan.searches[algorithm].config).config.to_dict())
     return {key: value for key, value in flatten(saved).items() if own.get(key, value) != value}
@@ -137,7 +140,7 @@ def _with_points(plan: Plan, given: SweepSettings, tunings: dict[str, FineTuning
         searches[name] = replace(searches[name], start=configs[name][0])
     first, *others = configs
     points = [{"algorithm": name} | own[0] for name, own in configs.items()]
-    more = configs[first][1 : 1 + _MORE_OF_THE_FIRST if others else None]
+    more = configs[first][1 : 1 + _EXTRA_FIRST_CONFIGS if others else None]
     points += [{"algorithm": first} | values for values in more]
     settings = plan.settings.model_copy(update={"points": [*plan.settings.points, *points]})
     return replace(plan, settings=settings, searches=searches, start=StartingPolicy())
@@ -161,7 +164,7 @@ def _for_all_runs(plan: Plan, given: SweepSettings, tunings: dict[str, FineTunin
 
 
 def _check_start(plan: Plan, source: str) -> None:
-    """All that can be told without a step of the environment."""
+    """Makes every check of the start that needs no environment step."""
     if is_controller(source):
         find_named(source, _KEY)
     for name in plan.starting_algorithms:

@@ -1,4 +1,4 @@
-"""What other tasks have taught: each algorithm's space, its moves, and its configs to try first.
+"""Each algorithm's search prior, learned on other tasks: its space, moves and portfolio.
 
 All are data in the algorithm's folder. benchmarks/landscapes records the runs behind a portfolio.
 """
@@ -16,11 +16,11 @@ from tune_rl.config.ranges import Range
 from tune_rl.records.roles import Values
 from tune_rl.registry import family_folder
 
-LONGEST_RUN = 1_000_000  # replay and exploration grow with a run's length only up to here
+MAX_SCALED_STEPS = 1_000_000  # replay and exploration grow with a run's length only up to here
 
 
 @dataclass(frozen=True)
-class Experience:
+class SearchPrior:
     path: Path  # of the portfolio
     base: Values  # for every run, the default config's too
     ranges: dict[str, Range]
@@ -36,11 +36,11 @@ class Experience:
         return configs
 
     def for_steps(self, values: Mapping[str, Any], steps: int) -> Values:
-        steps = min(steps, LONGEST_RUN)
+        steps = min(steps, MAX_SCALED_STEPS)
         return {k: max(round(v * steps), 1) if k in self.shares else v for k, v in values.items()}
 
     def ranges_for(self, steps: int | None) -> dict[str, Range]:
-        """Without `steps`, those that do not depend on the length of a run."""
+        """The ranges for runs of `steps`. With none, those that do not depend on it."""
         if steps is None:
             return {
                 key: span
@@ -54,8 +54,8 @@ class Experience:
         return ranges
 
 
-def experience_of(algorithm: str, on_grids: bool = False) -> Experience | None:
-    """That of the built-in algorithm which this one is, or derives from. Few have one for grids."""
+def search_prior_of(algorithm: str, on_grids: bool = False) -> SearchPrior | None:
+    """The prior of the built-in algorithm that this is or derives from. Few have one for grids."""
     if not (base := built_in_base(algorithm)):
         return None
     name = f"{base}.grids" if on_grids else base
@@ -64,7 +64,7 @@ def experience_of(algorithm: str, on_grids: bool = False) -> Experience | None:
         return None
     space = yaml.safe_load(path.read_bytes())
     shares = space.get("shares", {})
-    return Experience(
+    return SearchPrior(
         path.with_name(f"{name}.portfolio.json"),
         space.get("base", {}),
         Range.from_dicts(space["ranges"] | shares),

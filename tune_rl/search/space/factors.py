@@ -9,24 +9,24 @@ from tune_rl.config.dicts import MISSING, covers
 from tune_rl.config.ranges import Range
 from tune_rl.errors import ConfigError, did_you_mean
 from tune_rl.records.roles import Values
-from tune_rl.search.space.changing import Kept
+from tune_rl.search.space.changing import BaseConfig
 from tune_rl.search.space.epsilon_changes import epsilon_factors
-from tune_rl.search.space.experience import experience_of
+from tune_rl.search.space.priors import search_prior_of
 from tune_rl.search.space.schedule_changes import length_factors, rate_factors, schedule_factors
-from tune_rl.search.strategy.changes import Change, Factor, Priority, Questions
+from tune_rl.search.strategy.changes import Change, Factor, FactorSet, Priority
 
 _STEP = 1 / 3  # of a range, on its own scale
-_SMALLEST_STEP = 0.1
-_MOST_OPTIONS = 3
+_MIN_STEP = 0.1
+_MAX_OPTIONS = 3
 
 
-def questions_about(kept: Kept, keys: Sequence[str] = ()) -> Questions:
-    """With `keys`, only those. Raises ConfigError if one of them cannot be changed."""
+def factors_of(kept: BaseConfig, keys: Sequence[str] = ()) -> FactorSet:
+    """The factors to vary; with `keys`, only those. Raises ConfigError for a fixed one."""
     search = kept.search
-    complaints = search.complaints(kept.values)
+    count_ineffective_keys = search.count_ineffective_keys(kept.values)
 
     def is_valid(values: Values) -> bool:
-        return search.complaints(values) <= complaints
+        return search.count_ineffective_keys(values) <= count_ineffective_keys
 
     def usable(factor: Factor) -> Factor:
         others = (change for change in factor.changes if change.tried != factor.kept)
@@ -49,15 +49,15 @@ def questions_about(kept: Kept, keys: Sequence[str] = ()) -> Questions:
         if factor.key in keys and not factor.changes:
             raise ConfigError(f"keys: no other value of {factor.key} has an effect in this config.")
     factors = [factor for factor in (*topics, *others) if factor.changes]
-    return Questions(kept.values, list(map(_first_of_each, factors)) if keys else factors, is_valid)
+    return FactorSet(kept.values, list(map(_first_of_each, factors)) if keys else factors, is_valid)
 
 
 def _asked(
-    kept: Kept, keys: Sequence[str], topics: list[Factor], searched: Mapping[str, Range]
+    kept: BaseConfig, keys: Sequence[str], topics: list[Factor], searched: Mapping[str, Range]
 ) -> tuple[list[Factor], dict[str, Range]]:
     """A key that the sweep has not searched is changed within the algorithm's own range."""
     search, ranges = kept.search, dict(searched)
-    if not training_function(search.algorithm) and (own := experience_of(search.algorithm)):
+    if not training_function(search.algorithm) and (own := search_prior_of(search.algorithm)):
         has_key = config_class(search.algorithm).has_key
         ranges = {k: s for k, s in own.ranges_for(search.steps).items() if has_key(k)} | ranges
     named = [name for factor in topics for name in (factor.key, factor.name)]
@@ -79,7 +79,7 @@ def _first_of_each(factor: Factor) -> Factor:
     return replace(factor, changes=[replace(first, priority=Priority.ASKED), *others])
 
 
-def _factor(kept: Kept, key: str, options: Sequence[Any]) -> Factor:
+def _factor(kept: BaseConfig, key: str, options: Sequence[Any]) -> Factor:
     def change(value: Any, priority: Priority) -> Change:
         label = f"{value:.4g}" if isinstance(value, float) else str(value)
         return Change(
@@ -93,12 +93,12 @@ def _factor(kept: Kept, key: str, options: Sequence[Any]) -> Factor:
     )
 
 
-def _back_to_default(kept: Kept, key: str, span: Range) -> list[Any]:
+def _back_to_default(kept: BaseConfig, key: str, span: Range) -> list[Any]:
     default = kept.search.in_force({}, key)  # missing for a key of `env_config`
     return _along_range(kept, key, span) if default is MISSING else [default]
 
 
-def _along_range(kept: Kept, key: str, span: Range) -> list[Any]:
+def _along_range(kept: BaseConfig, key: str, span: Range) -> list[Any]:
     """First the default config's value, if that is another, and then the other ways to go."""
     current, default = kept.in_force(key), kept.search.in_force({}, key)
     if span.is_numeric and _is_number(current):
@@ -107,7 +107,7 @@ def _along_range(kept: Kept, key: str, span: Range) -> list[Any]:
         options = [value for value in (default, *span.extremes) if value not in (current, MISSING)]
         if _is_number(current) and all(map(_is_number, options)):
             options.sort(key=lambda value: (value != default, abs(value - current)))
-    return list({repr(value): value for value in options}.values())[:_MOST_OPTIONS]
+    return list({repr(value): value for value in options}.values())[:_MAX_OPTIONS]
 
 
 def _steps_in_range(span: Range, current: float, default: Any) -> list[float]:
@@ -116,10 +116,10 @@ def _steps_in_range(span: Range, current: float, default: Any) -> list[float]:
     there = span.position(default) if _is_number(default) else here
     towards = 1 if here < 0.5 else -1
     first = span.at(here + towards * _STEP)
-    if abs(there - here) >= _SMALLEST_STEP:
+    if abs(there - here) >= _MIN_STEP:
         towards, first = (1 if there > here else -1), default
     second = span.at(here - towards * _STEP)
-    return [first, second] if abs(span.position(second) - here) >= _SMALLEST_STEP else [first]
+    return [first, second] if abs(span.position(second) - here) >= _MIN_STEP else [first]
 
 
 def _is_number(value: Any) -> bool:

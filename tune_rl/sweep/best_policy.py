@@ -14,7 +14,7 @@ from tune_rl.tracking import JournalCallback
 _EVERY_S = 2
 
 
-class Shipper(tune.Callback):
+class BestPolicyWriter(tune.Callback):
     """It also tells the journal's readers when the search will end."""
 
     def __init__(
