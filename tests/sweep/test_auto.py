@@ -72,9 +72,7 @@ def test_the_recommendation_is_what_new_seeds_scored(searched):
     assert advice["interval"][0] <= advice["score"] <= advice["interval"][1]
     # So few seeds cannot pass the rank test, however far ahead the pick is.
     assert advice["verdict"] == ("default" if name == "default" else "tied")
-    checks = [
-        t for t in trials.values() if (t.role.config_name, t.role.stage) == ("default", "check")
-    ]
+    checks = [t for t in trials.values() if t.id.startswith("default") and t.role.stage == "check"]
     assert advice["default_score"] == pytest.approx(fmean(t.last("score") for t in checks))
     assert (trials["t000"].config["algorithm"], trials["t000"].config["lr"]) == ("dqn", 0.0123)
     assert {trial.config["model"]["fcnet_hiddens"][0] for trial in trials.values()} == {8}
