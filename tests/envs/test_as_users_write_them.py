@@ -22,6 +22,7 @@ from tune_rl.checkpoint import evaluate_checkpoint
 from tune_rl.envs.env_config import EnvConfig, created
 from tune_rl.envs.making import close_envs, make_env
 from tune_rl.envs.registry import find_creator
+from tune_rl.migrations import ImageReading
 from tune_rl.nn.images import find_images
 from tune_rl.nn.observations import ObservationEncoder
 from tune_rl.sampling import evaluation
@@ -359,7 +360,7 @@ def test_weights_that_read_an_image_in_the_former_way_still_do(build, tmp_path, 
     obs = np.random.default_rng(0).random(shape, np.float32)
     env = plain(observation_space=spaces.Box(0, 1, shape), observe=lambda self: obs)
     earlier, trainer = build("ppo", env=env), build("ppo", env=env)
-    earlier.get_policy()._build(False, former_images=True)
+    earlier.get_policy()._build(ImageReading(has_former_axes=True))
     expected = earlier.compute_single_action(obs, full_fetch=True)[2]["vf_preds"]
     trainer.restore(saved := earlier.save(tmp_path))
     for policy in (trainer.get_policy(), load_policy(saved)):

@@ -275,7 +275,11 @@ def _extend(running: Session) -> None:
 
     if trials := _to_extend(running.folder, past):
         trackers = _trackers(running.folder)
-        starts = [_scored_at(restart(trial, plan), targets[trial.id]) for trial in trials]
+        first = plan.settings.algorithms[0]
+        starts = [
+            _scored_at(restart(trial, plan), trial.role.algorithm or first, targets[trial.id])
+            for trial in trials
+        ]
         running.run(
             TrialSource(starts),
             len(trials),
@@ -286,12 +290,12 @@ def _extend(running: Session) -> None:
         )
 
 
-def _scored_at(start: Start, steps: int) -> Start:
+def _scored_at(start: Start, algorithm: str, steps: int) -> Start:
     """A trial with an evaluation schedule needs one more entry, or its score would stand still."""
     if (schedule := start.config.get("evaluation_schedule")) and schedule[-1][0] < steps:
         start.config = start.config | {"evaluation_schedule": [*schedule, [steps, schedule[-1][1]]]}
     config = {key: value for key, value in start.config.items() if key != "final_evaluation"}
-    start.config = with_final_evaluation(config, steps)
+    start.config = with_final_evaluation(config, algorithm, steps)
     return start
 
 

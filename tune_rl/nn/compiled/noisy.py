@@ -115,7 +115,8 @@ def noisy_backward(net: Mlp, obs: Floats, noise: Floats) -> None:
         scaled = times_noise(layer_view(deltas, layers, layer, rows), own, layers[layer, INPUTS])
         product_of_columns(times_noise(inputs, own, 0), scaled, sigma_view(grads, layers, layer))
         sum_rows(scaled, grads[layers[layer, BIAS_SIGMA] :])
-        if (source := layers[layer, SOURCE]) >= 0:
+        source = layers[layer, SOURCE]
+        if source >= 0:
             term = np.empty_like(inputs)
             product_of_rows(scaled, sigma_view(params, layers, layer), term)
             add_to(layer_view(deltas, layers, source, rows), times_noise(term, own, 0))

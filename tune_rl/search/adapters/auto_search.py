@@ -138,7 +138,8 @@ class AutoSearch(StrategySource):
 
         def config_of(role: Role) -> dict[str, Any]:
             own = with_auto_evaluation(self._search.config_for(role.values), steps)
-            return with_final_evaluation(merge(own, self._hidden), steps) | {"seed": role.seed}
+            scored = with_final_evaluation(merge(own, self._hidden), self._algorithm, steps)
+            return scored | {"seed": role.seed}
 
         super().__init__(auto_strategy(sweep, setup, budget, [self._search], setup.seed), config_of)
         # A trial that was under way goes on in Tune's hands, and can no longer be pruned.

@@ -109,7 +109,9 @@ def with_evaluation(
     return {"evaluation_schedule": [list(spell) for spell in spells.items()], **config}
 
 
-def with_final_evaluation(config: dict[str, Any], steps: int, **limits: Any) -> dict[str, Any]:
+def with_final_evaluation(
+    config: dict[str, Any], algorithm: str, steps: int, **limits: Any
+) -> dict[str, Any]:
     """Evaluates a run's last policy, where its own evaluations may miss that.
 
     It ends at `steps`, or at one of the other `limits` on its result that are not None.
@@ -118,7 +120,8 @@ def with_final_evaluation(config: dict[str, Any], steps: int, **limits: Any) -> 
     if schedule := config.get("evaluation_schedule"):
         may_miss = bool(limits) or all(step != steps for step, _ in schedule)
     else:
-        may_miss = config.get("evaluation_interval", "auto") not in (None, 1)
+        default = config_class(algorithm).model_fields["evaluation_interval"].default
+        may_miss = config.get("evaluation_interval", default) not in (None, 1)
     return (
         config | {"final_evaluation": {"timesteps_total": steps, **limits}} if may_miss else config
     )

@@ -219,7 +219,8 @@ class Plan:
         limits = {"training_iteration": stop.iterations, "time_total_s": stop.seconds}
         limits = limits if run.stage == "search" else {"time_total_s": run.seconds}
         if not run.acting_steps:
-            config = with_final_evaluation(config, steps, **limits)
+            algorithm = run.algorithm or settings.algorithms[0]
+            config = with_final_evaluation(config, algorithm, steps, **limits)
         if not settings.is_auto and run.stage != "search" and "num_seeds" in config:
             config["num_seeds"] = 1
         if (needs_processes := self.facts(run.task).needs_processes) is not None:
