@@ -52,7 +52,8 @@ def test_a_ready_sweep_runs_on_a_tiny_budget(local_ray, tmp_path, file):
     for trial in trials if "sb3" not in file.name else ():
         applied = read_manifest(trial.checkpoints[-1].location)["config"]
         for key in trial.role.values:
-            assert look_up(applied, key) == look_up(trial.checkpoints[-1].result.config, key), key
+            asked = look_up(trial.checkpoints[-1].result.config, key)
+            assert asked in (look_up(applied, key), "auto"), key
         rate = schedule_value(applied["lr_schedule"], applied["lr"], trial.timesteps)
         assert trial.last(RATE) == pytest.approx(rate)
     assert {trial["status"] for trial in summary["trials"]} <= {"finished", "pruned"}

@@ -88,19 +88,19 @@ def rounded(values):
     return {key: float(f"{v:.4g}") if isinstance(v, float) else v for key, v in values.items()}
 
 
-def needs_box(experience):
-    return "tau" in experience.ranges
+def needs_box(prior):
+    return "tau" in prior.ranges
 
 
 def takes_box(task):
     return isinstance(task.make(False).action_space, gym.spaces.Box)
 
 
-def train(algorithm, experience, values, task, seed):
-    learns_q_values = any(key.startswith("exploration_config.") for key in experience.ranges)
-    discrete = not needs_box(experience) and (learns_q_values or task.discrete)
+def train(algorithm, prior, values, task, seed):
+    learns_q_values = any(key.startswith("exploration_config.") for key in prior.ranges)
+    discrete = not needs_box(prior) and (learns_q_values or task.discrete)
     steps = task.steps // SHORTENED.get(algorithm, 1)
-    values = experience.base | experience.for_steps(values, steps)
+    values = prior.base | prior.for_steps(values, steps)
     for key in list(values):
         if key.endswith("schedule.final_scale"):
             values[key.replace("final_scale", "steps")] = steps
@@ -183,16 +183,16 @@ def main():
         "--tasks", nargs="+", choices=TASKS | GRID_TASKS, help="default: all that suit"
     )
     options = parser.parse_args()
-    algorithm, experience = options.algorithm, search_prior_named(options.algorithm)
+    algorithm, prior = options.algorithm, search_prior_named(options.algorithm)
     suited = [
         name
         for name, task in tasks_of(algorithm).items()
-        if takes_box(task) or not needs_box(experience)
+        if takes_box(task) or not needs_box(prior)
     ]
     tasks = options.tasks or suited
     with FileLock(CURVES / f".{algorithm}.lock", timeout=0), ProcessPoolExecutor() as pool:
         record(algorithm, tasks, pool)
-        while configs := next_configs(algorithm, affordable(experience.ranges), options):
+        while configs := next_configs(algorithm, affordable(prior.ranges), options):
             with (CURVES / f"{algorithm}.jsonl").open("a") as file:
                 file.writelines(json.dumps(rounded(values)) + "\n" for values in configs)
             record(algorithm, tasks, pool)

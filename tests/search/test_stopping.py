@@ -62,7 +62,7 @@ def test_a_trial_that_ends_early_keeps_its_score_for_the_rest_of_score_auc(early
     assert result["score_auc"] == 3
 
 
-class MoveLevels(gymnasium.Env):
+class Ladder(gymnasium.Env):
     """Episodes of one step. Each pays `rise` more than the one before, up to `top`."""
 
     observation_space = action_space = gymnasium.spaces.Discrete(2)

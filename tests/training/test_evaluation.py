@@ -159,7 +159,7 @@ def test_steps_that_workers_take_ahead_of_the_learner_are_counted(build):
     assert counted == sum(taken) > results[-1]["timesteps_total"]
 
 
-class MoveLevels(gym.Env):
+class Ladder(gym.Env):
     """Pays its level, which rises with every episode."""
 
     observation_space = action_space = spaces.Discrete(2)
@@ -180,10 +180,10 @@ class MoveLevels(gym.Env):
 
 
 def ladders(config):
-    return gym.vector.SyncVectorEnv([lambda: MoveLevels(config)] * config.num_envs)
+    return gym.vector.SyncVectorEnv([lambda: Ladder(config)] * config.num_envs)
 
 
-@pytest.mark.parametrize("env", [MoveLevels, ladders])
+@pytest.mark.parametrize("env", [Ladder, ladders])
 def test_an_evaluation_starts_from_an_environment_that_no_policy_has_played(build, env):
     built = set()
     trainer = build("ppo", env=env, env_config={"open": lambda: built}, evaluation_duration=3)
@@ -196,12 +196,12 @@ def test_an_evaluation_starts_from_an_environment_that_no_policy_has_played(buil
 
 def test_so_does_a_scheduled_one_unless_the_environment_is_to_be_reused(build):
     for reuse_env, second in ((False, [1, 2]), (True, [3, 4])):
-        settings = {"env": MoveLevels, "evaluation_config": {"reuse_env": reuse_env}}
+        settings = {"env": Ladder, "evaluation_config": {"reuse_env": reuse_env}}
         trainer = scheduled(build, [[64, 2], [128, 2]], **settings)
         assert [returns_of(trainer.train()) for _ in range(2)] == [[1, 2], second]
 
 
-@pytest.mark.parametrize("env", [MoveLevels, ladders])
+@pytest.mark.parametrize("env", [Ladder, ladders])
 @pytest.mark.parametrize(
     ("info", "rate"),
     [({"success": 1.0}, 1), ({"is_success": False, "success": True}, 0), ({"success": "no"}, None)],
