@@ -13,6 +13,7 @@ stopped.
 """
 
 import argparse
+import importlib
 import json
 from pathlib import Path
 from statistics import fmean
@@ -26,10 +27,10 @@ class Task(NamedTuple):
     algorithm: str
     env: str
     steps: int = 3_200_000
-    wrappers: tuple[str, ...] = ()
+    config: dict | None = None
 
 
-GRID_ONLY = ("minigrid.wrappers:ImgObsWrapper",)
+GRID_ONLY, LIMITED = {"wrappers": ["minigrid.wrappers:ImgObsWrapper"]}, {"horizon": 1000}
 TASKS = {
     "ppo-lunarlander": Task("ppo", "LunarLander-v3"),
     "ppo-swimmer": Task("ppo", "Swimmer-v5"),
@@ -38,10 +39,10 @@ TASKS = {
     "apex-lunarlander": Task("apex", "LunarLander-v3"),
     # These were chosen after the search's design was fixed.
     "ppo-bipedalwalker": Task("ppo", "BipedalWalker-v3", 256_000),
-    "ppo-seaquest": Task("ppo", "minatar:MinAtar/Seaquest-v1", 256_000),
+    "ppo-seaquest": Task("ppo", "minatar:MinAtar/Seaquest-v1", 256_000, LIMITED),
     "ppo-doorkey": Task("ppo", "minigrid:MiniGrid-DoorKey-5x5-v0", 128_000, GRID_ONLY),
     "apex-lavagap": Task("apex", "minigrid:MiniGrid-LavaGapS5-v0", 64_000, GRID_ONLY),
-    "apex-breakout": Task("apex", "minatar:MinAtar/Breakout-v1", 96_000),
+    "apex-breakout": Task("apex", "minatar:MinAtar/Breakout-v1", 96_000, LIMITED),
     "sac-lunarlander": Task("sac", "LunarLanderContinuous-v3", 64_000),
 }
 EPISODES, EPISODE_SEED, DEFAULT_BUDGET = 32, 9000, 32
@@ -50,7 +51,7 @@ WAYS = ("search", "resumed", "long", "annealed", "fixed")
 
 
 def sweep_of(task: Task, way: str) -> dict:
-    config: dict = {"wrappers": list(task.wrappers)} if task.wrappers else {}
+    config = dict(task.config or {})
     sweep = {"algorithm": task.algorithm, "env": task.env, "tracking": {"mlflow": False}}
     if way in ("search", "resumed"):
         sweep["total_timesteps"] = task.steps // (4 if way == "resumed" else 1)
@@ -82,8 +83,8 @@ def shipped_score(out: Path, name: str, way: str, seed: int) -> float:
     for total in (task.steps // 2, task.steps) if way == "resumed" else ():
         if spent < 0.75 * total:
             run_command("resume", folder, "--total-timesteps", total)
-    if task.wrappers:
-        import minigrid.wrappers  # noqa: F401
+    if ":" in task.env:  # which a checkpoint does not import by itself
+        importlib.import_module(task.env.partition(":")[0])
     return played(folder)
 
 

@@ -98,3 +98,15 @@ def test_the_annealed_policy_ships_unless_an_earlier_one_is_clearly_better(
         driver.train(trial, score, score_episodes=11, score_error=30)
         driver.save(trial)
     assert best_policy(read_journal(tmp_path)).result.trial_id == shipped
+
+
+def test_a_resume_s_anneal_takes_over_once_it_has_finished(tmp_path):
+    driver = Driver(tmp_path)
+    driver.start("trunk", role=Role("trunk", "ppo", stage="halving").to_dict())
+    for trial, stage, score in (("first", 4, -140), ("second", 6, -150)):
+        role = Role(trial, "ppo", stage="anneal", steps=100, round=stage)
+        driver.start(trial, role=role.to_dict())
+        driver.train(trial, score, score_episodes=11, score_error=30)
+        driver.save(trial)
+        driver.end(trial)
+        assert best_policy(read_journal(tmp_path)).result.trial_id == trial

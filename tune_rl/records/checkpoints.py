@@ -7,6 +7,7 @@ from typing import Any
 from tune_rl.records.constraints import Measures, excess
 from tune_rl.records.history import Sweep, Trial
 from tune_rl.records.results import Checkpoint, episode_deviation
+from tune_rl.records.roles import Role
 from tune_rl.records.standings import competing, merit
 from tune_rl.stats import student_quantile
 
@@ -33,21 +34,28 @@ def checkpoint_rank_key(
 
     Under an evaluation schedule the early scores rest on few episodes, so the latest counts. A
     search for the best policy compares across runs, and so goes by a lower bound on the score.
-    The end of an anneal is expected to be best, and goes by its mean.
+    The end of the last anneal is expected to be best, and goes by its mean.
     """
     beyond, metric = excess(sweep.constraints, [metrics]), checkpoint_metric(sweep.metric)
     if not is_measured:
         return False, steps
     score = merit(metrics.get(metric, math.nan), sweep.mode)
     if sweep.chooses_length:
-        role = sweep.trials[trial_id].role
-        is_annealed = role.stage == "anneal" and role.is_due(steps, metrics["time_total_s"])
+        is_annealed = _ends_last_anneal(sweep, sweep.trials[trial_id].role, steps, metrics)
         margin = _margin(sweep, metrics) if metric == "score" and not is_annealed else 0
         return True, -beyond, score - margin, steps
     if schedule := config.get("evaluation_schedule"):
         is_full = any(step <= steps and size >= schedule[-1][1] for step, size in schedule)
         return True, is_full, -beyond, steps
     return True, -beyond, score, steps
+
+
+def _ends_last_anneal(sweep: Sweep, role: Role, steps: int, metrics: Measures) -> bool:
+    """A resume makes a later one, which counts once it has finished."""
+    if role.stage != "anneal" or not role.is_due(steps, metrics["time_total_s"]):
+        return False
+    finished = (run.role for run in sweep.trials.values() if run.final)
+    return not any(each.stage == "anneal" and each.round > role.round for each in finished)
 
 
 def _margin(sweep: Sweep, metrics: Measures) -> float:
