@@ -154,6 +154,13 @@ def test_under_a_time_limit_every_anneal_gets_a_good_part_of_its_run(seconds, sl
     assert machine.now < seconds
 
 
+def test_runs_that_overrun_their_time_leave_enough_for_an_anneal():
+    machine = Machine(by_number, step_s=lambda n: 1e-4 if n in (0, 7) else 0.04)
+    runs = annealed(machine.play(machine.search(math.inf, seconds=600)))
+    assert runs[0].role.values["n"] == 7
+    assert runs[0].timesteps > 1.3 * runs[0].role.start
+
+
 def test_a_failed_run_makes_room_and_a_dropped_one_stands_in_for_a_failed_leader():
     def curve(n, steps):
         return None if n == 1 or (n == 8 and steps > 700_000) else by_number(n, steps)

@@ -96,6 +96,16 @@ def test_a_very_short_run_gets_smaller_batches():
     assert [batch(3000), batch(20_000), batch(3000, train_batch_size=512)] == [256, 1024, 512]
 
 
+def test_under_a_time_limit_an_iteration_takes_a_time_and_not_a_number_of_steps():
+    plan = read_plan(open_sweep(algorithm="dqn", time_budget_s=600), {})
+    role = plan.strategy().ask().role
+    assert [plan.config(role)[key] for key in ("timesteps_per_iteration", "min_iter_time_s")] == [
+        1,
+        2,
+    ]
+    assert "min_iter_time_s" not in plan.users_config(role)
+
+
 def test_check_opens_with_the_cost_and_lists_the_space_on_request(brief_forecast):
     words = ["check", "--algorithm", "ppo", "--env", "CartPole-v1"]
     brief, whole = (CliRunner().invoke(main, words + more).output for more in ([], ["--space"]))

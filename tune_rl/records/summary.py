@@ -34,7 +34,7 @@ from tune_rl.records.values import counted, number, redact, value_in
 
 FORMAT_VERSION = 1
 
-_SEARCH_KEYS = ("algorithm", "seed", "final_evaluation", "evaluation_schedule")
+_SEARCH_KEYS = ("algorithm", "seed", "final_evaluation", "evaluation_schedule", "min_iter_time_s")
 
 
 def recommendation(sweep: Sweep) -> dict[str, Any] | None:

@@ -18,6 +18,7 @@ from tune_rl.search.space.priors import MAX_SCALED_STEPS, search_prior_of
 
 _LARGE_BATCHES_FROM = 300_000  # steps. Until then, small batches learn faster.
 _MIN_BATCHES = 10  # in a run
+_TIMED_ITERATIONS, _MAX_ITERATION_S = 300, 5  # in a time limit
 _NEVER = 10**12  # steps
 _REPLAY_SHARE = 0.5  # of a run's steps
 _REPLAY_NUMBERS = 5e7  # of observations, at most, which take about 400 MB
@@ -97,3 +98,11 @@ def until_next_stop(config: dict[str, Any], length: int, midway: int | None) -> 
     # `final_evaluation` plays the last entry, whose step gives all runs the same starts.
     earlier = [] if midway is None else [[midway, math.ceil(length / 2)]]
     return config | {"evaluation_schedule": [*earlier, [_NEVER, length]]}
+
+
+def with_timed_iterations(config: dict[str, Any], time_budget_s: float) -> dict[str, Any]:
+    """A run stops only between iterations, and configs differ a hundredfold in speed."""
+    if {"timesteps_per_iteration", "min_iter_time_s"} & set(config):
+        return config
+    seconds = min(time_budget_s / _TIMED_ITERATIONS, _MAX_ITERATION_S)
+    return config | {"timesteps_per_iteration": 1, "min_iter_time_s": seconds}

@@ -52,6 +52,9 @@ class HalvingSettings:
     max_evaluation_steps: int = 25_000
     start_s: float = 0.4  # to restore a run, and to save it
     process_s: float = 3  # Tune keeps one process between stages, and starts the others anew
+    min_anneal_time: float = (
+        0.25  # of a time limit. With less left, the other stages are cut short.
+    )
     closing_s: float = 5  # for best/, the trackers and Ray
 
     def evaluation_steps(self, steps: float) -> int:
@@ -127,7 +130,8 @@ class Halving(Strategy):
         return [trial for trial in runs if round in (None, trial.role.round)]
 
     def _plan(self) -> Runs:
-        total = min(self.budget.steps, self._core_seconds() / self._pace.training_s)
+        self._core_seconds_at_start = self._core_seconds()
+        total = min(self.budget.steps, self._core_seconds_at_start / self._pace.training_s)
         first = self._settings.first_stage(total, self._episode_steps, self._slots())
         number = max((trial.role.round for trial in self._runs()), default=first)
         if stage_of(number) == ANNEAL and self._was_concluded and not self.sweep.live:
@@ -144,7 +148,12 @@ class Halving(Strategy):
             if stage == ANNEAL:
                 return
             is_solved = number < HOLD and ceiling(self.sweep) is not None
-            number = ANNEAL if is_solved else number + 1
+            number += ANNEAL - stage if is_solved or self._is_late() else 1
+
+    def _is_late(self) -> bool:
+        """Whether runs have overrun, as on a busy machine, and the best so far must anneal now."""
+        least = self._settings.min_anneal_time * self._core_seconds_at_start
+        return self._core_seconds() < least and bool(self._ranked())
 
     def _finish_stage(self, number: int) -> Runs:
         return self._wait(*CHOOSING)
@@ -157,7 +166,7 @@ class Halving(Strategy):
         for proposed, repeat in itertools.islice(seeds, 2 * size):
             while (healthy := self._count_not_failed(number)) >= size and self.sweep.live:
                 yield None
-            if healthy >= size:
+            if healthy >= size or self._is_late():
                 return
             candidate = self.candidates.add(proposed)
             limits = self._limits(number, None, waiting=size - healthy)
@@ -175,6 +184,8 @@ class Halving(Strategy):
         if chosen and default and default not in chosen and number < HOLD:
             chosen[-1] = default
         for place, trial in enumerate(chosen):
+            if self._is_late():
+                return
             limits = self._limits(number, trial, waiting=len(chosen) - place)
             trial.role = replace(trial.role, round=number, **limits)
             yield trial

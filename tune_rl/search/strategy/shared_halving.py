@@ -54,7 +54,7 @@ class SharedHalving(Halving):
         runs = self._runs(number)
         steps = next((run.role.steps for run in runs if not run.role.acting_steps), self._newest())
         for trial in runs:
-            if trial.status == "paused" and trial.role.acting_steps:
+            if trial.status == "paused" and trial.role.acting_steps and not self._is_late():
                 trial.role = replace(
                     trial.role, start=trial.timesteps, steps=steps, acting_steps=None, seconds=None
                 )

@@ -35,7 +35,7 @@ from tune_rl.search.space.algorithm_search import (
 )
 from tune_rl.search.space.candidates import auto_strategy, halving_candidates
 from tune_rl.search.space.checks import typical_values
-from tune_rl.search.space.long_runs import LongRun, until_next_stop
+from tune_rl.search.space.long_runs import LongRun, until_next_stop, with_timed_iterations
 from tune_rl.search.space.run_specs import RunSpecs
 from tune_rl.search.space.sharing import SharedReplay, in_one_env
 from tune_rl.search.strategy.auto import DEFAULT_BUDGET
@@ -236,6 +236,8 @@ class Plan:
         length = self.halving_settings.evaluation_steps(steps)
         if not self.shared_replay:
             config = until_next_stop(config, length, (run.start + steps) // 2)
+            if seconds := self.settings.time_budget_s:
+                config = with_timed_iterations(config, seconds)
             return with_auto_evaluation(config, self.settings.timesteps)
         if not self.has_own_envs:
             config = in_one_env(config, self.parse(config | {"algorithm": run.algorithm}))
