@@ -23,6 +23,7 @@ PEERS = {
             "sb3-contrib==2.9.2",
             "minatar",
             "box2d",
+            "pygame-ce",
             "mujoco",
             "imageio",
         ],

@@ -1,5 +1,7 @@
 """Copies that share state get processes, and behave there as they would here."""
 
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import psutil
@@ -10,6 +12,7 @@ from tests.envs.simulators import Adjustable, Orders, OwnOrders, Prices, Windy
 from tune_rl import ConfigError, EpisodeCallbacks
 from tune_rl.checkpoint import evaluate_checkpoint
 from tune_rl.envs import module_settings
+from tune_rl.envs.processes import as_plain, from_plain
 from tune_rl.sampling import isolation
 from tune_rl.sampling.probe import probe
 from tune_rl.search.space.run_specs import RunSpecs
@@ -129,3 +132,12 @@ def test_a_simulator_s_forked_child_does_not_hide_a_crash(build, tmp_path):
     finally:
         for child in (*children, psutil.Process(int((tmp_path / "pid").read_text()))):
             child.kill()
+
+
+def test_a_step_s_values_cross_with_their_types_and_can_be_changed():
+    grid = np.arange(6, dtype=">i2").reshape(2, 3).T
+    given = (grid, np.float32(0.5), np.bool_(True), np.array(3), np.zeros(0), (1, "a"), {"x": 1})
+    arrived = from_plain(pickle.loads(pickle.dumps(as_plain(given))))
+    assert list(map(repr, arrived)) == list(map(repr, given))
+    arrived[0][0, 0] = 7
+    assert grid[0, 0] == 0
