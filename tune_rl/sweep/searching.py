@@ -139,7 +139,7 @@ class SweepSearch:
         for trial in list(self._sweep.live.values()):
             if trial.role.stage not in stages:
                 del self._sweep.live[trial.id]  # it waits for another command
-            elif trial.role.stage == "explain":
+            elif trial.role.stage == "explain" or (trial.role.parent and not trial.checkpoints):
                 source.queue(start_again(trial, self._fork_of(trial)))
             else:
                 source.queue(restart(trial, self._folder.plan))
