@@ -211,7 +211,10 @@ def test_killed_in_each_stage_it_loses_and_repeats_no_run(tmp_path):
         [result] = [each for each in trials[name].results if each.timesteps == steps]
         assert result.value("time_total_s") == seconds
     assert len({name for name, _ in paused}) == 8
-    assert 0.95 * 220_000 < counted_steps(tmp_path) < 1.05 * 220_000
+    # No later stage can make up for the steps since the anneal's last checkpoint: at most half.
+    [anneal] = [run for run in trials.values() if run.role.stage == "anneal"]
+    repeated = (anneal.timesteps - anneal.role.start) / 2
+    assert 0.95 * 220_000 < counted_steps(tmp_path) < 1.05 * 220_000 + repeated
     assert load_sweep(out).recommendation["policy_score"] > 7  # of 10
 
 
