@@ -1,6 +1,7 @@
 """The policy that `tune-rl run` ships, against other ways to spend the same steps.
 
-    pip install ".[benchmarks]" minigrid
+    pip install ".[benchmarks]" minigrid popgym
+    pip install flappy-bird-gymnasium gymnasium-robotics mo-gymnasium
     python benchmarks/best_policy.py [--ways search,long,annealed] [--seeds 3] [TASK ...]
 
 - search: the search for the best policy.
@@ -31,6 +32,11 @@ class Task(NamedTuple):
 
 
 GRID_ONLY, LIMITED = {"wrappers": ["minigrid.wrappers:ImgObsWrapper"]}, {"horizon": 1000}
+NO_LIDAR = LIMITED | {"env_config": {"use_lidar": False}}
+ONE_REWARD = {
+    "env_config": {"disable_env_checker": True},
+    "wrappers": ["mo_gymnasium.wrappers:LinearReward"],
+}
 TASKS = {
     "ppo-lunarlander": Task("ppo", "LunarLander-v3"),
     "ppo-swimmer": Task("ppo", "Swimmer-v5"),
@@ -38,6 +44,13 @@ TASKS = {
     "ppo-halfcheetah": Task("ppo", "HalfCheetah-v5"),
     "apex-lunarlander": Task("apex", "LunarLander-v3"),
     # These were chosen after the search's design was fixed.
+    "ppo-flappybird": Task("ppo", "flappy_bird_gymnasium:FlappyBird-v0", 960_000, NO_LIDAR),
+    "ppo-pusher": Task("ppo", "Pusher-v5", 480_000),
+    "ppo-repeatprevious": Task("ppo", "popgym:popgym-RepeatPreviousEasy-v0", 640_000),
+    "apex-fourroom": Task("apex", "mo_gymnasium:four-room-v0", 320_000, ONE_REWARD),
+    "apex-taxi": Task("apex", "Taxi-v4", 240_000),
+    "sac-pointmaze": Task("sac", "gymnasium_robotics:PointMaze_UMaze-v3", 96_000),
+    # These have too few steps for the task.
     "ppo-bipedalwalker": Task("ppo", "BipedalWalker-v3", 256_000),
     "ppo-seaquest": Task("ppo", "minatar:MinAtar/Seaquest-v1", 256_000, LIMITED),
     "ppo-doorkey": Task("ppo", "minigrid:MiniGrid-DoorKey-5x5-v0", 128_000, GRID_ONLY),

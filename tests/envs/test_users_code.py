@@ -10,6 +10,7 @@ from tune_rl.envs import users_code
 from tune_rl.envs.names import find_named
 from tune_rl.envs.users_code import UsersCode
 from tune_rl.sweep.file.reading import read_plan
+from tune_rl.sweep.file.runnable import check_runnable
 
 MILL = """
 import importlib
@@ -65,10 +66,10 @@ def test_a_module_that_is_imported_late_is_sent_and_may_not_change(write, line):
     plan = read_plan({"algorithm": "ppo", "env": "mill:Mill", "trials": 2}, {})
     assert "mill_rules.rates" in UsersCode.here().files
     write({"mill_plots.py": "changed = True"})
-    plan.check_runnable()
+    check_runnable(plan)
     write({"mill_rules/rates.py": "RATE = 2"})
     with pytest.raises(ConfigError, match=r"rates\.py has changed"):
-        plan.check_runnable()
+        check_runnable(plan)
 
 
 @pytest.mark.slow

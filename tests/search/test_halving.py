@@ -113,6 +113,14 @@ def test_a_run_that_still_rises_beats_one_that_stands_still_a_little_ahead():
     assert rounds(machine.play(machine.search()))[2] == 3
 
 
+def test_where_all_scores_tie_the_run_that_has_found_the_reward_goes_on():
+    def curve(n, steps):
+        return {"score": 0, "episode_reward_mean": 0.06 + 1000 / steps if n == 2 else 0}
+
+    machine = Machine(curve)
+    assert rounds(machine.play(machine.search()))[2] == 3
+
+
 def test_a_huge_rise_from_a_terrible_start_does_not_outweigh_the_scores():
     def curve(n, steps):
         returned = -1e12 / steps if n == 1 else -100

@@ -22,6 +22,7 @@ from tune_rl.search.strategy.halving import STAGES
 from tune_rl.sweep.disk import describe_disk
 from tune_rl.sweep.file.measure import describe_evaluation
 from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.file.runnable import typical_run_spec
 from tune_rl.sweep.file.sharing import SHARED_BUDGET, can_share, obstacle_to_sharing
 from tune_rl.tracking.callbacks import callbacks_for
 from tune_rl.training.machine import limited_threads
@@ -76,7 +77,7 @@ def forecast(plan: Plan) -> Forecast:
 def _back_end(plan: Plan) -> list[str]:
     if plan.is_function:
         return []
-    policies = plan.run_spec().build_policies(seed=0).values()
+    policies = typical_run_spec(plan).build_policies(seed=0).values()
     policy = next((each for each in policies if isinstance(each, LearningPolicy)), None)
     if not policy:
         return []

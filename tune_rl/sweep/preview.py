@@ -15,6 +15,7 @@ from tune_rl.sampling.waste import waste_notes
 from tune_rl.schedules import schedule_value
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import Source, read_plan
+from tune_rl.sweep.file.runnable import lowest_warmup_config
 from tune_rl.sweep.file.schedulers import pruner_of
 from tune_rl.sweep.forecast import forecast
 from tune_rl.workers.cluster import usable_cores
@@ -89,7 +90,7 @@ def _try_environment(plan: Plan) -> list[str]:
     algorithm = plan.settings.algorithms[0]
     as_in_training = EvaluationConfig(horizon=_TRIED_STEPS, explore=True)
     try:
-        run_spec = plan.run_specs.for_config(algorithm, plan.lowest_warmup_config(algorithm))
+        run_spec = plan.run_specs.for_config(algorithm, lowest_warmup_config(plan, algorithm))
         short = run_spec.config.model_copy(
             update={"evaluation_duration": 1, "evaluation_config": as_in_training}
         )

@@ -23,6 +23,7 @@ from tune_rl.search.space.algorithm_search import with_final_evaluation
 from tune_rl.sweep.file.imports import import_files
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import Source, read_plan
+from tune_rl.sweep.file.runnable import check_runnable
 from tune_rl.sweep.folder import SweepFolder
 from tune_rl.sweep.forecast import forecast
 from tune_rl.sweep.limits import with_limits
@@ -142,7 +143,7 @@ def resume_sweep(
 
 @contextmanager
 def _resumed_session(folder: SweepFolder, address: str | None, progress: bool) -> Iterator[Session]:
-    folder.plan.check_runnable()
+    check_runnable(folder.plan)
     folder.check_storage()
     with session(folder, address, progress) as running, _outcome_on_interrupt(folder):
         folder.save()
@@ -220,7 +221,7 @@ def extend_sweep(
             raise ConfigError(
                 f"timesteps: is the new total, and the best trials already have {furthest:,}."
             )
-        opened.plan.check_runnable()
+        check_runnable(opened.plan)
         if opened.plan.is_function:
             raise ConfigError(
                 "extend: a training function is told its length at the start. Train its winner "

@@ -22,6 +22,7 @@ from tune_rl.sweep.file.imports import import_files
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.reading import plan_of
 from tune_rl.sweep.file.rllib_format import is_experiment_file
+from tune_rl.sweep.file.runnable import typical_run_spec
 from tune_rl.sweep.file.settings import errors_in
 from tune_rl.sweep.file.start import is_controller
 from tune_rl.sweep.file.syntax import read_data
@@ -137,7 +138,8 @@ def _for_longer_run(
         shares = HalvingSettings().run_shares(0)
         start, scale = round(steps * (1 - shares[-1] / sum(shares))), HalvingSettings().final_scale
         config = with_values(config, annealed(start, steps, scale) | {"lr_schedule.steps": steps})
-    return LongRun.of(steps, plan.run_spec()).grown(plan.settings.algorithms[0], config, free)
+    long_run = LongRun.of(steps, typical_run_spec(plan))
+    return long_run.grown(plan.settings.algorithms[0], config, free)
 
 
 def _winner_of(folder: Path) -> dict[str, Any]:

@@ -52,17 +52,17 @@ class HalvingSettings:
     max_evaluation_steps: int = 25_000
     start_s: float = 0.4  # to restore a run, and to save it
     process_s: float = 3  # Tune keeps one process between stages, and starts the others anew
-    min_anneal_time: float = (
-        0.25  # of a time limit. With less left, the other stages are cut short.
-    )
+    min_anneal_time: float = 0.25  # of a time limit. With less left, it anneals at once.
     closing_s: float = 5  # for best/, the trackers and Ray
 
-    def evaluation_steps(self, steps: float) -> int:
-        return math.ceil(min(self.evaluation_share * steps, self.max_evaluation_steps))
+    def evaluation_steps(self, steps: float, episode_steps: int = 0) -> int:
+        """An evaluation ends with a whole episode, which may take up to `episode_steps`."""
+        share = math.ceil(min(self.evaluation_share * steps, self.max_evaluation_steps))
+        return max(share, episode_steps)
 
     def closing_steps(self, total_steps: float, episode_steps: int) -> int:
         """The steps for the shipped policy's score and its checks."""
-        return 2 * max(self.evaluation_steps(total_steps / 2), episode_steps)
+        return 2 * self.evaluation_steps(total_steps / 2, episode_steps)
 
     def first_stage(self, total_steps: float, episode_steps: int = 0, slots: int = 0) -> int:
         least = max(self.min_steps, self.min_episodes * episode_steps)
@@ -106,7 +106,7 @@ class Halving(Strategy):
         sweep: Sweep,
         setup: Setup,
         budget: Budget,
-        halving_candidates: Iterable[Candidate],
+        candidates: Iterable[Candidate],
         pace: Pace,
         episode_steps: int = 0,
         settings: HalvingSettings | None = None,
@@ -114,7 +114,7 @@ class Halving(Strategy):
     ) -> None:
         """Without `anneals`, the runs keep the schedules of their configs."""
         super().__init__(sweep, setup, budget)
-        self._proposed, self._pace, self._episode_steps = halving_candidates, pace, episode_steps
+        self._proposed, self._pace, self._episode_steps = candidates, pace, episode_steps
         self._settings, self._anneals = settings or HalvingSettings(), anneals
         self._was_concluded = sweep.is_concluded
         for trial in self._runs():
@@ -216,7 +216,8 @@ class Halving(Strategy):
         latest = max((trial.role.round for trial in paused), default=0)
         rivals = [scores[trial] for trial in paused if trial.role.round == latest]
         # In raw units, a run that began very badly rises by more than all the scores differ.
-        limit = score_unit(sorted(filter(math.isfinite, rivals)))
+        # Where all tie, as before a sparse task is solved, the training return itself decides.
+        limit = score_unit(sorted(filter(math.isfinite, rivals))) if len(set(rivals)) > 1 else 0
         is_a_return = metric in RETURNS and sweep.mode == "max"
 
         def place(trial: Trial) -> tuple[float, ...]:
@@ -233,17 +234,15 @@ class Halving(Strategy):
         return self._pace.slots() if self.budget.is_timed else 0
 
     def _evaluation_steps(self, run_steps: float) -> int:
-        return max(self._settings.evaluation_steps(run_steps), self._episode_steps)
-
-    def _closing_steps(self, total_steps: float) -> int:
-        return self._settings.closing_steps(total_steps, self._episode_steps)
+        return self._settings.evaluation_steps(run_steps, self._episode_steps)
 
     @functools.cached_property
     def _deadline(self) -> float:
         """The time by which the runs must end, leaving room for the final evaluation."""
         pace, left = self._pace, self.budget.deadline - self.budget.clock()
         total_steps = self.sweep.steps_spent + left * self._slots() / pace.training_s
-        closing = self._settings.closing_s + self._closing_steps(total_steps) * pace.playing_s
+        steps = self._settings.closing_steps(total_steps, self._episode_steps)
+        closing = self._settings.closing_s + steps * pace.playing_s
         return self.budget.deadline - min(closing, left / 3)
 
     def _core_seconds(self) -> float:
@@ -301,8 +300,8 @@ class Halving(Strategy):
     def _steps_left(self) -> float:
         left = self.budget.steps - self.budget.steps_spent(self.sweep.live.values())
         overshoot = self.setup.steps / 10  # a run ends with a whole iteration
-        reserved = self._promised_steps() + overshoot + self._closing_steps(self.budget.steps)
-        return max(left - reserved, 0)
+        closing = self._settings.closing_steps(self.budget.steps, self._episode_steps)
+        return max(left - self._promised_steps() - overshoot - closing, 0)
 
     def _promised_steps(self) -> float:
         """The steps that the running trials will still take."""

@@ -39,7 +39,7 @@ class SharedSettings(HalvingSettings):
         first, reached, spent = self.first_stage(total_steps, episode_steps), 0.0, 0
         for stage, share in enumerate(self.run_shares(first), first):
             reached += share * self.size(stage) * total_steps
-            spent += self.size(stage) * max(self.evaluation_steps(reached), episode_steps)
+            spent += self.size(stage) * self.evaluation_steps(reached, episode_steps)
         return round(total_steps - spent - self.closing_steps(total_steps, episode_steps))
 
 

@@ -18,6 +18,7 @@ from tune_rl.records.values import redact
 from tune_rl.sampling.env_changes import Likeness, Reference
 from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.file.runnable import typical_run_spec
 from tune_rl.sweep.file.settings import SweepSettings
 
 Varied = dict[str, list[Any]]  # by dotted key: a choice's options, a range's ends, and the points'
@@ -107,7 +108,7 @@ def _common_horizon(plan: Plan, horizons: list[Any]) -> dict[str, Any]:
     """The environment's time limit, or else the longest horizon."""
     if plan.parse(plan.typical_config).evaluation_config.horizon:
         return {}
-    limits = [plan.run_spec(task).time_limit for task in range(len(plan.tasks))]
+    limits = [typical_run_spec(plan, task).time_limit for task in range(len(plan.tasks))]
     if default := _run_spec(plan, {}):  # whose limit holds if that is searched too
         limits[0] = default.time_limit
     if None in limits and None in horizons:

@@ -4,7 +4,6 @@ import contextlib
 import math
 import os
 import time
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, Self
@@ -18,13 +17,11 @@ from tune_rl.config.base import AlgorithmConfig
 from tune_rl.config.data import STORED, stored_for
 from tune_rl.config.dicts import merge
 from tune_rl.envs.names import as_import_name
-from tune_rl.errors import ConfigError, ConfigWarning
 from tune_rl.migrations import DEFAULTS_REVISION
 from tune_rl.records.constraints import Constraint
 from tune_rl.records.history import Sweep
 from tune_rl.records.roles import DEFAULT, HALVING, Candidate, Role
 from tune_rl.sampling.probe import EnvFacts
-from tune_rl.sampling.run_spec import RunSpec
 from tune_rl.sampling.timing import StandIn
 from tune_rl.search.space.algorithm_search import (
     EVALUATIONS,
@@ -44,9 +41,8 @@ from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.halving import Halving, HalvingSettings, Pace
 from tune_rl.search.strategy.samplers import OptunaSearch, RandomSearch
 from tune_rl.search.strategy.shared_halving import SharedHalving, SharedSettings
-from tune_rl.sweep.file.code import moved, refuse_changes
+from tune_rl.sweep.file.code import moved
 from tune_rl.sweep.file.constraints import constraints_of
-from tune_rl.sweep.file.imports import import_files
 from tune_rl.sweep.file.schedulers import pruner_of
 from tune_rl.sweep.file.settings import SweepSettings, Task
 from tune_rl.training.any_algorithm import trainable_for
@@ -300,17 +296,6 @@ class Plan:
         """Under `auto`, the default config is among the trials."""
         return {} if self.settings.is_auto else typical_values(self.searches[algorithm].ranges)
 
-    def lowest_warmup_config(self, algorithm: str) -> AlgorithmConfig:
-        """A typical trial's config, with the searched values that start learning soonest."""
-        ranges, values = self.searches[algorithm].ranges, self.typical_values(algorithm)
-        for key in {"learning_starts", "train_batch_size", "sgd_minibatch_size"} & set(ranges):
-            values[key] = min(ranges[key].extremes)
-        if "MeanStdFilter" in getattr(ranges.get("observation_filter"), "values", ()):
-            values["observation_filter"] = "MeanStdFilter"
-        with contextlib.suppress(ConfigError):  # the values may clash
-            return self.parse(self.config_with(values, algorithm=algorithm))
-        return self.parse(self.typical_config)
-
     def strategy(self, sweep: Sweep | None = None, deadline: float = math.inf) -> Strategy:
         """The search's strategy. It goes on from what `sweep` holds, and adds to that."""
         settings, searches = self.settings, list(self.searches.values())
@@ -373,39 +358,3 @@ class Plan:
         """The steps that a full run is expected to take."""
         steps = self.settings.timesteps
         return auto_run_cost(steps) * self.setup.seeds_per_run if self.settings.is_auto else steps
-
-    def check_runnable(self) -> None:
-        """Imports the user's code, and checks that each environment, model and replay will do."""
-        refuse_changes(self.code, self.settings.imports)
-        import_files(self.settings.imports)
-        if function := training_function(self.settings.algorithms[0]):
-            function_trainable(function)
-            return
-        for algorithm in self.settings.algorithms:
-            for task in range(len(self.tasks)):
-                values = self._values_that_run(algorithm, task)
-                if sizes := self.searches[algorithm].ranges.get("buffer_size"):
-                    with warnings.catch_warnings(action="ignore", category=ConfigWarning):
-                        self._check(values | {"buffer_size": max(sizes.extremes)}, task, algorithm)
-
-    def run_spec(self, task: int = 0) -> RunSpec:
-        """The run spec of a typical trial of the first algorithm, from the cached environment."""
-        algorithm = self.settings.algorithms[0]
-        with warnings.catch_warnings(action="ignore", category=ConfigWarning):
-            return self._check(self._values_that_run(algorithm, task), task, algorithm)
-
-    def _values_that_run(self, algorithm: str, task: int) -> dict[str, Any]:
-        """An option that only the user's own code refuses fails its trials, not the whole sweep."""
-        ranges = self.searches[algorithm].ranges if self.settings.ranges else {}
-        typical, errors = typical_values(ranges), []
-        own = [key for key in ranges if "env_config" in key or "custom_model" in key]
-        for change in [{}, *({key: value} for key in own for value in ranges[key].extremes)]:
-            try:
-                self._check(typical | change, task, algorithm)
-                return typical | change
-            except ConfigError as error:
-                errors.append(error)
-        raise errors[0]
-
-    def _check(self, values: Mapping[str, Any], task: int, algorithm: str) -> RunSpec:
-        return self.run_specs.checked(algorithm, self.config_with(values, task, algorithm))

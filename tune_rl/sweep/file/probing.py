@@ -8,6 +8,7 @@ from tune_rl.sampling.hidden_state import hidden_state_steps
 from tune_rl.sampling.probe import probe
 from tune_rl.search.space.memory import STACK, may_search_frame_stack, with_memory
 from tune_rl.sweep.file.plan import Plan
+from tune_rl.sweep.file.runnable import typical_run_spec
 from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.training.machine import limited_threads
 
@@ -25,7 +26,7 @@ def probed(plan: Plan, given: SweepSettings, time_steps: bool) -> Plan:
     test_copies = "env_processes" not in plan.typical_config
     is_memory_open = all(map(may_search_frame_stack, plan.searches.values()))
     test_memory = given.is_auto and given.space is None and is_memory_open
-    first, *others = map(plan.run_spec, range(len(plan.tasks)))
+    first, *others = (typical_run_spec(plan, task) for task in range(len(plan.tasks)))
     memory_steps = hidden_state_steps(first, given.timesteps) if test_memory else 0
     budget = (plan.settings.budget or math.inf) * plan.settings.timesteps
     on_a_task = functools.partial(

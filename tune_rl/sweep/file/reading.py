@@ -31,6 +31,7 @@ from tune_rl.sweep.file.points import check_points
 from tune_rl.sweep.file.probing import probed, with_needed_memory
 from tune_rl.sweep.file.rllib_format import from_experiment_file, is_experiment_file
 from tune_rl.sweep.file.run_length import chooses_run_length, for_probing, sized, with_length_open
+from tune_rl.sweep.file.runnable import check_runnable, lowest_warmup_config, typical_run_spec
 from tune_rl.sweep.file.schedulers import population_of, pruner_of, stopper_of
 from tune_rl.sweep.file.settings import SweepSettings, errors_in
 from tune_rl.sweep.file.sharing import SHARED_BUDGET, may_share, with_sharing_decided
@@ -104,7 +105,7 @@ def _checked_plan(settings: SweepSettings, run_specs: RunSpecs) -> Plan:
     plan = planned(settings, run_specs)
     if not plan.is_function:
         _check_that_runs_learn(plan)
-    plan.check_runnable()
+    check_runnable(plan)
     _check_baseline(plan)
     pruner_of(plan.settings)
     population_of(plan.settings)
@@ -133,7 +134,7 @@ def _with_overrides(data: dict[str, Any], overrides: dict[str, Any]) -> dict[str
 
 def _check_that_runs_learn(plan: Plan) -> None:
     for algorithm in plan.settings.algorithms:
-        if reason := never_learns(plan.lowest_warmup_config(algorithm), plan.settings.timesteps):
+        if reason := never_learns(lowest_warmup_config(plan, algorithm), plan.settings.timesteps):
             if plan.settings.total_trials > 1:  # it would name a winner among untrained policies
                 raise ConfigError(reason)
             warnings.warn(reason, ConfigWarning, stacklevel=2)
@@ -141,7 +142,7 @@ def _check_that_runs_learn(plan: Plan) -> None:
 
 def _check_baseline(plan: Plan) -> None:
     if find_named(plan.settings.baseline, "baseline") and (
-        plan.is_function or not plan.run_spec().is_single_agent
+        plan.is_function or not typical_run_spec(plan).is_single_agent
     ):
         raise ConfigError("baseline: needs a trainer, and a single environment with one agent.")
 

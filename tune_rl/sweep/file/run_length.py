@@ -10,9 +10,9 @@ from tune_rl.search.space.fitting import has_grids
 from tune_rl.search.space.long_runs import LongRun
 from tune_rl.search.space.priors import search_prior_of
 from tune_rl.search.strategy.auto import DEFAULT_BUDGET
-from tune_rl.search.strategy.halving import HalvingSettings
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.planning import has_function
+from tune_rl.sweep.file.runnable import typical_run_spec
 from tune_rl.sweep.file.settings import StopSettings, SweepSettings
 
 _USUAL_TIMESTEPS = SweepSettings.model_fields["timesteps"].default
@@ -77,11 +77,11 @@ def sized(plan: Plan, given: SweepSettings) -> tuple[SweepSettings, int]:
         if given.time_budget_s
         else (round(expected), 0)
     )
-    first = HalvingSettings().first_stage(expected, slots=slots)
-    shares = HalvingSettings().run_shares(first, slots)
+    first = plan.halving_settings.first_stage(expected, slots=slots)
+    shares = plan.halving_settings.run_shares(first, slots)
     timesteps = max(int(float(f"{1.25 * shares[0] * expected:.2g}")), 1)
     changes: dict[str, Any] = {"timesteps": timesteps, "total_timesteps": total}
-    if given.algorithm == "auto" and given.space is None and has_grids(plan.run_spec()):
+    if given.algorithm == "auto" and given.space is None and has_grids(typical_run_spec(plan)):
         changes["algorithm"] = _for_grids(plan) or given.algorithm
     return given.model_copy(update=changes), round(sum(shares) * expected)
 
@@ -89,7 +89,7 @@ def sized(plan: Plan, given: SweepSettings) -> tuple[SweepSettings, int]:
 def with_length_open(plan: Plan, refitted: Plan, run_length: int) -> Plan:
     """`refitted` is the plan of the `sized` settings."""
     settings = refitted.settings.model_copy(update={"budget": None, "share_replay": False})
-    long_run = LongRun.of(run_length, refitted.run_spec())
+    long_run = LongRun.of(run_length, typical_run_spec(refitted))
     return replace(plan, settings=settings, searches=refitted.searches, long_run=long_run)
 
 

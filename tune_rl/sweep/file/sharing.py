@@ -16,6 +16,7 @@ from tune_rl.search.strategy.shared_halving import SharedSettings
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.planning import planned
 from tune_rl.sweep.file.run_length import expected_total, own_schedule
+from tune_rl.sweep.file.runnable import typical_run_spec
 from tune_rl.sweep.file.settings import SweepSettings
 
 SHARED_BUDGET = 4
@@ -92,7 +93,7 @@ def with_sharing_decided(plan: Plan, given: SweepSettings, is_open: bool) -> Pla
     )
     if steps < expected / 3:
         return _not_possible(plan, given, "evaluating the runs would take most of the budget")
-    long_run = LongRun.of(steps, shared.run_spec())
+    long_run = LongRun.of(steps, typical_run_spec(shared))
     long_run = long_run._replace(keeps_schedules=bool(own_schedule(given)))
     settings = shared.settings.model_copy(update={"budget": None, "total_timesteps": total})
     shared = replace(shared, settings=settings, long_run=long_run, sharing_reason=reason)
@@ -122,7 +123,7 @@ def obstacle_to_sharing(plan: Plan, given: SweepSettings) -> str | None:
         return "a run is then one seed on one CPU, with no workers"
     if config.batch_mode == "complete_episodes":
         return "a round may end within an episode, which batch_mode forbids"
-    run_spec = plan.run_spec()
+    run_spec = typical_run_spec(plan)
     if run_spec.is_vector or len(run_spec.agents) > 1:
         return "it needs a single environment with one agent"
     if any(policy.origin is not None for policy in run_spec.policies.values()):
@@ -142,10 +143,8 @@ def _not_possible(plan: Plan, given: SweepSettings, obstacle: str) -> Plan:
 
 
 def _replay_for(plan: Plan, steps: int) -> SharedReplay:
-    halving_candidates = itertools.islice(plan.halving_candidates(), SharedSettings.max_configs)
-    configs = [
-        plan.parse(plan.config_with(c.values, algorithm=c.algorithm)) for c in halving_candidates
-    ]
+    tried = itertools.islice(plan.halving_candidates(), SharedSettings.max_configs)
+    configs = [plan.parse(plan.config_with(c.values, algorithm=c.algorithm)) for c in tried]
     envs = configs[0].num_envs_per_worker if plan.has_own_envs else 1
     round_steps = max(min(steps // _ROUNDS, _MAX_ROUND_STEPS) // envs, 1) * envs
     return SharedReplay(round_steps, max(config["buffer_size"] for config in configs))

@@ -21,6 +21,7 @@ from tune_rl.search.space.fine_tuning import FineTuning
 from tune_rl.search.space.memory import STACK
 from tune_rl.sweep.file.plan import Plan, StartingPolicy
 from tune_rl.sweep.file.planning import has_function, planned
+from tune_rl.sweep.file.runnable import typical_run_spec
 from tune_rl.sweep.file.settings import SweepSettings
 from tune_rl.training.saving import opened_start
 
@@ -92,7 +93,7 @@ def with_start(plan: Plan, given: SweepSettings) -> Plan:
                 for name in _compatible_algorithms(plan, manifest)
             }
     _check_space(given, list(inherited))
-    actions = plan.run_spec().build_policies(seed=0).values()
+    actions = typical_run_spec(plan).build_policies(seed=0).values()
     is_continuous = all(policy.actions.log_stds for policy in actions)
     tunings = {
         name: FineTuning.of(plan.searches[name], values | {_KEY: source}, is_continuous)
