@@ -44,12 +44,12 @@ TASKS = {
     "ppo-halfcheetah": Task("ppo", "HalfCheetah-v5"),
     "apex-lunarlander": Task("apex", "LunarLander-v3"),
     # These were chosen after the search's design was fixed.
-    "ppo-flappybird": Task("ppo", "flappy_bird_gymnasium:FlappyBird-v0", 960_000, NO_LIDAR),
-    "ppo-pusher": Task("ppo", "Pusher-v5", 480_000),
+    "ppo-flappybird": Task("ppo", "flappy_bird_gymnasium:FlappyBird-v0", config=NO_LIDAR),
+    "ppo-pusher": Task("ppo", "Pusher-v5", 1_600_000),
     "ppo-repeatprevious": Task("ppo", "popgym:popgym-RepeatPreviousEasy-v0", 640_000),
-    "apex-fourroom": Task("apex", "mo_gymnasium:four-room-v0", 320_000, ONE_REWARD),
-    "apex-taxi": Task("apex", "Taxi-v4", 240_000),
-    "sac-pointmaze": Task("sac", "gymnasium_robotics:PointMaze_UMaze-v3", 96_000),
+    "apex-fourroom": Task("apex", "mo_gymnasium:four-room-v0", 1_600_000, ONE_REWARD),
+    "apex-taxi": Task("apex", "Taxi-v4", 960_000),
+    "sac-pointmaze": Task("sac", "gymnasium_robotics:PointMaze_UMaze-v3", 240_000),
     # These have too few steps for the task.
     "ppo-bipedalwalker": Task("ppo", "BipedalWalker-v3", 256_000),
     "ppo-seaquest": Task("ppo", "minatar:MinAtar/Seaquest-v1", 256_000, LIMITED),

@@ -9,27 +9,40 @@ import argparse
 import statistics
 import sys
 import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness import HERE, go_offline, hardware, measure, print_table, python_of
 
 ALGORITHMS = ("ppo", "a2c", "impala", "pqn", "dqn", "rainbow", "apex", "sac", "td3", "apex_td3")
+WAYS = ("train", "unevaluated", "tune_run", "command", "large")
 # By row: a workload of contestants/at_defaults.py, and the one that it is compared with.
-ROWS = {name: (name, f"{name}-unevaluated") for name in ALGORITHMS}
-ROWS |= {name: (name, "ppo") for name in ("elu", "swish")}
-ROWS |= {"lstm": ("lstm", "RecurrentPPO"), "env_processes": ("env_processes", "AsyncVectorEnv")}
+FEATURES = {name: (name, "ppo") for name in ("elu", "swish")}
+FEATURES |= {"lstm": ("lstm", "RecurrentPPO"), "env_processes": ("env_processes", "AsyncVectorEnv")}
+FEATURES |= {"later": ("ppo later", "ppo unevaluated")}
 
 
 def rate(workload: str) -> float:
     script = "recurrent_ppo.py" if workload == "RecurrentPPO" else "at_defaults.py"
     python = python_of("sb3" if workload == "RecurrentPPO" else None)
-    return measure([python, HERE / "contestants" / script, workload], 1)["rate"]
+    return measure([python, HERE / "contestants" / script, *workload.split()], 1)["rate"]
 
 
-def compared(row: str, repeats: int) -> list[str]:
-    runs = [list(map(rate, ROWS[row])) for _ in range(repeats)]
-    own, other = map(statistics.median, zip(*runs, strict=True))
-    return [row, f"{own:,.0f}", f"{ROWS[row][1]}: {other:,.0f}", f"{own / other:.2f}x"]
+def median_rates(workloads: Sequence[str], repeats: int) -> Iterator[float]:
+    runs = [list(map(rate, workloads)) for _ in range(repeats)]
+    return map(statistics.median, zip(*runs, strict=True))
+
+
+def algorithm(name: str, repeats: int) -> list[str]:
+    own, *others, large = median_rates([f"{name} {way}" for way in WAYS], repeats)
+    return [name, f"{own:,.0f}", *(f"{other / own:.2f}x" for other in others), f"{large:,.0f}"]
+
+
+def feature(name: str, repeats: int) -> list[str]:
+    if name == "one_trial":
+        return one_trial(repeats)
+    own, other = median_rates(FEATURES[name], repeats)
+    return [name, f"{own:,.0f}", f"{FEATURES[name][1]}: {other:,.0f}", f"{own / other:.2f}x"]
 
 
 def one_trial(repeats: int) -> list[str]:
@@ -49,20 +62,22 @@ def one_trial(repeats: int) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("rows", nargs="*", help=f"of {', '.join(ROWS)}, one_trial; default: all")
+    known = [*ALGORITHMS, *FEATURES, "one_trial"]
+    parser.add_argument("rows", nargs="*", help=f"of {', '.join(known)}; default: all")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
-    rows = args.rows or [*ROWS, "one_trial"]
-    if unknown := set(rows) - {*ROWS, "one_trial"}:
+    rows = args.rows or known
+    if unknown := set(rows) - set(known):
         parser.error(f"there is no row {', '.join(unknown)}")
     if "lstm" in rows:
         python_of("sb3")  # while pip still has the user's own settings
     go_offline()
     print(f"{hardware()}. Medians of {args.repeats} runs.\n")
-    print_table(
-        ["Row", "Steps a second", "Against", "Ratio"],
-        (compared(row, args.repeats) if row in ROWS else one_trial(args.repeats) for row in rows),
-    )
+    algorithms = (algorithm(row, args.repeats) for row in rows if row in ALGORITHMS)
+    print_table(["Algorithm", *WAYS], algorithms)
+    print()
+    features = (feature(row, args.repeats) for row in rows if row not in ALGORITHMS)
+    print_table(["Feature", "Steps a second", "Against", "Ratio"], features)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,8 @@ def entries(section, prefix=""):
             yield from entries(value, f"{key}.")
             continue
         inherited = (getattr(base, "model_fields", {}).get(name) for base in type(section).__mro__)
-        yield key, value, next(each.description for each in inherited if each and each.description)
+        description = next(each.description for each in inherited if each and each.description)
+        yield key, value, " ".join(description.split())  # a table's row is one line
 
 
 def defaults_text(by_algorithm, group):

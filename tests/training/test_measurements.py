@@ -31,7 +31,7 @@ def test_a_score_has_its_error_its_episodes_and_its_step(build):
     assert trainer.train()["score_timesteps"] == 192
 
 
-def test_by_default_ppo_renews_a_score_early_and_then_evaluates_for_a_quarter_of_its_steps(
+def test_by_default_ppo_renews_a_score_early_and_then_evaluates_for_a_sixth_of_its_steps(
     build, tmp_path
 ):
     """Iterations take 64 steps, and an evaluation 80."""
@@ -39,23 +39,9 @@ def test_by_default_ppo_renews_a_score_early_and_then_evaluates_for_a_quarter_of
     whole, restored = (build("ppo", **settings, evaluation_interval="auto") for _ in range(2))
     steps = measured_at(whole, 22)
     restored.restore(whole.save(tmp_path))
-    steps += measured_at(restored, 10)
-    assert sorted({each // 64 for each in steps}) == [
-        1,
-        2,
-        3,
-        4,
-        5,
-        6,
-        8,
-        10,
-        12,
-        15,
-        18,
-        22,
-        26,
-        30,
-    ]
+    steps += measured_at(restored, 33)
+    early, later = [1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 27, 33], [40, 47, 54]
+    assert sorted({each // 64 for each in steps}) == early + later
     assert PPOConfig.defaults()["evaluation_interval"] == "auto"
 
 

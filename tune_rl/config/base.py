@@ -135,7 +135,7 @@ class AlgorithmConfig(Section):
     """The latest training episodes that results cover; more, if one iteration has more."""
     evaluation_interval: EvaluationInterval = 1
     """Iterations between evaluations. With `None`, `score` is the training return. `auto` skips
-    more as a run gets longer, until evaluation takes a quarter of all steps."""
+    more as a run gets longer, until evaluation takes a sixth of all steps."""
     evaluation_duration: Size = 10
     """Episodes in an evaluation."""
     evaluation_schedule: (

@@ -9,7 +9,7 @@ from tune_rl.config.base import AlgorithmConfig
 
 # Under `evaluation_interval: auto`: steps of training for each step of evaluation. An early policy
 # changes fast, so a score is renewed sooner, once the run has grown by this share.
-_AUTO_STEPS_BETWEEN, _AUTO_MAX_AGE = 3, 0.2
+_AUTO_STEPS_BETWEEN, _AUTO_MAX_AGE = 5, 0.2
 
 
 class Clocks(NamedTuple):
