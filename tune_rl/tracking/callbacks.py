@@ -44,9 +44,11 @@ class TrackerCallback(JournalCallback):
     def check(self) -> None:
         """Tries the settings now, rather than when Tune starts. Needs `folder` to be given.
 
-        The follower that has tried them then waits for the run, or for `close`.
+        The follower then waits for the run, or for `close`. It starts even with nothing to try,
+        so that it imports its tracker while Ray starts.
         """
-        self._check(self._given["folder"], self._given["name"] or "")
+        self._check(folder := self._given["folder"], self._given["name"] or "")
+        self._supervisor = self._supervisor or Supervisor(folder, self.settings)
 
     def close(self) -> None:
         """Stops the follower, if the run has not."""
