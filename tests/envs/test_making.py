@@ -21,6 +21,16 @@ def test_one_object_is_copied_for_each_of_its_users(build, wrap):
     assert {total for each in results for total in each["hist_stats"]["episode_reward"]} == {15}
 
 
+def test_a_forgotten_argument_is_named(build):
+    def depot(holding_cost):
+        return Counter({})
+
+    with pytest.warns(ConfigWarning, match="set config.env_config.holding_cost"):
+        build("ppo", env=depot)
+    build("ppo", env=depot, env_config={"holding_cost": 1})
+    build("ppo", env=lambda params: Counter(params))
+
+
 def test_an_object_that_cannot_be_copied_serves_only_one_user(build):
     env = Counter({})
     env.lock = threading.Lock()
@@ -184,6 +194,11 @@ def test_that_file_reaches_workers_that_cannot_import_it(local_ray, build, kitch
         (tmp_path / name).unlink()
     result = build("ppo", env="kitchen:Kettle-v0", num_workers=1, **kitchen).train()
     assert (result["episode_reward_mean"], result["custom_metrics"]["heat_mean"]) == (60, 10)
+
+
+def test_a_file_name_in_place_of_a_module_gets_a_hint(build, kitchen):
+    with pytest.raises(ConfigError, match=r"without \.py"):
+        build("ppo", env="kitchen.py:Kettle")
 
 
 def test_a_wrong_name_in_a_file_gets_the_nearest(build, kitchen):

@@ -1,7 +1,11 @@
 import numpy as np
 import pytest
 
-from tune_rl.records.values import redact, redact_secrets_of, scalars
+from tune_rl.records.values import number, redact, redact_secrets_of, scalars
+
+
+def test_a_discount_near_one_is_not_shown_as_one():
+    assert list(map(number, [0.9999, 0.99912, 1.0, 0.12345])) == ["0.9999", "0.999", "1", "0.123"]
 
 
 def test_scalars_are_flat_and_free_of_noise():

@@ -7,6 +7,7 @@ import math
 import numpy as np
 import pytest
 
+from tune_rl.records.checks import steps_to_learn
 from tune_rl.records.history import Sweep
 from tune_rl.records.roles import DEFAULT, Candidate
 from tune_rl.schedules import schedule_value
@@ -119,6 +120,12 @@ def test_where_all_scores_tie_the_run_that_has_found_the_reward_goes_on():
 
     machine = Machine(curve)
     assert rounds(machine.play(machine.search()))[2] == 3
+
+
+def test_a_run_has_learned_when_its_return_has_made_three_quarters_of_its_rise():
+    machine = Machine(lambda n, steps: {"score": n, "episode_reward_mean": min(steps, 402_500)})
+    [last] = annealed(machine.play(machine.search()))
+    assert steps_to_learn(last.final) == 302_500  # from 2,500 at the first result
 
 
 def test_a_huge_rise_from_a_terrible_start_does_not_outweigh_the_scores():

@@ -13,6 +13,7 @@ from mlflow import MlflowClient
 from tests.sweep.small import Sign, counted_steps, small_sweep
 from tune_rl import ConfigError, ConfigWarning, run_sweep
 from tune_rl.analysis import load_sweep, write_report
+from tune_rl.checkpoint import read_manifest
 from tune_rl.checkpoint.format import load_manifest
 from tune_rl.cli import main
 from tune_rl.records.reader import JournalReader, read_journal
@@ -157,13 +158,17 @@ def test_the_other_commands_follow_such_a_search(tmp_path):
     client = MlflowClient(tracking["mlflow"]["tracking_uri"])
     [parent] = [run for run in client.search_runs(["1"]) if "tune_rl.verdict" in run.data.tags]
     assert parent.data.metrics["policy_score"] == found["policy_score"]
+    assert read_manifest(out) == read_manifest(out / "best")
     assert found["trial"] in write_report(load_sweep(out)).read_text()
 
     explained = explain_sweep(out, keys="lr", budget=6, progress=False)
     runs = read_journal(out).trials.values()
     [length] = {run.role.steps for run in runs if run.role.stage == "explain"}
-    assert 50_000 < 32 * length <= 60_000  # so the default budget costs what the search did
+    assert 50_000 < 32 * length <= 4 * 60_000  # so the default budget costs up to four searches
     assert f"That holds for runs of {length:,} steps." in explained["explanation"]
+    assert "the earlier pick" not in explained["explanation"]
+    short = explain_sweep(out, keys="lr", budget=6, timesteps=256, progress=False)
+    assert "That holds for runs of 256 steps. The winner took" in short["explanation"]
     assert explained["recommendation"]["trial"] == found["trial"]
 
     steps = read_journal(out).trials[found["trial"]].role.steps

@@ -125,19 +125,22 @@ def plot_schedules_tried(sweep: SweepResults, ax: Axes | None = None) -> Axes:
     ax = axes(ax, "Schedules tried", drawing.STEPS, "share of the peak rate")
     steps = np.linspace(0, max(trial.timesteps for trial in trials), 300)
 
-    def draw(schedule: Any, peak: float, **style: Any) -> None:
+    def draw(schedule: Any, peak: float, length: float | None = None, **style: Any) -> None:
+        """A schedule for runs of another `length` is stretched over the axis."""
         if isinstance(schedule, dict):
             schedule = ScheduleShape.model_validate(schedule)
-        ax.plot(steps, [schedule_value(schedule, peak, step) / peak for step in steps], **style)
+        own = np.linspace(0, length or steps[-1], len(steps))
+        ax.plot(steps, [schedule_value(schedule, peak, step) / peak for step in own], **style)
 
     searched = [trial for trial in trials if trial.role.stage != "explain"]
     for trial, style in _styled(sweep, searched, schedule_label):
         draw(trial.in_force().get("lr_schedule"), _peak(trial), **style)
     found = sweep.record.explanation
     effects = (each for each in (found.effects if found else ()) if each.key == "lr_schedule")
+    length = found.timesteps if found else None
     for effect, colour in zip(effects, itertools.cycle(_ALTERNATIVES)):
         label = f"{effect.label}: {effect.change:+.3g}, {effect.verdict}"
-        draw(effect.tried, 1.0, color=colour, lw=1.4, ls="--", label=label)
+        draw(effect.tried, 1.0, length, color=colour, lw=1.4, ls="--", label=label)
     _legend_below(ax)
     return ax
 

@@ -33,12 +33,12 @@ def _numbered(folder: Path) -> dict[int, Path]:
 
 
 def find_checkpoint(path: str | os.PathLike[str]) -> Path:
-    """`path` if it is a checkpoint, or else the newest checkpoint in that folder."""
+    """`path` if it is a checkpoint, or else a sweep's best/, or the folder's newest checkpoint."""
     folder = Path(path).expanduser().absolute()
     if folder.name == MANIFEST:
         folder = folder.parent
-    if is_checkpoint(folder):
-        return folder
+    if found := next(filter(is_checkpoint, (folder, folder / "best")), None):
+        return found
     if not folder.is_dir():
         raise CheckpointError(f"{folder} is not a checkpoint: there is no such folder.")
     whole = {number: each for number, each in _numbered(folder).items() if is_checkpoint(each)}

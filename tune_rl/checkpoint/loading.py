@@ -63,7 +63,7 @@ def load_policy(path: Any, policy_id: str | None = None, run: int = 0) -> Policy
     """Loads a policy without a trainer, and without Ray.
 
     Args:
-        path: A checkpoint, or a folder whose newest checkpoint is meant.
+        path: A checkpoint, a sweep's folder, or a folder whose newest checkpoint is meant.
         policy_id: Which of several policies. It may be left out if only one was trained.
         run: Which of a trial's `num_seeds`.
 

@@ -132,7 +132,7 @@ def _without_imports(env: str) -> str:
     if module and module not in sys.modules and env not in REGISTERED_ENVS:
         raise ConfigError(
             f"env: the checkpoint names {env!r}, and loading never imports code by itself. Import "
-            f"{module} first, or give the environment yourself."
+            f"{module} first (on the command line, with --import), or give the environment."
         )
     return env
 

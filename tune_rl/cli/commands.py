@@ -142,6 +142,9 @@ def confirm(folder: Path, **options: Any) -> None:
 @shared.folder
 @click.option("--budget", type=shared.Count(), default=32, show_default=True, help="In full runs.")
 @click.option("--keys", metavar="KEY,KEY", help="Change only these. Default: all that may matter.")
+@click.option(
+    "--timesteps", type=shared.Count(), help="Of each run, after a search for the best policy."
+)
 @shared.moved
 @shared.address
 def explain(folder: Path, **options: Any) -> None:

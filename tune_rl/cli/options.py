@@ -23,11 +23,7 @@ class Count(click.ParamType[int]):
 
 
 folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-checkpoint = click.argument(
-    "checkpoint",
-    type=click.Path(path_type=Path),
-    callback=lambda _, __, path: path / "best" if (path / "summary.json").exists() else path,
-)
+checkpoint = click.argument("checkpoint", type=click.Path(path_type=Path))
 address = click.option("--address", help="Join this Ray cluster instead of starting Ray here.")
 imports = click.option(
     "--import",

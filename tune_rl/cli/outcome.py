@@ -140,7 +140,7 @@ def _by_length(summary: Mapping[str, Any], record: Sweep) -> Lines:
         [
             run.id,
             run.role.algorithm or "",
-            run.role.move or "",
+            run.role.move or ("fine-tuned" if run.role.values.get("start_from") else ""),
             f"{run.timesteps:,}",
             number(run.last(record.metric)),
         ]

@@ -7,6 +7,7 @@ import inspect
 import itertools
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,9 +18,12 @@ import numpy as np
 import psutil
 from filelock import FileLock, Timeout
 
+from tune_rl.errors import ConfigWarning
 from tune_rl.signatures import signature_of
 
 _CONFIG_NAMES = ("config", "cfg", "conf", "context", "ctx", "_")
+# A parameter with none of these names either is more likely an argument that was forgotten.
+_DICT_NAMES = ("params", "parameters", "options", "opts", "settings", "args", "dict")
 
 
 class CopyNumber:
@@ -106,6 +110,12 @@ def created(creator: Callable[..., Any], config: EnvConfig) -> Any:
     if first.name.endswith(_CONFIG_NAMES):
         return creator(config, **{name: config[name] for name in required if name in config})
     if _is_required(first) and not required and first.name not in config:
+        if len(first.name) > 1 and not first.name.lower().endswith(_DICT_NAMES):
+            message = (
+                f"env: needs the argument {first.name!r}, which env_config lacks, so it gets the "
+                f"whole dict there. To give it a value, set config.env_config.{first.name}."
+            )
+            warnings.warn(message, ConfigWarning, stacklevel=1)
         return creator(config)
     return creator(**config)
 

@@ -53,8 +53,9 @@ def import_module(module_name: str, name: str, key: str) -> ModuleType:
         importlib.invalidate_caches()
         module = importlib.import_module(module_name)
     except Exception as error:
+        hint = " Name the module without .py." if module_name.endswith(".py") else ""
         raise ConfigError(
-            f"{key}: cannot import {name!r}: {type(error).__name__}: {error}."
+            f"{key}: cannot import {name!r}: {type(error).__name__}: {error}.{hint}"
         ) from error
     finally:
         del sys.path[len(sys.path) - 1 - sys.path[::-1].index(here)]

@@ -12,6 +12,7 @@ from tune_rl.records.values import counted, number
 
 KEYS = ("episode_length", "random_score", "constant_score", "baseline_score", "still_rising")
 
+_LEARNED_SHARE = 0.75
 _RISING_SHARE = 0.1  # of a run's whole gain. A straight line has 0.25 in its last quarter.
 _SHORT_EPISODE_SHARE = 0.03  # of the time limit
 
@@ -31,6 +32,14 @@ def is_still_rising(result: Result) -> bool:
     if not returns or (scores[1:] and scores[-1] - max(scores[:-1]) <= gain / 100):
         return False
     return latest_rise(result) > _RISING_SHARE * (max(returns) - min(returns))
+
+
+def steps_to_learn(result: Result) -> int:
+    """When the training return had made most of its rise. 0 if unknown."""
+    returns = _training_returns(result)
+    values = [value for _, value in returns] or [0]
+    learned = values[0] + _LEARNED_SHARE * (max(values) - values[0])
+    return next((step for step, value in returns if value >= learned), 0)
 
 
 def _training_returns(result: Result) -> list[tuple[int, float]]:

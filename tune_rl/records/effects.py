@@ -68,6 +68,7 @@ class Explanation:
     proposals: list[Values] = field(default_factory=list)  # of configs with the clear gains
     left_out: list[str] = field(default_factory=list)  # the keys that the budget did not reach
     timesteps: int | None = None  # of its runs, where the recommended policy had another length
+    needed_timesteps: int | None = None  # that the winner took to learn, if that is far more
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Explanation":
@@ -111,6 +112,11 @@ class Explanation:
         sentences = [*self._good_rates(), *self._findings(), *self._speeds()]
         if self.timesteps:
             sentences.append(f"That holds for runs of {self.timesteps:,} steps.")
+        if self.needed_timesteps:
+            sentences.append(
+                f"The winner took {self.needed_timesteps:,} to learn most of the task: for longer "
+                "runs, give --timesteps."
+            )
         if self.left_out:
             sentences.append(f"The budget left out {_listed(self.left_out)}.")
         if not any(effect.is_clear for effect in (*self.effects, *self.speed_effects)):

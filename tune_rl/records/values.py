@@ -175,7 +175,12 @@ def number(value: Any) -> str:
         return str(value)
     if abs(value) >= 10:
         return f"{value:,.1f}"
-    return f"{value:.3g}" if abs(value) >= 0.001 or not value else f"{value:.1e}"
+    return significant(value) if abs(value) >= 0.001 or not value else f"{value:.1e}"
+
+
+def significant(value: float) -> str:
+    """Three digits, or as many as tell a discount such as 0.9999 from 1."""
+    return f"{value:.6g}" if 0.9995 <= value < 1 else f"{value:.3g}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -53,7 +53,8 @@ def check_sweep(sweep: Source, **overrides: Any) -> dict[str, Any]:
     else:
         for note in _try_environment(plan):
             warnings.warn(note, ConfigWarning, stacklevel=2)
-        steps = [round(moment * settings.timesteps) for moment in _MOMENTS]
+        length = plan.long_run.steps if plan.long_run else settings.timesteps
+        steps = [round(moment * length) for moment in _MOMENTS]
         bundles = resource_bundles(typical, cpus)
     runs = itertools.islice(iter(plan.strategy().ask, None), _SHOWN_TRIALS)
     pruner = pruner_of(plan.settings)

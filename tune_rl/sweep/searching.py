@@ -27,7 +27,7 @@ from tune_rl.search.space.factors import factors_of
 from tune_rl.search.strategy.base import Strategy
 from tune_rl.search.strategy.budget import Budget
 from tune_rl.search.strategy.confirmation import Confirmation
-from tune_rl.search.strategy.explaining import DEFAULT_BUDGET, Explainer
+from tune_rl.search.strategy.explaining import Explainer
 from tune_rl.search.strategy.recommendation import recommend
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.schedulers import population_of, stopper_of
@@ -52,18 +52,6 @@ def confirmed_length(sweep: Sweep, plan: Plan) -> int:
     earlier = (trial for trial in sweep.trials.values() if trial.role.stage in JUDGING)
     model = next(earlier, best_trial(sweep)) if plan.long_run else None
     return (model and model.role.steps) or plan.settings.timesteps
-
-
-def explained_length(sweep: Sweep, plan: Plan) -> int:
-    """After a search that chose its run length, the default budget costs no more than that did."""
-    if not plan.long_run:
-        return plan.settings.timesteps
-    spent = sum(
-        trial.steps_spent for trial in sweep.trials.values() if trial.role.stage in BUDGETED
-    )
-    affordable = max(spent // DEFAULT_BUDGET, 1)
-    rounded = affordable - affordable % 10 ** max(len(str(affordable)) - 2, 0)
-    return int(min(plan.settings.timesteps, rounded))
 
 
 class SweepSearch:
@@ -115,7 +103,7 @@ class SweepSearch:
         runs = self._sweep.configs[request["config"]]
         first = next((run for run in runs if run.final), runs[0])
         search, values = plan.searches[first.candidate.algorithm], first.role.values
-        steps = explained_length(self._sweep, plan)
+        steps = request.get("timesteps") or settings.timesteps
         fitted = replace(search, steps=steps)
         config = fitted.config_for(values) if plan.long_run else self._users_config(first.role)
         kept = replace(BaseConfig.of(search, values, config), search=fitted)

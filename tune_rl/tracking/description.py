@@ -14,7 +14,7 @@ from tune_rl.records.labels import label_of
 from tune_rl.records.results import Result
 from tune_rl.records.standings import best_trial, ranking
 from tune_rl.records.summary import against_default, explanation_text, recommendation
-from tune_rl.records.values import Scalar, is_evaluated_key, redact
+from tune_rl.records.values import Scalar, is_evaluated_key, redact, significant
 from tune_rl.tracking.keys import finite_numbers, legal_key
 from tune_rl.tracking.tracker import COUNT_KEY, STEP_KEY, Row
 
@@ -49,6 +49,7 @@ def run_name(trial: Trial, is_best: bool = False) -> str:
         values = searched_values(trial, trial.initial_config)
         if trial.defaults:
             name = f"{name} {label_of(trial.in_force(trial.initial_config))}"
+            name += " fine-tuned" if values.pop("start_from", None) else ""
             values = {k: v for k, v in values.items() if k.partition(".")[0] not in _LABELLED}
             values = values if len(values) <= _MOST_KEYS_BESIDE_LABEL else {}
         for key, value in sorted(values.items(), key=lambda pair: pair[0].count(".")):
@@ -66,7 +67,7 @@ def place(trial: Trial) -> dict[str, Any]:
 
 
 def brief(value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else text(value)
+    return significant(value) if isinstance(value, float) else text(value)
 
 
 def text(value: Any) -> str:
@@ -161,6 +162,7 @@ def headline(sweep: Sweep) -> dict[str, float]:
         numbers |= _with_interval(f"best_{sweep.metric}", advice)
         numbers[f"default_{sweep.metric}"] = advice["default_score"]
         numbers |= {key: advice[key] for key in ("confidence", "policy_score")}
+        numbers["baseline_score"] = advice["checks"].get("baseline_score")
     return finite_numbers(numbers)
 
 

@@ -119,6 +119,7 @@ def test_a_grid_multiplies_trials(read):
         ("space: {lr: {uniform: [0,1,0,5]}}", "space.lr: .* decimal comma"),
         ("timesteps: 100,000", "timesteps: '100,000' holds a comma"),
         ("timesteps: 10.5", "timesteps: should be a valid integer"),
+        ("env_config: {size: 5}", "env_config: is a config key, so it goes under `config`"),
         ("timestep: 5", "timestep: unknown key. Did you mean 'timesteps'"),
         ("scheduler: {type: pbt, intervall: 5}", "scheduler.intervall: .* 'interval'"),
         ("scheduler: {type: asha, interval: 5}", "scheduler: interval has no effect"),

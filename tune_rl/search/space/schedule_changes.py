@@ -72,7 +72,8 @@ def _schedules(kept: BaseConfig) -> Iterator[tuple[str, Any, Priority]]:
     for label, shape in {"a cosine decay": "cosine", "an exponential decay": "exponential"}.items():
         if decay.get("shape") != shape:
             other = {"shape": shape, "final_scale": max(decay["final_scale"], 0.01)}
-            yield label, decay | other, Priority.LAST
+            is_late = decay.get("decay_fraction", 1) < 1
+            yield f"a late {shape} decay" if is_late else label, decay | other, Priority.LAST
     if not isinstance(schedule, list):
         schedule = schedule or {"steps": steps, "shape": "constant"}
         if schedule.get("warmup_fraction"):

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tune_rl.records.checkpoints import best_policy
+from tune_rl.records.checks import steps_to_learn
 from tune_rl.records.effects import Explanation
 from tune_rl.records.history import Status, Sweep, Trial
 from tune_rl.records.roles import DEFAULT, Candidate
@@ -151,6 +153,8 @@ class Explainer(Strategy):
         found = self._findings()
         effects, proposal = found.effects(), found.proposal()
         keys = dict.fromkeys(factor.key for factor in self._asked.factors)
+        policy = self.sweep.chooses_length and best_policy(self.sweep)
+        needed = steps_to_learn(policy.result) if policy else 0
         return Explanation(
             config=self._pick.name,
             effects=effects,
@@ -159,4 +163,5 @@ class Explainer(Strategy):
             proposals=[self._factor_set.values_with(proposal)] if proposal else [],
             left_out=[key for key in keys if key not in {effect.key for effect in effects}],
             timesteps=self.setup.steps if self.sweep.chooses_length else None,
+            needed_timesteps=needed if needed > 1.5 * self.setup.steps else None,
         )

@@ -41,9 +41,11 @@ def best_policy(found: Recommendation, sweep: Sweep, result: Result, ceiling: fl
     """`ceiling` is the score at which the search stopped early, if it did."""
     opening = "Do not rely on" if found.verdict == "infeasible" else "Use"
     runs = sum(trial.role.stage == "halving" for trial in sweep.trials.values())
+    ends = [run.final for run in sweep.trials.values() if run.role.stage == "anneal" and run.final]
     sentences = [
         f"{opening} the policy of {found.trial}: {found.algorithm} after {result.timesteps:,} "
         f"steps, the best of {counted(runs, 'run')}.",
+        "It ranks above the annealed policy." if ends and result not in ends else "",
         in_words(sweep.constraints, [result.metrics]),
         _memory(found),
     ]

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
+from tune_rl.algorithms.lookup import config_class
 from tune_rl.config.dicts import covers, flatten, merge, nest
 from tune_rl.config.fields import (
     Count,
@@ -21,7 +22,7 @@ from tune_rl.config.fields import (
 )
 from tune_rl.config.ranges import KINDS, Range
 from tune_rl.errors import ConfigError, did_you_mean
-from tune_rl.registry import algorithm_name
+from tune_rl.registry import ALGORITHMS, algorithm_name
 
 MAX_TRIALS = 10_000
 
@@ -163,6 +164,9 @@ class SweepSettings(Section):
             data.setdefault("searcher", "auto")
         if "env" in data.get("space", {}):
             data.setdefault("env", data["space"]["env"].values[0])
+        for key in data.keys() - cls.model_fields.keys():
+            if any(config_class(name).has_key(str(key)) for name in ALGORITHMS):
+                raise ConfigError(f"{key}: is a config key, so it goes under `config`.")
         try:
             settings = cls.model_validate(data)
         except ValidationError as error:
