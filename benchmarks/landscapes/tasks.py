@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import gymnasium as gym
+import mazes
 import numpy as np
 import plants
 from buggy import Buggy
@@ -78,13 +79,13 @@ TASKS = {
     "rudder": Task(plants.Rudder, 60_000),
     "barge": Task(plants.Barge, 60_000),
     "glider": Task(plants.Glider, 100_000),
-    "corridor": Task(plants.Corridor, 60_000, discrete=True),
-    "rooms": Task(plants.Rooms, 100_000, discrete=True),
-    "vault": Task(plants.Vault, 80_000, discrete=True),
-    "ramp": Task(plants.Ramp, 60_000, discrete=True),
-    "canyon": Task(plants.Canyon, 80_000, discrete=True),
-    "ferry": Task(plants.Ferry, 80_000, discrete=True),
-    "ledge": Task(plants.Ledge, 40_000, discrete=True),
+    "corridor": Task(mazes.Corridor, 60_000, discrete=True),
+    "rooms": Task(mazes.Rooms, 100_000, discrete=True),
+    "vault": Task(mazes.Vault, 80_000, discrete=True),
+    "ramp": Task(mazes.Ramp, 60_000, discrete=True),
+    "canyon": Task(mazes.Canyon, 80_000, discrete=True),
+    "ferry": Task(mazes.Ferry, 80_000, discrete=True),
+    "ledge": Task(mazes.Ledge, 40_000, discrete=True),
     "buggy": Task(Buggy, 80_000),
     "reacher": Task(functools.partial(registered, "Reacher-v5"), 60_000),
     "double_pole": Task(functools.partial(registered, "InvertedDoublePendulum-v5"), 60_000),
