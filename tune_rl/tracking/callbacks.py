@@ -44,11 +44,9 @@ class TrackerCallback(JournalCallback):
     def check(self) -> None:
         """Tries the settings now, rather than when Tune starts. Needs `folder` to be given.
 
-        The follower then waits for the run, or for `close`. It starts even with nothing to try,
-        so that it imports its tracker while Ray starts.
+        The follower that has tried them then waits for the run, or for `close`.
         """
-        self._check(folder := self._given["folder"], self._given["name"] or "")
-        self._supervisor = self._supervisor or Supervisor(folder, self.settings)
+        self._check(self._given["folder"], self._given["name"] or "")
 
     def close(self) -> None:
         """Stops the follower, if the run has not."""
