@@ -33,15 +33,17 @@ def _numbered(folder: Path) -> dict[int, Path]:
 
 
 def find_checkpoint(path: str | os.PathLike[str]) -> Path:
-    """`path` if it is a checkpoint, or else a sweep's best/, or the folder's newest checkpoint."""
+    """`path` if it is a checkpoint, or else the folder's newest checkpoint, or a sweep's best/."""
     folder = Path(path).expanduser().absolute()
     if folder.name == MANIFEST:
         folder = folder.parent
-    if found := next(filter(is_checkpoint, (folder, folder / "best")), None):
-        return found
+    if is_checkpoint(folder):
+        return folder
     if not folder.is_dir():
         raise CheckpointError(f"{folder} is not a checkpoint: there is no such folder.")
     whole = {number: each for number, each in _numbered(folder).items() if is_checkpoint(each)}
+    if not whole and is_checkpoint(folder / "best"):
+        return folder / "best"
     if not whole:
         raise DamagedCheckpointError(
             f"{folder} is not a tune_rl checkpoint: it has no {MANIFEST}, and no checkpoint_N "
