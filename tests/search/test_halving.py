@@ -122,10 +122,10 @@ def test_where_all_scores_tie_the_run_that_has_found_the_reward_goes_on():
     assert rounds(machine.play(machine.search()))[2] == 3
 
 
-def test_a_run_has_learned_when_its_return_has_made_three_quarters_of_its_rise():
+def test_a_run_has_learned_when_its_return_has_made_nearly_all_of_its_rise():
     machine = Machine(lambda n, steps: {"score": n, "episode_reward_mean": min(steps, 402_500)})
     [last] = annealed(machine.play(machine.search()))
-    assert steps_to_learn(last.final) == 302_500  # from 2,500 at the first result
+    assert steps_to_learn(last.final) == 382_500  # from 2,500 at the first result
 
 
 def test_a_huge_rise_from_a_terrible_start_does_not_outweigh_the_scores():

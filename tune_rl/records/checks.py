@@ -12,7 +12,7 @@ from tune_rl.records.values import counted, number
 
 KEYS = ("episode_length", "random_score", "constant_score", "baseline_score", "still_rising")
 
-_LEARNED_SHARE = 0.75
+_LEARNED_SHARE = 0.95  # of the whole rise, most of which may only undo a terrible start
 _RISING_SHARE = 0.1  # of a run's whole gain. A straight line has 0.25 in its last quarter.
 _SHORT_EPISODE_SHARE = 0.03  # of the time limit
 
@@ -35,7 +35,7 @@ def is_still_rising(result: Result) -> bool:
 
 
 def steps_to_learn(result: Result) -> int:
-    """When the training return had made most of its rise. 0 if unknown."""
+    """When the training return had made nearly all of its rise. 0 if unknown."""
     returns = _training_returns(result)
     values = [value for _, value in returns] or [0]
     learned = values[0] + _LEARNED_SHARE * (max(values) - values[0])
