@@ -6,12 +6,10 @@ from typing import Any
 
 from tune_rl.config.ranges import positive_steps
 from tune_rl.errors import ConfigError
-from tune_rl.records.checkpoints import best_policy
-from tune_rl.records.checks import steps_to_learn
 from tune_rl.records.history import Sweep
 from tune_rl.records.roles import BUDGETED
 from tune_rl.records.standings import best_trial
-from tune_rl.search.strategy.explaining import DEFAULT_BUDGET
+from tune_rl.search.strategy.explaining import DEFAULT_BUDGET, winners_steps_to_learn
 from tune_rl.sweep.adopting import adopt
 from tune_rl.sweep.file.plan import Plan
 from tune_rl.sweep.file.settings import MAX_TRIALS
@@ -89,6 +87,6 @@ def _default_length(sweep: Sweep, plan: Plan) -> int:
         trial.steps_spent for trial in sweep.trials.values() if trial.role.stage in BUDGETED
     )
     affordable = spent / DEFAULT_BUDGET
-    needed = max(steps_to_learn(policy.result) if (policy := best_policy(sweep)) else 0, affordable)
+    needed = max(winners_steps_to_learn(sweep), affordable)
     steps = max(int(min(needed, _MAX_COST * affordable)), 1)
     return int(steps - steps % 10 ** max(len(str(steps)) - 2, 0))

@@ -41,6 +41,12 @@ class ExplainSettings:
         return max(min(max(runs // 2, changes + self.spare_runs), math.floor(0.75 * runs)), 2)
 
 
+def winners_steps_to_learn(sweep: Sweep) -> int:
+    """0 unless the search chose its run length, and has a policy."""
+    policy = best_policy(sweep) if sweep.chooses_length else None
+    return steps_to_learn(policy.result) if policy else 0
+
+
 class Explainer(Strategy):
     """The budget is given the first round's runs when that has ended, and no restart counts."""
 
@@ -153,8 +159,7 @@ class Explainer(Strategy):
         found = self._findings()
         effects, proposal = found.effects(), found.proposal()
         keys = dict.fromkeys(factor.key for factor in self._asked.factors)
-        policy = self.sweep.chooses_length and best_policy(self.sweep)
-        needed = steps_to_learn(policy.result) if policy else 0
+        needed = winners_steps_to_learn(self.sweep)
         return Explanation(
             config=self._pick.name,
             effects=effects,
